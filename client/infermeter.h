@@ -17,7 +17,7 @@
 #ifndef INFERMETER_H
 #define INFERMETER_H
 
-#define INFERMETER_VERSION "0.1.0"
+#define INFERMETER_VERSION "0.2.0"
 
 #include "core/engine.h"
 #include "core/instruments.h"
