@@ -23,7 +23,7 @@ SAY = $(if $(V),,@printf '  %-4s %s\n' $(1) $@ &&) mkdir -p $(@D) &&
 .PHONY: all deps demo clean help
 
 include client/build.mk daemon/build.mk
-include $(wildcard client/*/build.mk client/examples/*/build.mk tests/*/build.mk systemd/build.mk)
+include $(wildcard client/*/build.mk client/examples/*/build.mk tests/*/build.mk tests/*/*/build.mk systemd/build.mk)
 include tests/build.mk .ci/lint.mk
 
 all: $(HEADERS) $(PROGRAMS) $(EXAMPLES) ## Build the daemon, the tool, the headers and the examples

@@ -3,7 +3,7 @@
 TEST_PACKAGES += g++ clang check curl jq python3-venv util-linux mount
 TOOLS := build/tools
 VENV := $(TOOLS)/venv
-REQUIREMENTS := $(wildcard tests/requirements.txt tests/*/requirements.txt)
+REQUIREMENTS := $(wildcard tests/requirements.txt tests/*/*/requirements.txt)
 
 # Most tests wait on other processes, so more workers than cores is faster.
 PYTEST = INFERMETER_TEST_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -c tests/pytest.ini tests -n 6 $(PYTEST_FLAGS)

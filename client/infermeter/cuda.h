@@ -58,7 +58,7 @@ typedef struct { uint32_t number; } infermeter_cuda_lane_id;
 struct CUstream_st;
 struct CUevent_st;
 
-/* The driver's own numbers, which tests/doubles/cuda.c holds against cuda.h. */
+/* The driver's own numbers, which tests/harness/doubles/cuda.c holds against cuda.h. */
 enum { IMCUDA_NOT_READY = 600, IMCUDA_CAPTURE_IMPLICIT = 906, IMCUDA_MODE_RELAXED = 2, IMCUDA_PER_THREAD_STREAM = 2 };
 enum { IMCUDA_ABI = 0x49430001, IMCUDA_NO_DRIVER = 1, IMCUDA_NO_CONTEXT, IMCUDA_NO_EVENTS, IMCUDA_BAD_LANE };
 

@@ -1,5 +1,5 @@
 /* As much of NVML's binary interface as we use, so that building needs nothing from NVIDIA.
- * tests/doubles/nvml.c holds each line of it against the real nvml.h. */
+ * tests/harness/doubles/nvml.c holds each line of it against the real nvml.h. */
 #pragma once
 
 enum nvml_status {

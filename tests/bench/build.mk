@@ -1,8 +1,8 @@
-# Speed, beside the real peers. Other build.mk files add to BENCH_TARGETS.
+# Speed, beside the real peers.
 
 BENCH_PACKAGES = prometheus-cpp-dev
 LINT_PACKAGES += $(BENCH_PACKAGES)
-TYPED_PYTHON += tests/bench
+TYPED_PYTHON += $(addprefix tests/bench/,peer_python.py rig.py run.py)
 BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls peer_render load recorder_cost)
 
 # Where OpenTelemetry C++ is installed, if it is. Debian 12 has no package; conda-forge has libopentelemetry-cpp.
@@ -16,7 +16,7 @@ bench: ## Measure speed and memory beside the peers (about 4 minutes); BENCH_FLA
 	@$(SUBMAKE) deps TEST_PACKAGES='g++ curl python3-venv $(BENCH_PACKAGES)'
 	@$(SUBMAKE) -s bench-programs $(VENV)/ready >&2
 	@$(VENV)/bin/python tests/bench/run.py $(BUILD) $(BENCH_FLAGS)
-	@$(if $(BENCH_FLAGS),,$(MAKE) -s --no-print-directory $(BENCH_TARGETS))
+	@$(if $(BENCH_FLAGS),,$(MAKE) -s --no-print-directory bench-python)
 
 bench-programs: $(PROGRAMS) $(EXAMPLES) $(BENCH_PROGRAMS)
 
@@ -33,3 +33,10 @@ $(BUILD)/bench/load: tests/bench/load.c $(HEADERS)
 
 $(BUILD)/bench/recorder_cost: $(BUILD)/obj/tests/bench/recorder_cost.o $(LIBRARY)
 	$(call SAY,LINK) $(LINK) $(DAEMON_LIBS)
+
+.PHONY: bench-python
+
+# The engines' environment, once `make test-engines` has made it, adds vLLM's rows.
+bench-python: $(BUILD)/infermeterd $(PYTHON_BUILT) build/tools/venv/ready ## Time the Python package beside prometheus_client
+	@INFERMETER_TEST_BUILD=$(BUILD) PYTHONPATH=$(BUILD)/python:tests:tests/e2e/engines/programs \
+	    $(if $(wildcard $(ENGINES)/ready),$(ENGINES),$(VENV))/bin/python tests/bench/python_client.py

@@ -2,7 +2,7 @@
 TEST_PROGRAMS += $(BUILD)/tests/fault_host
 FAULT_PYTEST = INFERMETER_TEST_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -c tests/pytest.ini -s $(PYTEST_FLAGS)
 
-$(BUILD)/tests/fault_host: tests/fault/host.c tests/e2e/programs/require.h $(HEADERS)
+$(BUILD)/tests/fault_host: tests/fault/host.c tests/harness/programs/require.h $(HEADERS)
 	$(call SAY,CC) $(CLIENT_CC) -D_GNU_SOURCE $< -o $@ -lrt
 
 .PHONY: fault-programs soak test-mutants

@@ -2,7 +2,7 @@
  *
  * It takes its orders from a seat in the ledger file, and keeps its account there, where a SIGKILL
  * cannot take it away. hosts.py has the same structs. */
-#include "../e2e/programs/require.h"
+#include "../harness/programs/require.h"
 
 #include <infermeter.h>
 

@@ -7,8 +7,8 @@ import subprocess
 from typing import NamedTuple
 
 import pytest
-from fault.launch import launch
 
+from fault.launch import launch
 from harness import BUILD, REPOSITORY
 
 COPY = BUILD / "mutants"

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+
 from fault.launch import SEED, figures_of
 
 SECONDS = int(os.environ.get("SOAK_SECONDS", "600"))

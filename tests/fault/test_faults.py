@@ -1,6 +1,7 @@
 """A short run of the fault test. run.py asserts the ledger; this asserts that the run was a real one."""
 
 import pytest
+
 from fault import faults
 from fault.launch import figures_of
 

@@ -4,8 +4,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from fuzz.corpus import unpack
 
+from fuzz.corpus import unpack
 from harness import BUILD, segments
 from harness.common import environment
 

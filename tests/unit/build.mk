@@ -1,5 +1,5 @@
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 TEST_PROGRAMS += $(BUILD)/tests/unit_tests
 
-$(BUILD)/tests/unit_tests: $(UNIT_SOURCES:%.c=$(BUILD)/obj/%.o) $(LIBRARY)
-	$(call SAY,LINK) $(LINK) $(DAEMON_LIBS) $(shell pkg-config --libs check)
+$(BUILD)/tests/unit_tests: $(UNIT_SOURCES:%.c=$(BUILD)/obj/%.o) $(CLI_LIBRARY) $(LIBRARY)
+	$(call SAY,LINK) $(LINK) $(CLI_LIBS) $(shell pkg-config --libs check)

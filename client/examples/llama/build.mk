@@ -7,7 +7,7 @@ LLAMA_FLAGS = -iquote client/examples/llama $(patsubst -I%,-isystem %,$(shell $(
 LLAMA_LIBS = $(shell $(LLAMA_PKG_CONFIG) --libs) -Wl,-rpath,$(shell $(LLAMA_PKG_CONFIG) --variable=libdir) -lm
 LLAMA_ENGINE := $(addprefix client/examples/llama/,engine.c engine.h model.c model.h) $(HEADERS)
 LLAMA_LINK = $(CLIENT_CC) $(LLAMA_FLAGS) $(filter %.c,$^) -o $@ $(LLAMA_LIBS)
-LLAMA_SOURCES := $(wildcard client/examples/llama/*.c tests/llama/*.c)
+LLAMA_SOURCES := $(wildcard client/examples/llama/*.c tests/bench/step_pairs.c)
 
 TIDY_SKIP += $(if $(LLAMA_FOUND),,$(LLAMA_SOURCES))
 $(LLAMA_SOURCES:%=$(BUILD)/tidy/%.ok): TIDY_FLAGS += $(LLAMA_FLAGS)

@@ -1,0 +1,34 @@
+# Stand-ins for NVIDIA's libraries, compiled against NVIDIA's own headers. No figure comes from them.
+#
+# One GPU for the daemon; nvml.c says how to script faults:
+#   LD_LIBRARY_PATH=build/tests/doubles build/infermeterd
+#
+# Kernel series for the model NAME, for SECONDS, after `make test-programs` with a CUDA Toolkit:
+#   tests/harness/doubles/kernels.sh NAME SECONDS
+
+DOUBLES := $(BUILD)/tests/doubles
+DOUBLE_CC = $(CLIENT_CC) -D_GNU_SOURCE -iquote . -shared -fPIC -Wl,-soname,$(@F)
+
+# nvml.h comes from NVIDIA's wheel in requirements.txt, so this stand-in needs no toolkit.
+NVML_INCLUDE ?= $$(echo $(VENV)/lib/python*/site-packages)/nvidia/cu13/include
+TEST_PROGRAMS += $(DOUBLES)/libnvidia-ml.so.1
+
+$(DOUBLES)/libnvidia-ml.so.1: tests/harness/doubles/nvml.c daemon/gpu/nvml_abi.h | build/tools/venv/ready
+	$(call SAY,CC) $(DOUBLE_CC) -isystem $(NVML_INCLUDE) $< -o $@ -lm
+
+$(BUILD)/tidy/tests/harness/doubles/nvml.c.ok: TIDY_FLAGS += -isystem $(NVML_INCLUDE)
+$(BUILD)/tidy/tests/harness/doubles/nvml.c.ok: | build/tools/venv/ready
+
+CUDA_DOUBLES := $(DOUBLES)/libcuda.so.1 $(DOUBLES)/libcupti.so.13
+ifneq ($(CUPTI_HOME),)
+TEST_PROGRAMS += $(CUDA_DOUBLES)
+$(BUILD)/tidy/tests/harness/doubles/cu%.ok: TIDY_FLAGS += $(CUDA_FLAGS)
+else
+TIDY_SKIP += tests/harness/doubles/cuda.c tests/harness/doubles/cupti.c
+endif
+
+$(DOUBLES)/libcuda.so.1: tests/harness/doubles/cuda.c tests/harness/doubles/cuda_double.h $(HEADERS)
+	$(call SAY,CC) $(DOUBLE_CC) $(CUDA_FLAGS) $< -o $@ -ldl
+
+$(DOUBLES)/libcupti.so.13: tests/harness/doubles/cupti.c $(DOUBLES)/libcuda.so.1
+	$(call SAY,CC) $(DOUBLE_CC) $(CUDA_FLAGS) $^ -o $@ -ldl
