@@ -18,7 +18,9 @@ struct daemon {
     uv_timer_t beat;
 };
 
-static void drain(void *ingest) { ingest_drain(ingest); }
+static void drain(void *ingest) {
+    ingest_drain(ingest);
+}
 
 static void serve(struct daemon *daemon, const struct settings *settings, struct buffer *error) {
     uv_loop_t *loop = &daemon->loop;
@@ -26,7 +28,8 @@ static void serve(struct daemon *daemon, const struct settings *settings, struct
     struct dumper *dumper = NULL;
     struct state state = {0};
     view_init(view, &daemon->ingest);
-    if (!http_start(&daemon->http, loop, &settings->http, view, error)) return;
+    if (!http_start(&daemon->http, loop, &settings->http, view, error))
+        return;
     if (state_restore(&state, settings->state_directory, settings->ingest.channel, view->inference, error) &&
         dump_start(&dumper, loop, &settings->dump, view, error)) {
         view->gpu = gpu_start(loop, &settings->gpu, view->inference, drain, &daemon->ingest);
@@ -56,7 +59,8 @@ static void run(const struct settings *settings, struct buffer *error) {
         ingest_stop(&daemon.ingest);
     }
     uv_run(&daemon.loop, UV_RUN_DEFAULT); /* finishes closing the handles */
-    if (uv_loop_close(&daemon.loop) != 0) buffer_add_text(error, "a handle was left open");
+    if (uv_loop_close(&daemon.loop) != 0)
+        buffer_add_text(error, "a handle was left open");
     recorder_free(recorder);
     inference_free(inference);
     store_free(store);
@@ -68,7 +72,8 @@ static void prepare_process(void) {
     signal(SIGXFSZ, SIG_IGN);
     /* Each producer takes a descriptor, and the usual soft limit is 1,024. */
     struct rlimit descriptors;
-    if (getrlimit(RLIMIT_NOFILE, &descriptors) != 0) return;
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) != 0)
+        return;
     descriptors.rlim_cur = descriptors.rlim_max;
     setrlimit(RLIMIT_NOFILE, &descriptors);
 }
@@ -85,11 +90,13 @@ int main(int argc, char **argv) {
         reference_print(stdout);
     } else if (understood) {
         prepare_process();
-        if (log_start(&settings.log, &error)) run(&settings, &error);
+        if (log_start(&settings.log, &error))
+            run(&settings, &error);
         log_stop();
     }
     int status = !understood ? EXIT_USAGE : error.size ? EXIT_FAILURE : EXIT_SUCCESS;
-    if (error.size) fprintf(stderr, "infermeterd: %s\n", buffer_text(&error));
+    if (error.size)
+        fprintf(stderr, "infermeterd: %s\n", buffer_text(&error));
     buffer_free(&error);
     settings_free(&settings);
     return status;

@@ -23,7 +23,9 @@ struct service {
     bool stopping;
 };
 
-static void on_linger_end(uv_timer_t *timer) { uv_stop(timer->loop); }
+static void on_linger_end(uv_timer_t *timer) {
+    uv_stop(timer->loop);
+}
 
 /* Only the first SIGTERM lingers: whoever sends a second, or presses Ctrl-C, does not want to wait. */
 static void stop(struct service *service, int signal_number) {
@@ -90,7 +92,8 @@ static bool write_snapshot(const char *path, struct view *view, struct buffer *e
     view_refresh(view);
     body_collect(snapshot_body(view), &json);
     bool written = explain(file_replace(path, json.bytes, json.size), path, error);
-    if (written) LOG(LOG_LEVEL_INFO, "final snapshot written", LOG_TEXT("path", path));
+    if (written)
+        LOG(LOG_LEVEL_INFO, "final snapshot written", LOG_TEXT("path", path));
     buffer_free(&json);
     return written;
 }
@@ -101,7 +104,8 @@ void service_run(uv_loop_t *loop, const struct service_settings *settings, struc
     const char *path = settings->final_snapshot, *address = buffer_text(&http->address),
                *channel = view->ingest->settings->channel;
     /* Found out now, while somebody is watching and nothing has been drained. */
-    if (path && !explain(file_check_replaceable(path), path, error)) return;
+    if (path && !explain(file_check_replaceable(path), path, error))
+        return;
 
     service = (struct service){.settings = settings, .http = http};
     start_handles(&service, loop);
@@ -109,6 +113,7 @@ void service_run(uv_loop_t *loop, const struct service_settings *settings, struc
         LOG_TEXT("version", INFERMETER_VERSION));
     sd_notifyf(false, "READY=1\nSTATUS=Serving channel %s on %s", channel, address);
     uv_run(loop, UV_RUN_DEFAULT);
-    if (!path || !write_snapshot(path, view, error)) beat_log_final(view);
+    if (!path || !write_snapshot(path, view, error))
+        beat_log_final(view);
     close_handles(&service);
 }

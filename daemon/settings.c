@@ -12,7 +12,8 @@ static const char *parse_channel(const struct option_spec *spec, const char *tex
 static const char *parse_labels(const struct option_spec *spec, const char *text, void *field) {
     static char takes[160];
     const char *problem = labels_parse(text, field);
-    if (problem) snprintf(takes, sizeof takes, "%s (%s)", spec->argument, problem);
+    if (problem)
+        snprintf(takes, sizeof takes, "%s (%s)", spec->argument, problem);
     return problem ? takes : NULL;
 }
 
@@ -77,8 +78,10 @@ static const struct option_spec SPECS[] = {
 
 bool settings_read(struct settings *settings, int argc, char **argv, struct buffer *error) {
     *settings = (struct settings){.options = {.specs = SPECS, .count = COUNT_OF(SPECS)}};
-    if (!options_read(&settings->options, &argc, argv, settings, error)) return false;
-    if (argc == 1) return true;
+    if (!options_read(&settings->options, &argc, argv, settings, error))
+        return false;
+    if (argc == 1)
+        return true;
     buffer_add_text(error, "unexpected argument ");
     text_add_quoted(error, argv[1]);
     buffer_add_text(error, "; see --help");

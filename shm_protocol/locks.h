@@ -13,7 +13,8 @@ enum { IMSHM_OFD_GETLK = 36, IMSHM_OFD_SETLK = 37, IMSHM_MAX_CHANNEL = 64 };
 /* FNV-1a. */
 static inline uint64_t imshm_hash(const void *bytes, size_t size) {
     uint64_t hash = 0xcbf29ce484222325U;
-    for (size_t i = 0; i < size; i++) hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3U;
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3U;
     return hash;
 }
 

@@ -47,10 +47,12 @@ static_assert(IMSHM_AT(ring, head, 0) && IMSHM_AT(ring, limit, 8) && IMSHM_AT(ri
 static inline bool imshm_ring_put(struct imshm_ring *ring, uint32_t bytes, uint64_t first, const uint64_t *rest,
                                   uint32_t rest_words) {
     uint64_t head = IMSHM_LOAD(&ring->head), next = head + (uint64_t)(rest_words + 1) * 8;
-    if (__builtin_expect((int64_t)(IMSHM_LOAD(&ring->limit) - next) < 0, 0)) return false;
+    if (__builtin_expect((int64_t)(IMSHM_LOAD(&ring->limit) - next) < 0, 0))
+        return false;
     uint64_t *record = IMSHM_RING_AT(ring, bytes, head);
     record[0] = first | (uint64_t)(rest_words + 1) << 8;
-    for (uint32_t i = 0; i < rest_words; i++) record[1 + i] = rest[i];
+    for (uint32_t i = 0; i < rest_words; i++)
+        record[1 + i] = rest[i];
     /* Pairs with the reader's acquire of `head`: it never sees a record half written. */
     IMSHM_RELEASE(&ring->head, next);
     return true;

@@ -24,11 +24,14 @@ static inline void *imcore_map_private(void *at, size_t bytes, int protection) {
  * PROT_NONE, which keeps a host's mlockall from filling it in. */
 IMCORE_COLD bool imcore_reserve(void *segment, size_t offset, size_t bytes) {
     char *start = (char *)segment + offset;
-    if (!mprotect(start, bytes, PROT_READ | PROT_WRITE) && !madvise(start, bytes, IMCORE_POPULATE_WRITE)) return true;
+    if (!mprotect(start, bytes, PROT_READ | PROT_WRITE) && !madvise(start, bytes, IMCORE_POPULATE_WRITE))
+        return true;
     /* Before Linux 5.14, have the kernel touch each page: it gets EFAULT where we would get SIGBUS.
      * This call reads its argument first, and only then refuses the operation -1 with EINVAL. */
-    for (size_t at = 0; errno == EINVAL && at < bytes; at += 4096) syscall(SYS_rt_sigprocmask, -1, start + at, NULL, 8);
-    if (errno == EINVAL) return true;
+    for (size_t at = 0; errno == EINVAL && at < bytes; at += 4096)
+        syscall(SYS_rt_sigprocmask, -1, start + at, NULL, 8);
+    if (errno == EINVAL)
+        return true;
     madvise(start, bytes, MADV_REMOVE); /* the host may need the part that we did get */
     errno = ENOSPC;
     return false;
@@ -43,7 +46,8 @@ IMCORE_COLD int imcore_create_file(infermeter *m, int dir, char *name) {
         syscall(SYS_getrandom, &m->process.id, sizeof m->process.id, IMCORE_NO_WAIT);
         snprintf(name, IMCORE_NAME_BYTES, IMSHM_PREFIX "%s.%016lx", m->kept.channel, m->process.id);
         int fd = openat(dir, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-        if (fd < 0 || (imshm_try_lock(fd, F_WRLCK, 0) && !fstat(fd, &file) && file.st_nlink)) return fd;
+        if (fd < 0 || (imshm_try_lock(fd, F_WRLCK, 0) && !fstat(fd, &file) && file.st_nlink))
+            return fd;
         close(fd);
     }
     return -1;
@@ -56,10 +60,13 @@ IMCORE_COLD struct imshm_header *imcore_map_file(infermeter *m, int fd) {
     bool grouped = m->kept.group != (gid_t)-1 && !fchown(fd, (uid_t)-1, m->kept.group);
     struct rlimit file_limit;
     errno = EFBIG; /* past the limit, ftruncate would kill the host with SIGXFSZ */
-    if (!getrlimit(RLIMIT_FSIZE, &file_limit) && file_limit.rlim_cur < bytes) return NULL;
-    if (fchmod(fd, grouped ? 0660 : 0600) || ftruncate(fd, (off_t)bytes)) return NULL;
+    if (!getrlimit(RLIMIT_FSIZE, &file_limit) && file_limit.rlim_cur < bytes)
+        return NULL;
+    if (fchmod(fd, grouped ? 0660 : 0600) || ftruncate(fd, (off_t)bytes))
+        return NULL;
     void *base = mmap(NULL, bytes, PROT_NONE, MAP_SHARED, fd, 0);
-    if (base == MAP_FAILED) return NULL;
+    if (base == MAP_FAILED)
+        return NULL;
     /* The first ring is reserved now, so that an open that succeeds can record. */
     m->process.reserved_bytes = IMCORE_ROUND_UP(m->kept.dictionary_end);
     if (!madvise(base, bytes, MADV_DONTFORK) && !madvise(base, bytes, MADV_DONTDUMP) &&
@@ -95,11 +102,16 @@ IMCORE_COLD struct imshm_header *imcore_create_segment(infermeter *m) {
     uint64_t discarded = dir < 0 ? 0 : imcore_sweep(dir, m->kept.channel);
     int fd = dir < 0 ? -1 : imcore_create_file(m, dir, name);
     struct imshm_header *header = fd < 0 ? NULL : imcore_map_file(m, fd);
-    if (header) imcore_fill_segment(m, header, discarded);
-    if (!header) IMCORE_REPORT(m, errno == ENOSPC ? IMCORE_NO_ROOM : IMCORE_NO_SEGMENT, errno);
-    if (!header && fd >= 0) unlinkat(dir, name, 0);
-    if (fd >= 0) close(fd);
-    if (dir >= 0) close(dir);
+    if (header)
+        imcore_fill_segment(m, header, discarded);
+    if (!header)
+        IMCORE_REPORT(m, errno == ENOSPC ? IMCORE_NO_ROOM : IMCORE_NO_SEGMENT, errno);
+    if (!header && fd >= 0)
+        unlinkat(dir, name, 0);
+    if (fd >= 0)
+        close(fd);
+    if (dir >= 0)
+        close(dir);
     return header;
 }
 
@@ -107,7 +119,8 @@ IMCORE_COLD struct imshm_header *imcore_create_segment(infermeter *m) {
 IMCORE_COLD struct imshm_header *imcore_segment(infermeter *m) {
     struct imshm_header *made = m->process.header || m->kept.closed ? NULL : imcore_create_segment(m);
     /* Pairs with the acquire in imcore_header: other threads see a finished segment. */
-    if (!m->process.header) IMSHM_RELEASE(&m->process.header, made ? made : &m->kept.off);
+    if (!m->process.header)
+        IMSHM_RELEASE(&m->process.header, made ? made : &m->kept.off);
     return m->process.header == &m->kept.off ? NULL : m->process.header;
 }
 

@@ -23,25 +23,30 @@ static inline infermeter_lane_id infermeter_lane(infermeter *m, const char *name
 
 IMCORE_HOT void imcore_span(infermeter *m, uint64_t ref, uint64_t start_ns, uint64_t end_ns) {
     uint64_t words[] = {start_ns, end_ns};
-    if (IMCORE_LIKELY(ref)) imcore_emit(m, ref | IMSHM_SPAN, words, 2, IMCORE_DROP);
+    if (IMCORE_LIKELY(ref))
+        imcore_emit(m, ref | IMSHM_SPAN, words, 2, IMCORE_DROP);
 }
 
 /* Records the time since `start_ns` and returns now, which can start the next phase. */
 IMCORE_HOT uint64_t infermeter_mark(infermeter *m, infermeter_phase_id phase, uint64_t start_ns) {
     uint64_t now_ns = infermeter_now(m);
-    if (now_ns) imcore_span(m, phase.ref, start_ns, now_ns);
+    if (now_ns)
+        imcore_span(m, phase.ref, start_ns, now_ns);
     return now_ns;
 }
 
 IMCORE_HOT void infermeter_lane_span(infermeter *m, infermeter_lane_id lane, uint64_t start_ns, uint64_t end_ns) {
-    if (imcore_active(m)) imcore_span(m, lane.ref, start_ns, end_ns);
+    if (imcore_active(m))
+        imcore_span(m, lane.ref, start_ns, end_ns);
 }
 
 /* Counts generated tokens. Not for those passed to infermeter_request_output, which counts them. */
 IMCORE_HOT void infermeter_tokens(infermeter *m, uint32_t count) {
     struct imshm_header *header = imcore_active(m);
-    if (!header || imcore_emit(m, IMSHM_ARGUMENT(count) | IMSHM_TOKENS, NULL, 0, IMCORE_SPILL)) return;
-    if (count <= IMSHM_MAX_COUNT) IMCORE_TALLY(header, IMSHM_SPILL_GENERATED_TOKENS, count);
+    if (!header || imcore_emit(m, IMSHM_ARGUMENT(count) | IMSHM_TOKENS, NULL, 0, IMCORE_SPILL))
+        return;
+    if (count <= IMSHM_MAX_COUNT)
+        IMCORE_TALLY(header, IMSHM_SPILL_GENERATED_TOKENS, count);
     IMCORE_TALLY(header, count <= IMSHM_MAX_COUNT ? IMSHM_SPILLED : IMSHM_INVALID_VALUE, 1);
 }
 
@@ -66,7 +71,8 @@ typedef struct {
 /* Call once for each tick of the scheduler, and when it goes idle. */
 IMCORE_HOT void infermeter_publish(infermeter *m, const infermeter_scheduler_state *s) {
     struct imshm_header *header = imcore_active(m);
-    if (!header) return;
+    if (!header)
+        return;
     uint64_t words[] = {IMSHM_PAIR(s->waiting, s->running), IMSHM_PAIR(s->prefilling, s->swapped),
                         IMSHM_PAIR(s->kv_blocks_free, s->kv_blocks_total),
                         IMSHM_PAIR(s->ssm_slots_used, s->ssm_slots_total)};
@@ -76,7 +82,9 @@ IMCORE_HOT void infermeter_publish(infermeter *m, const infermeter_scheduler_sta
         IMCORE_TALLY(header, IMSHM_INVALID_SCHEDULER, 1);
         return;
     }
-    for (int i = 0; i < 4; i++) IMSHM_STORE(&header->scheduler[i], words[i]);
+    for (int i = 0; i < 4; i++)
+        IMSHM_STORE(&header->scheduler[i], words[i]);
     IMSHM_RELEASE(&header->scheduler[4], IMSHM_PAIR(1, s->kv_block_tokens));
-    if (!imcore_emit(m, IMSHM_TICK, words, 4, IMCORE_DROP)) IMCORE_TALLY(header, IMSHM_SPILL_TICKS, 1);
+    if (!imcore_emit(m, IMSHM_TICK, words, 4, IMCORE_DROP))
+        IMCORE_TALLY(header, IMSHM_SPILL_TICKS, 1);
 }

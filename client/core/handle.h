@@ -95,7 +95,8 @@ IMCORE_COLD struct imcore_host imcore_lock(infermeter *m) {
     sigdelset(&all, SIGSYS); /* sandboxes answer system calls from its handler */
     sigprocmask(SIG_BLOCK, &all, &host.signals);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &host.cancel_state);
-    while (IMSHM_EXCHANGE(&m->process.lock, 1U)) usleep(20);
+    while (IMSHM_EXCHANGE(&m->process.lock, 1U))
+        usleep(20);
     return host;
 }
 

@@ -52,7 +52,8 @@ static inline infermeter_histogram_id infermeter_summary(infermeter *m, const ch
 IMCORE_HOT struct imshm_entry *imcore_cell(infermeter *m, struct imshm_header *header, uint64_t ref) {
     struct imshm_entry *cell = IMSHM_ENTRY(header, IMSHM_REF_BLOCK(ref));
     bool in_range = IMSHM_REF_BLOCK(ref) < IMSHM_LOAD(&m->kept.dictionary_end) / IMSHM_BLOCK_BYTES;
-    if (IMCORE_LIKELY(in_range && IMSHM_LOAD(&cell->tag) == IMSHM_REF_TAG(ref, IMSHM_LIVE))) return cell;
+    if (IMCORE_LIKELY(in_range && IMSHM_LOAD(&cell->tag) == IMSHM_REF_TAG(ref, IMSHM_LIVE)))
+        return cell;
     IMCORE_TALLY(header, IMSHM_INVALID_HANDLE, 1);
     return NULL;
 }
@@ -60,8 +61,10 @@ IMCORE_HOT struct imshm_entry *imcore_cell(infermeter *m, struct imshm_header *h
 /* The daemon looks at the counters' cells when it acquires a new SPILLED. */
 IMCORE_COLD void imcore_spill_amount(infermeter *m, struct imshm_header *header, uint64_t ref, uint64_t bits) {
     struct imshm_entry *cell = imcore_cell(m, header, ref);
-    if (cell && IMSHM_AMOUNT_IS_VALID(bits)) imshm_add_double(&cell->value, imshm_double(bits));
-    if (cell) IMCORE_TALLY(header, IMSHM_AMOUNT_IS_VALID(bits) ? IMSHM_SPILLED : IMSHM_INVALID_VALUE, 1);
+    if (cell && IMSHM_AMOUNT_IS_VALID(bits))
+        imshm_add_double(&cell->value, imshm_double(bits));
+    if (cell)
+        IMCORE_TALLY(header, IMSHM_AMOUNT_IS_VALID(bits) ? IMSHM_SPILLED : IMSHM_INVALID_VALUE, 1);
 }
 
 /* Never lost to a full ring. A negative, infinite or NaN amount is counted as invalid. */
@@ -75,9 +78,12 @@ IMCORE_HOT void infermeter_add(infermeter *m, infermeter_counter_id counter, dou
 IMCORE_HOT void imcore_write_gauge(infermeter *m, uint64_t ref, double value, bool relative) {
     struct imshm_header *header = imcore_active(m);
     struct imshm_entry *cell = header && ref ? imcore_cell(m, header, ref) : NULL;
-    if (!cell) return;
-    if (relative) imshm_add_double(&cell->value, value);
-    if (!relative) IMSHM_STORE(&cell->value, imshm_bits(value));
+    if (!cell)
+        return;
+    if (relative)
+        imshm_add_double(&cell->value, value);
+    if (!relative)
+        IMSHM_STORE(&cell->value, imshm_bits(value));
     /* Pairs with the daemon's acquire: the value that it then reads is at least this new. */
     bool timed = IMSHM_LOAD(&cell->gauge_mode) == INFERMETER_GAUGE_LAST;
     IMSHM_RELEASE(&cell->stamp, timed ? imcore_clock_ns(CLOCK_MONOTONIC) : IMSHM_LOAD(&cell->stamp) + 1);
@@ -104,5 +110,6 @@ IMCORE_HOT void infermeter_observe(infermeter *m, infermeter_histogram_id histog
 IMCORE_HOT void infermeter_observe_weighted(infermeter *m, infermeter_histogram_id histogram, double value,
                                             uint32_t weight) {
     uint64_t words[] = {imshm_bits(value), weight};
-    if (imcore_active(m) && histogram.ref) imcore_emit(m, histogram.ref | IMSHM_OBSERVE_MANY, words, 2, IMCORE_DROP);
+    if (imcore_active(m) && histogram.ref)
+        imcore_emit(m, histogram.ref | IMSHM_OBSERVE_MANY, words, 2, IMCORE_DROP);
 }

@@ -26,7 +26,8 @@ enum { IMCORE_NEVER_BEGUN, IMCORE_UNTRACKED, IMCORE_ENDED };
 /* Whether a milestone applies to `r`. A request begun at level off or in a parent process is
  * passed over in silence; one that was never begun, or has ended, is the caller's mistake. */
 IMCORE_HOT bool imcore_is_open(infermeter *m, struct imshm_header *header, uint64_t state) {
-    if (IMCORE_LIKELY(state == m->process.id)) return true;
+    if (IMCORE_LIKELY(state == m->process.id))
+        return true;
     if (state == IMCORE_NEVER_BEGUN || state == IMCORE_ENDED)
         IMCORE_TALLY(header, state == IMCORE_ENDED ? IMSHM_INVALID_ENDED : IMSHM_INVALID_ORDER, 1);
     return false;
@@ -37,13 +38,15 @@ IMCORE_HOT void infermeter_request_begin(infermeter *m, infermeter_request *r, u
     struct imshm_header *header = imcore_active(m);
     memset(r, 0, sizeof *r);
     r->state = header ? m->process.id : (uint64_t)IMCORE_UNTRACKED;
-    if (!header) return;
+    if (!header)
+        return;
     r->id = IMSHM_FETCH_ADD(&header->tally[IMSHM_REQUESTS_BEGUN], 1U) + 1;
     r->begin_ns = t;
     r->prompt_tokens = prompt_tokens;
     uint64_t words[] = {r->id, t};
     bool written = imcore_emit(m, IMSHM_ARGUMENT(prompt_tokens) | IMSHM_REQUEST_BEGIN, words, 2, IMCORE_DROP);
-    if (!written && prompt_tokens <= IMSHM_MAX_COUNT) IMCORE_TALLY(header, IMSHM_SPILL_PROMPT_TOKENS, prompt_tokens);
+    if (!written && prompt_tokens <= IMSHM_MAX_COUNT)
+        IMCORE_TALLY(header, IMSHM_SPILL_PROMPT_TOKENS, prompt_tokens);
 }
 
 /* The request has left the queue. Only the first time counts, so call it after a preemption too. */
@@ -51,8 +54,10 @@ IMCORE_HOT void infermeter_request_scheduled(infermeter *m, infermeter_request *
     struct imshm_header *header = imcore_active(m);
     bool first = header && imcore_is_open(m, header, r->state) && !r->was_scheduled;
     r->was_scheduled = 1;
-    if (first && r->output_tokens) IMCORE_TALLY(header, IMSHM_INVALID_ORDER, 1);
-    if (!first || r->output_tokens) return;
+    if (first && r->output_tokens)
+        IMCORE_TALLY(header, IMSHM_INVALID_ORDER, 1);
+    if (!first || r->output_tokens)
+        return;
     uint64_t words[] = {r->id, r->begin_ns, r->scheduled_ns = t};
     imcore_emit(m, IMSHM_REQUEST_ADMIT, words, 3, IMCORE_DROP);
 }
@@ -62,7 +67,8 @@ IMCORE_COLD void imcore_rare_output(infermeter *m, struct imshm_header *header, 
                                     uint64_t t) {
     uint64_t words[] = {r->id, r->begin_ns, r->scheduled_ns, t};
     if (!imcore_is_open(m, header, r->state) || tokens == 0 || tokens > IMSHM_MAX_COUNT) {
-        if (r->state != IMCORE_NEVER_BEGUN && r->state != IMCORE_ENDED) infermeter_tokens(m, tokens);
+        if (r->state != IMCORE_NEVER_BEGUN && r->state != IMCORE_ENDED)
+            infermeter_tokens(m, tokens);
         return;
     }
     if (!imcore_emit(m, IMSHM_ARGUMENT(tokens) | IMSHM_REQUEST_FIRST, words, 4, IMCORE_DROP))
@@ -91,8 +97,10 @@ IMCORE_HOT void infermeter_request_output(infermeter *m, infermeter_request *r, 
  * level off, or it would be taken for abandoned. An unknown outcome counts as an error. */
 IMCORE_HOT void infermeter_request_end(infermeter *m, infermeter_request *r, infermeter_outcome outcome, uint64_t t) {
     struct imshm_header *header = imcore_header(m);
-    if (!header || header == &m->kept.off || IMSHM_LOAD(&r->state) == IMCORE_UNTRACKED) return;
-    if (!imcore_is_open(m, header, IMSHM_EXCHANGE(&r->state, (uint64_t)IMCORE_ENDED))) return;
+    if (!header || header == &m->kept.off || IMSHM_LOAD(&r->state) == IMCORE_UNTRACKED)
+        return;
+    if (!imcore_is_open(m, header, IMSHM_EXCHANGE(&r->state, (uint64_t)IMCORE_ENDED)))
+        return;
     uint64_t sizes = IMSHM_PAIR(r->prompt_tokens, r->output_tokens),
              first = IMSHM_ARGUMENT((uint32_t)outcome) | IMSHM_REQUEST_END;
     uint64_t words[] = {r->id, r->begin_ns, r->scheduled_ns, r->first_ns, r->last_ns, t, sizes};

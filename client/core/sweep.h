@@ -22,8 +22,10 @@ IMCORE_COLD bool imcore_seize(int dir, const char *name, uint64_t *lost) {
     bool has_data = dead && pread(fd, words, sizeof words, 0) == sizeof words && words[0];
     if (dead && (lost || !has_data) && !unlinkat(dir, name, 0) && lost && has_data)
         *lost += 1 + words[IMCORE_WORD(tally[IMSHM_DISCARDED])] - words[IMCORE_WORD(tally_taken[IMSHM_DISCARDED])];
-    if (dead) imshm_try_lock(fd, F_UNLCK, 0); /* closing is not enough if another thread has forked */
-    if (fd >= 0) close(fd);
+    if (dead)
+        imshm_try_lock(fd, F_UNLCK, 0); /* closing is not enough if another thread has forked */
+    if (fd >= 0)
+        close(fd);
     return has_data;
 }
 
@@ -43,11 +45,14 @@ IMCORE_COLD uint64_t imcore_sweep(int dir, const char *channel) {
             if (!imshm_is_segment_name(name, channel) || strlen(name) >= IMCORE_NAME_BYTES ||
                 fstatat(dir, name, &file, AT_SYMLINK_NOFOLLOW) || !S_ISREG(file.st_mode) || file.st_uid != geteuid())
                 continue;
-            if ((served && file.st_size) || !imcore_seize(dir, name, NULL) || served) continue;
+            if ((served && file.st_size) || !imcore_seize(dir, name, NULL) || served)
+                continue;
             memcpy(spared[spare], name, strlen(name) + 1);
             made_ns[spare] = IMCORE_NS(file.st_mtim);
-            for (unsigned i = 0; i <= IMCORE_DEAD_ALLOWANCE; i++) spare = made_ns[i] < made_ns[spare] ? i : spare;
-            if (made_ns[spare]) imcore_seize(dir, spared[spare], &lost);
+            for (unsigned i = 0; i <= IMCORE_DEAD_ALLOWANCE; i++)
+                spare = made_ns[i] < made_ns[spare] ? i : spare;
+            if (made_ns[spare])
+                imcore_seize(dir, spared[spare], &lost);
         }
     }
     return lost;

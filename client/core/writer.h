@@ -32,7 +32,8 @@ enum imcore_fate { IMCORE_DROP, IMCORE_SPILL };
 /* The segment, or the stand-in whose level is off; NULL for a handle that we cannot use. A call
  * reads this once, since a close may change it at any time. */
 IMCORE_HOT struct imshm_header *imcore_header(infermeter *m) {
-    if (!IMCORE_LIKELY(IMCORE_USABLE(m))) return NULL;
+    if (!IMCORE_LIKELY(IMCORE_USABLE(m)))
+        return NULL;
     struct imshm_header *header = IMSHM_ACQUIRE(&m->process.header);
     return IMCORE_LIKELY(header) ? header : imcore_attach(m);
 }
@@ -47,7 +48,8 @@ IMCORE_HOT struct imshm_header *imcore_active(infermeter *m) {
 static inline struct imcore_thread *imcore_slot(infermeter *m, uintptr_t self) {
     for (size_t i = IMCORE_HOME(self) / sizeof(struct imcore_thread);; i = (i + 1) % IMCORE_THREAD_SLOTS) {
         uintptr_t owner = IMSHM_ACQUIRE(&m->process.threads[i].owner);
-        if (!owner || (owner | 1) == (self | 1)) return &m->process.threads[i];
+        if (!owner || (owner | 1) == (self | 1))
+            return &m->process.threads[i];
     }
 }
 
@@ -55,7 +57,8 @@ static inline struct imcore_thread *imcore_slot(infermeter *m, uintptr_t self) {
 IMCORE_COLD struct imshm_ring *imcore_add_ring(infermeter *m, uint32_t thread_id) {
     struct imshm_header *header = imcore_segment(m);
     size_t offset = IMCORE_RING_OFFSET(m, m->process.ring_count);
-    if (!header || (m->process.ring_count && !imcore_reserve(header, offset, IMCORE_RING_SPAN(m)))) return NULL;
+    if (!header || (m->process.ring_count && !imcore_reserve(header, offset, IMCORE_RING_SPAN(m))))
+        return NULL;
     struct imshm_ring *ring = (struct imshm_ring *)(void *)((char *)header + offset);
     ring->thread_id = thread_id;
     /* Pairs with the daemon's acquire: it touches only rings whose pages are reserved. */
@@ -67,7 +70,8 @@ IMCORE_COLD struct imshm_ring *imcore_add_ring(infermeter *m, uint32_t thread_id
  * everybody's, the dead included, when it is half full with under 1 GiB left. */
 IMCORE_COLD bool imcore_can_spare_ring(infermeter *m) {
     struct statvfs shm;
-    if (!m->process.ring_count || statvfs(IMSHM_DIRECTORY, &shm) || !shm.f_blocks) return true;
+    if (!m->process.ring_count || statvfs(IMSHM_DIRECTORY, &shm) || !shm.f_blocks)
+        return true;
     return (uint64_t)m->process.ring_count * m->kept.ring_bytes < shm.f_blocks * shm.f_frsize / 4 &&
            (shm.f_bavail > shm.f_blocks / 2 || shm.f_bavail * shm.f_frsize > 1U << 30);
 }
@@ -80,7 +84,8 @@ IMCORE_COLD struct imcore_thread *imcore_enrol(infermeter *m, uintptr_t self) {
     if (!slot->owner && p->thread_count < IMCORE_MAX_THREADS) {
         if (p->ring_count + 1 < IMSHM_MAX_RINGS && imcore_can_spare_ring(m))
             slot->ring = imcore_add_ring(m, (uint32_t)syscall(SYS_gettid));
-        if (!slot->ring && !p->shared_ring) IMSHM_RELEASE(&p->shared_ring, imcore_add_ring(m, 0));
+        if (!slot->ring && !p->shared_ring)
+            IMSHM_RELEASE(&p->shared_ring, imcore_add_ring(m, 0));
         IMSHM_RELEASE(&slot->owner, slot->ring ? self : self | 1);
         IMSHM_STORE(&p->thread_count, p->thread_count + 1);
     }
@@ -91,7 +96,8 @@ IMCORE_COLD struct imcore_thread *imcore_enrol(infermeter *m, uintptr_t self) {
 /* Marks a thread's own ring busy, unless a record on it was interrupted by the signal whose handler
  * we are in. A handler that runs between the load and the store has finished before we go on. */
 IMCORE_HOT bool imcore_enter(struct imshm_ring *ring) {
-    if (!IMCORE_LIKELY(!IMSHM_LOAD(&ring->busy))) return false;
+    if (!IMCORE_LIKELY(!IMSHM_LOAD(&ring->busy)))
+        return false;
     IMSHM_STORE(&ring->busy, 1U);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     return true;
@@ -111,12 +117,16 @@ static __attribute__((noinline, unused)) struct imshm_ring *imcore_claim(inferme
     bool own = IMSHM_LOAD(&slot->owner) == self;
     struct imshm_ring *ring = own ? slot->ring : IMSHM_ACQUIRE(&m->process.shared_ring);
     bool entered = ring && (own ? imcore_enter(ring) : !IMSHM_EXCHANGE(&ring->busy, 1U));
-    if (entered && !IMSHM_RING_FITS(ring, words)) IMSHM_RING_REFRESH(ring, m->kept.ring_bytes);
-    if (entered && IMSHM_RING_FITS(ring, words)) return ring;
-    if (entered) IMCORE_LEAVE(ring);
+    if (entered && !IMSHM_RING_FITS(ring, words))
+        IMSHM_RING_REFRESH(ring, m->kept.ring_bytes);
+    if (entered && IMSHM_RING_FITS(ring, words))
+        return ring;
+    if (entered)
+        IMCORE_LEAVE(ring);
     unsigned cause = entered ? IMSHM_DROPPED_RING_FULL : ring ? IMSHM_DROPPED_RING_BUSY : IMSHM_DROPPED_NO_RING;
     struct imshm_header *header = IMSHM_ACQUIRE(&m->process.header); /* nvcc crashes on -> after an atomic load */
-    if (fate == IMCORE_DROP) IMCORE_TALLY(header, cause, 1);
+    if (fate == IMCORE_DROP)
+        IMCORE_TALLY(header, cause, 1);
     return NULL;
 }
 
@@ -124,16 +134,19 @@ static __attribute__((noinline, unused)) struct imshm_ring *imcore_claim(inferme
  * that most calls run: the thread is in its home slot, and its ring is known to have room. */
 IMCORE_HOT bool imcore_emit(infermeter *m, uint64_t first, const uint64_t *rest, uint32_t words,
                             enum imcore_fate fate) {
-    if (!m) __builtin_unreachable(); /* for static analysers, which lose track of the caller's check */
+    if (!m)
+        __builtin_unreachable(); /* for static analysers, which lose track of the caller's check */
     uintptr_t self = imcore_self();
     struct imcore_thread *slot = m->process.threads + IMCORE_HOME(self) / sizeof *slot;
     struct imshm_ring *ring;
     if (IMCORE_LIKELY(IMSHM_ACQUIRE(&slot->owner) == self && imcore_enter(ring = slot->ring))) {
         bool written = imshm_ring_put(ring, m->kept.ring_bytes, first, rest, words);
         IMCORE_LEAVE(ring);
-        if (IMCORE_LIKELY(written)) return true;
+        if (IMCORE_LIKELY(written))
+            return true;
     }
-    if (!(ring = imcore_claim(m, words + 1, fate))) return false;
+    if (!(ring = imcore_claim(m, words + 1, fate)))
+        return false;
     imshm_ring_put(ring, m->kept.ring_bytes, first, rest, words);
     IMCORE_LEAVE(ring);
     return true;

@@ -10,20 +10,25 @@ static void *open_library(void) {
     static const char *const NAMES[] = {"libcupti.so.13", "libcupti.so.12", TOOLKIT_CUPTI};
     const char *chosen = getenv("INFERMETER_CUPTI_LIBRARY");
     void *library = NULL;
-    if (chosen && *chosen) return dlopen(chosen, RTLD_NOW);
+    if (chosen && *chosen)
+        return dlopen(chosen, RTLD_NOW);
     for (size_t i = 0; !library && i < sizeof NAMES / sizeof *NAMES; i++)
         library = dlopen(NAMES[i], RTLD_NOW | RTLD_NOLOAD);
     /* Of the rest, the version that we were built with is likeliest to suit the driver. */
-    if (!library) library = dlopen(CUDA_VERSION >= 13000 ? NAMES[0] : NAMES[1], RTLD_NOW);
+    if (!library)
+        library = dlopen(CUDA_VERSION >= 13000 ? NAMES[0] : NAMES[1], RTLD_NOW);
     return library ? library : dlopen(TOOLKIT_CUPTI, RTLD_NOW);
 }
 
 const char *cupti_load(void) {
     static void *library; /* never unloaded: CUPTI leaves threads and hooks behind */
-    if (!library) library = open_library();
-    if (!library) return dlerror();
-#define RESOLVE(name) \
-    if (!(*(void **)&cupti.name = dlsym(library, #name))) return "the CUPTI library lacks " #name;
+    if (!library)
+        library = open_library();
+    if (!library)
+        return dlerror();
+#define RESOLVE(name)                                     \
+    if (!(*(void **)&cupti.name = dlsym(library, #name))) \
+        return "the CUPTI library lacks " #name;
     CUPTI_CALLS(RESOLVE)
     return NULL;
 }

@@ -22,7 +22,8 @@ typedef CUpti_ActivityKernel9 kernel_record;
 
 static const kernel_record *next_kernel(struct buffer *buffer, CUpti_Activity **record) {
     while (buffer->filled && cupti.cuptiActivityGetNextRecord(buffer->bytes, buffer->filled, record) == CUPTI_SUCCESS)
-        if ((*record)->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) return (const kernel_record *)*record;
+        if ((*record)->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+            return (const kernel_record *)*record;
     return NULL;
 }
 
@@ -37,21 +38,26 @@ void CUPTIAPI buffers_lend(uint8_t **bytes, size_t *size, size_t *most_records) 
 
 void CUPTIAPI buffers_take_back(CUcontext context, uint32_t stream, uint8_t *bytes, size_t size, size_t filled) {
     (void)context, (void)stream, (void)size;
-    if (!bytes) return;
+    if (!bytes)
+        return;
     struct buffer *buffer = (struct buffer *)(void *)(bytes - offsetof(struct buffer, bytes));
     buffer->filled = filled;
     if (queued < MAX_QUEUED) {
         queued++;
         buffer->next = returned;
-        while (!atomic_compare_exchange_weak(&returned, &buffer->next, buffer)) continue;
+        while (!atomic_compare_exchange_weak(&returned, &buffer->next, buffer))
+            continue;
     } else {
-        for (CUpti_Activity *record = NULL; next_kernel(buffer, &record);) discarded_records++;
+        for (CUpti_Activity *record = NULL; next_kernel(buffer, &record);)
+            discarded_records++;
         free(buffer);
     }
     lent--;
 }
 
-bool buffers_are_out(void) { return lent || returned; }
+bool buffers_are_out(void) {
+    return lent || returned;
+}
 
 uint64_t buffers_read(struct totals *totals) {
     size_t dropped = 0;
@@ -65,7 +71,8 @@ uint64_t buffers_read(struct totals *totals) {
         queued--;
     }
     /* Reading CUPTI's count resets it. */
-    if (cupti.cuptiActivityGetNumDroppedRecords(NULL, 0, &dropped) != CUPTI_SUCCESS) dropped = 0;
+    if (cupti.cuptiActivityGetNumDroppedRecords(NULL, 0, &dropped) != CUPTI_SUCCESS)
+        dropped = 0;
     dropped += atomic_exchange(&discarded_records, 0);
     totals_add_lost(totals, dropped);
     return kernels + dropped;

@@ -15,24 +15,35 @@ static _Thread_local uint32_t bracket_lane, range_lane;
 static _Atomic uint32_t launches[1 << LAUNCH_BITS];
 
 uint32_t imcupti_lane(const char *name) {
-    if (!*name) return LANE_NONE;
-    if (strnlen(name, MAX_NAME_BYTES + 1) > MAX_NAME_BYTES) return LANE_OVERFLOW;
+    if (!*name)
+        return LANE_NONE;
+    if (strnlen(name, MAX_NAME_BYTES + 1) > MAX_NAME_BYTES)
+        return LANE_OVERFLOW;
     for (uint32_t lane = LANE_FIRST_NAMED; lane < LANE_LIMIT; lane++) {
         const char *known = atomic_load(&names[lane]);
         if (!known) {
             char *copy = strdup(name);
-            if (!copy) break;
-            if (atomic_compare_exchange_strong(&names[lane], &known, copy)) return lane;
+            if (!copy)
+                break;
+            if (atomic_compare_exchange_strong(&names[lane], &known, copy))
+                return lane;
             free(copy); /* another thread took the place first, perhaps for the same name */
         }
-        if (strcmp(known, name) == 0) return lane;
+        if (strcmp(known, name) == 0)
+            return lane;
     }
     return LANE_OVERFLOW;
 }
 
-void imcupti_enter(uint32_t lane) { bracket_lane = lane; }
-void lanes_enter_range(uint32_t lane) { range_lane = lane; }
-const char *lane_name(uint32_t lane) { return atomic_load(&names[lane]); }
+void imcupti_enter(uint32_t lane) {
+    bracket_lane = lane;
+}
+void lanes_enter_range(uint32_t lane) {
+    range_lane = lane;
+}
+const char *lane_name(uint32_t lane) {
+    return atomic_load(&names[lane]);
+}
 
 /* CUPTI's own hand-over of the record orders these two. */
 void lanes_note_launch(uint32_t correlation_id) {

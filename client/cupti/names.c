@@ -10,7 +10,8 @@ static size_t without_parameters(const char *name) {
     size_t length = strlen(name), depth = 0;
     for (size_t i = length; i-- && name[length - 1] == ')';) {
         depth += (size_t)((name[i] == ')') - (name[i] == '('));
-        if (!depth) return i;
+        if (!depth)
+            return i;
     }
     return length;
 }
@@ -20,7 +21,8 @@ void kernel_label(const char *mangled, char label[KERNEL_LABEL_BYTES]) {
     /* Without that prefix, a kernel named "f" would be demangled as the type float. */
     char *demangled = strncmp(mangled, "_Z", 2) == 0 ? __cxa_demangle(mangled, NULL, NULL, &status) : NULL;
     const char *name = demangled ? demangled : mangled;
-    if (demangled && strncmp(name, "void ", 5) == 0) name += 5;
+    if (demangled && strncmp(name, "void ", 5) == 0)
+        name += 5;
     size_t length = demangled ? without_parameters(name) : strlen(name);
     if (length < KERNEL_LABEL_BYTES)
         snprintf(label, KERNEL_LABEL_BYTES, "%.*s", (int)length, name);

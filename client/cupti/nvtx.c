@@ -25,13 +25,15 @@ static _Thread_local struct {
 static bool is_listed(const char *name) {
     size_t length = strlen(name);
     for (const char *at = listed; length && (at = strstr(at, name)); at++)
-        if ((at == listed || at[-1] == ',') && (!at[length] || at[length] == ',')) return true;
+        if ((at == listed || at[-1] == ',') && (!at[length] || at[length] == ','))
+            return true;
     return false;
 }
 
 static int push(const char *name) {
     unsigned depth = stack.depth++;
-    if (depth >= MAX_DEPTH) return (int)depth;
+    if (depth >= MAX_DEPTH)
+        return (int)depth;
     bool is_lane = name && (listed ? is_listed(name) : stack.lanes[depth] == LANE_NONE);
     stack.lanes[depth + 1] = (uint8_t)(is_lane ? imcupti_lane(name) : stack.lanes[depth]);
     lanes_enter_range(stack.lanes[depth + 1]);
@@ -39,8 +41,10 @@ static int push(const char *name) {
 }
 
 static int pop(void) {
-    if (!stack.depth) return -1;
-    if (--stack.depth < MAX_DEPTH) lanes_enter_range(stack.lanes[stack.depth]);
+    if (!stack.depth)
+        return -1;
+    if (--stack.depth < MAX_DEPTH)
+        lanes_enter_range(stack.lanes[stack.depth]);
     return (int)stack.depth;
 }
 
@@ -51,8 +55,10 @@ static int push_wide(const wchar_t *name) {
 
 static int push_event(const nvtxEventAttributes_t *event) {
     int type = event ? event->messageType : NVTX_MESSAGE_UNKNOWN;
-    if (type == NVTX_MESSAGE_TYPE_UNICODE) return push_wide(event->message.unicode);
-    if (type == NVTX_MESSAGE_TYPE_REGISTERED) return push((const char *)event->message.registered);
+    if (type == NVTX_MESSAGE_TYPE_UNICODE)
+        return push_wide(event->message.unicode);
+    if (type == NVTX_MESSAGE_TYPE_REGISTERED)
+        return push((const char *)event->message.registered);
     return push(type == NVTX_MESSAGE_TYPE_ASCII ? event->message.ascii : NULL);
 }
 
@@ -87,7 +93,8 @@ static void hook(const NvtxExportTableCallbacks *callbacks, NvtxCallbackModule m
                  NvtxFunctionPointer handler) {
     NvtxFunctionTable table;
     unsigned size;
-    if (callbacks->GetModuleFunctionTable(module, &table, &size) && id < size && table[id]) *table[id] = handler;
+    if (callbacks->GetModuleFunctionTable(module, &table, &size) && id < size && table[id])
+        *table[id] = handler;
 }
 
 #define HOOK(module, call, handler) \
@@ -98,7 +105,8 @@ EXPORTED int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table);
 int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     const NvtxExportTableCallbacks *callbacks = get_table(NVTX_ETID_CALLBACKS);
-    if (!callbacks) return 0;
+    if (!callbacks)
+        return 0;
     pthread_once(&once, read_setting);
     HOOK(CORE, RangePushA, push);
     HOOK(CORE, RangePushW, push_wide);

@@ -34,7 +34,9 @@ struct sampler {
     infermeter_counter_id sampled_seconds;
 };
 
-static uint64_t now_ns(void) { return imcore_clock_ns(CLOCK_MONOTONIC); }
+static uint64_t now_ns(void) {
+    return imcore_clock_ns(CLOCK_MONOTONIC);
+}
 
 static void warn(infermeter *m, const char *advice, const char *detail) {
     infermeter_field field = infermeter_text("detail", detail);
@@ -45,20 +47,24 @@ static uint32_t setting(infermeter *m, const char *name, uint32_t fallback, uint
     char *end;
     const char *text = imcore_setting(name, "");
     unsigned long value = strtoul(text, &end, 10);
-    if (!*end && value && value <= most) return (uint32_t)value;
-    if (*text) warn(m, "a setting is not a whole number in its range, and was ignored", name);
+    if (!*end && value && value <= most)
+        return (uint32_t)value;
+    if (*text)
+        warn(m, "a setting is not a whole number in its range, and was ignored", name);
     return fallback;
 }
 
 struct sampler *sampler_new(infermeter *m) {
     struct sampler *sampler = calloc(1, sizeof *sampler);
-    if (!sampler) return NULL;
+    if (!sampler)
+        return NULL;
     sampler->m = m;
     sampler->window_ns = setting(m, "INFERMETER_KERNEL_WINDOW_MS", DEFAULT_WINDOW_MS, MAX_MS) * NS_PER_MS;
     sampler->period_ns = setting(m, "INFERMETER_KERNEL_PERIOD_MS", DEFAULT_PERIOD_MS, MAX_MS) * NS_PER_MS;
     sampler->random = now_ns() ^ (uint64_t)getpid() << 32;
     sampler->totals = totals_new(m, setting(m, "INFERMETER_KERNEL_NAMES", DEFAULT_NAMES, MAX_NAMES));
-    if (sampler->totals) return sampler;
+    if (sampler->totals)
+        return sampler;
     free(sampler);
     return NULL;
 }
@@ -76,21 +82,24 @@ static uint64_t next_rest_ns(struct sampler *sampler) {
 
 static void count_sampled_time(struct sampler *sampler) {
     uint64_t until_ns = now_ns();
-    if (sampler->state != TRACING) return;
+    if (sampler->state != TRACING)
+        return;
     infermeter_add(sampler->m, sampler->sampled_seconds, (double)(until_ns - sampler->counted_ns) / 1e9);
     sampler->counted_ns = until_ns;
 }
 
 static void read_buffers(struct sampler *sampler) {
     if (buffers_read(sampler->totals)) {
-        if (sampler->silent_windows > SILENT_WINDOWS_ALLOWED) infermeter_set(sampler->m, sampler->up, 1);
+        if (sampler->silent_windows > SILENT_WINDOWS_ALLOWED)
+            infermeter_set(sampler->m, sampler->up, 1);
         sampler->silent_windows = 0;
     }
     totals_publish(sampler->totals);
 }
 
 static void detach(struct sampler *sampler) {
-    if (!sampler_is_attached(sampler)) return;
+    if (!sampler_is_attached(sampler))
+        return;
     count_sampled_time(sampler);
     session_end();
     read_buffers(sampler);
@@ -99,15 +108,18 @@ static void detach(struct sampler *sampler) {
 
 /* PyTorch's profiler takes over the buffers without subscribing, and this is the only sign of it. */
 static void check_for_silence(struct sampler *sampler) {
-    if (!session_saw_launches() || sampler->silent_windows++ != SILENT_WINDOWS_ALLOWED) return;
+    if (!session_saw_launches() || sampler->silent_windows++ != SILENT_WINDOWS_ALLOWED)
+        return;
     infermeter_set(sampler->m, sampler->up, 0);
     warn(sampler->m, "kernel tracing is not working", "launches give no records: another profiler may be taking them");
 }
 
 static const char *open_window(struct sampler *sampler) {
     const char *problem = session_trace(true);
-    if (problem) return problem;
-    if (sampler->state != TRACING) sampler->counted_ns = now_ns();
+    if (problem)
+        return problem;
+    if (sampler->state != TRACING)
+        sampler->counted_ns = now_ns();
     sampler->state = TRACING;
     sampler->due_ns = sampler->counted_ns + sampler->window_ns;
     return NULL;
@@ -125,8 +137,10 @@ static const char *attach(struct sampler *sampler) {
     sampler->up.ref = totals_register(sampler->m, IMSHM_GAUGE, "infermeter_gpu_tracing_up", NULL);
     sampler->silent_windows = 0;
     const char *problem = session_begin();
-    if (!problem) problem = open_window(sampler);
-    if (problem) return problem;
+    if (!problem)
+        problem = open_window(sampler);
+    if (problem)
+        return problem;
     sampler->sampled_seconds.ref =
         totals_register(sampler->m, IMSHM_COUNTER, "infermeter_gpu_sampled_seconds_total", NULL);
     infermeter_set(sampler->m, sampler->up, 1);
@@ -180,7 +194,8 @@ uint64_t sampler_tick(struct sampler *sampler) {
 
 void sampler_free(struct sampler *sampler) {
     detach(sampler);
-    if (sampler->state != DORMANT) infermeter_remove_gauge(sampler->m, sampler->up);
+    if (sampler->state != DORMANT)
+        infermeter_remove_gauge(sampler->m, sampler->up);
     totals_free(sampler->totals);
     free(sampler);
 }

@@ -32,13 +32,15 @@ static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpt
         died = true;
     } else if (call->callbackSite == CUPTI_API_ENTER) {
         lanes_note_launch(call->correlationId);
-        if (!atomic_load_explicit(&saw_launch, memory_order_relaxed)) saw_launch = true;
+        if (!atomic_load_explicit(&saw_launch, memory_order_relaxed))
+            saw_launch = true;
     }
 }
 
 static const char *explain(const char *call, CUptiResult result) {
     static char text[160];
-    if (result == CUPTI_SUCCESS) return NULL;
+    if (result == CUPTI_SUCCESS)
+        return NULL;
     snprintf(text, sizeof text, "%s failed with CUPTI error %d%s", call, (int)result,
              result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED ? ": another profiler holds CUPTI"
              : result == CUPTI_ERROR_NOT_INITIALIZED                  ? ": the driver may be too old for this CUPTI"
@@ -52,8 +54,10 @@ static const char *explain(const char *call, CUptiResult result) {
 const char *session_begin(void) {
     const char *problem = cupti_load();
     died = false;
-    if (!problem) problem = TRY(cuptiSubscribe, &subscriber, on_callback, NULL);
-    if (problem) return problem;
+    if (!problem)
+        problem = TRY(cuptiSubscribe, &subscriber, on_callback, NULL);
+    if (problem)
+        return problem;
     subscribed = true;
 #if HAS_STATE_CALLBACKS
     cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
@@ -68,27 +72,36 @@ static const char *watch_launches(bool on) {
     return problem;
 }
 
-static const char *check_alive(void) { return died ? "CUPTI met a fatal error and has shut itself down" : NULL; }
+static const char *check_alive(void) {
+    return died ? "CUPTI met a fatal error and has shut itself down" : NULL;
+}
 
 /* Launches are watched for a little longer at both ends, so that each traced kernel has its lane. The
  * plain KERNEL kind is not for us: it would make kernels run one at a time. */
 const char *session_trace(bool on) {
     const char *problem = check_alive();
-    if (problem || on == tracing) return problem;
+    if (problem || on == tracing)
+        return problem;
     problem = on ? watch_launches(true) : TRY(cuptiActivityDisable, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
     if (!problem)
         problem = on ? TRY(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) : watch_launches(false);
-    if (!problem) tracing = on;
+    if (!problem)
+        tracing = on;
     return problem;
 }
 
-const char *session_flush(void) { return died ? check_alive() : TRY(cuptiActivityFlushAll, 0); }
+const char *session_flush(void) {
+    return died ? check_alive() : TRY(cuptiActivityFlushAll, 0);
+}
 
-bool session_saw_launches(void) { return atomic_exchange(&saw_launch, false); }
+bool session_saw_launches(void) {
+    return atomic_exchange(&saw_launch, false);
+}
 
 void session_end(void) {
     if (subscribed && !died) {
-        if (tracing) cupti.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+        if (tracing)
+            cupti.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
         cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
         cupti.cuptiUnsubscribe(subscriber);
     }

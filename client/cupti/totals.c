@@ -37,7 +37,8 @@ uint64_t totals_register(infermeter *m, unsigned type, const char *name, const c
 
 struct totals *totals_new(infermeter *m, uint32_t limit) {
     struct totals *totals = calloc(1, sizeof *totals + (2 * (size_t)limit + 1) * sizeof(struct kernel));
-    if (!totals) return NULL;
+    if (!totals)
+        return NULL;
     totals->m = m;
     totals->room = limit;
     totals->slot_count = 2 * limit + 1;
@@ -46,7 +47,8 @@ struct totals *totals_new(infermeter *m, uint32_t limit) {
 
 void totals_free(struct totals *totals) {
     totals_rest(totals);
-    for (uint32_t i = 0; i < totals->slot_count; i++) free(totals->slots[i].mangled);
+    for (uint32_t i = 0; i < totals->slot_count; i++)
+        free(totals->slots[i].mangled);
     free(totals);
 }
 
@@ -57,12 +59,14 @@ static void register_kernel(infermeter *m, struct kernel *kernel, uint32_t lane,
 }
 
 static void warn_once(infermeter *m, bool *warned, const char *advice) {
-    if (!*warned) *warned = infermeter_log(m, INFERMETER_LOG_WARN, advice, NULL, 0);
+    if (!*warned)
+        *warned = infermeter_log(m, INFERMETER_LOG_WARN, advice, NULL, 0);
 }
 
 static struct kernel *overflow_of(struct totals *totals, uint32_t lane) {
     struct kernel *kernel = &totals->lanes[lane].overflow;
-    if (kernel->seconds.ref) return kernel;
+    if (kernel->seconds.ref)
+        return kernel;
     register_kernel(totals->m, kernel, lane, "(overflow)");
     warn_once(totals->m, &totals->warned_of_overflow, "there are more kernels than INFERMETER_KERNEL_NAMES");
     return kernel;
@@ -73,8 +77,10 @@ static struct kernel *kernel_of(struct totals *totals, uint32_t lane, const char
     uint64_t hash = imshm_hash(mangled, strlen(mangled)) + lane;
     struct kernel *kernel = &totals->slots[hash % totals->slot_count];
     for (; kernel->mangled; kernel = &totals->slots[(size_t)(kernel - totals->slots + 1) % totals->slot_count])
-        if (kernel->hash == hash && kernel->lane == lane && strcmp(kernel->mangled, mangled) == 0) return kernel;
-    if (!totals->room || !(kernel->mangled = strdup(mangled))) return overflow_of(totals, lane);
+        if (kernel->hash == hash && kernel->lane == lane && strcmp(kernel->mangled, mangled) == 0)
+            return kernel;
+    if (!totals->room || !(kernel->mangled = strdup(mangled)))
+        return overflow_of(totals, lane);
     char label[KERNEL_LABEL_BYTES];
     totals->room--;
     kernel->hash = hash;
@@ -96,11 +102,14 @@ void totals_add(struct totals *totals, uint32_t lane, const char *mangled, uint6
         warn_once(totals->m, &totals->warned_of_lateness, "a kernel's record came too late to count as busy time");
 }
 
-void totals_add_lost(struct totals *totals, uint64_t records) { totals->lost += records; }
+void totals_add_lost(struct totals *totals, uint64_t records) {
+    totals->lost += records;
+}
 
 /* The launches go last, so that a scrape which has them has their time too. */
 static void publish_kernel(infermeter *m, struct kernel *kernel) {
-    if (!kernel->new_launches) return;
+    if (!kernel->new_launches)
+        return;
     infermeter_add(m, kernel->seconds, (double)kernel->new_ns / 1e9);
     infermeter_add(m, kernel->launches, (double)kernel->new_launches);
     kernel->new_ns = kernel->new_launches = 0;
@@ -109,7 +118,8 @@ static void publish_kernel(infermeter *m, struct kernel *kernel) {
 static void publish_busy(struct totals *totals, uint32_t number) {
     struct lane *lane = &totals->lanes[number];
     uint64_t busy_ns = busy_take(&lane->busy);
-    if (!busy_ns) return;
+    if (!busy_ns)
+        return;
     if (!lane->busy_seconds.ref) {
         const char *labels[] = {"lane", lane_name(number), NULL};
         lane->busy_seconds.ref =
@@ -123,16 +133,20 @@ static void publish_busy(struct totals *totals, uint32_t number) {
 
 void totals_publish(struct totals *totals) {
     struct imshm_header *header = imcore_active(totals->m);
-    if (header && totals->invalid) IMCORE_TALLY(header, IMSHM_INVALID_GPU_TIME, totals->invalid);
-    if (header && totals->lost) IMCORE_TALLY(header, IMSHM_DROPPED_GPU_TRACE, totals->lost);
+    if (header && totals->invalid)
+        IMCORE_TALLY(header, IMSHM_INVALID_GPU_TIME, totals->invalid);
+    if (header && totals->lost)
+        IMCORE_TALLY(header, IMSHM_DROPPED_GPU_TRACE, totals->lost);
     totals->invalid = totals->lost = 0;
     for (uint32_t lane = 0; lane < LANE_LIMIT; lane++) {
         publish_busy(totals, lane);
         publish_kernel(totals->m, &totals->lanes[lane].overflow);
     }
-    for (uint32_t i = 0; i < totals->slot_count; i++) publish_kernel(totals->m, &totals->slots[i]);
+    for (uint32_t i = 0; i < totals->slot_count; i++)
+        publish_kernel(totals->m, &totals->slots[i]);
 }
 
 void totals_rest(struct totals *totals) {
-    for (uint32_t lane = 0; lane < LANE_LIMIT; lane++) busy_clear(&totals->lanes[lane].busy);
+    for (uint32_t lane = 0; lane < LANE_LIMIT; lane++)
+        busy_clear(&totals->lanes[lane].busy);
 }

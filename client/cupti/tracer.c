@@ -23,7 +23,8 @@ static struct {
 } tracer;
 
 static void close_at_exit(void) {
-    if (tracer.owner != getpid()) return;
+    if (tracer.owner != getpid())
+        return;
     infermeter_cupti_stop();
     infermeter_close(tracer.injected);
 }
@@ -36,7 +37,8 @@ static void *run(void *sampler) {
         uint64_t next_ns = sampler_tick(sampler);
         next = (struct timespec){(time_t)(next_ns / 1000000000), (long)(next_ns % 1000000000)};
         /* Exit handlers run last to first, and ours must flush before CUPTI's own take it apart. */
-        if (!ahead_of_cupti && sampler_is_attached(sampler)) ahead_of_cupti = atexit(close_at_exit) == 0;
+        if (!ahead_of_cupti && sampler_is_attached(sampler))
+            ahead_of_cupti = atexit(close_at_exit) == 0;
     } while (sem_clockwait(&tracer.stop, CLOCK_MONOTONIC, &next) != 0);
     sampler_free(sampler);
     return NULL;
@@ -49,36 +51,44 @@ static int start_thread(struct sampler *sampler) {
     pthread_sigmask(SIG_BLOCK, &all, &before);
     int error = pthread_create(&tracer.thread, NULL, run, sampler);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error) sampler_free(sampler);
+    if (error)
+        sampler_free(sampler);
     return error;
 }
 
 int infermeter_cupti_start(infermeter *m) {
     pid_t nobody = 0;
-    if (!IMCORE_USABLE(m)) return EBADF;
-    if (!atomic_compare_exchange_strong(&tracer.owner, &nobody, getpid())) return EBUSY;
+    if (!IMCORE_USABLE(m))
+        return EBADF;
+    if (!atomic_compare_exchange_strong(&tracer.owner, &nobody, getpid()))
+        return EBUSY;
     struct sampler *sampler = sampler_new(m);
     int error = sampler ? start_thread(sampler) : ENOMEM;
     tracer.running = !error;
-    if (error) tracer.owner = 0;
-    if (!error) atexit(close_at_exit);
+    if (error)
+        tracer.owner = 0;
+    if (!error)
+        atexit(close_at_exit);
     return error;
 }
 
 void infermeter_cupti_stop(void) {
     struct timespec deadline;
-    if (tracer.owner != getpid() || !atomic_exchange(&tracer.running, false)) return;
+    if (tracer.owner != getpid() || !atomic_exchange(&tracer.running, false))
+        return;
     sem_post(&tracer.stop);
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += STOP_PATIENCE_SECONDS;
     /* A thread that is stuck in CUPTI must not hold up the program. It stays the owner. */
-    if (pthread_timedjoin_np(tracer.thread, NULL, &deadline) == 0) tracer.owner = 0;
+    if (pthread_timedjoin_np(tracer.thread, NULL, &deadline) == 0)
+        tracer.owner = 0;
 }
 
 /* The driver calls this while it starts, perhaps twice. Calling CUDA from here could deadlock. */
 EXPORTED int InitializeInjection(void);
 int InitializeInjection(void) {
-    if (tracer.owner || tracer.injected) return 1;
+    if (tracer.owner || tracer.injected)
+        return 1;
     tracer.injected = infermeter_open(imcore_setting("INFERMETER_MODEL", NULL));
     infermeter_cupti_start(tracer.injected);
     return 1;

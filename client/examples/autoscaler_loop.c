@@ -26,7 +26,8 @@ int main(void) {
         }
         int32_t desired = (int32_t)fmin(needed, MAX_REPLICAS);
         infermeter_autoscaler_set_replicas(m, &variant, current, desired);
-        if (desired != current) infermeter_autoscaler_scale(m, desired > current ? &up : &down);
+        if (desired != current)
+            infermeter_autoscaler_scale(m, desired > current ? &up : &down);
         infermeter_autoscaler_optimize(m, &autoscaler,
                                        desired < needed ? INFERMETER_AUTOSCALER_PARTIAL : INFERMETER_AUTOSCALER_SUCCESS,
                                        1, start, infermeter_now(m));

@@ -23,7 +23,8 @@ static uint32_t make_keys(const char *prompt, uint64_t *keys) {
     uint64_t rendered = infermeter_now(m);
     infermeter_kvcache_render(m, &tokenizer, start, rendered);
 
-    for (uint32_t i = 0; i < tokens; i++) keys[i / BLOCK_TOKENS] = hash = hash * 131 + (unsigned char)text[i];
+    for (uint32_t i = 0; i < tokens; i++)
+        keys[i / BLOCK_TOKENS] = hash = hash * 131 + (unsigned char)text[i];
     infermeter_kvcache_tokenize(m, &tokenizer, tokens, rendered, infermeter_now(m));
     return tokens / BLOCK_TOKENS;
 }
@@ -33,9 +34,11 @@ static unsigned choose_pod(const uint64_t *keys, uint32_t count) {
     uint64_t start = infermeter_now(m);
     uint32_t hits = 0, by_pod[PODS] = {0};
     for (; hits < count && slots[keys[hits] % SLOTS].key == keys[hits]; hits++)
-        for (unsigned pod = 0; pod < PODS; pod++) by_pod[pod] += slots[keys[hits] % SLOTS].pods >> pod & 1;
+        for (unsigned pod = 0; pod < PODS; pod++)
+            by_pod[pod] += slots[keys[hits] % SLOTS].pods >> pod & 1;
     unsigned best = turn++ % PODS;
-    for (unsigned pod = 0; pod < PODS; pod++) best = by_pod[pod] > by_pod[best] ? pod : best;
+    for (unsigned pod = 0; pod < PODS; pod++)
+        best = by_pod[pod] > by_pod[best] ? pod : best;
     infermeter_kvcache_lookup(m, &block_index, count, hits, by_pod[best], start, infermeter_now(m));
     return best;
 }
@@ -43,7 +46,8 @@ static unsigned choose_pod(const uint64_t *keys, uint32_t count) {
 static void remember(uint64_t key, unsigned pod) {
     struct slot *slot = &slots[key % SLOTS];
     if (slot->key != key) {
-        if (slot->pods) infermeter_kvcache_evict(m, &block_index, 1);
+        if (slot->pods)
+            infermeter_kvcache_evict(m, &block_index, 1);
         infermeter_kvcache_admit(m, &block_index, 1);
         *slot = (struct slot){.key = key};
     }
@@ -59,7 +63,8 @@ int main(void) {
         uint64_t keys[MAX_KEYS];
         uint32_t count = make_keys(prompt, keys);
         unsigned pod = choose_pod(keys, count);
-        for (uint32_t i = 0; i < count; i++) remember(keys[i], pod);
+        for (uint32_t i = 0; i < count; i++)
+            remember(keys[i], pod);
         printf("pod-%u\n", pod);
     }
     infermeter_close(m);

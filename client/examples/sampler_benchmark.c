@@ -23,14 +23,16 @@ static void argmax(void *context) {
     const struct sampler *sampler = context;
     size_t best = 0;
     for (size_t i = 1; i < sampler->vocabulary; i++)
-        if (sampler->logits[i] > sampler->logits[best]) best = i;
+        if (sampler->logits[i] > sampler->logits[best])
+            best = i;
     INFERMETER_BENCH_KEEP(best);
 }
 
 static void min_p_count(void *context) {
     const struct sampler *sampler = context;
     size_t kept = 0;
-    for (size_t i = 0; i < sampler->vocabulary; i++) kept += sampler->logits[i] > 0.9F;
+    for (size_t i = 0; i < sampler->vocabulary; i++)
+        kept += sampler->logits[i] > 0.9F;
     INFERMETER_BENCH_KEEP(kept);
 }
 
@@ -38,7 +40,8 @@ int main(int argc, char **argv) {
     static const char *const FORMATS[] = {
         [INFERMETER_BENCH_TEXT] = "text", [INFERMETER_BENCH_MARKDOWN] = "markdown", [INFERMETER_BENCH_JSON] = "json"};
     unsigned format = 0;
-    while (argc > 1 && format < 3 && strcmp(argv[1], FORMATS[format]) != 0) format++;
+    while (argc > 1 && format < 3 && strcmp(argv[1], FORMATS[format]) != 0)
+        format++;
     struct sampler sampler = {.vocabulary = argc > 2 ? strtoul(argv[2], NULL, 10) : 4096};
     if (format == 3 || !sampler.vocabulary || !(sampler.logits = calloc(sampler.vocabulary, sizeof(float)))) {
         fprintf(stderr, "Usage: %s [text|markdown|json [VOCABULARY]]\n", argv[0]);
@@ -55,7 +58,8 @@ int main(int argc, char **argv) {
     infermeter_bench_run(&suite, "argmax", argmax, &sampler);
     infermeter_bench_run(&suite, "min-p count", min_p_count, &sampler);
     bool printed = infermeter_bench_print(&suite, format, stdout);
-    if (!printed) perror(argv[0]);
+    if (!printed)
+        perror(argv[0]);
     infermeter_bench_free(&suite);
     free(sampler.logits);
     return printed ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -30,7 +30,8 @@ static infermeter_counter_id all_accepted, some_rejected, rejected_requests;
 
 static void register_metrics(const char *model) {
     m = infermeter_open(model);
-    if (infermeter_error(m)) fprintf(stderr, "infermeter: %s\n", infermeter_error_text(m));
+    if (infermeter_error(m))
+        fprintf(stderr, "infermeter: %s\n", infermeter_error_text(m));
     schedule_phase = infermeter_phase(m, "schedule");
     prefill_phase = infermeter_phase(m, "prefill");
     draft_phase = infermeter_phase(m, "draft");
@@ -50,8 +51,12 @@ static double seconds_now(void) {
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-static double exponential(double mean) { return -mean * log(1 - drand48()); }
-static void pretend_to_work(double microseconds) { usleep((useconds_t)(microseconds * (0.85 + exponential(0.15)))); }
+static double exponential(double mean) {
+    return -mean * log(1 - drand48());
+}
+static void pretend_to_work(double microseconds) {
+    usleep((useconds_t)(microseconds * (0.85 + exponential(0.15))));
+}
 
 /* A real engine would time the stream with events: see infermeter/cuda.h. */
 static void pretend_to_use_gpu(infermeter_lane_id lane, double microseconds) {
@@ -62,7 +67,8 @@ static void pretend_to_use_gpu(infermeter_lane_id lane, double microseconds) {
 
 static void arrive(void) {
     for (struct request *r = requests; r < requests + MAX_REQUESTS; r++) {
-        if (r->state != FREE) continue;
+        if (r->state != FREE)
+            continue;
         *r = (struct request){.state = WAITING,
                               .prompt_tokens = 32 + (uint32_t)fmin(exponential(500), 4000),
                               .tokens_left = 8 + (uint32_t)fmin(exponential(220), 1000)};
@@ -82,7 +88,8 @@ static struct request *schedule(void) {
     pretend_to_work(150);
     for (size_t i = 0; i < MAX_REQUESTS && state.running < MAX_BATCH; i++) {
         struct request *r = &requests[turn++ % MAX_REQUESTS];
-        if (r->state != WAITING || r->blocks > state.kv_blocks_free) continue;
+        if (r->state != WAITING || r->blocks > state.kv_blocks_free)
+            continue;
         r->state = RUNNING;
         state.waiting--;
         state.running++;
@@ -98,7 +105,8 @@ static void emit(struct request *r, uint32_t tokens, uint64_t t) {
     infermeter_request_output(m, &r->metrics, tokens, t);
     r->tokens_left -= tokens;
     bool cancelled = drand48() < 0.0004;
-    if (r->tokens_left && !cancelled) return;
+    if (r->tokens_left && !cancelled)
+        return;
     infermeter_request_end(m, &r->metrics,
                            cancelled         ? INFERMETER_CANCELLED
                            : drand48() < 0.1 ? INFERMETER_LENGTH
@@ -121,8 +129,10 @@ static void prefill(struct request *r) {
 static uint32_t judge_drafts(void) {
     float logprobs[DRAFTS];
     uint32_t accepted = 0;
-    for (size_t i = 0; i < DRAFTS; i++) logprobs[i] = (float)-exponential(drand48() < 0.7 ? 0.06 : 1.2);
-    while (accepted < DRAFTS && drand48() < 0.97 * expf(logprobs[accepted])) accepted++;
+    for (size_t i = 0; i < DRAFTS; i++)
+        logprobs[i] = (float)-exponential(drand48() < 0.7 ? 0.06 : 1.2);
+    while (accepted < DRAFTS && drand48() < 0.97 * expf(logprobs[accepted]))
+        accepted++;
     infermeter_spec_verify(m, DRAFTS, accepted);
     infermeter_spec_confidence(m, logprobs, DRAFTS, accepted);
     infermeter_add(m, accepted == DRAFTS ? all_accepted : some_rejected, 1);
@@ -140,17 +150,22 @@ static void decode(void) {
     pretend_to_work(400 + 20.0 * state.running);
     t = infermeter_mark(m, sample_phase, t);
     for (struct request *r = requests; r < requests + MAX_REQUESTS; r++)
-        if (r->state == RUNNING) emit(r, judge_drafts() + 1, t);
+        if (r->state == RUNNING)
+            emit(r, judge_drafts() + 1, t);
 }
 
 static void step(void) {
     INFERMETER_STEP_SCOPE(m, state.running * (DRAFTS + 1));
     struct request *admitted = schedule();
-    if (admitted) prefill(admitted);
-    if (state.running) decode();
+    if (admitted)
+        prefill(admitted);
+    if (state.running)
+        decode();
 }
 
-static void on_signal(int number) { stopping = number; }
+static void on_signal(int number) {
+    stopping = number;
+}
 
 int main(int argc, char **argv) {
     double seconds = argc > 1 ? strtod(argv[1], NULL) : 0, start = seconds_now(), next_arrival = start;
@@ -173,7 +188,8 @@ int main(int argc, char **argv) {
         infermeter_publish(m, &state);
     }
     for (struct request *r = requests; r < requests + MAX_REQUESTS; r++)
-        if (r->state != FREE) infermeter_request_end(m, &r->metrics, INFERMETER_CANCELLED, infermeter_now(m));
+        if (r->state != FREE)
+            infermeter_request_end(m, &r->metrics, INFERMETER_CANCELLED, infermeter_now(m));
     infermeter_close(m);
     return EXIT_SUCCESS;
 }

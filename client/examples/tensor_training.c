@@ -18,19 +18,22 @@ static infermeter_tensor_format_id int8;
 
 static float dot(const float *a, const float *b, size_t count) {
     float sum = 0;
-    for (size_t i = 0; i < count; i++) sum += a[i] * b[i];
+    for (size_t i = 0; i < count; i++)
+        sum += a[i] * b[i];
     return sum;
 }
 
 /* Returns the mean squared error. */
 static float forward(void) {
     uint64_t start = infermeter_now(m);
-    for (size_t i = 0; i < SAMPLES; i++) errors[i] = dot(inputs[i], weights, FEATURES);
+    for (size_t i = 0; i < SAMPLES; i++)
+        errors[i] = dot(inputs[i], weights, FEATURES);
     infermeter_tensor_matmul(m, &tensor, &scalar, SAMPLES, 1, FEATURES, start, infermeter_now(m));
 
     infermeter_tensor_choose(m, &subtract, &scalar);
     start = infermeter_now(m);
-    for (size_t i = 0; i < SAMPLES; i++) errors[i] -= targets[i];
+    for (size_t i = 0; i < SAMPLES; i++)
+        errors[i] -= targets[i];
     infermeter_tensor_operation(m, &subtract, (int64_t[]){SAMPLES, 1}, 2, start, infermeter_now(m));
 
     start = infermeter_now(m);
@@ -42,15 +45,18 @@ static float forward(void) {
 static void backward(float rate) {
     uint64_t start = infermeter_now(m);
     for (size_t i = 0; i < SAMPLES; i++)
-        for (size_t j = 0; j < FEATURES; j++) weights[j] -= rate * 2 * errors[i] * inputs[i][j] / SAMPLES;
+        for (size_t j = 0; j < FEATURES; j++)
+            weights[j] -= rate * 2 * errors[i] * inputs[i][j] / SAMPLES;
     infermeter_tensor_backward(m, &tensor, /* nodes */ 3, start, infermeter_now(m));
 }
 
 static void print_quantized(void) {
     int8_t quantized[FEATURES];
-    for (size_t j = 0; j < FEATURES; j++) quantized[j] = (int8_t)lrintf(127 * fmaxf(-1, fminf(1, weights[j])));
+    for (size_t j = 0; j < FEATURES; j++)
+        quantized[j] = (int8_t)lrintf(127 * fmaxf(-1, fminf(1, weights[j])));
     infermeter_tensor_quantize(m, &int8, sizeof weights, sizeof quantized);
-    for (size_t j = 0; j < FEATURES; j++) printf("%d%c", quantized[j], j + 1 < FEATURES ? ' ' : '\n');
+    for (size_t j = 0; j < FEATURES; j++)
+        printf("%d%c", quantized[j], j + 1 < FEATURES ? ' ' : '\n');
 }
 
 int main(int argc, char **argv) {
@@ -72,7 +78,8 @@ int main(int argc, char **argv) {
     infermeter_tensor_set_memory(m, &data, sizeof inputs + sizeof targets);
     infermeter_tensor_read_resident_memory(m, &tensor);
 
-    for (int i = 0; i < ROUNDS && isfinite(loss = forward()); i++) backward(rate);
+    for (int i = 0; i < ROUNDS && isfinite(loss = forward()); i++)
+        backward(rate);
     if (isfinite(loss))
         print_quantized();
     else

@@ -90,7 +90,8 @@ static inline infermeter_autoscaler_scaling_id infermeter_autoscaler_scaling(inf
 /* Sets all three gauges. A negative count is invalid, and leaves them as they were. */
 static inline void infermeter_autoscaler_set_replicas(infermeter *m, const infermeter_autoscaler_variant_id *variant,
                                                       int32_t current, int32_t desired) {
-    if (!imcore_admits(m, current >= 0 && desired >= 0)) return;
+    if (!imcore_admits(m, current >= 0 && desired >= 0))
+        return;
     infermeter_set(m, variant->current, current);
     infermeter_set(m, variant->desired, desired);
     infermeter_set(m, variant->ratio, (double)desired / (current ? current : 1));
@@ -104,7 +105,8 @@ IMCORE_HOT void infermeter_autoscaler_scale(infermeter *m, const infermeter_auto
 static inline void infermeter_autoscaler_optimize(infermeter *m, const infermeter_autoscaler_id *id,
                                                   infermeter_autoscaler_status status, uint32_t models,
                                                   uint64_t start_ns, uint64_t end_ns) {
-    if (!imcore_admits(m, (unsigned)status <= INFERMETER_AUTOSCALER_PARTIAL && models <= IMSHM_MAX_COUNT)) return;
+    if (!imcore_admits(m, (unsigned)status <= INFERMETER_AUTOSCALER_PARTIAL && models <= IMSHM_MAX_COUNT))
+        return;
     infermeter_add(m, id->models_processed, models);
     imcore_observe_span(m, id->optimization_duration[status], start_ns, end_ns);
 }

@@ -63,10 +63,12 @@ static inline void infermeter_bench_free(infermeter_bench *suite) {
 
 /* Newton's method, since sqrt would need -lm. From above, it only falls until it is there. */
 static inline double imcore_bench_root(double square) {
-    if (!(square > 0)) return 0;
+    if (!(square > 0))
+        return 0;
     for (double root = square > 1 ? square : 1;;) {
         double next = (root + square / root) / 2;
-        if (!(next < root)) return root;
+        if (!(next < root))
+            return root;
         root = next;
     }
 }
@@ -91,10 +93,12 @@ static inline double imcore_bench_percentile(const double *sorted, uint64_t coun
 static inline void imcore_bench_summarise(infermeter_bench_result *result, double *seconds, uint64_t count) {
     double sum = 0, squares = 0;
     qsort(seconds, count, sizeof *seconds, imcore_bench_order);
-    for (uint64_t i = 0; i < count; i++) sum += seconds[i];
+    for (uint64_t i = 0; i < count; i++)
+        sum += seconds[i];
     result->runs = count;
     result->mean = sum / (double)count;
-    for (uint64_t i = 0; i < count; i++) squares += (seconds[i] - result->mean) * (seconds[i] - result->mean);
+    for (uint64_t i = 0; i < count; i++)
+        squares += (seconds[i] - result->mean) * (seconds[i] - result->mean);
     result->stddev = count > 1 ? imcore_bench_root(squares / (double)(count - 1)) : __builtin_nan("");
     double margin = result->stddev / imcore_bench_root((double)count) * (count > 1 ? imcore_bench_t(count - 1) : 1);
     result->ci95_low = result->mean - margin;
@@ -112,7 +116,8 @@ static inline infermeter_bench_result *imcore_bench_append(infermeter_bench *sui
     valid = valid && name && count && count <= PTRDIFF_MAX / sizeof **seconds;
     *seconds = valid ? (double *)calloc(count, sizeof **seconds) : NULL;
     infermeter_bench_result **end = &suite->results, *result = NULL;
-    if (*seconds) result = (infermeter_bench_result *)calloc(1, sizeof *result + strlen(name) + 1);
+    if (*seconds)
+        result = (infermeter_bench_result *)calloc(1, sizeof *result + strlen(name) + 1);
     if (!result) {
         free(*seconds);
         *seconds = NULL;
@@ -121,7 +126,8 @@ static inline infermeter_bench_result *imcore_bench_append(infermeter_bench *sui
     }
     result->name = (const char *)memcpy(result + 1, name, strlen(name) + 1);
     result->calls_per_run = 1;
-    while (*end) end = &(*end)->next;
+    while (*end)
+        end = &(*end)->next;
     return *end = result;
 }
 
@@ -129,10 +135,12 @@ static inline infermeter_bench_result *imcore_bench_append(infermeter_bench *sui
 static inline const infermeter_bench_result *infermeter_bench_add(infermeter_bench *suite, const char *name,
                                                                   const double *seconds, size_t count) {
     bool valid = seconds != NULL;
-    for (size_t i = 0; valid && i < count; i++) valid = seconds[i] >= 0 && seconds[i] <= FLT_MAX;
+    for (size_t i = 0; valid && i < count; i++)
+        valid = seconds[i] >= 0 && seconds[i] <= FLT_MAX;
     double *copy;
     infermeter_bench_result *result = imcore_bench_append(suite, name, valid, count, &copy);
-    if (result) imcore_bench_summarise(result, (double *)memcpy(copy, seconds, count * sizeof *copy), count);
+    if (result)
+        imcore_bench_summarise(result, (double *)memcpy(copy, seconds, count * sizeof *copy), count);
     free(copy);
     return result;
 }
@@ -149,8 +157,10 @@ static inline uint64_t imcore_bench_shortest_run_ns(void) {
     uint64_t step = 40000;
     for (int i = 0; i < 16; i++) {
         uint64_t start = imcore_bench_clock_ns(), end = start;
-        while (end == start) end = imcore_bench_clock_ns();
-        if (end - start < step) step = end - start;
+        while (end == start)
+            end = imcore_bench_clock_ns();
+        if (end - start < step)
+            step = end - start;
     }
     return 500 * step;
 }
@@ -165,17 +175,20 @@ static inline const infermeter_bench_result *infermeter_bench_run(infermeter_ben
     uint64_t warmups = suite->warmups, runs = suite->runs, calls = suite->calls_per_run ? suite->calls_per_run : 1;
     uint64_t shortest_ns = suite->calls_per_run ? 0 : imcore_bench_shortest_run_ns();
     infermeter_bench_result *result = imcore_bench_append(suite, name, function != NULL, runs, &seconds);
-    if (!result) return NULL;
+    if (!result)
+        return NULL;
     for (uint64_t done = 0; done < warmups || done - warmups < runs;) {
         uint64_t start_ns = imcore_bench_clock_ns();
-        for (uint64_t i = 0; i < calls; i++) call(context);
+        for (uint64_t i = 0; i < calls; i++)
+            call(context);
         uint64_t ns = imcore_bench_clock_ns() - start_ns;
         /* The warm-ups find the size of a batch, so a slow function gets no extra calls. */
         if (ns < shortest_ns && (done < warmups || !done)) {
             calls *= 2;
             continue;
         }
-        if (done >= warmups) seconds[done - warmups] = (double)ns / 1e9 / (double)calls;
+        if (done >= warmups)
+            seconds[done - warmups] = (double)ns / 1e9 / (double)calls;
         done++;
     }
     result->warmups = warmups;
@@ -191,7 +204,8 @@ static inline size_t imcore_bench_decode(const char *text, uint32_t *code) {
     uint32_t first = (unsigned char)*text;
     size_t length = first < 0xc0 || first > 0xf4 ? 1 : first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4, got = 1;
     uint32_t value = first & (0x7fU >> length);
-    while (got < length && (text[got] & 0xc0) == 0x80) value = value << 6 | (uint32_t)(text[got++] & 0x3f);
+    while (got < length && (text[got] & 0xc0) == 0x80)
+        value = value << 6 | (uint32_t)(text[got++] & 0x3f);
     bool whole = length > 1 && got == length && value >= least[length] && value <= 0x10ffff && value >> 11 != 0x1b;
     *code = whole ? value : first < 0x80 ? first : 0xfffd;
     return whole ? length : 1;
@@ -208,8 +222,10 @@ static inline int imcore_bench_name(FILE *out, const char *name, infermeter_benc
         bool spelled = code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
                        (code >= 0x2066 && code <= 0x2069) || code == 0xfffd;
         width += spelled ? 6 : 1;
-        if (out && spelled) fprintf(out, "\\u%04x", (unsigned)code);
-        if (out && !spelled) fprintf(out, "%s%.*s", strchr(escaped[format], *name) ? "\\" : "", (int)length, name);
+        if (out && spelled)
+            fprintf(out, "\\u%04x", (unsigned)code);
+        if (out && !spelled)
+            fprintf(out, "%s%.*s", strchr(escaped[format], *name) ? "\\" : "", (int)length, name);
     }
     return width;
 }
@@ -232,7 +248,8 @@ static inline struct imcore_bench_figure imcore_bench_number(double value, int d
 static inline struct imcore_bench_figure imcore_bench_time(double seconds) {
     static const char *const units[] = {" s", " ms", " us", " ns"};
     size_t unit = 0;
-    for (; unit < 3 && seconds < 1 && seconds > -1; unit++) seconds *= 1000;
+    for (; unit < 3 && seconds < 1 && seconds > -1; unit++)
+        seconds *= 1000;
     return imcore_bench_number(seconds, 4, units[unit]);
 }
 
@@ -262,10 +279,12 @@ static inline void imcore_bench_row(FILE *out, const infermeter_bench_result *re
                           result->stddev, result->min,
                           result->p50,    result->p90,
                           result->p99,    result->max};
-        for (int i = 0; i < 8; i++) figures[i] = imcore_bench_time(times[i]);
+        for (int i = 0; i < 8; i++)
+            figures[i] = imcore_bench_time(times[i]);
         snprintf(figures[8].text, sizeof figures[8].text, "%ju x %ju", (uintmax_t)result->runs,
                  (uintmax_t)result->calls_per_run);
-        for (int i = 0; i < 9; i++) cells[i] = result->runs < 2 && (i == 1 || i == 2) ? "-" : figures[i].text;
+        for (int i = 0; i < 9; i++)
+            cells[i] = result->runs < 2 && (i == 1 || i == 2) ? "-" : figures[i].text;
     }
     fputs(markdown ? "| " : "", out);
     int padding = name_width - imcore_bench_name(out, result ? result->name : "benchmark", format);
@@ -273,7 +292,8 @@ static inline void imcore_bench_row(FILE *out, const infermeter_bench_result *re
     for (int i = 0; i < 9; i++)
         fprintf(out, markdown ? " | %*s" : "  %*s", markdown ? 0 : i == 8 ? 12 : i == 1 ? 10 : 8, cells[i]);
     fputs(markdown ? " |\n" : "\n", out);
-    if (markdown && !result) fputs("|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|\n", out);
+    if (markdown && !result)
+        fputs("|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|\n", out);
 }
 
 /* Prints every result. Returns false if that fails, or if a benchmark could not be added, so one
@@ -284,17 +304,21 @@ static inline bool infermeter_bench_print(const infermeter_bench *suite, inferme
         int widest = (int)strlen("benchmark");
         for (result = suite->results; result; result = result->next) {
             int width = imcore_bench_name(NULL, result->name, format);
-            if (width > widest) widest = width;
+            if (width > widest)
+                widest = width;
         }
         imcore_bench_row(out, NULL, format, widest);
-        for (result = suite->results; result; result = result->next) imcore_bench_row(out, result, format, widest);
+        for (result = suite->results; result; result = result->next)
+            imcore_bench_row(out, result, format, widest);
     } else {
         fputs("{\n  \"schema_version\": 1,\n  \"benchmarks\": [", out);
-        for (result = suite->results; result; result = result->next) imcore_bench_json(out, result);
+        for (result = suite->results; result; result = result->next)
+            imcore_bench_json(out, result);
         fputs("]\n}\n", out);
     }
     bool written = fflush(out) == 0 && !ferror(out);
-    if (written && suite->error) errno = suite->error;
+    if (written && suite->error)
+        errno = suite->error;
     return written && !suite->error;
 }
 

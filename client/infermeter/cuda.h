@@ -109,7 +109,8 @@ typedef struct infermeter_cuda {
 /* Stores a function's address at `slot`. Its newest version is named last. */
 static inline bool imcuda_find(void *library, void *slot, const char *name, const char *newer_name) {
     void *address = newer_name ? dlsym(library, newer_name) : NULL;
-    if (!address) address = dlsym(library, name);
+    if (!address)
+        address = dlsym(library, name);
     memcpy(slot, &address, sizeof address);
     return address != NULL;
 }
@@ -139,19 +140,24 @@ IMCORE_COLD void imcuda_find_tracer(infermeter_cuda *gpu) {
 IMCORE_COLD void imcuda_name_device(infermeter_cuda *gpu, int device) {
     unsigned char bytes[16];
     char text[48] = "GPU", *end = text + 3;
-    if (gpu->driver.device_uuid(bytes, device)) return;
-    for (int i = 0; i < 16; i++) end += snprintf(end, 4, i <= 10 && i % 2 == 0 && i != 2 ? "-%02x" : "%02x", bytes[i]);
+    if (gpu->driver.device_uuid(bytes, device))
+        return;
+    for (int i = 0; i < 16; i++)
+        end += snprintf(end, 4, i <= 10 && i % 2 == 0 && i != 2 ? "-%02x" : "%02x", bytes[i]);
     infermeter_use_gpu(gpu->m, text);
 }
 
 /* Returns 0, or what went wrong. */
 IMCORE_COLD uint32_t imcuda_prepare(infermeter_cuda *gpu) {
     int device = 0;
-    if (!imcuda_load_driver(&gpu->driver)) return IMCUDA_NO_DRIVER;
-    if (gpu->driver.current_device(&device)) return IMCUDA_NO_CONTEXT;
+    if (!imcuda_load_driver(&gpu->driver))
+        return IMCUDA_NO_DRIVER;
+    if (gpu->driver.current_device(&device))
+        return IMCUDA_NO_CONTEXT;
     imcuda_name_device(gpu, device);
     for (struct imcuda_pair *pair = gpu->pairs; gpu->free_count < INFERMETER_CUDA_PAIRS; pair++) {
-        if (gpu->driver.create(&pair->start, 0) || gpu->driver.create(&pair->end, 0)) return IMCUDA_NO_EVENTS;
+        if (gpu->driver.create(&pair->start, 0) || gpu->driver.create(&pair->end, 0))
+            return IMCUDA_NO_EVENTS;
         gpu->free[gpu->free_count++] = pair;
     }
     return 0;
@@ -187,9 +193,11 @@ static inline const char *infermeter_cuda_error_text(const infermeter_cuda *gpu)
 /* Registers a lane. It is the same series as infermeter_lane gives for that name. */
 IMCORE_COLD infermeter_cuda_lane_id infermeter_cuda_lane(infermeter_cuda *gpu, const char *name) {
     infermeter_cuda_lane_id id = {0};
-    if (!IMCUDA_USABLE(gpu)) return id;
+    if (!IMCUDA_USABLE(gpu))
+        return id;
     uint32_t i = 0;
-    while (name && i < gpu->lane_count && strcmp(gpu->lanes[i].name, name) != 0) i++;
+    while (name && i < gpu->lane_count && strcmp(gpu->lanes[i].name, name) != 0)
+        i++;
     if (!name || strlen(name) >= INFERMETER_CUDA_NAME_BYTES || i == INFERMETER_CUDA_LANES) {
         gpu->problem = IMCUDA_BAD_LANE;
         infermeter_lane(gpu->m, NULL); /* so that the daemon counts the refusal */
@@ -207,7 +215,8 @@ IMCORE_COLD infermeter_cuda_lane_id infermeter_cuda_lane(infermeter_cuda *gpu, c
 
 static inline void imcuda_count(infermeter_cuda *gpu, enum imshm_tally what) {
     struct imshm_header *header = imcore_active(gpu->m);
-    if (header) IMCORE_TALLY(header, what, 1);
+    if (header)
+        IMCORE_TALLY(header, what, 1);
 }
 
 /* Events give a length and no time of day. For the timeline, a span is put where it most likely was:
@@ -222,7 +231,8 @@ static inline void imcuda_emit(infermeter_cuda *gpu, const struct imcuda_pair *p
     uint64_t length_ns = (uint64_t)length;
     if (gpu->last.stream == pair->stream && gpu->last.ended_ns <= start_ns && gpu->last_end_ns > start_ns)
         start_ns = gpu->last_end_ns;
-    if (start_ns > now_ns - length_ns) start_ns = now_ns - length_ns;
+    if (start_ns > now_ns - length_ns)
+        start_ns = now_ns - length_ns;
     gpu->last = *pair;
     gpu->last_end_ns = start_ns + length_ns;
     imcore_span(gpu->m, pair->lane_ref, start_ns, start_ns + length_ns);
@@ -232,17 +242,22 @@ static inline void imcuda_emit(infermeter_cuda *gpu, const struct imcuda_pair *p
 static inline bool imcuda_finish(infermeter_cuda *gpu, struct imcuda_pair *pair) {
     float milliseconds = 0;
     int status = gpu->driver.query(pair->end);
-    if (!status) status = gpu->driver.elapsed(&milliseconds, pair->start, pair->end);
-    if (status == IMCUDA_NOT_READY) return false;
-    if (status) imcuda_count(gpu, IMSHM_DROPPED_GPU_CALL_FAILED);
-    if (!status) imcuda_emit(gpu, pair, milliseconds);
+    if (!status)
+        status = gpu->driver.elapsed(&milliseconds, pair->start, pair->end);
+    if (status == IMCUDA_NOT_READY)
+        return false;
+    if (status)
+        imcuda_count(gpu, IMSHM_DROPPED_GPU_CALL_FAILED);
+    if (!status)
+        imcuda_emit(gpu, pair, milliseconds);
     gpu->free[gpu->free_count++] = pair;
     return true;
 }
 
 /* Records the brackets that the GPU has finished. Call it at the start of each step. */
 static inline void infermeter_cuda_collect(infermeter_cuda *gpu) {
-    if (!IMCUDA_USABLE(gpu) || !gpu->pending_count) return;
+    if (!IMCUDA_USABLE(gpu) || !gpu->pending_count)
+        return;
     int host_error = errno, mode = IMCUDA_MODE_RELAXED;
     const struct imcuda_pair *unfinished = NULL;
     uint32_t kept = 0;
@@ -264,10 +279,13 @@ static inline void infermeter_cuda_collect(infermeter_cuda *gpu) {
  * be asked about. */
 static inline bool imcuda_record(infermeter_cuda *gpu, struct imcuda_pair *pair, struct CUevent_st *event) {
     int host_error = errno, capturing = 0, status = gpu->driver.is_capturing(pair->stream, &capturing);
-    if (status == IMCUDA_CAPTURE_IMPLICIT) capturing = 1;
-    if (!status && !capturing) status = gpu->driver.record(event, pair->stream);
+    if (status == IMCUDA_CAPTURE_IMPLICIT)
+        capturing = 1;
+    if (!status && !capturing)
+        status = gpu->driver.record(event, pair->stream);
     errno = host_error;
-    if (!status && !capturing) return true;
+    if (!status && !capturing)
+        return true;
     imcuda_count(gpu, capturing ? IMSHM_DROPPED_GPU_CAPTURING : IMSHM_DROPPED_GPU_CALL_FAILED);
     gpu->free[gpu->free_count++] = pair;
     return false;
@@ -276,15 +294,18 @@ static inline bool imcuda_record(infermeter_cuda *gpu, struct imcuda_pair *pair,
 /* Tells the CUPTI library which open lane began last, as this thread's launches now belong to it. */
 static inline void imcuda_tell_tracer(const infermeter_cuda *gpu) {
     const struct imcuda_lane *innermost = &gpu->lanes[0];
-    if (!gpu->tracer_enter) return;
+    if (!gpu->tracer_enter)
+        return;
     for (uint32_t i = 1; i < gpu->lane_count; i++)
-        if (gpu->lanes[i].opened > innermost->opened) innermost = &gpu->lanes[i];
+        if (gpu->lanes[i].opened > innermost->opened)
+            innermost = &gpu->lanes[i];
     gpu->tracer_enter(innermost->opened ? innermost->traced_as : 0);
 }
 
 static inline void imcuda_close_lane(infermeter_cuda *gpu, struct imcuda_lane *lane) {
 #ifdef INFERMETER_NVTX
-    if (lane->has_range) nvtxRangeEnd(lane->nvtx_range);
+    if (lane->has_range)
+        nvtxRangeEnd(lane->nvtx_range);
 #endif
     lane->has_range = false;
     lane->pair = NULL;
@@ -293,13 +314,15 @@ static inline void imcuda_close_lane(infermeter_cuda *gpu, struct imcuda_lane *l
 }
 
 static inline struct imcuda_pair *imcuda_start_pair(infermeter_cuda *gpu, uint64_t ref, struct CUstream_st *stream) {
-    if (!gpu->free_count) infermeter_cuda_collect(gpu);
+    if (!gpu->free_count)
+        infermeter_cuda_collect(gpu);
     if (!gpu->has_events || !gpu->free_count) {
         imcuda_count(gpu, gpu->has_events ? IMSHM_DROPPED_GPU_POOL_EMPTY : IMSHM_DROPPED_GPU_CALL_FAILED);
         return NULL;
     }
 #if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM) || defined(__CUDA_API_PER_THREAD_DEFAULT_STREAM)
-    if (!stream) stream = (struct CUstream_st *)(uintptr_t)IMCUDA_PER_THREAD_STREAM;
+    if (!stream)
+        stream = (struct CUstream_st *)(uintptr_t)IMCUDA_PER_THREAD_STREAM;
 #endif
     struct imcuda_pair *pair = gpu->free[--gpu->free_count];
     pair->stream = stream;
@@ -309,8 +332,10 @@ static inline struct imcuda_pair *imcuda_start_pair(infermeter_cuda *gpu, uint64
 }
 
 static inline struct imcuda_lane *imcuda_lane_of(infermeter_cuda *gpu, infermeter_cuda_lane_id id) {
-    if (!IMCUDA_USABLE(gpu) || !id.number) return NULL;
-    if (id.number <= gpu->lane_count) return &gpu->lanes[id.number - 1];
+    if (!IMCUDA_USABLE(gpu) || !id.number)
+        return NULL;
+    if (id.number <= gpu->lane_count)
+        return &gpu->lanes[id.number - 1];
     imcuda_count(gpu, IMSHM_INVALID_HANDLE);
     return NULL;
 }
@@ -319,29 +344,35 @@ static inline struct imcuda_lane *imcuda_lane_of(infermeter_cuda *gpu, infermete
  * a bracket on a capturing stream is skipped. */
 static inline void infermeter_cuda_begin(infermeter_cuda *gpu, infermeter_cuda_lane_id id, struct CUstream_st *stream) {
     struct imcuda_lane *lane = imcuda_lane_of(gpu, id);
-    if (!lane) return;
+    if (!lane)
+        return;
     if (lane->opened) {
         imcuda_count(gpu, IMSHM_INVALID_BRACKET);
-        if (lane->pair) gpu->free[gpu->free_count++] = lane->pair;
+        if (lane->pair)
+            gpu->free[gpu->free_count++] = lane->pair;
         imcuda_close_lane(gpu, lane);
     }
     /* Noted at every level, so that a bracket is balanced even if the level changes inside it. */
     lane->opened = ++gpu->begins;
     infermeter_level level = infermeter_get_level(gpu->m);
-    if (level == INFERMETER_LEVEL_OFF) return;
+    if (level == INFERMETER_LEVEL_OFF)
+        return;
     imcuda_tell_tracer(gpu);
 #ifdef INFERMETER_NVTX
     lane->nvtx_range = nvtxRangeStartA(lane->name);
     lane->has_range = true;
 #endif
-    if (level >= INFERMETER_LEVEL_LANES) lane->pair = imcuda_start_pair(gpu, lane->ref, stream);
+    if (level >= INFERMETER_LEVEL_LANES)
+        lane->pair = imcuda_start_pair(gpu, lane->ref, stream);
 }
 
 /* Closes the lane, on the stream that it was opened on. */
 static inline void infermeter_cuda_end(infermeter_cuda *gpu, infermeter_cuda_lane_id id) {
     struct imcuda_lane *lane = imcuda_lane_of(gpu, id);
-    if (!lane) return;
-    if (!lane->opened) imcuda_count(gpu, IMSHM_INVALID_BRACKET);
+    if (!lane)
+        return;
+    if (!lane->opened)
+        imcuda_count(gpu, IMSHM_INVALID_BRACKET);
     if (lane->pair && imcuda_record(gpu, lane->pair, lane->pair->end)) {
         lane->pair->ended_ns = imcore_clock_ns(CLOCK_MONOTONIC);
         gpu->pending[gpu->pending_count++] = lane->pair;
@@ -352,17 +383,22 @@ static inline void infermeter_cuda_end(infermeter_cuda *gpu, infermeter_cuda_lan
 /* Collects once more, counts what is unfinished, and frees `gpu`. Call it while the context lives, and
  * before infermeter_close. Synchronise first to lose nothing. */
 IMCORE_COLD void infermeter_cuda_close(infermeter_cuda *gpu) {
-    if (!IMCUDA_USABLE(gpu)) return;
+    if (!IMCUDA_USABLE(gpu))
+        return;
     int host_error = errno;
     infermeter_cuda_collect(gpu);
-    for (uint32_t i = 0; i < gpu->pending_count; i++) imcuda_count(gpu, IMSHM_DROPPED_GPU_CALL_FAILED);
+    for (uint32_t i = 0; i < gpu->pending_count; i++)
+        imcuda_count(gpu, IMSHM_DROPPED_GPU_CALL_FAILED);
     for (uint32_t i = 0; i < gpu->lane_count; i++) {
-        if (gpu->lanes[i].opened) imcuda_count(gpu, IMSHM_INVALID_BRACKET);
+        if (gpu->lanes[i].opened)
+            imcuda_count(gpu, IMSHM_INVALID_BRACKET);
         imcuda_close_lane(gpu, &gpu->lanes[i]);
     }
     for (uint32_t i = 0; i < INFERMETER_CUDA_PAIRS; i++) {
-        if (gpu->pairs[i].start) gpu->driver.destroy(gpu->pairs[i].start);
-        if (gpu->pairs[i].end) gpu->driver.destroy(gpu->pairs[i].end);
+        if (gpu->pairs[i].start)
+            gpu->driver.destroy(gpu->pairs[i].start);
+        if (gpu->pairs[i].end)
+            gpu->driver.destroy(gpu->pairs[i].end);
     }
     munmap(gpu, sizeof *gpu);
     errno = host_error;

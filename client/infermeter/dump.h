@@ -8,7 +8,8 @@
  * when a producer stalls or dies. It returns at once, and a full ring does not lose the wish. */
 IMCORE_HOT void infermeter_dump(infermeter *m) {
     struct imshm_header *header = imcore_active(m);
-    if (header) IMCORE_TALLY(header, IMSHM_DUMPS_REQUESTED, 1);
+    if (header)
+        IMCORE_TALLY(header, IMSHM_DUMPS_REQUESTED, 1);
 }
 
 #endif

@@ -45,17 +45,20 @@ static inline infermeter_kvcache_tokenizer_id infermeter_kvcache_tokenizer(infer
 }
 
 IMCORE_HOT void infermeter_kvcache_admit(infermeter *m, const infermeter_kvcache_index_id *id, uint32_t keys) {
-    if (imcore_admits(m, keys <= IMSHM_MAX_COUNT)) infermeter_add(m, id->admissions, keys);
+    if (imcore_admits(m, keys <= IMSHM_MAX_COUNT))
+        infermeter_add(m, id->admissions, keys);
 }
 
 IMCORE_HOT void infermeter_kvcache_evict(infermeter *m, const infermeter_kvcache_index_id *id, uint32_t keys) {
-    if (imcore_admits(m, keys <= IMSHM_MAX_COUNT)) infermeter_add(m, id->evictions, keys);
+    if (imcore_admits(m, keys <= IMSHM_MAX_COUNT))
+        infermeter_add(m, id->evictions, keys);
 }
 
 /* One lookup of `keys` keys, of which some pod held `hits`, and the best pod `max_pod_hits`. */
 static inline void infermeter_kvcache_lookup(infermeter *m, const infermeter_kvcache_index_id *id, uint32_t keys,
                                              uint32_t hits, uint32_t max_pod_hits, uint64_t start_ns, uint64_t end_ns) {
-    if (!imcore_admits(m, max_pod_hits <= hits && hits <= keys && keys <= IMSHM_MAX_COUNT)) return;
+    if (!imcore_admits(m, max_pod_hits <= hits && hits <= keys && keys <= IMSHM_MAX_COUNT))
+        return;
     infermeter_add(m, id->lookups, 1);
     infermeter_add(m, id->keys, keys);
     infermeter_add(m, id->hits, hits);
@@ -71,7 +74,8 @@ IMCORE_HOT void infermeter_kvcache_render(infermeter *m, const infermeter_kvcach
 
 static inline void infermeter_kvcache_tokenize(infermeter *m, const infermeter_kvcache_tokenizer_id *tokenizer,
                                                uint32_t tokens, uint64_t start_ns, uint64_t end_ns) {
-    if (!imcore_admits(m, tokens <= IMSHM_MAX_COUNT)) return;
+    if (!imcore_admits(m, tokens <= IMSHM_MAX_COUNT))
+        return;
     infermeter_add(m, tokenizer->tokens, tokens);
     imcore_observe_span(m, tokenizer->tokenize_latency, start_ns, end_ns);
 }

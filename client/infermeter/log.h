@@ -63,7 +63,8 @@ static inline void imcore_event_text(struct imcore_event *event, const char *tex
 
 static inline void imcore_event_field(struct imcore_event *event, const infermeter_field *field) {
     char *bytes = (char *)event->words;
-    if (!field->key || !*field->key) return;
+    if (!field->key || !*field->key)
+        return;
     if (event->bytes + strlen(field->key) + 2 + sizeof field->bits > sizeof event->words) {
         event->cut = true;
         return;
@@ -82,13 +83,16 @@ static inline void imcore_event_field(struct imcore_event *event, const infermet
 IMCORE_COLD bool infermeter_log(infermeter *m, infermeter_log_level level, const char *name,
                                 const infermeter_field *fields, size_t count) {
     struct imcore_event event;
-    if (!infermeter_log_enabled(m, level)) return false;
+    if (!infermeter_log_enabled(m, level))
+        return false;
     event.words[0] = imcore_clock_ns(CLOCK_MONOTONIC);
     event.bytes = sizeof event.words[0];
     event.cut = false;
     imcore_event_text(&event, name ? name : "");
-    for (size_t i = 0; i < count; i++) imcore_event_field(&event, &fields[i]);
-    while (event.bytes % 8) ((char *)event.words)[event.bytes++] = '\0';
+    for (size_t i = 0; i < count; i++)
+        imcore_event_field(&event, &fields[i]);
+    while (event.bytes % 8)
+        ((char *)event.words)[event.bytes++] = '\0';
 
     uint32_t words = (uint32_t)event.bytes / 8, ring_words = m->kept.ring_bytes / 8;
     struct imshm_ring *ring = imcore_claim(m, ring_words - ring_words / IMCORE_LOG_SHARE + words + 1, IMCORE_SPILL);

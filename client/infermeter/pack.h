@@ -9,7 +9,8 @@
 /* Whether to record an event. One that makes no sense is counted as invalid instead. */
 IMCORE_HOT bool imcore_admits(infermeter *m, bool makes_sense) {
     struct imshm_header *header = imcore_active(m);
-    if (header && !makes_sense) IMCORE_TALLY(header, IMSHM_INVALID_VALUE, 1);
+    if (header && !makes_sense)
+        IMCORE_TALLY(header, IMSHM_INVALID_VALUE, 1);
     return header && makes_sense;
 }
 
@@ -18,7 +19,8 @@ IMCORE_HOT bool imcore_admits(infermeter *m, bool makes_sense) {
 IMCORE_HOT double imcore_observe_span(infermeter *m, infermeter_histogram_id histogram, uint64_t start_ns,
                                       uint64_t end_ns) {
     struct imshm_header *header = imcore_active(m);
-    if (!header) return -1;
+    if (!header)
+        return -1;
     if (!start_ns || end_ns < start_ns) {
         IMCORE_TALLY(header, start_ns && end_ns ? IMSHM_INVALID_ORDER : IMSHM_INVALID_VALUE, 1);
         return -1;

@@ -33,9 +33,11 @@ IMCORE_COLD void imcore_queue_for_reuse(infermeter *m, uint32_t block) {
 IMCORE_COLD void imcore_retire(infermeter *m, struct imshm_header *header, uint64_t ref) {
     uint32_t block = IMSHM_REF_BLOCK(ref);
     struct imshm_entry *copy = IMSHM_ENTRY(m->kept.dictionary, block);
-    if (block >= m->kept.dictionary_end / IMSHM_BLOCK_BYTES || copy->tag != IMSHM_REF_TAG(ref, IMSHM_LIVE)) return;
+    if (block >= m->kept.dictionary_end / IMSHM_BLOCK_BYTES || copy->tag != IMSHM_REF_TAG(ref, IMSHM_LIVE))
+        return;
     uint32_t *link = imcore_find(m, copy);
-    if (*link != block) return;
+    if (*link != block)
+        return;
     IMSHM_RELEASE(link, copy->writer_link);
     IMSHM_RELEASE(&copy->tag, IMSHM_REF_TAG(ref, IMSHM_FORGOTTEN)); /* for a child, which never held it */
     IMSHM_RELEASE(&IMSHM_ENTRY(header, block)->tag, IMSHM_REF_TAG(ref, IMSHM_REMOVED));
@@ -44,10 +46,12 @@ IMCORE_COLD void imcore_retire(infermeter *m, struct imshm_header *header, uint6
 }
 
 IMCORE_COLD void imcore_remove(infermeter *m, uint64_t ref) {
-    if (!ref || !IMCORE_USABLE(m)) return;
+    if (!ref || !IMCORE_USABLE(m))
+        return;
     struct imcore_host host = imcore_lock(m);
     struct imshm_header *header = imcore_segment(m);
-    if (header) imcore_retire(m, header, ref);
+    if (header)
+        imcore_retire(m, header, ref);
     imcore_unlock(m, &host);
 }
 
@@ -55,7 +59,9 @@ IMCORE_COLD void imcore_remove(infermeter *m, uint64_t ref) {
 static inline void infermeter_remove_counter(infermeter *m, infermeter_counter_id counter) {
     imcore_remove(m, counter.ref);
 }
-static inline void infermeter_remove_gauge(infermeter *m, infermeter_gauge_id gauge) { imcore_remove(m, gauge.ref); }
+static inline void infermeter_remove_gauge(infermeter *m, infermeter_gauge_id gauge) {
+    imcore_remove(m, gauge.ref);
+}
 static inline void infermeter_remove_histogram(infermeter *m, infermeter_histogram_id histogram) {
     imcore_remove(m, histogram.ref);
 }

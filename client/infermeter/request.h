@@ -16,9 +16,11 @@ typedef struct {
 static inline void infermeter_request_finished(infermeter *m, const infermeter_request_timings *timings,
                                                infermeter_outcome outcome) {
     infermeter_request r;
-    if (!infermeter_enabled(m)) return;
+    if (!infermeter_enabled(m))
+        return;
     infermeter_request_begin(m, &r, timings->prompt_tokens, timings->begin_ns);
-    if (timings->scheduled_ns) infermeter_request_scheduled(m, &r, timings->scheduled_ns);
+    if (timings->scheduled_ns)
+        infermeter_request_scheduled(m, &r, timings->scheduled_ns);
     if (timings->output_tokens) {
         infermeter_request_output(m, &r, timings->output_tokens, timings->first_output_ns);
         r.last_ns = timings->last_output_ns;
@@ -30,7 +32,8 @@ static inline void infermeter_request_finished(infermeter *m, const infermeter_r
 IMCORE_HOT void infermeter_prefix_lookup(infermeter *m, uint32_t queried_tokens, uint32_t hit_tokens) {
     struct imshm_header *header = imcore_active(m);
     uint64_t pair = IMSHM_PAIR(queried_tokens, hit_tokens);
-    if (!header || imcore_emit(m, IMSHM_PREFIX_LOOKUP, &pair, 1, IMCORE_SPILL)) return;
+    if (!header || imcore_emit(m, IMSHM_PREFIX_LOOKUP, &pair, 1, IMCORE_SPILL))
+        return;
     bool valid = queried_tokens <= IMSHM_MAX_COUNT && hit_tokens <= queried_tokens;
     if (valid) {
         IMCORE_TALLY(header, IMSHM_SPILL_PREFIX_QUERIED, queried_tokens);

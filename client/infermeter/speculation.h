@@ -17,7 +17,8 @@ static inline infermeter_counter_id infermeter_spec_outcome(infermeter *m, const
  * the `drafted` tokens. Drafts after the first rejection were never judged, so they are left out. */
 IMCORE_HOT void infermeter_spec_confidence(infermeter *m, const float *logprobs, uint32_t drafted, uint32_t accepted) {
     struct imshm_header *header = imcore_active(m);
-    if (!header) return;
+    if (!header)
+        return;
     if (!logprobs || !IMSHM_VERIFY_IS_VALID(drafted, accepted)) {
         IMCORE_TALLY(header, IMSHM_INVALID_VALUE, 1);
         return;

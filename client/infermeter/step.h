@@ -32,7 +32,8 @@ IMCORE_HOT void infermeter_step_begin(infermeter *m, infermeter_step *step, uint
  * that a dropped step does not pass for a gap. Threads that share a ring get no gaps. */
 IMCORE_HOT uint64_t imcore_swap_step_end(infermeter *m, uint64_t end_ns) {
     struct imcore_thread *slot = imcore_slot(m, imcore_self());
-    if (IMSHM_LOAD(&slot->owner) != imcore_self()) return 0;
+    if (IMSHM_LOAD(&slot->owner) != imcore_self())
+        return 0;
     uint64_t previous_ns = IMSHM_LOAD(&slot->ring->step_end_ns);
     IMSHM_STORE(&slot->ring->step_end_ns, end_ns);
     return previous_ns;
@@ -43,16 +44,19 @@ IMCORE_HOT void infermeter_step_end(infermeter *m, infermeter_step *step, uint64
     struct imshm_header *header = imcore_header(m);
     uint32_t state = step->state;
     step->state = IMCORE_ENDED;
-    if (!header) return;
+    if (!header)
+        return;
     if (!IMSHM_LOAD(&header->level) || state == IMCORE_UNTRACKED) {
         /* Time spent at level off is no gap either. */
-        if (header != &m->kept.off && IMSHM_LOAD(&m->process.thread_count)) imcore_swap_step_end(m, 0);
+        if (header != &m->kept.off && IMSHM_LOAD(&m->process.thread_count))
+            imcore_swap_step_end(m, 0);
     } else if (state != IMCORE_STEP_OPEN) {
         IMCORE_TALLY(header, state == IMCORE_ENDED ? IMSHM_INVALID_ENDED : IMSHM_INVALID_ORDER, 1);
     } else {
         struct imshm_ring *ring = imcore_claim(m, 4, IMCORE_DROP); /* first, as it may enrol the thread */
         uint64_t words[] = {imcore_swap_step_end(m, t), step->start_ns, t};
-        if (!ring) return;
+        if (!ring)
+            return;
         imshm_ring_put(ring, m->kept.ring_bytes, IMSHM_ARGUMENT(step->length) | IMSHM_STEP, words, 3);
         IMCORE_LEAVE(ring);
     }
@@ -60,7 +64,8 @@ IMCORE_HOT void infermeter_step_end(infermeter *m, infermeter_step *step, uint64
 
 /* A phase that the caller has timed itself. */
 IMCORE_HOT void infermeter_phase_span(infermeter *m, infermeter_phase_id phase, uint64_t start_ns, uint64_t end_ns) {
-    if (imcore_active(m)) imcore_span(m, phase.ref, start_ns, end_ns);
+    if (imcore_active(m))
+        imcore_span(m, phase.ref, start_ns, end_ns);
 }
 
 struct imcore_step_guard {
@@ -90,7 +95,8 @@ static inline void imcore_step_exit(struct imcore_step_guard *guard) {
 }
 
 static inline void imcore_phase_exit(struct imcore_phase_guard *guard) {
-    if (guard->start_ns) infermeter_mark(guard->m, guard->phase, guard->start_ns);
+    if (guard->start_ns)
+        infermeter_mark(guard->m, guard->phase, guard->start_ns);
 }
 
 #define IMCORE_PASTE(a, b) a##b
@@ -106,10 +112,13 @@ static inline void imcore_phase_exit(struct imcore_phase_guard *guard) {
 #ifdef __cplusplus
 class infermeter_step_scope {
   public:
-    infermeter_step_scope(infermeter *m, uint32_t sequence_length) : guard(imcore_step_enter(m, sequence_length)) {}
+    infermeter_step_scope(infermeter *m, uint32_t sequence_length) : guard(imcore_step_enter(m, sequence_length)) {
+    }
     infermeter_step_scope(const infermeter_step_scope &) = delete;
     infermeter_step_scope &operator=(const infermeter_step_scope &) = delete;
-    ~infermeter_step_scope() { imcore_step_exit(&guard); }
+    ~infermeter_step_scope() {
+        imcore_step_exit(&guard);
+    }
 
   private:
     imcore_step_guard guard;
@@ -117,10 +126,13 @@ class infermeter_step_scope {
 
 class infermeter_phase_scope {
   public:
-    infermeter_phase_scope(infermeter *m, infermeter_phase_id phase) : guard(imcore_phase_enter(m, phase)) {}
+    infermeter_phase_scope(infermeter *m, infermeter_phase_id phase) : guard(imcore_phase_enter(m, phase)) {
+    }
     infermeter_phase_scope(const infermeter_phase_scope &) = delete;
     infermeter_phase_scope &operator=(const infermeter_phase_scope &) = delete;
-    ~infermeter_phase_scope() { imcore_phase_exit(&guard); }
+    ~infermeter_phase_scope() {
+        imcore_phase_exit(&guard);
+    }
 
   private:
     imcore_phase_guard guard;

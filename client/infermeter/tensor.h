@@ -57,7 +57,8 @@ static_assert(sizeof(infermeter_tensor_id) == 512, "ABI");
 /* Clears an id and copies its name. Returns the copy, or NULL, which registering refuses. */
 static inline const char *imcore_tensor_start(void *id, size_t id_bytes, const char *name) {
     memset(id, 0, id_bytes);
-    if (!name || strlen(name) > INFERMETER_TENSOR_MAX_NAME) return NULL;
+    if (!name || strlen(name) > INFERMETER_TENSOR_MAX_NAME)
+        return NULL;
     return (const char *)memcpy(id, name, strlen(name) + 1);
 }
 
@@ -136,10 +137,13 @@ static inline const char *imcore_shape_text(char *end, const int64_t *shape, siz
     *--end = '\0';
     while (rank--) {
         uint64_t size = shape[rank] < 0 ? 0 - (uint64_t)shape[rank] : (uint64_t)shape[rank];
-        do *--end = (char)('0' + size % 10);
+        do
+            *--end = (char)('0' + size % 10);
         while (size /= 10);
-        if (shape[rank] < 0) *--end = '-';
-        if (rank) *--end = 'x';
+        if (shape[rank] < 0)
+            *--end = '-';
+        if (rank)
+            *--end = 'x';
     }
     return end;
 }
@@ -166,7 +170,8 @@ IMCORE_HOT double imcore_count_operation(infermeter *m, const infermeter_tensor_
 static inline void infermeter_tensor_operation(infermeter *m, const infermeter_tensor_op_id *op, const int64_t *shape,
                                                size_t rank, uint64_t start_ns, uint64_t end_ns) {
     double seconds = imcore_count_operation(m, op, start_ns, end_ns);
-    if (infermeter_log_enabled(m, INFERMETER_LOG_DEBUG)) imcore_log_operation(m, op->name.text, shape, rank, seconds);
+    if (infermeter_log_enabled(m, INFERMETER_LOG_DEBUG))
+        imcore_log_operation(m, op->name.text, shape, rank, seconds);
 }
 
 /* A backend was chosen for an operation. Matrix and dot products count their own choice. */
@@ -182,7 +187,8 @@ static inline void infermeter_tensor_choose(infermeter *m, const infermeter_tens
 static inline void infermeter_tensor_matmul(infermeter *m, const infermeter_tensor_id *id,
                                             const infermeter_tensor_backend_id *backend, int64_t rows, int64_t columns,
                                             int64_t inner, uint64_t start_ns, uint64_t end_ns) {
-    if (!imcore_admits(m, rows >= 0 && columns >= 0 && inner >= 0)) return;
+    if (!imcore_admits(m, rows >= 0 && columns >= 0 && inner >= 0))
+        return;
     double flops = 2 * (double)rows * (double)columns * (double)inner;
     double seconds = imcore_count_operation(m, &id->matmul, start_ns, end_ns);
     infermeter_add(m, backend->choices, 1);
@@ -200,7 +206,8 @@ static inline void infermeter_tensor_matmul(infermeter *m, const infermeter_tens
 static inline void infermeter_tensor_dot(infermeter *m, const infermeter_tensor_id *id,
                                          const infermeter_tensor_backend_id *backend, int64_t elements,
                                          uint64_t start_ns, uint64_t end_ns) {
-    if (!imcore_admits(m, elements >= 0)) return;
+    if (!imcore_admits(m, elements >= 0))
+        return;
     double seconds = imcore_count_operation(m, &id->dot, start_ns, end_ns);
     infermeter_add(m, backend->choices, 1);
     infermeter_observe(m, id->dot_size, (double)elements);
@@ -211,7 +218,8 @@ static inline void infermeter_tensor_dot(infermeter *m, const infermeter_tensor_
 /* A backward pass through a graph of `nodes` nodes. */
 static inline void infermeter_tensor_backward(infermeter *m, const infermeter_tensor_id *id, int64_t nodes,
                                               uint64_t start_ns, uint64_t end_ns) {
-    if (!imcore_admits(m, nodes >= 0)) return;
+    if (!imcore_admits(m, nodes >= 0))
+        return;
     double seconds = imcore_observe_span(m, id->backward_duration, start_ns, end_ns);
     infermeter_observe(m, id->backward_nodes, (double)nodes);
     INFERMETER_LOG(m, INFERMETER_LOG_DEBUG, "tensor backward", infermeter_integer("nodes", nodes),
@@ -220,7 +228,8 @@ static inline void infermeter_tensor_backward(infermeter *m, const infermeter_te
 
 static inline void infermeter_tensor_quantize(infermeter *m, const infermeter_tensor_format_id *format,
                                               int64_t bytes_before, int64_t bytes_after) {
-    if (!imcore_admits(m, bytes_before > 0 && bytes_after > 0)) return;
+    if (!imcore_admits(m, bytes_before > 0 && bytes_after > 0))
+        return;
     double ratio = (double)bytes_before / (double)bytes_after;
     infermeter_add(m, format->quantizations, 1);
     infermeter_observe(m, format->compression, ratio);
@@ -237,7 +246,8 @@ static inline void infermeter_tensor_error(infermeter *m, const infermeter_tenso
 }
 
 static inline void infermeter_tensor_set_memory(infermeter *m, const infermeter_tensor_pool_id *pool, int64_t bytes) {
-    if (!imcore_admits(m, bytes >= 0)) return;
+    if (!imcore_admits(m, bytes >= 0))
+        return;
     infermeter_set(m, pool->bytes, (double)bytes);
     INFERMETER_LOG(m, INFERMETER_LOG_DEBUG, "tensor memory", infermeter_text("pool", pool->name.text),
                    infermeter_integer("bytes", bytes));
@@ -246,13 +256,15 @@ static inline void infermeter_tensor_set_memory(infermeter *m, const infermeter_
 /* Sets the pool "resident" to the process's resident memory, and returns whether it could. It reads
  * /proc, so keep it off the hot path. */
 IMCORE_COLD bool infermeter_tensor_read_resident_memory(infermeter *m, const infermeter_tensor_id *id) {
-    if (!infermeter_enabled(m)) return false;
+    if (!infermeter_enabled(m))
+        return false;
     char text[64] = "";
     int host_error = errno, cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
     const char *second_field = file >= 0 && read(file, text, sizeof text - 1) > 0 ? strchr(text, ' ') : NULL;
-    if (file >= 0) close(file);
+    if (file >= 0)
+        close(file);
     if (second_field)
         infermeter_tensor_set_memory(m, &id->resident, strtoll(second_field, NULL, 10) * sysconf(_SC_PAGESIZE));
     pthread_setcancelstate(cancel_state, NULL);

@@ -9,14 +9,21 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 static inline void *must(void *allocated) {
-    if (allocated) return allocated;
+    if (allocated)
+        return allocated;
     fputs("infermeter: out of memory\n", stderr);
     abort();
 }
 
-static inline void *alloc_zeroed(size_t bytes) { return must(calloc(1, bytes ? bytes : 1)); }
-static inline void *alloc_resized(void *old, size_t bytes) { return must(realloc(old, bytes ? bytes : 1)); }
-static inline char *copy_text(const char *text) { return must(strdup(text)); }
+static inline void *alloc_zeroed(size_t bytes) {
+    return must(calloc(1, bytes ? bytes : 1));
+}
+static inline void *alloc_resized(void *old, size_t bytes) {
+    return must(realloc(old, bytes ? bytes : 1));
+}
+static inline char *copy_text(const char *text) {
+    return must(strdup(text));
+}
 
 static inline void *copy_bytes(const void *bytes, size_t size) {
     void *copy = alloc_zeroed(size);

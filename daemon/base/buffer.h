@@ -16,7 +16,8 @@ void buffer_add_double(struct buffer *buffer, double value);
 
 /* Makes room for `room` more bytes and returns where they go. Finish with buffer_commit. */
 static inline char *buffer_reserve(struct buffer *buffer, size_t room) {
-    if (!buffer->bytes || buffer->capacity - buffer->size < room) buffer_grow(buffer, room);
+    if (!buffer->bytes || buffer->capacity - buffer->size < room)
+        buffer_grow(buffer, room);
     return buffer->bytes + buffer->size;
 }
 
@@ -25,12 +26,17 @@ static inline void buffer_commit(struct buffer *buffer, const char *end) {
 }
 
 static inline void buffer_add(struct buffer *buffer, const void *bytes, size_t size) {
-    if (size) memcpy(buffer_reserve(buffer, size), bytes, size);
+    if (size)
+        memcpy(buffer_reserve(buffer, size), bytes, size);
     buffer->size += size;
 }
 
-static inline void buffer_add_text(struct buffer *buffer, const char *text) { buffer_add(buffer, text, strlen(text)); }
-static inline void buffer_add_char(struct buffer *buffer, char c) { buffer_add(buffer, &c, 1); }
+static inline void buffer_add_text(struct buffer *buffer, const char *text) {
+    buffer_add(buffer, text, strlen(text));
+}
+static inline void buffer_add_char(struct buffer *buffer, char c) {
+    buffer_add(buffer, &c, 1);
+}
 
 /* The contents as a C string, valid until the buffer next changes. */
 static inline char *buffer_text(struct buffer *buffer) {

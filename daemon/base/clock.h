@@ -12,9 +12,15 @@ static inline uint64_t clock_ns(clockid_t clock) {
     return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
 
-static inline uint64_t monotonic_ns(void) { return clock_ns(CLOCK_MONOTONIC); }
+static inline uint64_t monotonic_ns(void) {
+    return clock_ns(CLOCK_MONOTONIC);
+}
 
 /* Dividing, unlike multiplying by 1e-9, gives exactly the bound 0.1 for 100 ms. */
-static inline double ns_to_seconds(uint64_t ns) { return (double)ns / 1e9; }
+static inline double ns_to_seconds(uint64_t ns) {
+    return (double)ns / 1e9;
+}
 
-static inline double unix_seconds(void) { return ns_to_seconds(clock_ns(CLOCK_REALTIME)); }
+static inline double unix_seconds(void) {
+    return ns_to_seconds(clock_ns(CLOCK_REALTIME));
+}

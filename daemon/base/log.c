@@ -32,7 +32,8 @@ static bool stderr_is_journal(void) {
     const char *stream = getenv("JOURNAL_STREAM");
     struct stat file;
     char identity[48];
-    if (!stream || fstat(STDERR_FILENO, &file) != 0) return false;
+    if (!stream || fstat(STDERR_FILENO, &file) != 0)
+        return false;
     snprintf(identity, sizeof identity, "%ju:%ju", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino);
     return strcmp(stream, identity) == 0;
 }
@@ -43,21 +44,25 @@ bool log_start(const struct log_settings *settings, struct buffer *error) {
         buffer_printf(error, "cannot start logging: %s", strerror(errno));
         return false;
     }
-    if (!settings->file) return true;
+    if (!settings->file)
+        return true;
     targets[1] = (struct target){log_sink_open(settings->file), settings->file_level, LOG_FORMAT_JSON, false};
-    if (!targets[1].sink) buffer_printf(error, "--log-file: cannot open %s: %s", settings->file, strerror(errno));
+    if (!targets[1].sink)
+        buffer_printf(error, "--log-file: cannot open %s: %s", settings->file, strerror(errno));
     return targets[1].sink != NULL;
 }
 
 void log_stop(void) {
     for (size_t i = 0; i < COUNT_OF(targets); i++) {
-        if (targets[i].sink) log_sink_close(targets[i].sink);
+        if (targets[i].sink)
+            log_sink_close(targets[i].sink);
         targets[i].sink = NULL;
     }
 }
 
 void log_reopen(void) {
-    if (targets[1].sink) log_sink_reopen(targets[1].sink);
+    if (targets[1].sink)
+        log_sink_reopen(targets[1].sink);
 }
 
 enum log_level log_threshold(void) {
@@ -66,15 +71,19 @@ enum log_level log_threshold(void) {
 
 uint64_t log_lines_lost(void) {
     uint64_t lost = 0;
-    for (size_t i = 0; i < COUNT_OF(targets); i++) lost += targets[i].sink ? log_sink_lost(targets[i].sink) : 0;
+    for (size_t i = 0; i < COUNT_OF(targets); i++)
+        lost += targets[i].sink ? log_sink_lost(targets[i].sink) : 0;
     return lost;
 }
 
-static bool is_plain(char c) { return isalnum((unsigned char)c) || strchr("_-.:/+@", c); }
+static bool is_plain(char c) {
+    return isalnum((unsigned char)c) || strchr("_-.:/+@", c);
+}
 
 static void add_text(struct buffer *line, const char *text, bool json) {
     const char *rest = text;
-    while (*rest && is_plain(*rest)) rest++;
+    while (*rest && is_plain(*rest))
+        rest++;
     if (json || *rest || !*text)
         text_add_quoted(line, text);
     else
@@ -82,10 +91,14 @@ static void add_text(struct buffer *line, const char *text, bool json) {
 }
 
 static void add_field(struct buffer *line, struct log_field field, bool json, bool first) {
-    if (!field.key || (field.type == LOG_FIELD_TEXT && !field.text)) return;
-    if (!first) buffer_add_char(line, json ? ',' : ' ');
-    if (json) text_add_quoted(line, field.key);
-    for (const char *c = field.key; !json && *c; c++) buffer_add(line, is_plain(*c) ? c : "_", 1);
+    if (!field.key || (field.type == LOG_FIELD_TEXT && !field.text))
+        return;
+    if (!first)
+        buffer_add_char(line, json ? ',' : ' ');
+    if (json)
+        text_add_quoted(line, field.key);
+    for (const char *c = field.key; !json && *c; c++)
+        buffer_add(line, is_plain(*c) ? c : "_", 1);
     buffer_add_char(line, json ? ':' : '=');
     if (field.type == LOG_FIELD_TEXT)
         add_text(line, field.text, json);
@@ -107,25 +120,31 @@ static void format_line(struct buffer *line, const struct target *target, const 
     snprintf(time_text + length, sizeof time_text - length, ".%03dZ", (int)(fmod(seconds, 1) * 1000));
 
     /* The journal takes the priority from this prefix, and keeps its own time. */
-    if (target->journal) buffer_printf(line, "<%d>", LEVELS[event->level + 1].syslog_priority);
-    if (json) buffer_add_char(line, '{');
-    if (timed) add_field(line, LOG_TEXT("time", time_text), json, true);
+    if (target->journal)
+        buffer_printf(line, "<%d>", LEVELS[event->level + 1].syslog_priority);
+    if (json)
+        buffer_add_char(line, '{');
+    if (timed)
+        add_field(line, LOG_TEXT("time", time_text), json, true);
     add_field(line, LOG_TEXT("level", LEVELS[event->level + 1].name), json, !timed);
     add_field(line, LOG_TEXT("msg", event->message), json, false);
-    for (size_t i = 0; i < event->field_count; i++) add_field(line, event->fields[i], json, false);
+    for (size_t i = 0; i < event->field_count; i++)
+        add_field(line, event->fields[i], json, false);
     buffer_add_text(line, json ? "}\n" : "\n");
 }
 
 void log_fields_as_json(struct buffer *out, const struct log_event *event) {
     buffer_add_char(out, '{');
     add_field(out, LOG_TEXT("level", LEVELS[event->level + 1].name), true, true);
-    for (size_t i = 0; i < event->field_count; i++) add_field(out, event->fields[i], true, false);
+    for (size_t i = 0; i < event->field_count; i++)
+        add_field(out, event->fields[i], true, false);
     buffer_add_char(out, '}');
 }
 
 void log_write(const struct log_event *event) {
     for (size_t i = 0; i < COUNT_OF(targets); i++) {
-        if (!targets[i].sink || (int)event->level < targets[i].level) continue;
+        if (!targets[i].sink || (int)event->level < targets[i].level)
+            continue;
         struct buffer line = {0};
         format_line(&line, &targets[i], event);
         log_sink_write(targets[i].sink, line.bytes, line.size);
@@ -140,11 +159,14 @@ bool log_is_first(const char *topic, const char *subject) {
 
     pthread_mutex_lock(&lock);
     struct topic *seen = topics;
-    while (seen < &topics[MAX_TOPICS - 1] && seen->count && seen->hash != topic_hash) seen++;
+    while (seen < &topics[MAX_TOPICS - 1] && seen->count && seen->hash != topic_hash)
+        seen++;
     seen->hash = topic_hash;
     bool first = seen->count < MAX_SUBJECTS;
-    for (size_t i = 0; first && i < seen->count; i++) first = seen->subjects[i] != hash;
-    if (first) seen->subjects[seen->count++] = hash;
+    for (size_t i = 0; first && i < seen->count; i++)
+        first = seen->subjects[i] != hash;
+    if (first)
+        seen->subjects[seen->count++] = hash;
     pthread_mutex_unlock(&lock);
     return first;
 }

@@ -32,7 +32,8 @@ static int open_for_append(const char *path) {
 /* Returns how many lines did not get out whole. */
 static uint64_t write_lines(struct log_sink *sink, const struct buffer *lines) {
     size_t done = 0;
-    if (sink->mid_line && lines->size) sink->mid_line = write(sink->fd, "\n", 1) != 1;
+    if (sink->mid_line && lines->size)
+        sink->mid_line = write(sink->fd, "\n", 1) != 1;
     while (done < lines->size && !sink->mid_line) {
         ssize_t written = write(sink->fd, lines->bytes + done, lines->size - done);
         if (written > 0)
@@ -44,14 +45,16 @@ static uint64_t write_lines(struct log_sink *sink, const struct buffer *lines) {
     }
     sink->mid_line |= done > 0 && lines->bytes[done - 1] != '\n';
     uint64_t lost = 0;
-    for (; done < lines->size; done++) lost += lines->bytes[done] == '\n';
+    for (; done < lines->size; done++)
+        lost += lines->bytes[done] == '\n';
     return lost;
 }
 
 /* If the path cannot be opened, the old file is better than none. */
 static void reopen(struct log_sink *sink) {
     int fd = open_for_append(sink->path);
-    if (fd < 0) return;
+    if (fd < 0)
+        return;
     close(sink->fd);
     sink->fd = fd;
 }
@@ -69,7 +72,8 @@ static void *run(void *argument) {
         sink->queue = (struct buffer){0};
         sink->reopen = false;
         pthread_mutex_unlock(&sink->lock);
-        if (reopening) reopen(sink);
+        if (reopening)
+            reopen(sink);
         uint64_t lost = write_lines(sink, &lines);
         buffer_free(&lines);
         pthread_mutex_lock(&sink->lock);
@@ -80,21 +84,24 @@ static void *run(void *argument) {
 }
 
 static void destroy(struct log_sink *sink) {
-    if (sink->path) close(sink->fd);
+    if (sink->path)
+        close(sink->fd);
     free(sink->path);
     free(sink);
 }
 
 struct log_sink *log_sink_open(const char *path) {
     int fd = path ? open_for_append(path) : STDERR_FILENO;
-    if (fd < 0) return NULL;
+    if (fd < 0)
+        return NULL;
     struct log_sink *sink = alloc_zeroed(sizeof *sink);
     sink->path = path ? copy_text(path) : NULL;
     sink->fd = fd;
     pthread_mutex_init(&sink->lock, NULL);
     pthread_cond_init(&sink->wake, NULL);
     int error = pthread_create(&sink->thread, NULL, run, sink);
-    if (!error) return sink;
+    if (!error)
+        return sink;
     destroy(sink);
     errno = error;
     return NULL;
@@ -132,5 +139,6 @@ void log_sink_close(struct log_sink *sink) {
     sink->closing = true;
     pthread_cond_signal(&sink->wake);
     pthread_mutex_unlock(&sink->lock);
-    if (pthread_timedjoin_np(sink->thread, NULL, &deadline) == 0) destroy(sink);
+    if (pthread_timedjoin_np(sink->thread, NULL, &deadline) == 0)
+        destroy(sink);
 }

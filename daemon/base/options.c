@@ -14,11 +14,14 @@ struct unit {
 static bool read_scaled(const char *text, const struct unit *units, uint64_t *result) {
     char *end;
     double value = strtod(text, &end);
-    if (end == text || strspn(text, "0123456789.") != (size_t)(end - text)) return false;
+    if (end == text || strspn(text, "0123456789.") != (size_t)(end - text))
+        return false;
     end += strspn(end, " ");
-    while (*units->name && strcasecmp(units->name, end) != 0) units++;
+    while (*units->name && strcasecmp(units->name, end) != 0)
+        units++;
     value = value * units->scale + 0.5;
-    if (strcasecmp(units->name, end) != 0 || value >= 0x1p62) return false;
+    if (strcasecmp(units->name, end) != 0 || value >= 0x1p62)
+        return false;
     *result = (uint64_t)value;
     return true;
 }
@@ -38,8 +41,10 @@ const char *option_text(const struct option_spec *spec, const char *text, void *
 static int word_index(const char *words, const char *text) {
     for (int index = 0;; index++) {
         size_t length = strcspn(words, "|");
-        if (length == strlen(text) && strncasecmp(words, text, length) == 0) return index;
-        if (!words[length]) return -1;
+        if (length == strlen(text) && strncasecmp(words, text, length) == 0)
+            return index;
+        if (!words[length])
+            return -1;
         words += length + 1;
     }
 }
@@ -93,14 +98,16 @@ static const char *keep_trimmed(struct options *options, const char *text) {
 static bool apply(const struct option_spec *spec, const char *source, const char *text, void *settings,
                   struct buffer *error) {
     const char *takes = spec->parse(spec, text, (char *)settings + spec->offset);
-    if (!takes) return true;
+    if (!takes)
+        return true;
     buffer_printf(error, "%s takes %s, not ", source, takes);
     text_add_quoted(error, text);
     return false;
 }
 
 static const struct option_spec *find(const struct options *options, const char *word) {
-    if (strcmp(word, "-h") == 0) word = "--help";
+    if (strcmp(word, "-h") == 0)
+        word = "--help";
     for (const struct option_spec *spec = options->specs; spec < options->specs + options->count; spec++) {
         size_t length = strlen(spec->name);
         if (strncmp(word, "--", 2) == 0 && strncmp(word + 2, spec->name, length) == 0 && strchr("=", word[2 + length]))
@@ -130,8 +137,10 @@ static bool read_flags(struct options *options, int *argc, char **argv, void *se
                                                             : !spec->argument ? "true"
                                                             : ++i < *argc     ? argv[i]
                                                                               : NULL;
-        if (!value) buffer_printf(error, "%s needs a value: %s", flag, spec->argument);
-        if (!value || !apply(spec, flag, keep_trimmed(options, value), settings, error)) return false;
+        if (!value)
+            buffer_printf(error, "%s needs a value: %s", flag, spec->argument);
+        if (!value || !apply(spec, flag, keep_trimmed(options, value), settings, error))
+            return false;
         given[spec - options->specs] = true;
     }
     *argc = words;
@@ -143,10 +152,12 @@ static bool read_variable(struct options *options, const struct option_spec *spe
                           struct buffer *error) {
     char name[64];
     snprintf(name, sizeof name, "INFERMETER_%s", spec->name);
-    for (char *c = name; *c; c++) *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
+    for (char *c = name; *c; c++)
+        *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
     const char *set = spec->argument || spec->fallback ? getenv(name) : NULL,
                *text = set ? keep_trimmed(options, set) : "";
-    if (!*text) text = spec->fallback;
+    if (!*text)
+        text = spec->fallback;
     return !text || apply(spec, name, text, settings, error);
 }
 
@@ -163,12 +174,14 @@ void options_print(const struct options *options, FILE *out) {
     for (const struct option_spec *spec = options->specs; spec < options->specs + options->count; spec++) {
         fprintf(out, "  --%s%s%s\n        %s", spec->name, spec->argument ? " " : "",
                 spec->argument ? spec->argument : "", spec->help);
-        if (spec->fallback && spec->argument) fprintf(out, " Default: %s.", spec->fallback);
+        if (spec->fallback && spec->argument)
+            fprintf(out, " Default: %s.", spec->fallback);
         fputc('\n', out);
     }
 }
 
 void options_free(struct options *options) {
-    for (size_t i = 0; i < options->kept.size / sizeof(char *); i++) free(((char **)(void *)options->kept.bytes)[i]);
+    for (size_t i = 0; i < options->kept.size / sizeof(char *); i++)
+        free(((char **)(void *)options->kept.bytes)[i]);
     buffer_free(&options->kept);
 }

@@ -6,14 +6,17 @@ size_t text_decode(const char *text, uint32_t *code) {
     static const uint32_t LEAST[] = {0, 0, 0x80, 0x800, 0x10000};
     const unsigned char *bytes = (const unsigned char *)text;
     *code = bytes[0] < 0x80 ? bytes[0] : TEXT_INVALID;
-    if (bytes[0] < 0xc0 || bytes[0] > 0xf4) return 1;
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
+        return 1;
     size_t length = bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
     uint32_t value = bytes[0] & (0x7fU >> length);
     for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80) return 1;
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 1;
         value = value << 6 | (bytes[i] & 0x3fU);
     }
-    if (value < LEAST[length] || value >= TEXT_INVALID || (value >= 0xd800 && value <= 0xdfff)) return 1;
+    if (value < LEAST[length] || value >= TEXT_INVALID || (value >= 0xd800 && value <= 0xdfff))
+        return 1;
     *code = value;
     return length;
 }
@@ -35,7 +38,8 @@ bool text_add_utf8(struct buffer *out, const char *text) {
 
 bool text_add_name(struct buffer *out, const char *text, bool colons) {
     bool repaired = isdigit((unsigned char)*text);
-    if (repaired) buffer_add_char(out, '_');
+    if (repaired)
+        buffer_add_char(out, '_');
     while (*text) {
         uint32_t code;
         text += text_decode(text, &code);
@@ -57,7 +61,8 @@ void text_add_quoted(struct buffer *out, const char *text) {
     while (*text) {
         uint32_t code;
         size_t length = text_decode(text, &code);
-        if (code == '"' || code == '\\') buffer_add_char(out, '\\');
+        if (code == '"' || code == '\\')
+            buffer_add_char(out, '\\');
         if (code == '\n')
             buffer_add_text(out, "\\n");
         else if (code == TEXT_INVALID)
@@ -72,10 +77,13 @@ void text_add_quoted(struct buffer *out, const char *text) {
 }
 
 char *text_trim(char *text) {
-    if (strncmp(text, "\xef\xbb\xbf", 3) == 0) text += 3;
-    while (isspace((unsigned char)*text)) text++;
+    if (strncmp(text, "\xef\xbb\xbf", 3) == 0)
+        text += 3;
+    while (isspace((unsigned char)*text))
+        text++;
     size_t length = strlen(text);
-    while (length && isspace((unsigned char)text[length - 1])) length--;
+    while (length && isspace((unsigned char)text[length - 1]))
+        length--;
     if (length >= 2 && (*text == '"' || *text == '\'') && text[length - 1] == *text) {
         text++;
         length -= 2;

@@ -26,9 +26,11 @@ struct comparison {
 static bool load(struct results *results, const char *path, const char *span) {
     struct buffer bytes = {0}, error = {0};
     int failure = file_read(strcmp(path, "-") == 0 ? "/dev/stdin" : path, MAX_FILE_BYTES, &bytes);
-    if (failure) buffer_add_text(&error, strerror(failure));
+    if (failure)
+        buffer_add_text(&error, strerror(failure));
     bool loaded = !failure && results_read(results, bytes.bytes, bytes.size, span, &error);
-    if (!loaded) complain("%s: %s", strcmp(path, "-") == 0 ? "standard input" : shown(path), buffer_text(&error));
+    if (!loaded)
+        complain("%s: %s", strcmp(path, "-") == 0 ? "standard input" : shown(path), buffer_text(&error));
     buffer_free(&bytes);
     buffer_free(&error);
     return loaded;
@@ -54,7 +56,8 @@ static void pair_up(struct comparison *comparison) {
             json_int_t repeat = json_integer_value(json_object_get(seen, name)) + 1;
             json_object_set_new(seen, name, json_integer(repeat));
             const char *key = textf("%s\n%" JSON_INTEGER_FORMAT, name, repeat);
-            if (!json_object_get(index, key)) json_object_set_new(index, key, json_integer(comparison->count++));
+            if (!json_object_get(index, key))
+                json_object_set_new(index, key, json_integer(comparison->count++));
             struct pair *pair = &comparison->pairs[json_integer_value(json_object_get(index, key))];
             pair->name = repeat > 1 ? textf("%s (%" JSON_INTEGER_FORMAT ")", name, repeat) : name;
             pair->side[side] = item;
@@ -82,7 +85,8 @@ static void take_samples(struct comparison *comparison) {
             events[later] -= events[earlier];
         }
         for (enum side side = 0; side < SIDES; side++)
-            if (events[side] < pair->sample[side].count) pair->sample[side].count = events[side];
+            if (events[side] < pair->sample[side].count)
+                pair->sample[side].count = events[side];
         comparison->shared += !isnan(pair->sample[BEFORE].mean) && !isnan(pair->sample[AFTER].mean);
         comparison->testable += !isnan(welch_test(pair->sample[BEFORE], pair->sample[AFTER], 0.5).p);
     }
@@ -93,7 +97,8 @@ static const char *value_text(double value, const char *unit) {
 }
 
 static const char *factor_text(double factor) {
-    if (isinf(factor)) return glyph("∞", "inf");
+    if (isinf(factor))
+        return glyph("∞", "inf");
     return factor < 10 && factor >= 0.01 ? textf("%.3f", factor) : figure_number(factor);
 }
 
@@ -103,12 +108,17 @@ static const char *judge(struct comparison *comparison, const struct pair *pair,
     if (comparison->one_run && pair->side[BEFORE] && pair->side[AFTER] && pair->side[BEFORE]->sample.count > 0 &&
         pair->side[BEFORE]->sample.count == pair->side[AFTER]->sample.count)
         return DIM "no new samples";
-    if (isnan(before) || isnan(after)) return isnan(after) ? WARN "only before" : WARN "only after";
-    if (isnan(p)) return isnan(pair->sample[BEFORE].count) ? DIM "not tested" : DIM "too few samples";
-    if (p >= alpha) return DIM "not significant";
-    if (fabs(after - before) < comparison->arguments->threshold * fabs(before)) return "below threshold";
+    if (isnan(before) || isnan(after))
+        return isnan(after) ? WARN "only before" : WARN "only after";
+    if (isnan(p))
+        return isnan(pair->sample[BEFORE].count) ? DIM "not tested" : DIM "too few samples";
+    if (p >= alpha)
+        return DIM "not significant";
+    if (fabs(after - before) < comparison->arguments->threshold * fabs(before))
+        return "below threshold";
     const struct measurement *measurement = pair->side[BEFORE];
-    if (measurement->goal == GOAL_NONE) return after > before ? WARN "higher" : WARN "lower";
+    if (measurement->goal == GOAL_NONE)
+        return after > before ? WARN "higher" : WARN "lower";
     bool better = (after > before) == (measurement->goal == GOAL_HIGHER), is_time = strcmp(measurement->unit, "s") == 0;
     ++*(better ? &comparison->better : &comparison->worse);
     return better ? is_time ? GOOD "faster" : GOOD "better" : is_time ? BAD "slower" : BAD "worse";
@@ -117,7 +127,8 @@ static const char *judge(struct comparison *comparison, const struct pair *pair,
 static void add_row(struct comparison *comparison, struct table *table, const struct pair *pair, double alpha) {
     const struct measurement *measurement = pair->side[pair->side[BEFORE] ? BEFORE : AFTER];
     double before = pair->sample[BEFORE].mean, after = pair->sample[AFTER].mean;
-    if (isnan(before) && isnan(after)) return;
+    if (isnan(before) && isnan(after))
+        return;
     /* Turned so that a speed-up above 1 is always good. */
     enum side over = measurement->goal == GOAL_HIGHER ? AFTER : BEFORE, under = !over;
     struct welch test = welch_test(pair->sample[over], pair->sample[under], 1 - alpha);
@@ -133,7 +144,9 @@ static void add_row(struct comparison *comparison, struct table *table, const st
               judge(comparison, pair, test.p, alpha));
 }
 
-static const char *model_name(const struct results *results) { return results->items->model; }
+static const char *model_name(const struct results *results) {
+    return results->items->model;
+}
 
 static void print_note(const struct comparison *comparison, const char *note) {
     bool markdown = comparison->arguments->format == FORMAT_MARKDOWN;
@@ -143,7 +156,8 @@ static void print_note(const struct comparison *comparison, const char *note) {
 static void print_notes(const struct comparison *comparison) {
     const struct arguments *arguments = comparison->arguments;
     const struct results *results = comparison->results;
-    if (arguments->format == FORMAT_TABLE) putchar('\n');
+    if (arguments->format == FORMAT_TABLE)
+        putchar('\n');
     print_note(comparison, textf("%s%zu worse" PLAIN ", %s%zu better" PLAIN ", of %zu tested (Welch's t-test, %g%% "
                                  "confidence %s).",
                                  comparison->worse ? BAD : "", comparison->worse, comparison->better ? GOOD : "",
@@ -164,11 +178,14 @@ static int report(struct comparison *comparison) {
     struct table table = {.columns = "lrrrrrrl"};
     TABLE_ROW(&table, "name", "before", "after", "change", "speed-up",
               textf("%g%% interval", arguments->confidence * 100), "p", "verdict");
-    for (size_t i = 0; i < comparison->count; i++) add_row(comparison, &table, &comparison->pairs[i], alpha);
+    for (size_t i = 0; i < comparison->count; i++)
+        add_row(comparison, &table, &comparison->pairs[i], alpha);
     styled_print(stdout, arguments->format == FORMAT_MARKDOWN ? table_markdown(&table) : table_text(&table, 0));
     print_notes(comparison);
-    if (!arguments->fail_on_regression) return EXIT_SUCCESS;
-    if (comparison->testable) return comparison->worse ? EXIT_FAILURE : EXIT_SUCCESS;
+    if (!arguments->fail_on_regression)
+        return EXIT_SUCCESS;
+    if (comparison->testable)
+        return comparison->worse ? EXIT_FAILURE : EXIT_SUCCESS;
     complain("nothing has two samples in both files, so a regression could not have been found");
     return EXIT_USAGE;
 }
@@ -185,7 +202,8 @@ static int compare(struct comparison *comparison) {
     }
     pair_up(comparison);
     take_samples(comparison);
-    if (comparison->shared) return report(comparison);
+    if (comparison->shared)
+        return report(comparison);
     if (results[BEFORE].count && results[AFTER].count)
         complain("%s and %s have no measurement in common%s", before, after,
                  comparison->one_run ? " with samples taken between them" : "");
@@ -202,6 +220,7 @@ int compare_run(const struct arguments *arguments) {
         loaded &= load(&comparison.results[side], arguments->words[side], span);
     int status = loaded ? compare(&comparison) : EXIT_USAGE;
     free(comparison.pairs);
-    for (enum side side = 0; side < SIDES; side++) results_free(&comparison.results[side]);
+    for (enum side side = 0; side < SIDES; side++)
+        results_free(&comparison.results[side]);
     return status;
 }

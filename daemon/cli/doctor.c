@@ -32,7 +32,9 @@ void doctor_fix(const char *command, const char *remark) {
                                remark ? "  # " : "", remark ? remark : ""));
 }
 
-static bool is_default(const struct doctor *doctor) { return strcmp(doctor->channel, "default") == 0; }
+static bool is_default(const struct doctor *doctor) {
+    return strcmp(doctor->channel, "default") == 0;
+}
 
 const char *doctor_channel_flag(const struct doctor *doctor) {
     return is_default(doctor) ? "" : textf(" --channel %s", shell_word(doctor->channel));
@@ -53,7 +55,8 @@ const char *doctor_service_command(const struct doctor *doctor, const char *verb
 void doctor_fix_setting(const struct doctor *doctor, const char *flag, const char *value) {
     const char *restart = doctor_service_command(doctor, "restart");
     char *variable = (char *)textf("INFERMETER_%s", flag);
-    for (char *c = variable; *c; c++) *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
+    for (char *c = variable; *c; c++)
+        *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
     if (unit_name(doctor))
         doctor_fix(textf("echo %s=%s | sudo tee -a %s && %s", variable, value,
                          shell_word(service_settings_path(doctor->channel)), restart),

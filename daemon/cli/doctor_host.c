@@ -37,7 +37,8 @@ static void fix_address(const struct doctor *doctor, bool address_is_taken) {
 }
 
 static const char *who_has_channel(const struct doctor *doctor) {
-    if (doctor->claimed) return textf("The daemon of channel %s runs here, at another address.", doctor->channel);
+    if (doctor->claimed)
+        return textf("The daemon of channel %s runs here, at another address.", doctor->channel);
     return textf("No daemon is running on channel %s%s.", doctor->channel, doctor->remote.on_this_host ? "" : " here");
 }
 
@@ -91,7 +92,8 @@ void doctor_check_daemon(struct doctor *doctor, const json_t *answer) {
     } else {
         doctor_report(doctor, FINDING_OK, "daemon", "infermeterd %s serves channel %s at %s, up %s.", version,
                       doctor->channel, address, figure_age(number_at(answer, "daemon.uptime_seconds")));
-        if (strcmp(version, INFERMETER_VERSION) == 0) return;
+        if (strcmp(version, INFERMETER_VERSION) == 0)
+            return;
         doctor_report(doctor, FINDING_NOTE, "version", "The daemon is %s, and this tool is " INFERMETER_VERSION ".",
                       version);
         doctor_fix(doctor_service_command(doctor, "restart"), "restart it, if it has been upgraded");
@@ -100,7 +102,8 @@ void doctor_check_daemon(struct doctor *doctor, const json_t *answer) {
 
 static void fix_room(const struct doctor *doctor, double capacity) {
     double ours = 0;
-    for (size_t i = 0; i < doctor->after.count; i++) ours += (double)doctor->after.segments[i].used_bytes;
+    for (size_t i = 0; i < doctor->after.count; i++)
+        ours += (double)doctor->after.segments[i].used_bytes;
     const char *size = textf("%.0fM", fmax(2 * capacity / (1 << 20), 256));
     doctor_fix(textf("sudo mount -o remount,size=%s " IMSHM_DIRECTORY, size), textf("in Docker: --shm-size=%s", size));
     doctor_fix("sudo du -ah " IMSHM_DIRECTORY " | sort -h | tail",
@@ -136,7 +139,8 @@ void doctor_check_memory(struct doctor *doctor) {
                                              "is too full for a new producer or thread, with"};
         doctor_report(doctor, finding, "memory", IMSHM_DIRECTORY " %s %s free of %s.", STATES[finding],
                       figure_bytes(room), figure_bytes(capacity));
-        if (finding != FINDING_OK) fix_room(doctor, capacity);
+        if (finding != FINDING_OK)
+            fix_room(doctor, capacity);
     }
 }
 
@@ -144,7 +148,8 @@ static void check_tracing(struct doctor *doctor) {
     size_t i;
     const json_t *model;
     json_array_foreach(json_at(doctor->snapshot, "models"), i, model) {
-        if (!json_is_false(json_at(model, "gpu.tracing_up"))) continue;
+        if (!json_is_false(json_at(model, "gpu.tracing_up")))
+            continue;
         doctor_report(doctor, FINDING_PROBLEM, "gpu",
                       "%s is at level kernel but cannot trace: CUPTI is missing, or another profiler holds it.",
                       model_text(model));
@@ -159,8 +164,10 @@ void doctor_check_gpu(struct doctor *doctor) {
     bool has_driver =
         doctor->claimed && (access("/dev/nvidiactl", F_OK) == 0 || access("/proc/driver/nvidia", F_OK) == 0);
     size_t i, up = 0, count = json_array_size(devices);
-    if (!gpu) return;
-    json_array_foreach(devices, i, device) up += json_is_true(json_at(device, "up"));
+    if (!gpu)
+        return;
+    json_array_foreach(devices, i, device)
+        up += json_is_true(json_at(device, "up"));
     if (count && up == count) {
         doctor_report(doctor, FINDING_OK, "gpu", "The daemon reads %s.", figure_plural(count, "GPU"));
     } else if (strstr(detail, "--gpu off") || strstr(detail, "first reading")) {

@@ -68,7 +68,8 @@ static bool check_cause(struct doctor *doctor, const json_t *losses, enum loss l
     const char *reason = LOSSES[loss].reason, *key = total_key(loss);
     double count = number_at(losses, reason ? textf("by_reason.%s.%s", key, reason) : key);
     /* The three limits on series share one count, which is told once. */
-    if (!(count > 0) || loss == LOSS_SERIES_LIMIT || loss == LOSS_MODEL_LIMIT) return false;
+    if (!(count > 0) || loss == LOSS_SERIES_LIMIT || loss == LOSS_MODEL_LIMIT)
+        return false;
     doctor_report(doctor, is_harmless(doctor, loss) ? FINDING_NOTE : FINDING_PROBLEM, "losses", "%s %s%s: %s.",
                   figure_count(count), key, reason ? textf(" (%s)", reason) : "",
                   loss == LOSS_FAMILY_LIMIT ? "--max-family-series, --max-series or --max-models was passed"
@@ -82,15 +83,18 @@ void doctor_check_losses(struct doctor *doctor) {
     double waiting = number_at(losses, "producers_waiting");
     double records = number_at(losses, "records_dropped") + number_at(losses, "records_invalid");
     bool any = waiting > 0;
-    if (!losses) return;
+    if (!losses)
+        return;
     if (waiting > 0) {
         double drained = (double)json_array_size(json_at(doctor->snapshot, "producers"));
         doctor_report(doctor, FINDING_PROBLEM, "producers", "--max-producers leaves %s undrained.",
                       figure_plural(waiting, "producer"));
         doctor_fix_setting(doctor, "max-producers", textf("%.0f", 2 * (drained + waiting)));
     }
-    for (enum loss loss = LOSS_NONE + 1; loss < LOSS_COUNT; loss++) any |= check_cause(doctor, losses, loss);
-    if (any) return;
+    for (enum loss loss = LOSS_NONE + 1; loss < LOSS_COUNT; loss++)
+        any |= check_cause(doctor, losses, loss);
+    if (any)
+        return;
     if (records > 0) {
         doctor_report(doctor, FINDING_PROBLEM, "losses", "%s lost, for reasons that are newer than this tool.",
                       figure_plural(records, "record"));

@@ -8,7 +8,8 @@
 enum { MOST_NAMED = 3 };
 
 static const char *describe(const struct inspected *segment) {
-    if (segment->refusal) return shown(segment->name);
+    if (segment->refusal)
+        return shown(segment->name);
     return textf("pid %u (%s)", segment->pid, shown(*segment->model ? segment->model : segment->command));
 }
 
@@ -27,7 +28,8 @@ static bool may_be_live(const struct inspected *segment) {
 
 static bool was_there_before(const struct doctor *doctor, const struct inspected *segment) {
     for (size_t i = 0; i < doctor->before.count; i++)
-        if (strcmp(doctor->before.segments[i].name, segment->name) == 0) return true;
+        if (strcmp(doctor->before.segments[i].name, segment->name) == 0)
+            return true;
     return false;
 }
 
@@ -90,12 +92,14 @@ static size_t check_segments(struct doctor *doctor) {
     size_t running = 0, unseen = 0;
     for (size_t i = 0; i < doctor->after.count; i++) {
         const struct inspected *segment = &doctor->after.segments[i];
-        if (strcmp(segment->channel, doctor->channel) != 0 || !may_be_live(segment)) continue;
+        if (strcmp(segment->channel, doctor->channel) != 0 || !may_be_live(segment))
+            continue;
         running++;
         if (doctor->snapshot && doctor->claimed && !snapshot_producer(doctor->snapshot, segment->name) &&
             was_there_before(doctor, segment) && unseen++ < MOST_NAMED)
             explain_unseen(doctor, segment);
-        if (segment->refusal || segment->minor_version <= IMSHM_MINOR) continue;
+        if (segment->refusal || segment->minor_version <= IMSHM_MINOR)
+            continue;
         doctor_report(doctor, FINDING_NOTE, "version",
                       "The client in %s speaks protocol %d.%u, and this tool %d.%d, so what is new may be missing.",
                       describe(segment), IMSHM_MAJOR, segment->minor_version, IMSHM_MAJOR, IMSHM_MINOR);
@@ -140,7 +144,8 @@ static void check_other_channels(struct doctor *doctor, bool found_nothing) {
             continue;
         last = segment->channel;
         bool served = inspect_has_daemon(&doctor->after, last);
-        if ((served && !found_nothing) || named++ >= MOST_NAMED) continue;
+        if ((served && !found_nothing) || named++ >= MOST_NAMED)
+            continue;
         doctor_report(doctor, FINDING_NOTE, "channel", "There is a producer on channel %s, which has %s daemon: %s.",
                       last, served ? "its own" : "no", describe(segment));
         if (served)
@@ -166,8 +171,10 @@ static void check_activity(struct doctor *doctor) {
         double pid = number_at(producer, "pid");
         const char *who = textf("pid %.0f (%s)", pid,
                                 shown(text_at(producer, json_at(producer, "model_name") ? "model_name" : "command")));
-        if (strcmp(shown(text_at(producer, "level")), "off") == 0) report_off(doctor, who, pid);
-        if (!json_is_true(json_at(producer, "stalled"))) continue;
+        if (strcmp(shown(text_at(producer, "level")), "off") == 0)
+            report_off(doctor, who, pid);
+        if (!json_is_true(json_at(producer, "stalled")))
+            continue;
         doctor_report(doctor, FINDING_PROBLEM, "stall", "There is work for %s, but it has been silent for %s.", who,
                       figure_age(number_at(producer, "idle_seconds")));
         doctor_fix(textf("sudo gdb -p %.0f -batch -ex 'thread apply all bt'", pid), "shows where it is stuck");

@@ -11,7 +11,8 @@ json_t *json_at(const json_t *value, const char *path) {
         char key[64];
         snprintf(key, sizeof key, "%.*s", (int)length, path);
         found = json_object_get(value, key);
-        if (!path[length]) return json_is_null(found) ? NULL : found;
+        if (!path[length])
+            return json_is_null(found) ? NULL : found;
     }
 }
 
@@ -20,13 +21,17 @@ double number_at(const json_t *value, const char *path) {
     return json_is_number(found) ? json_number_value(found) : NAN;
 }
 
-const char *text_at(const json_t *value, const char *path) { return json_string_value(json_at(value, path)); }
+const char *text_at(const json_t *value, const char *path) {
+    return json_string_value(json_at(value, path));
+}
 
 const char *figure_count(double value) {
-    if (!(fabs(value) < 1e15)) return isnan(value) ? "-" : textf("%.3g", value);
+    if (!(fabs(value) < 1e15))
+        return isnan(value) ? "-" : textf("%.3g", value);
     const char *digits = textf("%.0f", fabs(value));
     struct buffer out = {0};
-    if (value <= -0.5) buffer_add_char(&out, '-');
+    if (value <= -0.5)
+        buffer_add_char(&out, '-');
     for (size_t left = strlen(digits); left; left--)
         buffer_printf(&out, "%c%s", *digits++, left > 1 && left % 3 == 1 ? "," : "");
     return scratch_take(&out);
@@ -34,7 +39,8 @@ const char *figure_count(double value) {
 
 static const char *three_digits(double value) {
     double size = fabs(value);
-    if (size >= 999.5) return figure_count(value);
+    if (size >= 999.5)
+        return figure_count(value);
     return size < 0.9995 ? textf("%.3g", value) : textf("%.*f", size < 9.995 ? 2 : size < 99.95 ? 1 : 0, value);
 }
 
@@ -53,25 +59,32 @@ const char *figure_with_unit(double value, const char *unit) {
 
 const char *figure_seconds(double seconds) {
     const char *units[] = {"s", "ms", glyph("µs", "us"), "ns"};
-    if (isnan(seconds) || seconds == 0) return isnan(seconds) ? "-" : "0";
+    if (isnan(seconds) || seconds == 0)
+        return isnan(seconds) ? "-" : "0";
     size_t unit = 0;
-    for (; unit + 1 < COUNT_OF(units) && fabs(seconds) < 0.9995; unit++) seconds *= 1000;
+    for (; unit + 1 < COUNT_OF(units) && fabs(seconds) < 0.9995; unit++)
+        seconds *= 1000;
     return textf("%s %s", three_digits(seconds), units[unit]);
 }
 
 const char *figure_age(double seconds) {
-    if (!(seconds >= 0 && seconds < 1e12)) return "-";
+    if (!(seconds >= 0 && seconds < 1e12))
+        return "-";
     long whole = (long)seconds;
-    if (whole < 60) return textf("%lds", whole);
-    if (whole < 3600) return textf("%ldm%02lds", whole / 60, whole % 60);
-    if (whole < 86400) return textf("%ldh%02ldm", whole / 3600, whole / 60 % 60);
+    if (whole < 60)
+        return textf("%lds", whole);
+    if (whole < 3600)
+        return textf("%ldm%02lds", whole / 60, whole % 60);
+    if (whole < 86400)
+        return textf("%ldh%02ldm", whole / 3600, whole / 60 % 60);
     return textf("%ldd%02ldh", whole / 86400, whole / 3600 % 24);
 }
 
 const char *figure_bytes(double bytes) {
     static const char *const UNITS[] = {"B", "KiB", "MiB", "GiB", "TiB"};
     size_t unit = 0;
-    for (; unit + 1 < COUNT_OF(UNITS) && bytes >= 1024; unit++) bytes /= 1024;
+    for (; unit + 1 < COUNT_OF(UNITS) && bytes >= 1024; unit++)
+        bytes /= 1024;
     return figure_with_unit(bytes, UNITS[unit]);
 }
 
@@ -91,7 +104,8 @@ const char *labels_text(const json_t *labels) {
         buffer_printf(&out, "%c%s=", out.size ? ',' : '{', shown(name));
         text_add_quoted(&out, json_is_string(value) ? json_string_value(value) : "");
     }
-    if (out.size) buffer_add_char(&out, '}');
+    if (out.size)
+        buffer_add_char(&out, '}');
     return scratch_take(&out);
 }
 

@@ -35,11 +35,14 @@ static int show_or_set(const struct arguments *arguments, const char *channel, c
     TABLE_ROW(&table, "PID", "COMMAND", "MODEL", "LEVEL");
     for (size_t i = 0; i < found->count; i++) {
         const struct inspected *segment = &found->segments[i];
-        if (snapshot && !snapshot_producer(snapshot, segment->name)) continue;
+        if (snapshot && !snapshot_producer(snapshot, segment->name))
+            continue;
         missed |= is_out_of_reach(segment);
-        if (segment->refusal || !is_picked(arguments, segment)) continue;
+        if (segment->refusal || !is_picked(arguments, segment))
+            continue;
         bool changes = level != KEEP_LEVEL && (uint32_t)level != segment->level;
-        if (changes && !inspect_set_level(found, segment, (uint32_t)level)) continue; /* it has just ended */
+        if (changes && !inspect_set_level(found, segment, (uint32_t)level))
+            continue; /* it has just ended */
         const char *before = inspect_level_name(segment->level);
         TABLE_ROW(&table, textf("%u", segment->pid), shown(segment->command),
                   shown(*segment->model ? segment->model : NULL),
@@ -47,7 +50,8 @@ static int show_or_set(const struct arguments *arguments, const char *channel, c
     }
     bool any = table_rows(&table) > 1;
     const char *text = table_text(&table, 0);
-    if (any) styled_print(stdout, text);
+    if (any)
+        styled_print(stdout, text);
     if (!any && !missed)
         complain("no producer%s%s is running on channel %s; see infermeter doctor",
                  arguments->model ? textf(" of model \"%s\"", shown(arguments->model)) : "",
@@ -95,6 +99,7 @@ int level_run(const struct arguments *arguments) {
         complain("the level is off, basic, lanes or kernel, not \"%s\"", shown(arguments->words[0]));
         return EXIT_USAGE;
     }
-    if (arguments->target.url) return run_through_daemon(arguments, level);
+    if (arguments->target.url)
+        return run_through_daemon(arguments, level);
     return run_on_channel(arguments, target_channel(&arguments->target), NULL, level);
 }

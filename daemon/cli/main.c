@@ -113,7 +113,8 @@ static void print_help(FILE *out) {
     fputs("Usage: infermeter COMMAND [FLAG]...\n\n"
           "Watches and checks infermeterd and the inference servers that it measures.\n\nCommands:\n",
           out);
-    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) fprintf(out, "  %-9s %s\n", COMMANDS[i].name, COMMANDS[i].summary);
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+        fprintf(out, "  %-9s %s\n", COMMANDS[i].name, COMMANDS[i].summary);
     fputs(
         "\nFlags:\n  --version\n        Print the version, and exit.\n  --help\n        Print this help, and exit.\n\n"
         "Each command has its own flags: see infermeter COMMAND --help.\n",
@@ -125,7 +126,8 @@ static void print_command_help(const struct command *command, const struct optio
     options_print(options, stdout);
     const char *example = command->flags[0].name;
     printf("\nA flag with a value can also come from the environment: --%s is INFERMETER_", example);
-    for (; *example; example++) putchar(*example - 'a' + 'A');
+    for (; *example; example++)
+        putchar(*example - 'a' + 'A');
     puts(".");
 }
 

@@ -27,10 +27,12 @@ static bool same_file(const char *path, const char *other) {
 static pid_t find_process(bool (*matches)(pid_t pid, const char *channel), const char *channel) {
     glob_t found;
     pid_t pid = 0;
-    if (glob("/proc/[0-9]*", GLOB_NOSORT, NULL, &found) != 0) return 0;
+    if (glob("/proc/[0-9]*", GLOB_NOSORT, NULL, &found) != 0)
+        return 0;
     for (size_t i = 0; !pid && i < found.gl_pathc; i++) {
         pid = (pid_t)strtol(found.gl_pathv[i] + strlen("/proc/"), NULL, 10);
-        if (!matches(pid, channel)) pid = 0;
+        if (!matches(pid, channel))
+            pid = 0;
     }
     globfree(&found);
     return pid;
@@ -40,7 +42,8 @@ static pid_t find_process(bool (*matches)(pid_t pid, const char *channel), const
 static const char *find_descriptor(pid_t pid, const char *text) {
     glob_t found;
     const char *path = NULL;
-    if (glob(textf("/proc/%d/fdinfo/*", pid), GLOB_NOSORT, NULL, &found) != 0) return NULL;
+    if (glob(textf("/proc/%d/fdinfo/*", pid), GLOB_NOSORT, NULL, &found) != 0)
+        return NULL;
     for (size_t i = 0; !path && i < found.gl_pathc; i++)
         if (strstr(contents(found.gl_pathv[i]), text))
             path = textf("/proc/%d/fd%s", pid, strrchr(found.gl_pathv[i], '/'));
@@ -61,7 +64,8 @@ static bool holds_socket(pid_t pid, const char *inode) {
     glob_t found;
     struct stat file;
     bool held = false;
-    if (glob(textf("/proc/%d/fd/*", pid), GLOB_NOSORT, NULL, &found) != 0) return false;
+    if (glob(textf("/proc/%d/fd/*", pid), GLOB_NOSORT, NULL, &found) != 0)
+        return false;
     for (size_t i = 0; !held && i < found.gl_pathc; i++)
         held =
             stat(found.gl_pathv[i], &file) == 0 && S_ISSOCK(file.st_mode) && file.st_ino == strtoull(inode, NULL, 10);
@@ -74,8 +78,10 @@ static const char *tcp_address(const char *hex, unsigned port) {
     uint32_t words[4] = {0};
     char host[INET6_ADDRSTRLEN];
     size_t count = strlen(hex) / 8;
-    for (size_t i = 0; i < count; i++) words[i] = (uint32_t)strtoul(textf("%.8s", hex + 8 * i), NULL, 16);
-    if (!hex[strspn(hex, "0")]) return textf("127.0.0.1:%u", port);
+    for (size_t i = 0; i < count; i++)
+        words[i] = (uint32_t)strtoul(textf("%.8s", hex + 8 * i), NULL, 16);
+    if (!hex[strspn(hex, "0")])
+        return textf("127.0.0.1:%u", port);
     inet_ntop(count == 1 ? AF_INET : AF_INET6, words, host, sizeof host);
     return textf(count == 1 ? "%s:%u" : "[%s]:%u", host, port);
 }
@@ -99,7 +105,8 @@ static const char *listening_address(pid_t pid) {
 struct daemon_process process_find_daemon(const char *channel) {
     struct daemon_process process = {.pid = find_process(holds_channel, channel)};
     struct stat folder;
-    if (!process.pid || stat(textf("/proc/%d", process.pid), &folder) != 0) return (struct daemon_process){0};
+    if (!process.pid || stat(textf("/proc/%d", process.pid), &folder) != 0)
+        return (struct daemon_process){0};
     process.uid = folder.st_uid;
     process.gid = folder.st_gid;
     process.stopped = strstr(contents(textf("/proc/%d/status", process.pid)), "\nState:\tT") != NULL;
@@ -110,11 +117,15 @@ struct daemon_process process_find_daemon(const char *channel) {
 /* Reading a process's maps can hold it up for a moment, so that is done only where it may tell. */
 static bool is_outsider(pid_t pid, const char *channel) {
     const char *directory = textf("/proc/%d/root" IMSHM_DIRECTORY, pid);
-    if (access(directory, F_OK) != 0 || same_file(directory, IMSHM_DIRECTORY)) return false;
+    if (access(directory, F_OK) != 0 || same_file(directory, IMSHM_DIRECTORY))
+        return false;
     char *rest = contents(textf("/proc/%d/maps", pid));
     for (const char *line; (line = strsep(&rest, "\n"));)
-        if (strstr(line, IMSHM_DIRECTORY "/") && imshm_is_segment_name(strrchr(line, '/') + 1, channel)) return true;
+        if (strstr(line, IMSHM_DIRECTORY "/") && imshm_is_segment_name(strrchr(line, '/') + 1, channel))
+            return true;
     return false;
 }
 
-pid_t process_find_outsider(const char *channel) { return find_process(is_outsider, channel); }
+pid_t process_find_outsider(const char *channel) {
+    return find_process(is_outsider, channel);
+}

@@ -17,7 +17,9 @@
 
 enum { MAX_BODY_BYTES = 256 << 20, MAX_SETTINGS_BYTES = 1 << 20, POLL_MS = 30 };
 
-const char *service_settings_path(const char *channel) { return textf("/etc/infermeter/%s.env", channel); }
+const char *service_settings_path(const char *channel) {
+    return textf("/etc/infermeter/%s.env", channel);
+}
 
 /* As in systemd, the last assignment wins. */
 static const char *service_address(const char *channel) {
@@ -26,7 +28,8 @@ static const char *service_address(const char *channel) {
     const char *address = "";
     file_read(service_settings_path(channel), MAX_SETTINGS_BYTES, &file);
     for (char *rest = (char *)scratch_take(&file), *line; (line = strsep(&rest, "\n"));)
-        if (strncmp(line = text_trim(line), KEY, strlen(KEY)) == 0) address = text_trim(line + strlen(KEY));
+        if (strncmp(line = text_trim(line), KEY, strlen(KEY)) == 0)
+            address = text_trim(line + strlen(KEY));
     return address;
 }
 
@@ -40,9 +43,12 @@ static bool may_have_token(uid_t uid) {
 static const char *find_address(const struct target *target) {
     struct daemon_process process = process_find_daemon(target_channel(target));
     const char *address = !target->token_file || may_have_token(process.uid) ? process.address : "";
-    if (!*address && getenv("INFERMETER_LISTEN")) address = text_trim((char *)textf("%s", getenv("INFERMETER_LISTEN")));
-    if (!*address) address = service_address(target_channel(target));
-    if (!*address) address = "127.0.0.1:9478";
+    if (!*address && getenv("INFERMETER_LISTEN"))
+        address = text_trim((char *)textf("%s", getenv("INFERMETER_LISTEN")));
+    if (!*address)
+        address = service_address(target_channel(target));
+    if (!*address)
+        address = "127.0.0.1:9478";
     bool is_unix = strncasecmp(address, "unix:", strlen("unix:")) == 0;
     return textf("%s%s", is_unix ? "" : target->ca_file ? "https://" : "http://", address);
 }
@@ -60,7 +66,8 @@ static const char *path_prefix(char *path) {
     static const char *const ROUTES[] = {"/", "/snapshot", "/metrics", "/events", "/trace", "/healthz", "/readyz"};
     for (size_t i = 0; i < COUNT_OF(ROUTES); i++) {
         char *last = strrchr(path, '/');
-        if (last && strcmp(last, ROUTES[i]) == 0) *last = '\0';
+        if (last && strcmp(last, ROUTES[i]) == 0)
+            *last = '\0';
     }
     return path;
 }
@@ -70,7 +77,8 @@ static bool aim_at_url(struct remote *remote, CURLU *url, const char *address) {
         return false;
     const char *scheme = url_part(url, CURLUPART_SCHEME), *host = url_part(url, CURLUPART_HOST);
     const char *port = url_part(url, CURLUPART_PORT), *prefix = path_prefix(url_part(url, CURLUPART_PATH));
-    if ((strcmp(scheme, "http") != 0 && strcmp(scheme, "https") != 0) || !*host) return false;
+    if ((strcmp(scheme, "http") != 0 && strcmp(scheme, "https") != 0) || !*host)
+        return false;
     buffer_printf(&remote->address, "%s://%s%s%s%s", scheme, host, *port ? ":" : "", port, prefix);
     remote->on_this_host = !strcasecmp(host, "localhost") || !strcmp(host, "[::1]") || !strcmp(host, "[::]") ||
                            !strcmp(host, "0.0.0.0") ||
@@ -112,7 +120,8 @@ static bool use_token(struct remote *remote, const char *path) {
 }
 
 static size_t on_body(const char *bytes, size_t one, size_t size, void *body) {
-    if (((struct buffer *)body)->size + size > MAX_BODY_BYTES) return 0;
+    if (((struct buffer *)body)->size + size > MAX_BODY_BYTES)
+        return 0;
     buffer_add(body, bytes, one * size);
     return size;
 }
@@ -132,9 +141,11 @@ bool remote_open(struct remote *remote, const struct target *target) {
         curl_easy_setopt(remote->easy, CURLOPT_CAINFO, target->ca_file);
         curl_easy_setopt(remote->easy, CURLOPT_CAPATH, NULL);
     }
-    if (target->token_file && !use_token(remote, target->token_file)) return false;
+    if (target->token_file && !use_token(remote, target->token_file))
+        return false;
     const char *address = target->url ? target->url : find_address(target);
-    if (aim(remote, address)) return true;
+    if (aim(remote, address))
+        return true;
     complain("%s takes http://HOST:PORT, https://HOST:PORT or unix:PATH, not \"%s\"",
              target->url ? "--url" : "INFERMETER_LISTEN is of no use; --url", shown(address));
     return false;
@@ -198,22 +209,27 @@ static json_t *fail_transfer(struct remote *remote, CURLcode result) {
 
 json_t *remote_snapshot(struct remote *remote) {
     /* A daemon that has come back may be somewhere else. */
-    if (remote->failure && !remote->target->url) aim(remote, find_address(remote->target));
+    if (remote->failure && !remote->target->url)
+        aim(remote, find_address(remote->target));
     remote->failure = REMOTE_OK;
     remote->problem.size = 0;
     long status = 0;
     CURLcode result = transfer(remote);
-    if (result) return fail_transfer(remote, result);
+    if (result)
+        return fail_transfer(remote, result);
     curl_easy_getinfo(remote->easy, CURLINFO_RESPONSE_CODE, &status);
     if (status == 401)
         return fail(remote, REMOTE_UNAUTHORIZED,
                     remote->headers ? "refused the token" : "needs a token: see --token-file");
-    if (status != 200) return fail(remote, REMOTE_STRANGER, textf("answered /snapshot with HTTP status %ld", status));
+    if (status != 200)
+        return fail(remote, REMOTE_STRANGER, textf("answered /snapshot with HTTP status %ld", status));
     json_t *snapshot = json_loadb(buffer_text(&remote->body), remote->body.size, JSON_DECODE_INT_AS_REAL, NULL);
     double schema = number_at(snapshot, "schema_version");
-    if (schema == SNAPSHOT_SCHEMA_VERSION && text_at(snapshot, "daemon.channel")) return snapshot;
+    if (schema == SNAPSHOT_SCHEMA_VERSION && text_at(snapshot, "daemon.channel"))
+        return snapshot;
     json_decref(snapshot);
-    if (!(schema > SNAPSHOT_SCHEMA_VERSION)) return fail(remote, REMOTE_STRANGER, "answers, but is not infermeterd");
+    if (!(schema > SNAPSHOT_SCHEMA_VERSION))
+        return fail(remote, REMOTE_STRANGER, "answers, but is not infermeterd");
     return fail(remote, REMOTE_OTHER_SCHEMA,
                 textf("serves snapshots of schema %g, and this tool reads %d", schema, SNAPSHOT_SCHEMA_VERSION));
 }
@@ -223,7 +239,8 @@ const json_t *snapshot_producer(const json_t *snapshot, const char *segment) {
     const json_t *producers = json_at(snapshot, "producers"), *producer;
     json_array_foreach(producers, i, producer) {
         const char *name = text_at(producer, "segment");
-        if (name && strcmp(name, segment) == 0) return producer;
+        if (name && strcmp(name, segment) == 0)
+            return producer;
     }
     return NULL;
 }

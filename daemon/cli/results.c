@@ -17,7 +17,8 @@ static double read_figure(struct reader *reader, const char *name, const json_t 
                           bool needed) {
     const json_t *value = json_object_get(object, key);
     double number = number_at(object, key);
-    if (number >= least || json_is_null(value) || (!value && !needed) || reader->error->size) return number;
+    if (number >= least || json_is_null(value) || (!value && !needed) || reader->error->size)
+        return number;
     buffer_printf(reader->error, "in \"%s\", %s is %s", name, key,
                   !value                  ? "missing"
                   : json_is_number(value) ? "negative"
@@ -36,13 +37,15 @@ static void read_benchmarks(struct reader *reader, const json_t *benchmarks) {
     size_t i;
     const json_t *benchmark;
     json_array_foreach(benchmarks, i, benchmark) {
-        if (!text_at(benchmark, "name")) buffer_printf(reader->error, "benchmark %zu has no name", i + 1);
+        if (!text_at(benchmark, "name"))
+            buffer_printf(reader->error, "benchmark %zu has no name", i + 1);
         const char *name = shown(text_at(benchmark, "name"));
         struct sample sample;
         sample.count = read_figure(reader, name, benchmark, "runs", 0, true);
         sample.mean = read_figure(reader, name, benchmark, "mean_seconds", 0, true);
         sample.stddev = read_figure(reader, name, benchmark, "stddev_seconds", 0, true);
-        if (reader->error->size) return;
+        if (reader->error->size)
+            return;
         add(reader, name, "s", GOAL_LOWER, sample);
     }
 }
@@ -51,7 +54,8 @@ static void read_benchmarks(struct reader *reader, const json_t *benchmarks) {
 static struct measurement *read_histogram(struct reader *reader, const char *name, const json_t *histogram,
                                           const char *suffix, const char *unit, enum goal goal) {
     const json_t *figures = json_at(histogram, reader->span);
-    if (!figures) return NULL;
+    if (!figures)
+        return NULL;
     struct sample sample;
     sample.count = read_figure(reader, name, figures, "count", 0, true);
     sample.mean = read_figure(reader, name, figures, textf("mean%s", suffix), -INFINITY, true);
@@ -86,7 +90,8 @@ static void read_model(struct reader *reader, const json_t *model) {
     /* It is weighted by tokens, but the tokens of one output are one observation. */
     struct measurement *per_token = read_histogram(
         reader, "inter-token latency", json_at(model, "requests.inter_token_latency"), "_seconds", "s", GOAL_LOWER);
-    if (per_token) per_token->events = number_at(model, textf("requests.output_gap.%s.count", span));
+    if (per_token)
+        per_token->events = number_at(model, textf("requests.output_gap.%s.count", span));
     for (size_t i = 0; i < COUNT_OF(LATENCIES); i++)
         read_histogram(reader, LATENCIES[i][0], json_at(model, LATENCIES[i][1]), "_seconds", "s", GOAL_LOWER);
     read_timers(reader, "phase", json_at(model, "phases"));
@@ -109,10 +114,12 @@ static void read_snapshot(struct reader *reader, struct results *results, const 
     results->models = json_array_size(json_at(root, "models"));
     results->daemon_start = number_at(root, "daemon.start_time_unix_seconds");
     results->time = number_at(root, "time_unix_seconds");
-    json_array_foreach(json_at(root, "models"), i, item) read_model(reader, item);
+    json_array_foreach(json_at(root, "models"), i, item)
+        read_model(reader, item);
     reader->model = NULL;
     json_array_foreach(json_at(root, "series"), i, item) {
-        if (!json_at(item, reader->span)) continue;
+        if (!json_at(item, reader->span))
+            continue;
         const char *name = shown(text_at(item, "name")), *suffix = strrchr(name, '_');
         bool is_time = suffix && strcmp(suffix, "_seconds") == 0;
         read_histogram(reader, textf("%s%s", name, labels_text(json_at(item, "labels"))), item, "", is_time ? "s" : "",
@@ -125,7 +132,8 @@ bool results_read(struct results *results, const char *bytes, size_t size, const
     struct reader reader = {.error = &cause, .span = span};
     json_t *root = saved_json_parse(bytes, size, error);
     *results = (struct results){0};
-    if (!root) return false;
+    if (!root)
+        return false;
     double schema = number_at(root, "schema_version");
     if (schema > KNOWN_SCHEMA)
         buffer_printf(&cause, "its schema_version is %g and this tool reads %d: upgrade infermeter", schema,
@@ -148,4 +156,6 @@ bool results_read(struct results *results, const char *bytes, size_t size, const
     return good;
 }
 
-void results_free(struct results *results) { free(results->items); }
+void results_free(struct results *results) {
+    free(results->items);
+}

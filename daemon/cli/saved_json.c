@@ -9,10 +9,13 @@
 
 /* JSON starts with an ASCII character, so without a mark its zero bytes give the encoding away. */
 static const char *wide_encoding(const unsigned char *bytes, size_t size) {
-    if (size < 4) return NULL;
+    if (size < 4)
+        return NULL;
     unsigned first = bytes[0] << 8 | bytes[1], second = bytes[2] << 8 | bytes[3];
-    if (!first) return second ? "UTF-32BE" : NULL;
-    if (first == 0xfffe || !bytes[1]) return second ? "UTF-16LE" : "UTF-32LE";
+    if (!first)
+        return second ? "UTF-32BE" : NULL;
+    if (first == 0xfffe || !bytes[1])
+        return second ? "UTF-16LE" : "UTF-32LE";
     return first == 0xfeff || !bytes[0] ? "UTF-16BE" : NULL;
 }
 
@@ -33,7 +36,8 @@ static bool to_utf8(const char *bytes, size_t size, struct buffer *text, struct 
     bool converted = iconv(converter, &in, &left, &out, &room) != (size_t)-1 || errno == EINVAL;
     iconv_close(converter);
     buffer_commit(text, out);
-    if (!converted) buffer_printf(error, "it starts as %s text, but byte %zu is not", encoding, size - left);
+    if (!converted)
+        buffer_printf(error, "it starts as %s text, but byte %zu is not", encoding, size - left);
     return converted;
 }
 
@@ -51,7 +55,8 @@ static const char *recognise(const char *text) {
         {"\x1f\x8b", "it is compressed: unpack it with gunzip"},
         {"PK\3\4", "it is a zip archive: unpack it"}};
     for (size_t i = 0; i < COUNT_OF(KNOWN); i++)
-        if (strncmp(text, KNOWN[i][0], strlen(KNOWN[i][0])) == 0) return KNOWN[i][1];
+        if (strncmp(text, KNOWN[i][0], strlen(KNOWN[i][0])) == 0)
+            return KNOWN[i][1];
     return NULL;
 }
 
@@ -79,16 +84,19 @@ static void explain(const char *text, size_t size, const json_error_t *problem, 
 }
 
 static json_t *parse_utf8(char *text, size_t size, struct buffer *error) {
-    while (strncmp(text, "\xef\xbb\xbf", 3) == 0) text += 3, size -= 3;
+    while (strncmp(text, "\xef\xbb\xbf", 3) == 0)
+        text += 3, size -= 3;
     /* Padding, and the Ctrl-Z with which some Windows tools end a file. */
-    while (size && (!text[size - 1] || text[size - 1] == 0x1a || isspace((unsigned char)text[size - 1]))) size--;
+    while (size && (!text[size - 1] || text[size - 1] == 0x1a || isspace((unsigned char)text[size - 1])))
+        size--;
     if (!size) {
         buffer_add_text(error, "it is empty");
         return NULL;
     }
     json_error_t problem;
     json_t *root = json_loadb(text, size, JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, &problem);
-    if (!root) explain(text, size, &problem, error);
+    if (!root)
+        explain(text, size, &problem, error);
     return root;
 }
 

@@ -15,7 +15,9 @@ static SCREEN *screen;
 static attr_t attributes[STYLE_COUNT];
 static volatile sig_atomic_t stopping;
 
-static void on_signal(int number) { stopping = number; }
+static void on_signal(int number) {
+    stopping = number;
+}
 
 static void choose_attributes(void) {
     static const struct {
@@ -36,7 +38,8 @@ static void choose_attributes(void) {
 bool screen_start(void) {
     static const int SIGNALS[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
     const char *name = getenv("TERM");
-    if (!isatty(STDOUT_FILENO) || !name || !*name || strcmp(name, "dumb") == 0) return false;
+    if (!isatty(STDOUT_FILENO) || !name || !*name || strcmp(name, "dumb") == 0)
+        return false;
     /* An exported COLUMNS must not pin the size. */
     unsetenv("COLUMNS");
     unsetenv("LINES");
@@ -44,9 +47,11 @@ bool screen_start(void) {
         sigaction(SIGNALS[i], &(struct sigaction){.sa_handler = on_signal}, NULL);
     screen = newterm(NULL, stdout, stdin);
     /* Over ssh a new terminal's description is often missing, and all of them pass for this one. */
-    if (!screen) screen = newterm("xterm", stdout, stdin);
+    if (!screen)
+        screen = newterm("xterm", stdout, stdin);
     if (!screen) {
-        for (size_t i = 0; i < COUNT_OF(SIGNALS); i++) signal(SIGNALS[i], SIG_DFL);
+        for (size_t i = 0; i < COUNT_OF(SIGNALS); i++)
+            signal(SIGNALS[i], SIG_DFL);
         return false;
     }
     cbreak();
@@ -64,8 +69,12 @@ void screen_stop(void) {
     delscreen(screen);
 }
 
-int screen_width(void) { return COLS; }
-int screen_height(void) { return LINES; }
+int screen_width(void) {
+    return COLS;
+}
+int screen_height(void) {
+    return LINES;
+}
 
 void screen_show(const char *text) {
     erase();
@@ -75,8 +84,10 @@ void screen_show(const char *text) {
         attrset(A_NORMAL);
         for (const char *at = fitted(textf("%.*s", length, text), COLS); *at;) {
             int run = 0;
-            while (is_style(*at)) attrset(attributes[(int)*at++]);
-            while (at[run] && !is_style(at[run])) run++;
+            while (is_style(*at))
+                attrset(attributes[(int)*at++]);
+            while (at[run] && !is_style(at[run]))
+                run++;
             addnstr(at, run);
             at += run;
         }
@@ -95,8 +106,10 @@ static enum input translate(int key) {
                 {{' ', 'p'}, INPUT_PAUSE},    {{'a'}, INPUT_ALL_ROWS}};
     for (size_t i = 0; i < COUNT_OF(KEYS); i++)
         for (const int *each = KEYS[i].keys; *each; each++)
-            if (*each == key) return KEYS[i].input;
-    if (key == ('L' & 0x1f)) clearok(curscr, TRUE);
+            if (*each == key)
+                return KEYS[i].input;
+    if (key == ('L' & 0x1f))
+        clearok(curscr, TRUE);
     return INPUT_REDRAW;
 }
 
@@ -106,7 +119,8 @@ enum input screen_wait(int timeout_ms) {
         /* Input that is no terminal is always ready, at its end, so it is not waited on. */
         struct pollfd ends[] = {{isatty(STDIN_FILENO) ? STDIN_FILENO : -1, POLLIN, 0}, {STDOUT_FILENO, 0, 0}};
         poll(ends, COUNT_OF(ends), timeout_ms < LONGEST_WAIT_MS ? timeout_ms : LONGEST_WAIT_MS);
-        if (ends[1].revents) return INPUT_QUIT;
+        if (ends[1].revents)
+            return INPUT_QUIT;
         key = getch();
     }
     return stopping ? INPUT_QUIT : key == ERR ? INPUT_NONE : translate(key);

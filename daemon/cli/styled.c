@@ -17,10 +17,13 @@ static struct buffer scratch; /* of pointers */
 /* Names are UTF-8 whatever the locale says, and only a UTF-8 locale knows their widths. */
 void styled_start(void) {
     locale_is_utf8 = setlocale(LC_CTYPE, "") && strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
-    if (!locale_is_utf8) setlocale(LC_CTYPE, "C.UTF-8");
+    if (!locale_is_utf8)
+        setlocale(LC_CTYPE, "C.UTF-8");
 }
 
-const char *glyph(const char *utf8, const char *ascii) { return locale_is_utf8 ? utf8 : ascii; }
+const char *glyph(const char *utf8, const char *ascii) {
+    return locale_is_utf8 ? utf8 : ascii;
+}
 
 bool styled_has_colour(void) {
     const char *refused = getenv("NO_COLOR");
@@ -39,7 +42,8 @@ const char *scratch_take(struct buffer *text) {
 }
 
 void scratch_clear(void) {
-    for (size_t i = 0; i < scratch.size / sizeof(char *); i++) free(((char **)(void *)scratch.bytes)[i]);
+    for (size_t i = 0; i < scratch.size / sizeof(char *); i++)
+        free(((char **)(void *)scratch.bytes)[i]);
     scratch.size = 0;
 }
 
@@ -58,11 +62,13 @@ const char *textf(const char *format, ...) {
 
 /* The quoted form, less the quotes and the escapes that only they need. */
 const char *shown(const char *text) {
-    if (!text) return "-";
+    if (!text)
+        return "-";
     struct buffer quoted = {0}, out = {0};
     text_add_quoted(&quoted, text);
     for (size_t i = 1; i + 1 < quoted.size; i++) {
-        if (quoted.bytes[i] == '\\' && strchr("\"\\", quoted.bytes[i + 1])) i++;
+        if (quoted.bytes[i] == '\\' && strchr("\"\\", quoted.bytes[i + 1]))
+            i++;
         buffer_add_char(&out, quoted.bytes[i]);
     }
     buffer_free(&quoted);
@@ -74,7 +80,8 @@ const char *shell_word(const char *text) {
     if (*text && !text[strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.,/:@=")])
         return text;
     struct buffer out = {0};
-    for (; *text; text++) *text == '\'' ? buffer_add_text(&out, "'\\''") : buffer_add_char(&out, *text);
+    for (; *text; text++)
+        *text == '\'' ? buffer_add_text(&out, "'\\''") : buffer_add_char(&out, *text);
     return textf("'%s'", scratch_take(&out));
 }
 
@@ -89,25 +96,30 @@ static size_t measure(const char *text, int *width) {
 
 int styled_width(const char *text) {
     int width = 0;
-    while (*text) text += measure(text, &width);
+    while (*text)
+        text += measure(text, &width);
     return width;
 }
 
 int styled_lines(const char *text) {
     int lines = 0;
-    for (; *text; text++) lines += *text == '\n';
+    for (; *text; text++)
+        lines += *text == '\n';
     return lines;
 }
 
 const char *fitted(const char *text, int width) {
     int room = abs(width), used = styled_width(text);
-    if (used <= room) return width < 0 ? textf("%*s%s", room - used, "", text) : textf("%s%*s", text, room - used, "");
-    if (!room) return "";
+    if (used <= room)
+        return width < 0 ? textf("%*s%s", room - used, "", text) : textf("%s%*s", text, room - used, "");
+    if (!room)
+        return "";
     size_t end = 0;
     used = 0;
     for (int next = 0;; used = next) {
         size_t length = measure(text + end, &next);
-        if (next >= room) break;
+        if (next >= room)
+            break;
         end += length;
     }
     return textf("%.*s%s" PLAIN "%*s", (int)end, text, glyph("…", "~"), room - used - 1, "");
@@ -115,7 +127,8 @@ const char *fitted(const char *text, int width) {
 
 const char *repeated(const char *text, int times) {
     struct buffer out = {0};
-    while (times-- > 0) buffer_add_text(&out, text);
+    while (times-- > 0)
+        buffer_add_text(&out, text);
     return scratch_take(&out);
 }
 
@@ -124,7 +137,8 @@ const char *wrapped(const char *style, const char *text, int width) {
     const char *line = "";
     for (char *rest = (char *)textf("%s", text), *word; (word = strsep(&rest, " "));) {
         bool full = *line && styled_width(line) + 1 + styled_width(word) > width;
-        if (full) buffer_printf(&out, "%s%s" PLAIN "\n", style, line);
+        if (full)
+            buffer_printf(&out, "%s%s" PLAIN "\n", style, line);
         line = full || !*line ? word : textf("%s %s", line, word);
     }
     return textf("%s%s%s" PLAIN "\n", scratch_take(&out), style, line);
@@ -134,7 +148,8 @@ int output_width(void) {
     struct winsize size;
     const char *given = getenv("COLUMNS");
     long columns = given ? strtol(given, NULL, 10) : 0;
-    if (columns > 0) return columns < WIDEST ? (int)columns : WIDEST;
+    if (columns > 0)
+        return columns < WIDEST ? (int)columns : WIDEST;
     /* Piped into a pager, it still ends up on the terminal that standard error is on. */
     bool known = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 || ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0;
     return known && size.ws_col ? size.ws_col : DEFAULT_WIDTH;
@@ -147,7 +162,8 @@ void styled_print(FILE *out, const char *text) {
     int spaces = 0;
     for (; *text; text++) {
         if (is_style(*text)) {
-            if (styles) fprintf(out, "\33[0%sm", SGR[(int)*text]);
+            if (styles)
+                fprintf(out, "\33[0%sm", SGR[(int)*text]);
         } else if (*text == ' ') {
             spaces++;
         } else {

@@ -19,7 +19,9 @@
 #define TITLE "\10"
 enum { STYLE_COUNT = 9 };
 
-static inline bool is_style(char byte) { return byte > 0 && byte < STYLE_COUNT; }
+static inline bool is_style(char byte) {
+    return byte > 0 && byte < STYLE_COUNT;
+}
 
 /* Reads the locale. Call it first. */
 void styled_start(void);

@@ -8,7 +8,9 @@ void table_add(struct table *table, const char *const *cells) {
     buffer_add(&table->cells, cells, strlen(table->columns) * sizeof *cells);
 }
 
-size_t table_rows(const struct table *table) { return table->cells.size / sizeof(char *) / strlen(table->columns); }
+size_t table_rows(const struct table *table) {
+    return table->cells.size / sizeof(char *) / strlen(table->columns);
+}
 
 static const char *cell(const struct table *table, size_t row, size_t column) {
     return ((const char **)(void *)table->cells.bytes)[row * strlen(table->columns) + column];
@@ -18,7 +20,8 @@ static int natural_width(const struct table *table, size_t column) {
     int widest = 0;
     for (size_t row = 0; row < table_rows(table); row++) {
         int width = styled_width(cell(table, row, column));
-        if (width > widest) widest = width;
+        if (width > widest)
+            widest = width;
     }
     return widest;
 }
@@ -30,13 +33,15 @@ static size_t lay_out(const struct table *table, int room, int *widths) {
     for (room += GAP; table->columns[count]; count++) {
         wanted[count] = natural_width(table, count);
         widths[count] = table->columns[count] == 'n' && wanted[count] > SHORTEST_NAME ? SHORTEST_NAME : wanted[count];
-        if (count && widths[count] + GAP > room) break;
+        if (count && widths[count] + GAP > room)
+            break;
         room -= widths[count] + GAP;
     }
     for (int before = 0; room != before;) {
         before = room;
         for (size_t i = 0; i < count && room > 0; i++)
-            if (widths[i] < wanted[i]) widths[i]++, room--;
+            if (widths[i] < wanted[i])
+                widths[i]++, room--;
     }
     return count;
 }
@@ -60,8 +65,10 @@ const char *markdown_text(const char *text) {
     struct buffer out = {0};
     for (const char *at = text; *at; at++) {
         bool link = (*at == ':' && at[1] != ' ') || (*at == '.' && at - text >= 3 && !strncasecmp(at - 3, "www", 3));
-        if (link || strchr("\\`*_[]<>|~&$#@!", *at)) buffer_add_char(&out, '\\');
-        if (!is_style(*at)) buffer_add_char(&out, *at);
+        if (link || strchr("\\`*_[]<>|~&$#@!", *at))
+            buffer_add_char(&out, '\\');
+        if (!is_style(*at))
+            buffer_add_char(&out, *at);
     }
     return scratch_take(&out);
 }
@@ -69,9 +76,11 @@ const char *markdown_text(const char *text) {
 const char *table_markdown(struct table *table) {
     struct buffer out = {0};
     for (size_t row = 0; row < table_rows(table); row++) {
-        for (size_t i = 0; table->columns[i]; i++) buffer_printf(&out, "| %s ", markdown_text(cell(table, row, i)));
+        for (size_t i = 0; table->columns[i]; i++)
+            buffer_printf(&out, "| %s ", markdown_text(cell(table, row, i)));
         buffer_add_text(&out, "|\n");
-        if (row) continue;
+        if (row)
+            continue;
         for (const char *column = table->columns; *column; column++)
             buffer_add_text(&out, *column == 'r' ? "|--:" : "|---");
         buffer_add_text(&out, "|\n");

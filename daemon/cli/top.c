@@ -27,7 +27,8 @@ static json_t *allowed_models(const struct top *top) {
     size_t i;
     json_array_foreach(json_at(top->snapshot, "models"), i, model) {
         const char *wanted = top->arguments->model, *name = text_at(model, "model_name");
-        if (!wanted || (name && strcmp(name, wanted) == 0)) json_array_append(models, model);
+        if (!wanted || (name && strcmp(name, wanted) == 0))
+            json_array_append(models, model);
     }
     return models;
 }
@@ -37,7 +38,8 @@ static size_t chosen_index(struct top *top, const json_t *models) {
     size_t i, running = 0;
     const json_t *model;
     json_array_foreach(models, i, model) {
-        if (strcmp(model_text(model), buffer_text(&top->chosen)) == 0) return i;
+        if (strcmp(model_text(model), buffer_text(&top->chosen)) == 0)
+            return i;
         if (!(number_at(json_array_get(models, running), "live_producers") > 0) &&
             number_at(model, "live_producers") > 0)
             running = i;
@@ -50,7 +52,8 @@ static void choose_next(struct top *top, int step) {
     size_t count = json_array_size(models),
            next = count ? (chosen_index(top, models) + count + (size_t)step) % count : 0;
     top->chosen.size = 0;
-    if (count) buffer_add_text(&top->chosen, model_text(json_array_get(models, next)));
+    if (count)
+        buffer_add_text(&top->chosen, model_text(json_array_get(models, next)));
     json_decref(models);
 }
 
@@ -75,7 +78,8 @@ static void update(struct top *top) {
 
 static const char *model_title(const json_t *models, size_t index) {
     const json_t *model = json_array_get(models, index);
-    if (!model) return "";
+    if (!model)
+        return "";
     return textf(BOLD "%s" DIM "%s%s" PLAIN, model_text(model), number_at(model, "live_producers") > 0 ? "" : "  ended",
                  json_array_size(models) > 1 ? textf("  %zu/%zu", index + 1, json_array_size(models)) : "");
 }
@@ -86,7 +90,8 @@ static const char *heading(struct top *top, const char *title, int width) {
                            daemon ? textf("channel %s", shown(text_at(daemon, "channel"))) : NULL,
                            textf("up %s", figure_age(number_at(daemon, "uptime_seconds"))), NULL};
     const char *bar = frame_bar(textf(TITLE "infermeter" PLAIN "  %s", title), facts, width);
-    if (!top->problem.size) return textf("%s%s", bar, daemon ? frame_alerts(top->snapshot, width) : "");
+    if (!top->problem.size)
+        return textf("%s%s", bar, daemon ? frame_alerts(top->snapshot, width) : "");
     const char *advice =
         daemon ? textf("These figures are %s old.", figure_age(ns_to_seconds(monotonic_ns() - top->answered_ns)))
                : "See infermeter doctor.";
@@ -105,7 +110,8 @@ static const char *footer(const struct top *top, size_t models, int last_line, i
     const char *text = "";
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
         const char *longer = textf("%s%s  ", text, keys[i] ? keys[i] : "");
-        if (keys[i] && styled_width(longer) - 2 <= width) text = longer;
+        if (keys[i] && styled_width(longer) - 2 <= width)
+            text = longer;
     }
     const char *facts[] = {last_line < lines ? textf("%s below", figure_plural(lines - last_line, "line")) : NULL,
                            NULL};
@@ -113,7 +119,8 @@ static const char *footer(const struct top *top, size_t models, int last_line, i
 }
 
 static const char *skip_lines(const char *text, int lines) {
-    while (lines-- > 0 && *text) text = strchr(text, '\n') + 1;
+    while (lines-- > 0 && *text)
+        text = strchr(text, '\n') + 1;
     return text;
 }
 
@@ -145,9 +152,12 @@ static void take_input(struct top *top, int timeout_ms) {
     top->all_rows ^= input == INPUT_ALL_ROWS;
     top->scroll += (input == INPUT_DOWN) - (input == INPUT_UP);
     top->scroll += top->page * ((input == INPUT_PAGE_DOWN) - (input == INPUT_PAGE_UP));
-    if (input == INPUT_HOME || input == INPUT_END) top->scroll = input == INPUT_END ? INT_MAX : 0;
-    if (input == INPUT_NEXT || input == INPUT_PREVIOUS) choose_next(top, input == INPUT_NEXT ? 1 : -1);
-    if (input != INPUT_NONE && !top->done) draw(top);
+    if (input == INPUT_HOME || input == INPUT_END)
+        top->scroll = input == INPUT_END ? INT_MAX : 0;
+    if (input == INPUT_NEXT || input == INPUT_PREVIOUS)
+        choose_next(top, input == INPUT_NEXT ? 1 : -1);
+    if (input != INPUT_NONE && !top->done)
+        draw(top);
 }
 
 /* So that the keys work while a daemon keeps us waiting. */
@@ -173,7 +183,8 @@ static void watch(struct top *top) {
         /* From the end of a request, so that a huge snapshot cannot keep the daemon busy. */
         due_ns = monotonic_ns() + (interval_ns > SHORTEST_INTERVAL_NS ? interval_ns : SHORTEST_INTERVAL_NS);
         headline_record(top->history, top->problem.size ? NULL : top->snapshot);
-        if (!top->done) draw(top);
+        if (!top->done)
+            draw(top);
     }
 }
 
@@ -184,15 +195,18 @@ static int print_frame(struct top *top) {
     struct scene scene = {top->snapshot, NULL, output_width(), true};
     size_t count = json_array_size(models);
     bool found = top->snapshot && (count || !top->arguments->model);
-    if (found) styled_print(stdout, heading(top, model_title(models, 0), scene.width));
+    if (found)
+        styled_print(stdout, heading(top, model_title(models, 0), scene.width));
     for (size_t i = 0; found && (i < count || !i); i++) {
         scene.model = json_array_get(models, i);
-        if (i) styled_print(stdout, textf("\n%s\n", fitted(model_title(models, i), scene.width)));
+        if (i)
+            styled_print(stdout, textf("\n%s\n", fitted(model_title(models, i), scene.width)));
         styled_print(stdout, textf("\n%s%s", scene.model ? headline_text(NULL, scene.model, scene.width) : "",
                                    frame_panels(&scene, i + 1 < count ? FRAME_MODEL : FRAME_MODEL | FRAME_DAEMON)));
         scratch_clear();
     }
-    if (!found) complain("%s; see infermeter doctor", top->snapshot ? missing_model(top) : buffer_text(&top->problem));
+    if (!found)
+        complain("%s; see infermeter doctor", top->snapshot ? missing_model(top) : buffer_text(&top->problem));
     json_decref(models);
     return found ? EXIT_SUCCESS : EXIT_FAILURE;
 }

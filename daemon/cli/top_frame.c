@@ -9,7 +9,8 @@ const char *frame_bar(const char *left, const char *const *facts, int width) {
     const char *right = "";
     for (; *facts; facts++) {
         const char *longer = *right ? textf("%s %s %s", right, glyph("·", "|"), *facts) : *facts;
-        if (styled_width(left) + 2 + styled_width(longer) > width) break;
+        if (styled_width(left) + 2 + styled_width(longer) > width)
+            break;
         right = longer;
     }
     return textf("%s" DIM "%s" PLAIN "\n", fitted(left, width - styled_width(right)), right);
@@ -19,7 +20,8 @@ const char *frame_alerts(const json_t *snapshot, int width) {
     const json_t *producer, *stalled = NULL;
     size_t i, stalls = 0, off = 0;
     json_array_foreach(json_at(snapshot, "producers"), i, producer) {
-        if (json_is_true(json_at(producer, "stalled")) && !stalls++) stalled = producer;
+        if (json_is_true(json_at(producer, "stalled")) && !stalls++)
+            stalled = producer;
         off += strcmp(shown(text_at(producer, "level")), "off") == 0;
     }
     double lost = number_at(snapshot, "losses.records_dropped") + number_at(snapshot, "losses.records_invalid");
@@ -41,7 +43,8 @@ const char *frame_alerts(const json_t *snapshot, int width) {
                     "If one is running, infermeter doctor says why it is not here.",
                     shown(text_at(snapshot, "daemon.channel")))};
     for (i = 0; i < COUNT_OF(warnings); i++)
-        if (warnings[i]) buffer_add_text(&out, wrapped(WARN, warnings[i], width));
+        if (warnings[i])
+            buffer_add_text(&out, wrapped(WARN, warnings[i], width));
     return scratch_take(&out);
 }
 
@@ -80,13 +83,16 @@ const char *frame_panels(const struct scene *scene, enum frame_parts parts) {
     for (size_t i = 0; i < COUNT_OF(PANELS); i++) {
         bool wanted = parts & PANELS[i].part && (scene->model || PANELS[i].part == FRAME_DAEMON);
         const char *text = wanted ? PANELS[i].draw(&column) : NULL;
-        if (!text) continue;
+        if (!text)
+            continue;
         int shortest = 0;
         for (int other = 1; other < count; other++)
-            if (heights[other] < heights[shortest]) shortest = other;
+            if (heights[other] < heights[shortest])
+                shortest = other;
         columns[shortest] = textf("%s%s%s", columns[shortest], heights[shortest] ? "\n" : "", text);
         heights[shortest] = styled_lines(columns[shortest]);
-        if (heights[shortest] > tallest) tallest = heights[shortest];
+        if (heights[shortest] > tallest)
+            tallest = heights[shortest];
     }
     return side_by_side(columns, count, tallest, column.width);
 }

@@ -51,11 +51,13 @@ void headline_record(json_t *history, const json_t *snapshot) {
     /* Every model gets a gap, which those that are present then fill. */
     json_object_foreach(history, name, points) {
         json_array_append_new(points, json_null());
-        if (json_array_size(points) > WIDEST) json_array_remove(points, 0);
+        if (json_array_size(points) > WIDEST)
+            json_array_remove(points, 0);
     }
     json_array_foreach(json_at(snapshot, "models"), i, model) {
         name = model_text(model);
-        if (!json_object_get(history, name)) json_object_set_new(history, name, json_pack("[n]"));
+        if (!json_object_get(history, name))
+            json_object_set_new(history, name, json_pack("[n]"));
         points = json_object_get(history, name);
         size_t end = json_array_size(points) - 1;
         json_array_set_new(
@@ -66,13 +68,15 @@ void headline_record(json_t *history, const json_t *snapshot) {
 
 static const char *sparkline(const json_t *points, size_t tile, int width) {
     double values[WIDEST];
-    for (size_t i = 0; i < json_array_size(points); i++) values[i] = value_in(json_array_get(points, i), tile);
+    for (size_t i = 0; i < json_array_size(points); i++)
+        values[i] = value_in(json_array_get(points, i), tile);
     return chart_sparkline(values, json_array_size(points), TILES[tile].ceiling, width);
 }
 
 static bool is_measured(const json_t *model, const json_t *points, size_t tile) {
     bool measured = json_at(model, TILES[tile].path) != NULL;
-    for (size_t i = 0; i < json_array_size(points); i++) measured |= !isnan(value_in(json_array_get(points, i), tile));
+    for (size_t i = 0; i < json_array_size(points); i++)
+        measured |= !isnan(value_in(json_array_get(points, i), tile));
     return measured;
 }
 
@@ -82,8 +86,10 @@ const char *headline_text(const json_t *history, const json_t *model, int width)
     size_t tiles[COUNT_OF(TILES)];
     int count = 0;
     for (size_t tile = 0; tile < COUNT_OF(TILES); tile++)
-        if (is_measured(model, points, tile)) tiles[count++] = tile;
-    if (!count) return "";
+        if (is_measured(model, points, tile))
+            tiles[count++] = tile;
+    if (!count)
+        return "";
     /* When they need several rows, the rows are made even. */
     int most = (int)fmax((width + GAP) / (double)(NARROWEST + GAP), 1), rows = (count + most - 1) / most;
     int across = (count + rows - 1) / rows, each = (int)fmin(fmax((width + GAP) / (double)across - GAP, 1), WIDEST);

@@ -7,7 +7,9 @@
 enum { FEW_ROWS = 8 };
 
 /* What is left beside `taken` columns of text, within reason. */
-static int bar_width(const struct scene *scene, int taken) { return (int)fmin(fmax(scene->width - taken, 6), 24); }
+static int bar_width(const struct scene *scene, int taken) {
+    return (int)fmin(fmax(scene->width - taken, 6), 24);
+}
 
 static size_t rows_shown(const struct scene *scene, size_t count) {
     return scene->all_rows || count <= FEW_ROWS + 1 ? count : FEW_ROWS;
@@ -24,8 +26,12 @@ static const char *finish(const struct scene *scene, const char *title, const ch
                          hidden ? textf(DIM "and %zu more (a shows all)" PLAIN "\n", hidden) : "");
 }
 
-static const char *count_at(const json_t *value, const char *path) { return figure_count(number_at(value, path)); }
-static const char *percent_at(const json_t *value, const char *path) { return figure_percent(number_at(value, path)); }
+static const char *count_at(const json_t *value, const char *path) {
+    return figure_count(number_at(value, path));
+}
+static const char *percent_at(const json_t *value, const char *path) {
+    return figure_percent(number_at(value, path));
+}
 
 /* At least as wide as most times are, so that columns keep still as the figures change. */
 static const char *time_at(const json_t *value, const char *path) {
@@ -52,9 +58,12 @@ static struct ranked *rank(json_t *list, const char *weight_path, size_t *count)
     json_t *value;
     size_t index;
     *count = 0;
-    json_object_foreach(list, name, value) items[(*count)++] = (struct ranked){name, value, 0};
-    json_array_foreach(list, index, value) items[(*count)++] = (struct ranked){"", value, 0};
-    for (size_t i = 0; i < *count; i++) items[i].weight = fmax(number_at(items[i].value, weight_path), 0);
+    json_object_foreach(list, name, value)
+        items[(*count)++] = (struct ranked){name, value, 0};
+    json_array_foreach(list, index, value)
+        items[(*count)++] = (struct ranked){"", value, 0};
+    for (size_t i = 0; i < *count; i++)
+        items[i].weight = fmax(number_at(items[i].value, weight_path), 0);
     qsort(items, *count, sizeof *items, by_weight);
     return items;
 }
@@ -87,7 +96,8 @@ static const char *timers(const struct scene *scene, const char *key, const char
     struct ranked *items = rank(json_at(scene->model, key), "last_60s.sum_seconds", &count);
     bool stepped = json_at(scene->model, "steps") != NULL;
     double total = 0;
-    for (size_t i = 0; i < count; i++) total += items[i].weight;
+    for (size_t i = 0; i < count; i++)
+        total += items[i].weight;
     struct table table = {.columns = "nrrrl"};
     TABLE_ROW(&table, "", stepped ? "per step" : "mean", "p99 each", "share", "");
     for (size_t i = 0; i < rows_shown(scene, count); i++) {
@@ -103,22 +113,28 @@ static const char *timers(const struct scene *scene, const char *key, const char
 
 const char *panel_phases(const struct scene *scene) {
     const json_t *steps = json_at(scene->model, "steps");
-    if (!(number_at(steps, "duration.last_60s.count") > 0)) return timers(scene, "phases", "Phases", "last 60 s");
+    if (!(number_at(steps, "duration.last_60s.count") > 0))
+        return timers(scene, "phases", "Phases", "last 60 s");
     return timers(scene, "phases", "Where a step goes",
                   textf("%s a step", figure_seconds(number_at(steps, "duration.last_60s.mean_seconds"))));
 }
 
-const char *panel_lanes(const struct scene *scene) { return timers(scene, "lanes", "GPU lanes", "last 60 s"); }
+const char *panel_lanes(const struct scene *scene) {
+    return timers(scene, "lanes", "GPU lanes", "last 60 s");
+}
 
 static void add_meter(const struct scene *scene, struct table *table, const char *name, double fraction,
                       const char *style, const char *remark) {
-    if (isnan(fraction)) return;
+    if (isnan(fraction))
+        return;
     TABLE_ROW(table, name,
               textf("%s %s " DIM "%s", chart_bar(fraction, bar_width(scene, 40), style),
                     fitted(figure_percent(fraction), -4), remark));
 }
 
-static const char *fullness_style(double fraction) { return fraction >= 0.95 ? BAD : fraction >= 0.8 ? WARN : ACCENT; }
+static const char *fullness_style(double fraction) {
+    return fraction >= 0.95 ? BAD : fraction >= 0.8 ? WARN : ACCENT;
+}
 
 /* "3 a, 1 b" for those of `keys` that are above 0, or for all of the object's if `keys` is NULL. */
 static const char *counts_above_zero(json_t *object, const char *keys) {
@@ -146,7 +162,8 @@ const char *panel_load(const struct scene *scene) {
                     json_at(model, "prompt_tokens")
                         ? textf(", %s prompt", figure_number(number_at(model, "prompt_tokens_per_second")))
                         : ""));
-    if (json_at(scheduler, "running")) TABLE_ROW(&table, "requests", *now ? now : "none");
+    if (json_at(scheduler, "running"))
+        TABLE_ROW(&table, "requests", *now ? now : "none");
     if (json_at(scheduler, "batch_size.last_60s.mean_sequences"))
         TABLE_ROW(&table, "batch size",
                   textf("%s " DIM "max %s", figure_number(number_at(scheduler, "batch_size.last_60s.mean_sequences")),
@@ -157,8 +174,10 @@ const char *panel_load(const struct scene *scene) {
     add_meter(scene, &table, "prefix hits", number_at(model, "prefix_cache.last_60s.hit_ratio"), ACCENT, "");
     add_meter(scene, &table, "within SLO", number_at(requests, "within_slo_ratio"), ACCENT,
               textf("%s/s", figure_number(number_at(requests, "goodput_per_second"))));
-    if (*finished) TABLE_ROW(&table, "finished", finished);
-    if (*failed) TABLE_ROW(&table, "cut short", textf(WARN "%s", failed));
+    if (*finished)
+        TABLE_ROW(&table, "finished", finished);
+    if (*failed)
+        TABLE_ROW(&table, "cut short", textf(WARN "%s", failed));
     return finish(scene, "Load", "", &table, 0);
 }
 
@@ -169,7 +188,8 @@ static double accepted_to_depth(const json_t *by_width, size_t depth) {
     const json_t *width;
     json_array_foreach(by_width, i, width) {
         const json_t *probability = json_array_get(json_at(width, "depth_probabilities"), depth - 1);
-        if (!json_is_number(probability)) continue;
+        if (!json_is_number(probability))
+            continue;
         drafted += number_at(width, "verifies");
         reached += number_at(width, "verifies") * json_number_value(probability);
     }
@@ -179,10 +199,12 @@ static double accepted_to_depth(const json_t *by_width, size_t depth) {
 const char *panel_speculation(const struct scene *scene) {
     const json_t *speculation = json_at(scene->model, "speculation"), *bins = json_at(speculation, "by_confidence");
     const json_t *by_width = json_at(speculation, "by_width");
-    if (!speculation) return NULL;
+    if (!speculation)
+        return NULL;
     struct table table = {.columns = "ln", .headless = true};
     size_t depths = 0;
-    while (!isnan(accepted_to_depth(by_width, depths + 1))) depths++;
+    while (!isnan(accepted_to_depth(by_width, depths + 1)))
+        depths++;
     for (size_t depth = 1; depth <= rows_shown(scene, depths); depth++)
         add_meter(scene, &table, textf("depth %zu", depth), accepted_to_depth(by_width, depth), ACCENT, "");
     double rates[32];
@@ -235,8 +257,10 @@ const char *panel_devices(const struct scene *scene) {
 static const char *producer_state(const json_t *producer) {
     const char *level = text_at(producer, "level");
     double idle = number_at(producer, "idle_seconds");
-    if (json_is_true(json_at(producer, "stalled"))) return textf(BAD "stalled %s", figure_age(idle));
-    if (level && strcmp(level, "off") == 0) return WARN "off";
+    if (json_is_true(json_at(producer, "stalled")))
+        return textf(BAD "stalled %s", figure_age(idle));
+    if (level && strcmp(level, "off") == 0)
+        return WARN "off";
     return idle >= 2 ? textf(DIM "idle %s", figure_age(idle)) : GOOD "active";
 }
 
@@ -263,7 +287,8 @@ const char *panel_losses(const struct scene *scene) {
     const char *kind;
     struct table table = {.columns = "ln", .headless = true};
     json_object_foreach(losses, kind, total) {
-        if (!(json_number_value(total) > 0) || strcmp(kind, "records_applied") == 0) continue;
+        if (!(json_number_value(total) > 0) || strcmp(kind, "records_applied") == 0)
+            continue;
         const char *reasons = counts_above_zero(json_object_get(json_at(losses, "by_reason"), kind), NULL);
         TABLE_ROW(&table, shown(kind), textf(WARN "%s", *reasons ? reasons : figure_number(json_number_value(total))));
     }

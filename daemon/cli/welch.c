@@ -12,21 +12,24 @@ static double beta_fraction(double a, double b, double x, double one_less_x) {
         lower = 1 / (1 + term * lower);
         upper = 1 + term / upper;
         value *= upper * lower;
-        if (!(fabs(upper * lower - 1) > 1e-14)) break;
+        if (!(fabs(upper * lower - 1) > 1e-14))
+            break;
     }
     return exp(a * log(x) + b * log(one_less_x) + lgamma(a + b) - lgamma(a) - lgamma(b)) / a / value;
 }
 
 double student_tails(double t, double freedom) {
     /* Here it is normal to five digits, and lgamma's differences would start to lose theirs. */
-    if (freedom > 1e6) return erfc(fabs(t) / M_SQRT2);
+    if (freedom > 1e6)
+        return erfc(fabs(t) / M_SQRT2);
     double a = freedom / 2, x = freedom / (freedom + t * t), rest = t * t / (freedom + t * t);
     return x < (a + 1) / (a + 2.5) ? beta_fraction(a, 0.5, x, rest) : 1 - beta_fraction(0.5, a, rest, x);
 }
 
 double student_critical(double p, double freedom) {
     double low = 0, high = 2;
-    while (high < 1e30 && student_tails(high, freedom) > p) low = high, high *= 2;
+    while (high < 1e30 && student_tails(high, freedom) > p)
+        low = high, high *= 2;
     while (high - low > 1e-10 * high) {
         double middle = (low + high) / 2;
         *(student_tails(middle, freedom) > p ? &low : &high) = middle;
@@ -36,10 +39,12 @@ double student_critical(double p, double freedom) {
 
 struct welch welch_test(struct sample a, struct sample b, double confidence) {
     struct welch result = {NAN, NAN, NAN};
-    if (!(a.count >= 2 && b.count >= 2) || !isfinite(a.mean + a.stddev) || !isfinite(b.mean + b.stddev)) return result;
+    if (!(a.count >= 2 && b.count >= 2) || !isfinite(a.mean + a.stddev) || !isfinite(b.mean + b.stddev))
+        return result;
     /* In units of the largest figure, so that no square overflows. */
     double unit = fmax(fmax(fabs(a.mean), fabs(b.mean)), fmax(a.stddev, b.stddev));
-    if (unit == 0) return (struct welch){1, NAN, NAN};
+    if (unit == 0)
+        return (struct welch){1, NAN, NAN};
     double mean_a = a.mean / unit, mean_b = b.mean / unit;
     /* The floor keeps rounding from passing for a change between two constants. */
     double variance_a = fmax(pow(a.stddev / unit, 2) / a.count, 1e-20);
@@ -47,7 +52,8 @@ struct welch welch_test(struct sample a, struct sample b, double confidence) {
     double freedom =
         1 / (pow(variance_a / variance, 2) / (a.count - 1) + pow(variance_b / variance, 2) / (b.count - 1));
     result.p = student_tails((mean_a - mean_b) / sqrt(variance), freedom);
-    if (mean_a <= 0 || mean_b <= 0) return result;
+    if (mean_a <= 0 || mean_b <= 0)
+        return result;
 
     /* The ratios r that the test would accept: (a - r b)^2 <= t^2 (variance_a + r^2 variance_b). */
     double t = student_critical(1 - confidence, freedom), middle = mean_a * mean_b;
@@ -60,8 +66,10 @@ struct welch welch_test(struct sample a, struct sample b, double confidence) {
 
 struct sample sample_without(struct sample whole, struct sample part) {
     double count = whole.count - part.count;
-    if (!(part.count > 0)) return whole;
-    if (!(count > 0)) return (struct sample){0, NAN, NAN};
+    if (!(part.count > 0))
+        return whole;
+    if (!(count > 0))
+        return (struct sample){0, NAN, NAN};
     double mean = whole.mean + (whole.mean - part.mean) * part.count / count;
     double squares = pow(whole.stddev, 2) * (whole.count - 1);
     double left = squares - (part.count > 1 ? pow(part.stddev, 2) * (part.count - 1) : 0) -

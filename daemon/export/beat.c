@@ -35,7 +35,8 @@ static const struct pack_figure {
 
 /* Adds a field, which owns its key, unless the figure was not measured. */
 static void add(struct buffer *fields, const char *prefix, const char *name, double value) {
-    if (isnan(value)) return;
+    if (isnan(value))
+        return;
     struct buffer key = {0};
     buffer_printf(&key, "%s%s", prefix, name);
     char rounded[32];
@@ -45,7 +46,8 @@ static void add(struct buffer *fields, const char *prefix, const char *name, dou
 }
 
 static double recent_quantile(const struct series *series, double q, uint64_t now_ns) {
-    if (!series) return NAN;
+    if (!series)
+        return NAN;
     struct distribution recent = histogram_recent(series->histogram, epoch_at(now_ns));
     double value = distribution_quantile(&recent, q);
     distribution_free(&recent);
@@ -76,8 +78,10 @@ static void add_model(struct buffer *fields, const struct model *model, uint64_t
 }
 
 static bool counts_towards(const struct series *series, enum statistic statistic) {
-    if (!series_is_present(series)) return false;
-    if (statistic != RESIDENT_POOL && statistic != OTHER_POOLS) return true;
+    if (!series_is_present(series))
+        return false;
+    if (statistic != RESIDENT_POOL && statistic != OTHER_POOLS)
+        return true;
     const char *pool = labels_find(series->labels, "pool");
     return (pool && strcmp(pool, "resident") == 0) == (statistic == RESIDENT_POOL);
 }
@@ -87,12 +91,14 @@ static double pack_figure(const struct store *store, const struct pack_figure *f
     double count = 0, sum = 0;
     bool measured = false;
     for (const struct series *series = family ? family->series : NULL; series; series = series->hh.next) {
-        if (!counts_towards(series, figure->statistic)) continue;
+        if (!counts_towards(series, figure->statistic))
+            continue;
         measured = true;
         count += series->histogram ? (double)histogram_count(series->histogram) : 0;
         sum += series->histogram ? histogram_sum(series->histogram) : series_value(series);
     }
-    if (!measured) return NAN;
+    if (!measured)
+        return NAN;
     return figure->statistic == COUNT ? count : figure->statistic == MEAN ? ratio(sum, count) : sum;
 }
 
@@ -115,19 +121,27 @@ static void log_figures(struct view *view, const char *message, bool with_idle_m
     struct log_event event = {LOG_LEVEL_INFO, 0, message, (struct log_field *)(void *)list.bytes,
                               list.size / sizeof(struct log_field)};
     log_write(&event);
-    for (size_t i = 0; i < event.field_count; i++) free((char *)event.fields[i].key);
+    for (size_t i = 0; i < event.field_count; i++)
+        free((char *)event.fields[i].key);
     buffer_free(&list);
 }
 
-static void on_beat(uv_timer_t *timer) { log_figures(timer->data, "beat", false); }
+static void on_beat(uv_timer_t *timer) {
+    log_figures(timer->data, "beat", false);
+}
 
-void beat_log_final(struct view *view) { log_figures(view, "final figures", true); }
+void beat_log_final(struct view *view) {
+    log_figures(view, "final figures", true);
+}
 
 void beat_start(uv_timer_t *timer, uv_loop_t *loop, struct view *view, uint64_t interval_ns) {
     uint64_t interval_ms = (interval_ns + NS_PER_MS - 1) / NS_PER_MS;
     uv_timer_init(loop, timer);
     timer->data = view;
-    if (interval_ms) uv_timer_start(timer, on_beat, interval_ms, interval_ms);
+    if (interval_ms)
+        uv_timer_start(timer, on_beat, interval_ms, interval_ms);
 }
 
-void beat_stop(uv_timer_t *timer) { uv_close((uv_handle_t *)timer, NULL); }
+void beat_stop(uv_timer_t *timer) {
+    uv_close((uv_handle_t *)timer, NULL);
+}

@@ -74,7 +74,8 @@ static void write_files(uv_work_t *work) {
 }
 
 static void free_if_done(struct dumper *dumper) {
-    if (dumper->open_handles || dumper->writing) return;
+    if (dumper->open_handles || dumper->writing)
+        return;
     json_decref(dumper->incidents);
     free(dumper);
 }
@@ -83,7 +84,8 @@ static void on_turn(uv_idle_t *turn);
 
 static void on_pause_over(uv_timer_t *pause) {
     struct dumper *dumper = pause->data;
-    if (json_array_size(dumper->incidents)) uv_idle_start(&dumper->turn, on_turn);
+    if (json_array_size(dumper->incidents))
+        uv_idle_start(&dumper->turn, on_turn);
 }
 
 static void on_written(uv_work_t *work, int status) {
@@ -92,11 +94,13 @@ static void on_written(uv_work_t *work, int status) {
     struct dumper *dumper = dump->dumper;
     LOG(dump->error ? LOG_LEVEL_ERROR : LOG_LEVEL_INFO, dump->error ? "a dump could not be written" : "dump written",
         LOG_TEXT("path", dump->stem.bytes), LOG_TEXT("detail", dump->error ? strerror(dump->error) : NULL));
-    for (int part = 0; part < PARTS; part++) buffer_free(&dump->parts[part]);
+    for (int part = 0; part < PARTS; part++)
+        buffer_free(&dump->parts[part]);
     buffer_free(&dump->stem);
     free(dump);
     dumper->writing--;
-    if (!uv_is_closing((uv_handle_t *)&dumper->pause)) uv_timer_start(&dumper->pause, on_pause_over, PAUSE_MS, 0);
+    if (!uv_is_closing((uv_handle_t *)&dumper->pause))
+        uv_timer_start(&dumper->pause, on_pause_over, PAUSE_MS, 0);
     free_if_done(dumper);
 }
 
@@ -130,46 +134,55 @@ static bool render_piece(struct dump *dump) {
     int part = dump->bodies[TRACE] ? TRACE : SNAPSHOT;
     struct body *body = dump->bodies[part];
     bool more = body->next(body, &dump->parts[part]), too_big = dump->parts[part].size > dump->settings->max_bytes;
-    if (more && !too_big) return true;
+    if (more && !too_big)
+        return true;
     if (too_big)
         LOG(LOG_LEVEL_WARN, "part of a dump is left out, as it is larger than --max-dump-size",
             LOG_TEXT("path", dump->stem.bytes), LOG_TEXT("part", ENDINGS[part]));
-    if (too_big) dump->parts[part].size = 0;
+    if (too_big)
+        dump->parts[part].size = 0;
     body->destroy(body);
     dump->bodies[part] = NULL;
     return part == TRACE;
 }
 
 static void render(struct dumper *dumper, uint64_t for_ns) {
-    if (!dumper->rendering) dumper->rendering = begin(dumper);
+    if (!dumper->rendering)
+        dumper->rendering = begin(dumper);
     for (uint64_t start_ns = monotonic_ns(); render_piece(dumper->rendering);)
-        if (monotonic_ns() - start_ns >= for_ns) return;
+        if (monotonic_ns() - start_ns >= for_ns)
+            return;
     uv_idle_stop(&dumper->turn);
     uv_queue_work(dumper->turn.loop, &dumper->rendering->work, write_files, on_written);
     dumper->rendering = NULL;
     dumper->writing++;
 }
 
-static void on_turn(uv_idle_t *turn) { render(turn->data, TURN_NS); }
+static void on_turn(uv_idle_t *turn) {
+    render(turn->data, TURN_NS);
+}
 
 /* What the producer was doing is noted now, since a dead one's gauges are gone by the snapshot. */
 static void on_incident(void *data, const struct producer *producer, const char *reason) {
     struct dumper *dumper = data;
     const struct engine *engine = &producer->engine;
-    if (json_array_size(dumper->incidents) == MAX_INCIDENTS) return;
+    if (json_array_size(dumper->incidents) == MAX_INCIDENTS)
+        return;
     json_array_append_new(
         dumper->incidents,
         json_pack("{ss sI so so so so}", "reason", reason, "pid", (json_int_t)producer->segment.pid, "model_name",
                   json_from_text(engine->model->name), "open_requests", json_from_double((double)engine->open_requests),
                   "waiting", json_from_double(engine->scheduler.publishers ? (double)engine->scheduler.waiting : NAN),
                   "running", json_from_double(engine->scheduler.publishers ? (double)engine->scheduler.running : NAN)));
-    if (!dumper->writing && !uv_is_active((uv_handle_t *)&dumper->pause)) uv_idle_start(&dumper->turn, on_turn);
+    if (!dumper->writing && !uv_is_active((uv_handle_t *)&dumper->pause))
+        uv_idle_start(&dumper->turn, on_turn);
 }
 
 bool dump_start(struct dumper **dumper, uv_loop_t *loop, const struct dump_settings *settings, struct view *view,
                 struct buffer *error) {
     *dumper = NULL;
-    if (!settings->directory) return true;
+    if (!settings->directory)
+        return true;
     int status = directory_prepare(settings->directory);
     if (status) {
         buffer_printf(error, "--dump-dir: cannot write to %s: %s", settings->directory, strerror(status));
@@ -191,9 +204,12 @@ static void on_closed(uv_handle_t *handle) {
 }
 
 void dump_stop(struct dumper *dumper) {
-    if (!dumper) return;
-    if (dumper->rendering) render(dumper, UINT64_MAX);
-    if (json_array_size(dumper->incidents)) render(dumper, UINT64_MAX);
+    if (!dumper)
+        return;
+    if (dumper->rendering)
+        render(dumper, UINT64_MAX);
+    if (json_array_size(dumper->incidents))
+        render(dumper, UINT64_MAX);
     dumper->view->ingest->on_incident = NULL;
     uv_close((uv_handle_t *)&dumper->turn, on_closed);
     uv_close((uv_handle_t *)&dumper->pause, on_closed);

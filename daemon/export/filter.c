@@ -6,7 +6,9 @@ struct filter filter_copy(const struct filter *filter) {
     return copy;
 }
 
-void filter_free(struct filter *filter) { buffer_free(&filter->patterns); }
+void filter_free(struct filter *filter) {
+    buffer_free(&filter->patterns);
+}
 
 /* Matches the first `length` bytes of `stem`, followed by `suffix`. */
 static bool matches(const struct filter *filter, const char *stem, size_t length, const char *suffix) {
@@ -15,9 +17,12 @@ static bool matches(const struct filter *filter, const char *stem, size_t length
         size = strlen(pattern);
         bool open_ended = size && pattern[size - 1] == '*';
         size_t fixed = size - open_ended;
-        if (!open_ended && fixed != length + strlen(suffix)) continue;
-        if (strncmp(pattern, stem, fixed < length ? fixed : length) != 0) continue;
-        if (fixed <= length || strncmp(pattern + length, suffix, fixed - length) == 0) return true;
+        if (!open_ended && fixed != length + strlen(suffix))
+            continue;
+        if (strncmp(pattern, stem, fixed < length ? fixed : length) != 0)
+            continue;
+        if (fixed <= length || strncmp(pattern + length, suffix, fixed - length) == 0)
+            return true;
     }
     return false;
 }
@@ -37,8 +42,10 @@ bool filter_matches_family(const struct filter *filter, const struct family_spec
                                               [TYPE_GAUGE] = {NULL},
                                               [TYPE_HISTOGRAM] = {"_bucket", "_sum", "_count"},
                                               [TYPE_SUMMARY] = {"_sum", "_count"}};
-    if (filter_matches(filter, spec->name)) return true;
+    if (filter_matches(filter, spec->name))
+        return true;
     for (const char *const *suffix = SUFFIXES[spec->type]; *suffix; suffix++)
-        if (matches(filter, spec->name, family_stem_length(spec), *suffix)) return true;
+        if (matches(filter, spec->name, family_stem_length(spec), *suffix))
+            return true;
     return false;
 }

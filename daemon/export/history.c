@@ -64,7 +64,8 @@ static void sample_quantiles(float *out, const struct series *series, uint64_t n
     /* Seen from this epoch, all but the newest CHART_SLICES slices have left the window. */
     uint64_t epoch = epoch_at(now_ns) + WINDOW_SLICES - CHART_SLICES;
     struct distribution recent = series ? histogram_recent(series->histogram, epoch) : (struct distribution){0};
-    for (size_t i = 0; i < QUANTILES; i++) out[i] = (float)distribution_quantile(&recent, SHARES[i]);
+    for (size_t i = 0; i < QUANTILES; i++)
+        out[i] = (float)distribution_quantile(&recent, SHARES[i]);
     distribution_free(&recent);
 }
 
@@ -87,8 +88,10 @@ static void sample_track(struct track *track, uint64_t number, uint64_t now_ns, 
 static struct track **find_slot(struct history *history, const struct model *model) {
     struct track **unused = NULL, **stalest = NULL;
     for (struct track **slot = history->tracks; slot < history->tracks + MAX_TRACKS; slot++) {
-        if (*slot && (*slot)->model == model) return slot;
-        if (!*slot && !unused) unused = slot;
+        if (*slot && (*slot)->model == model)
+            return slot;
+        if (!*slot && !unused)
+            unused = slot;
         if (*slot && !(*slot)->model->engines && (!stalest || (*slot)->last_live < (*stalest)->last_live))
             stalest = slot;
     }
@@ -102,7 +105,8 @@ static void follow(struct history *history, const struct model *model) {
             LOG(LOG_LEVEL_WARN, "too many live models to chart them all", LOG_INTEGER("limit", MAX_TRACKS));
         return;
     }
-    if (!*slot) *slot = alloc_zeroed(sizeof **slot);
+    if (!*slot)
+        *slot = alloc_zeroed(sizeof **slot);
     struct track *track = *slot;
     if (track->model != model) {
         track->model = model;
@@ -123,7 +127,8 @@ static double total_watts(struct gpu *gpu) {
     gpu_refresh(gpu);
     for (const struct gpu_device *device = gpu_devices(gpu); device; device = device->next) {
         double watts = series_value(device->gauges[GPU_WATTS]);
-        if (!isnan(watts)) total = isnan(total) ? watts : total + watts;
+        if (!isnan(watts))
+            total = isnan(total) ? watts : total + watts;
     }
     return total;
 }
@@ -131,17 +136,20 @@ static double total_watts(struct gpu *gpu) {
 static void on_timer(uv_timer_t *timer) {
     struct history *history = timer->data;
     struct view *view = history->view;
-    if (view->ingest->producers) ingest_drain(view->ingest);
+    if (view->ingest->producers)
+        ingest_drain(view->ingest);
     uint64_t now_ns = monotonic_ns(), number = history->end;
     double seconds = ns_to_seconds(now_ns - history->times_ns[(number + SAMPLES - 1) % SAMPLES]);
     for (const struct model *model = view->inference->models; model; model = model->hh.next)
-        if (is_worth_charting(model)) follow(history, model);
+        if (is_worth_charting(model))
+            follow(history, model);
     for (struct track **slot = history->tracks; slot < history->tracks + MAX_TRACKS; slot++) {
         if (*slot && number - (*slot)->last_live >= SAMPLES) {
             free(*slot);
             *slot = NULL;
         }
-        if (*slot) sample_track(*slot, number, now_ns, seconds);
+        if (*slot)
+            sample_track(*slot, number, now_ns, seconds);
     }
     history->times_ns[number % SAMPLES] = now_ns;
     history->watts[number % SAMPLES] = (float)total_watts(view->gpu);
@@ -159,13 +167,18 @@ struct history *history_start(uv_loop_t *loop, struct view *view) {
 
 static void on_closed(uv_handle_t *timer) {
     struct history *history = timer->data;
-    for (size_t i = 0; i < MAX_TRACKS; i++) free(history->tracks[i]);
+    for (size_t i = 0; i < MAX_TRACKS; i++)
+        free(history->tracks[i]);
     free(history);
 }
 
-void history_stop(struct history *history) { uv_close((uv_handle_t *)&history->timer, on_closed); }
+void history_stop(struct history *history) {
+    uv_close((uv_handle_t *)&history->timer, on_closed);
+}
 
-uint64_t history_end(const struct history *history) { return history->end; }
+uint64_t history_end(const struct history *history) {
+    return history->end;
+}
 
 /* The times and the GPU come first, then one model a piece. Sampling goes on between pieces. */
 struct excerpt {
@@ -223,7 +236,8 @@ static bool next(struct body *body, struct buffer *out) {
     const struct history *history = excerpt->history;
     if (!excerpt->begun) {
         excerpt->begun = true;
-        if (excerpt->first < oldest_kept(history)) excerpt->first = oldest_kept(history);
+        if (excerpt->first < oldest_kept(history))
+            excerpt->first = oldest_kept(history);
         excerpt->end = history->end;
         buffer_add_text(out, "{\"time_unix_seconds\": ");
         json_append(out, times(excerpt), JSON_ONE_LINE);
@@ -232,17 +246,21 @@ static bool next(struct body *body, struct buffer *out) {
         buffer_add_text(out, ", \"models\": [");
         return true;
     }
-    while (excerpt->slot < MAX_TRACKS && !is_wanted(excerpt, history->tracks[excerpt->slot])) excerpt->slot++;
+    while (excerpt->slot < MAX_TRACKS && !is_wanted(excerpt, history->tracks[excerpt->slot]))
+        excerpt->slot++;
     if (excerpt->slot == MAX_TRACKS) {
         buffer_add_text(out, "]}");
         return false;
     }
-    if (excerpt->models_written++) buffer_add_text(out, ", ");
+    if (excerpt->models_written++)
+        buffer_add_text(out, ", ");
     json_append(out, model_columns(excerpt, history->tracks[excerpt->slot++]), JSON_ONE_LINE);
     return true;
 }
 
-static void destroy(struct body *body) { free(body); }
+static void destroy(struct body *body) {
+    free(body);
+}
 
 struct body *history_body(const struct history *history, uint64_t first, const struct filter *models) {
     struct excerpt *excerpt = alloc_zeroed(sizeof *excerpt);

@@ -6,20 +6,25 @@
 #include <stdio.h>
 
 json_t *json_from_double(double value) {
-    if (!isfinite(value)) return json_null();
+    if (!isfinite(value))
+        return json_null();
     return fabs(value) <= 0x1p53 && value == trunc(value) ? json_integer((json_int_t)value) : json_real(value);
 }
 
 json_t *json_from_estimate(double value) {
-    if (!(fabs(value) > 1e-15 && fabs(value) < 1e15)) return json_from_double(value);
+    if (!(fabs(value) > 1e-15 && fabs(value) < 1e15))
+        return json_from_double(value);
     double scale = pow(10, fmax(5 - floor(log10(fabs(value))), 0));
     return json_from_double(round(value * scale) / scale);
 }
 
-json_t *json_from_series(const struct series *series) { return json_from_double(series_value(series)); }
+json_t *json_from_series(const struct series *series) {
+    return json_from_double(series_value(series));
+}
 
 json_t *json_from_text(const char *text) {
-    if (!text) return json_null();
+    if (!text)
+        return json_null();
     struct buffer repaired = {0};
     text_add_utf8(&repaired, text);
     json_t *string = json_string_nocheck(buffer_text(&repaired));
@@ -30,7 +35,8 @@ json_t *json_from_text(const char *text) {
 json_t *json_from_labels(const char *packed, const char *except) {
     json_t *object = json_object();
     for (struct label label; labels_next(&packed, &label);)
-        if (!except || strcmp(label.name, except) != 0) json_put(object, label.name, json_string(label.value));
+        if (!except || strcmp(label.name, except) != 0)
+            json_put(object, label.name, json_string(label.value));
     return object;
 }
 
@@ -63,7 +69,8 @@ static json_t *summarise(struct distribution distribution, const char *unit) {
 }
 
 json_t *json_from_histogram(const struct series *series, const char *unit, uint64_t now_ns) {
-    if (!series) return json_null();
+    if (!series)
+        return json_null();
     return json_pack("{so so}", "since_start", summarise(histogram_since_start(series->histogram), unit), "last_60s",
                      summarise(histogram_recent(series->histogram, epoch_at(now_ns)), unit));
 }
@@ -77,7 +84,8 @@ struct indenter {
 static int add_indented(const char *bytes, size_t size, void *data) {
     const struct indenter *indenter = data;
     buffer_add(indenter->out, bytes, size);
-    for (int i = 0; size == 1 && *bytes == '\n' && i < indenter->depth; i++) buffer_add_text(indenter->out, "  ");
+    for (int i = 0; size == 1 && *bytes == '\n' && i < indenter->depth; i++)
+        buffer_add_text(indenter->out, "  ");
     return 0;
 }
 

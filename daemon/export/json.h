@@ -21,7 +21,9 @@ json_t *json_from_labels(const char *packed, const char *except);
 json_t *json_from_histogram(const struct series *series, const char *unit, uint64_t now_ns);
 
 /* Sets a key and takes over the value. */
-static inline void json_put(json_t *object, const char *key, json_t *value) { json_object_set_new(object, key, value); }
+static inline void json_put(json_t *object, const char *key, json_t *value) {
+    json_object_set_new(object, key, value);
+}
 
 /* Appends a value and frees it. With a `depth` of 0 or more it is indented to sit that many levels
  * deep; with JSON_ONE_LINE it is not. */

@@ -44,4 +44,6 @@ struct native_histogram native_from_packed(const struct packed_buckets *packed, 
     return native;
 }
 
-void native_free(struct native_histogram *native) { free(native->negative.buckets); }
+void native_free(struct native_histogram *native) {
+    free(native->negative.buckets);
+}

@@ -55,9 +55,11 @@ static void add_span(struct buffer *out, unsigned field, int32_t offset, size_t 
 /* Spans say which buckets there are, each from the end of the one before. Counts go as differences. */
 static void add_side(struct buffer *out, const struct native_side *side, unsigned span_field, unsigned delta_field) {
     const struct native_bucket *buckets = side->buckets;
-    if (!side->count) return;
+    if (!side->count)
+        return;
     for (size_t first = 0, end; first < side->count; first = end) {
-        for (end = first + 1; end < side->count && buckets[end].index == buckets[end - 1].index + 1;) end++;
+        for (end = first + 1; end < side->count && buckets[end].index == buckets[end - 1].index + 1;)
+            end++;
         add_span(out, span_field, buckets[first].index - (first ? buckets[first - 1].index + 1 : 0), end - first);
     }
     size_t deltas = wire_begin_field(out, delta_field);
@@ -77,7 +79,8 @@ static void add_native_buckets(struct buffer *out, const struct histogram *histo
         add_side(out, &native.negative, HISTOGRAM_NEGATIVE_SPAN, HISTOGRAM_NEGATIVE_DELTA);
         add_side(out, &native.positive, HISTOGRAM_POSITIVE_SPAN, HISTOGRAM_POSITIVE_DELTA);
         /* Some readers know an empty native histogram by its threshold, and others by an empty span. */
-        if (!native.negative.count && !native.positive.count) add_span(out, HISTOGRAM_POSITIVE_SPAN, 0, 0);
+        if (!native.negative.count && !native.positive.count)
+            add_span(out, HISTOGRAM_POSITIVE_SPAN, 0, 0);
         native_free(&native);
     }
     distribution_free(&all);
@@ -119,13 +122,15 @@ static void add_series(struct buffer *out, const struct series *series, size_t m
     if (series->histogram) {
         wire_unsigned(out, DISTRIBUTION_COUNT, histogram_count(series->histogram));
         wire_double(out, DISTRIBUTION_SUM, histogram_sum(series->histogram));
-        if (type == TYPE_HISTOGRAM) add_classic_buckets(out, series->histogram);
+        if (type == TYPE_HISTOGRAM)
+            add_classic_buckets(out, series->histogram);
         if (type == TYPE_HISTOGRAM && max_native_buckets)
             add_native_buckets(out, series->histogram, max_native_buckets);
     } else {
         wire_double(out, SCALAR_VALUE, series_value(series));
     }
-    if (TYPES[type].created_field) add_timestamp(out, TYPES[type].created_field, series->created_unix_seconds);
+    if (TYPES[type].created_field)
+        add_timestamp(out, TYPES[type].created_field, series->created_unix_seconds);
     wire_end(out, value);
     wire_end(out, metric);
 }
@@ -134,7 +139,8 @@ static void add_series(struct buffer *out, const struct series *series, size_t m
 static const struct series *next_in_family(struct store_cursor *cursor, const struct family *family) {
     struct store_cursor ahead = *cursor;
     const struct series *series = cursor_next(&ahead);
-    if (!series || series->family != family) return NULL;
+    if (!series || series->family != family)
+        return NULL;
     *cursor = ahead;
     return series;
 }
@@ -143,7 +149,8 @@ static const struct series *next_in_family(struct store_cursor *cursor, const st
 static bool next(struct body *body, struct buffer *out) {
     struct protobuf_body *protobuf = (struct protobuf_body *)body;
     const struct series *series = cursor_next(&protobuf->cursor);
-    if (!series) return false;
+    if (!series)
+        return false;
     const struct family *family = series->family;
     if (!filter_matches_family(&protobuf->names, &family->spec)) {
         cursor_leave_family(&protobuf->cursor);
@@ -151,7 +158,8 @@ static bool next(struct body *body, struct buffer *out) {
     }
     size_t message = wire_begin(out);
     wire_string(out, FAMILY_NAME, family->spec.name);
-    if (*family->spec.help) wire_string(out, FAMILY_HELP, family->spec.help);
+    if (*family->spec.help)
+        wire_string(out, FAMILY_HELP, family->spec.help);
     wire_unsigned(out, FAMILY_TYPE, TYPES[family->spec.type].code);
     while (series) {
         add_series(out, series, protobuf->max_native_buckets);

@@ -16,8 +16,10 @@ static void print_bounds(FILE *out) {
     fputs("\n## Bucket bounds\n\n| Histograms | Upper bounds |\n|---|---|\n", out);
     for (const struct metric_info *info = CATALOG; info < CATALOG + METRIC_COUNT; info++) {
         const struct metric_info *first = CATALOG;
-        while (first->bounds != info->bounds) first++;
-        if (first != info || !info->bounds->count) continue;
+        while (first->bounds != info->bounds)
+            first++;
+        if (first != info || !info->bounds->count)
+            continue;
         for (const struct metric_info *same = info; same < CATALOG + METRIC_COUNT; same++)
             if (same->bounds == info->bounds)
                 fprintf(out, "%s`%s`", same == info ? "| " : ", ", same->name + strlen("infermeter_"));
@@ -34,7 +36,8 @@ static void print_losses(FILE *out) {
     fputs("\n## Loss reasons\n\n| Counter | `reason` | Cause |\n|---|---|---|\n", out);
     for (const struct loss_info *info = LOSSES + 1; info < LOSSES + LOSS_COUNT; info++) {
         fprintf(out, "| `%s` |", CATALOG[info->metric].name + strlen("infermeter_"));
-        if (info->reason) fprintf(out, " `%s`", info->reason);
+        if (info->reason)
+            fprintf(out, " `%s`", info->reason);
         fprintf(out, " | %s |\n", info->advice);
     }
 }

@@ -38,7 +38,8 @@ static bool has_content(const struct model *model) {
     bool content = model->name || model->speculation;
     for (size_t i = 0; i < METRIC_COUNT && !content; i++) {
         content = model->series[i] != NULL;
-        if (!*CATALOG[i].labels) continue;
+        if (!*CATALOG[i].labels)
+            continue;
         for (const struct series *s = model->inference->store->builtins[i]->series; s && !content; s = s->hh.next)
             content = s->owner == model;
     }
@@ -54,15 +55,20 @@ static json_t *next_model(struct snapshot *snapshot) {
     return model ? snapshot_model(model, monotonic_ns()) : NULL;
 }
 
-static json_t *gpu(struct snapshot *snapshot) { return snapshot_gpu(snapshot->view); }
+static json_t *gpu(struct snapshot *snapshot) {
+    return snapshot_gpu(snapshot->view);
+}
 
 static json_t *next_series(struct snapshot *snapshot) {
     const struct series *series = cursor_next(&snapshot->cursor);
-    if (!series) return NULL;
+    if (!series)
+        return NULL;
     const struct family_spec *spec = &series->family->spec;
     bool wanted = !spec->builtin && filter_matches_family(&snapshot->options.names, spec);
-    if (!wanted) cursor_leave_family(&snapshot->cursor);
-    if (!wanted || series->owner) return json_null();
+    if (!wanted)
+        cursor_leave_family(&snapshot->cursor);
+    if (!wanted || series->owner)
+        return json_null();
     json_t *object = json_pack("{ss ss so}", "name", spec->name, "type", metric_type_name(spec->type), "labels",
                                json_from_labels(series->labels, NULL));
     if (series->histogram)
@@ -77,7 +83,8 @@ static json_t *producers(struct snapshot *snapshot) {
     json_t *array = json_array();
     uint64_t now_ns = monotonic_ns();
     for (const struct producer *producer = snapshot->view->ingest->producers; producer; producer = producer->next) {
-        if (!filter_matches(&snapshot->options.models, producer->engine.model->name)) continue;
+        if (!filter_matches(&snapshot->options.models, producer->engine.model->name))
+            continue;
         json_t *object = json_object();
         json_put(object, "pid", json_integer(producer->segment.pid));
         json_put(object, "command", json_from_text(producer->segment.command));
@@ -109,8 +116,10 @@ static json_t *losses(struct snapshot *snapshot) {
         snprintf(key, sizeof key, "%.*s", (int)(strlen(name) - strlen("_total")), name);
         /* Causes with no reason share one series. */
         json_put(object, key, json_from_double(count + (reason ? json_number_value(json_object_get(object, key)) : 0)));
-        if (!reason || count == 0) continue;
-        if (!json_object_get(reasons, key)) json_put(reasons, key, json_object());
+        if (!reason || count == 0)
+            continue;
+        if (!json_object_get(reasons, key))
+            json_put(reasons, key, json_object());
         json_put(json_object_get(reasons, key), reason, json_from_double(count));
     }
     json_put(object, "producers_waiting", json_from_series(view->ingest->waiting_gauge));
@@ -148,7 +157,8 @@ void snapshot_options_free(struct snapshot_options *options) {
 
 bool snapshot_add_section(struct snapshot_options *options, const char *key) {
     for (size_t i = 0; i < COUNT_OF(SECTIONS); i++) {
-        if (strcasecmp(key, SECTIONS[i].key) != 0) continue;
+        if (strcasecmp(key, SECTIONS[i].key) != 0)
+            continue;
         options->sections |= 1U << i;
         return true;
     }
@@ -173,7 +183,8 @@ static bool next(struct body *body, struct buffer *out) {
                       section->shape == VALUE ? "" : "[");
     snapshot->section_begun = true;
     json_t *value = section->make(snapshot);
-    if (section->shape != VALUE && json_is_null(value)) return true;
+    if (section->shape != VALUE && json_is_null(value))
+        return true;
     if (section->shape != VALUE && value) {
         buffer_add_text(out, snapshot->elements++ ? ",\n    " : "\n    ");
         json_append(out, value, section->shape == ELEMENTS ? 2 : JSON_ONE_LINE);
@@ -186,7 +197,8 @@ static bool next(struct body *body, struct buffer *out) {
     snapshot->elements = 0;
     snapshot->section_begun = false;
     while (++snapshot->section < COUNT_OF(SECTIONS))
-        if (is_wanted(snapshot)) return true;
+        if (is_wanted(snapshot))
+            return true;
     buffer_add_text(out, "\n}\n");
     return false;
 }

@@ -15,7 +15,8 @@ static json_t *clocks(const struct gpu_device *device) {
 static json_t *throttle_reasons(const struct gpu_device *device) {
     json_t *reasons = json_array();
     for (size_t i = 0; i < GPU_THROTTLE_REASONS; i++)
-        if (series_value(device->throttled[i]) == 1) json_array_append_new(reasons, json_string(GPU_THROTTLE_NAMES[i]));
+        if (series_value(device->throttled[i]) == 1)
+            json_array_append_new(reasons, json_string(GPU_THROTTLE_NAMES[i]));
     return reasons;
 }
 
@@ -29,8 +30,10 @@ static json_t *describe_device(const struct gpu_device *device) {
     json_t *object = json_pack("{ss ss? sb}", "uuid", identity->uuid, "name", *identity->name ? identity->name : NULL,
                                "up", series_value(device->up) == 1);
     double joules = device->energy_source ? 0 : NAN;
-    for (size_t i = 0; i < METER_SOURCES; i++) joules += device->energy[i] ? device->energy[i]->value : 0;
-    for (size_t i = 0; i < COUNT_OF(KEYS); i++) json_put(object, KEYS[i], json_from_series(device->gauges[i]));
+    for (size_t i = 0; i < METER_SOURCES; i++)
+        joules += device->energy[i] ? device->energy[i]->value : 0;
+    for (size_t i = 0; i < COUNT_OF(KEYS); i++)
+        json_put(object, KEYS[i], json_from_series(device->gauges[i]));
     json_put(object, "clocks_hertz", clocks(device));
     json_put(object, "throttled", throttle_reasons(device));
     json_put(object, "energy_joules", json_from_double(joules));
@@ -39,7 +42,8 @@ static json_t *describe_device(const struct gpu_device *device) {
 }
 
 static json_t *energy_uses(const struct inference *inference) {
-    if (!energy_is_metered(inference)) return json_null();
+    if (!energy_is_metered(inference))
+        return json_null();
     return json_pack("{so so so}", "requests_joules", json_from_double(energy_used(inference, ENERGY_REQUESTS)),
                      "idle_joules", json_from_double(energy_used(inference, ENERGY_IDLE)), "unattributed_joules",
                      json_from_double(energy_used(inference, ENERGY_UNATTRIBUTED)));
@@ -59,7 +63,8 @@ json_t *snapshot_gpu(const struct view *view) {
 /* The model's series of a metric that producers feed: the first, or the one after `after`. */
 static const struct series *next_fed(const struct model *model, enum metric metric, const struct series *after) {
     const struct series *series = after ? after->hh.next : model->inference->store->builtins[metric]->series;
-    while (series && series->owner != model) series = series->hh.next;
+    while (series && series->owner != model)
+        series = series->hh.next;
     return series;
 }
 
@@ -77,7 +82,8 @@ static const struct series *launches_beside(const struct store *store, const str
 
 static int longest_first(const void *a, const void *b) {
     const struct series *first = *(const struct series *const *)a, *second = *(const struct series *const *)b;
-    if (first->value != second->value) return first->value < second->value ? 1 : -1;
+    if (first->value != second->value)
+        return first->value < second->value ? 1 : -1;
     return (first->id > second->id) - (first->id < second->id);
 }
 
@@ -88,7 +94,8 @@ static json_t *kernels(const struct model *model) {
         buffer_add(&found, &series, sizeof(struct series *));
     const struct series **sorted = (const struct series **)found.bytes;
     size_t count = found.size / sizeof(struct series *);
-    if (count) qsort(sorted, count, sizeof(struct series *), longest_first);
+    if (count)
+        qsort(sorted, count, sizeof(struct series *), longest_first);
     for (size_t i = 0; i < count; i++)
         json_array_append_new(list, json_pack("{ss ss? so so}", "lane", lane_of(sorted[i]), "kernel",
                                               labels_find(sorted[i]->labels, "kernel"), "seconds",
@@ -101,7 +108,8 @@ static json_t *kernels(const struct model *model) {
 static json_t *tracing(const struct model *model) {
     const struct series *sampled = next_fed(model, METRIC_SAMPLED_TIME, NULL);
     double up = series_value(next_fed(model, METRIC_TRACING_UP, NULL));
-    if (!sampled && isnan(up)) return json_null();
+    if (!sampled && isnan(up))
+        return json_null();
     json_t *busy = json_object();
     for (const struct series *series = NULL; (series = next_fed(model, METRIC_LANE_BUSY, series));)
         json_put(busy, lane_of(series), json_from_series(series));
@@ -116,7 +124,8 @@ static json_t *describe_cost(struct energy_cost cost) {
 
 static json_t *model_energy(const struct model *model, uint64_t now_ns) {
     struct energy_cost since_start = energy_since_start(model);
-    if (isnan(since_start.joules)) return json_null();
+    if (isnan(since_start.joules))
+        return json_null();
     return json_pack("{so so so}", "since_start", describe_cost(since_start), "last_60s",
                      describe_cost(energy_recent(model, now_ns)), "per_request",
                      json_from_histogram(model->series[METRIC_REQUEST_ENERGY], "_joules", now_ns));

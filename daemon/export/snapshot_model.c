@@ -15,14 +15,16 @@ struct member {
 };
 
 static double total(const struct model *model, enum metric metric, enum span span, uint64_t now_ns) {
-    if (span == LAST_60S) return model_recent(model, metric, now_ns);
+    if (span == LAST_60S)
+        return model_recent(model, metric, now_ns);
     return model->series[metric] ? model->series[metric]->value : 0;
 }
 
 /* for (s = next_owned(model, metric, NULL); s; s = next_owned(model, metric, s)) */
 static const struct series *next_owned(const struct model *model, enum metric metric, const struct series *after) {
     const struct series *series = after ? after->hh.next : model->inference->store->builtins[metric]->series;
-    while (series && series->owner != model) series = series->hh.next;
+    while (series && series->owner != model)
+        series = series->hh.next;
     return series;
 }
 
@@ -54,7 +56,8 @@ static json_t *requests(const struct model *model, uint64_t now_ns) {
         {"time_to_first_token", METRIC_TTFT},   {"output_gap", METRIC_OUTPUT_GAP}, {"inter_token_latency", METRIC_ITL},
         {"time_per_output_token", METRIC_TPOT}, {"queue", METRIC_QUEUE_TIME},      {"prefill", METRIC_PREFILL_TIME},
         {"decode", METRIC_DECODE_TIME},         {"duration", METRIC_REQUEST_TIME}};
-    if (!model->outcomes[0]) return json_null();
+    if (!model->outcomes[0])
+        return json_null();
     json_t *object = json_object(), *outcomes = json_object();
     double open = 0, ended = 0;
     for (const struct engine *engine = model->engines; engine; engine = engine->next)
@@ -91,7 +94,8 @@ static json_t *scheduler(const struct model *model, uint64_t now_ns) {
                                           {"ssm_slots_used", METRIC_SSM_USED},
                                           {"ssm_slots_capacity", METRIC_SSM_CAPACITY},
                                           {"ticks", METRIC_TICKS}};
-    if (!model->series[METRIC_WAITING] && !model->series[METRIC_TICKS]) return json_null();
+    if (!model->series[METRIC_WAITING] && !model->series[METRIC_TICKS])
+        return json_null();
     json_t *object = json_object();
     for (size_t i = 0; i < COUNT_OF(STATE); i++)
         json_put(object, STATE[i].key, json_from_series(model->series[STATE[i].metric]));
@@ -100,7 +104,8 @@ static json_t *scheduler(const struct model *model, uint64_t now_ns) {
 }
 
 static json_t *prefix_cache(const struct model *model, uint64_t now_ns) {
-    if (!model->series[METRIC_PREFIX_QUERIED]) return json_null();
+    if (!model->series[METRIC_PREFIX_QUERIED])
+        return json_null();
     json_t *object = json_object();
     for (enum span span = 0; span < SPANS; span++) {
         double queried = total(model, METRIC_PREFIX_QUERIED, span, now_ns),
@@ -142,8 +147,10 @@ static json_t *width(const struct verify_cell *cells, size_t drafted) {
 static void add_breakdowns(json_t *object, const struct speculation *speculation) {
     json_t *by_depth = json_array(), *by_width = json_array(), *by_confidence = json_array();
     for (size_t n = 1; speculation && n <= IMSHM_MAX_DRAFTS; n++) {
-        if (speculation->at_depth[n]) json_array_append_new(by_depth, json_from_series(speculation->at_depth[n]));
-        if (speculation->by_width[n]) json_array_append_new(by_width, width(speculation->by_width[n], n));
+        if (speculation->at_depth[n])
+            json_array_append_new(by_depth, json_from_series(speculation->at_depth[n]));
+        if (speculation->by_width[n])
+            json_array_append_new(by_width, width(speculation->by_width[n], n));
     }
     for (size_t bin = 0; speculation && bin < CONFIDENCE_BINS && speculation->by_confidence[bin][0]; bin++) {
         double accepted = speculation->by_confidence[bin][1]->value,
@@ -160,9 +167,11 @@ static void add_breakdowns(json_t *object, const struct speculation *speculation
 
 static json_t *speculation(const struct model *model, uint64_t now_ns) {
     const struct series *series = next_owned(model, METRIC_VERIFY_OUTCOMES, NULL);
-    if (!model->series[METRIC_VERIFIES] && !model->speculation && !series) return json_null();
+    if (!model->series[METRIC_VERIFIES] && !model->speculation && !series)
+        return json_null();
     json_t *object = json_object(), *outcomes = json_array();
-    for (enum span span = 0; span < SPANS; span++) json_put(object, SPAN_KEYS[span], acceptance(model, span, now_ns));
+    for (enum span span = 0; span < SPANS; span++)
+        json_put(object, SPAN_KEYS[span], acceptance(model, span, now_ns));
     add_breakdowns(object, model->speculation);
     for (; series; series = next_owned(model, METRIC_VERIFY_OUTCOMES, series))
         json_array_append_new(outcomes,
@@ -176,7 +185,8 @@ json_t *snapshot_model(const struct model *model, uint64_t now_ns) {
     json_t *object = json_object(),
            *steps = json_from_histogram(model->series[METRIC_STEP_DURATION], "_seconds", now_ns);
     json_int_t producers = 0;
-    for (const struct engine *engine = model->engines; engine; engine = engine->next) producers++;
+    for (const struct engine *engine = model->engines; engine; engine = engine->next)
+        producers++;
     json_put(object, "model_name", json_from_text(model->name));
     json_put(object, "labels", json_from_labels(model->labels, "model_name"));
     json_put(object, "live_producers", json_integer(producers));

@@ -38,7 +38,8 @@ static void add_metadata(const struct text_body *text, const struct family_spec 
             size_t plain = strcspn(help, text->openmetrics ? "\\\n\"" : "\\\n");
             buffer_add(out, help, plain);
             help += plain;
-            if (!*help) break;
+            if (!*help)
+                break;
             buffer_add_char(out, '\\');
             buffer_add(out, *help == '\n' ? "n" : help, 1);
             help++;
@@ -51,11 +52,14 @@ static void add_metadata(const struct text_body *text, const struct family_spec 
 }
 
 /* These write into room that has been reserved, and return the new end. */
-static char *put(char *at, const char *bytes, size_t size) { return (char *)memcpy(at, bytes, size) + size; }
+static char *put(char *at, const char *bytes, size_t size) {
+    return (char *)memcpy(at, bytes, size) + size;
+}
 #define PUT_LITERAL(at, literal) put(at, literal, sizeof(literal) - 1)
 
 static char *put_labels(char *at, const struct series *series) {
-    if (!series->text_length) return PUT_LITERAL(at, " ");
+    if (!series->text_length)
+        return PUT_LITERAL(at, " ");
     return PUT_LITERAL(put(PUT_LITERAL(at, "{"), series->text, series->text_length), "} ");
 }
 
@@ -68,7 +72,8 @@ static char *put_buckets(char *at, const struct series *series, size_t name_leng
     size_t start_length = (size_t)(at - start);
     uint64_t count = 0;
     for (size_t i = 0; i <= family->spec.bounds.count; i++) {
-        if (i) at = put(at, start, start_length);
+        if (i)
+            at = put(at, start, start_length);
         /* A copy of a fixed size is two instructions, and what follows overwrites the excess. */
         const struct bound_text *bound = &family->bound_texts[i];
         at = PUT_LITERAL((char *)memcpy(at, bound->bytes, sizeof bound->bytes) + bound->length, "\"} ");
@@ -80,9 +85,11 @@ static char *put_buckets(char *at, const struct series *series, size_t name_leng
 static char *put_distribution(char *at, const struct text_body *text, const struct series *series) {
     const char *name = series->family->spec.name;
     double sum = histogram_sum(series->histogram);
-    if (text->lines & BUCKETS) at = put_buckets(at, series, text->name_length);
+    if (text->lines & BUCKETS)
+        at = put_buckets(at, series, text->name_length);
     /* It turned negative after the family's type was written. The next scrape splits the family. */
-    if (text->openmetrics && sum < 0 && !text->split) return at;
+    if (text->openmetrics && sum < 0 && !text->split)
+        return at;
     if (text->lines & SUM) {
         at = put_labels(PUT_LITERAL(put(at, name, text->name_length), "_sum"), series);
         at = PUT_LITERAL(number_double(at, sum), "\n");
@@ -131,7 +138,8 @@ static void begin_split_part(struct text_body *text, unsigned line, struct buffe
 }
 
 static void end_split(struct text_body *text) {
-    if (text->split) store_release_family(text->cursor.store, text->split);
+    if (text->split)
+        store_release_family(text->cursor.store, text->split);
     text->split = NULL;
 }
 
@@ -162,17 +170,20 @@ static void begin_family(struct text_body *text, struct family *family, struct b
     }
     /* An OpenMetrics counter's samples end in _total. Renaming one would break its queries. */
     bool untyped = text->openmetrics && spec->type == TYPE_COUNTER && text->stem_length == text->name_length;
-    if (text->with_created && spec->type != TYPE_GAUGE && !untyped) text->lines |= CREATED;
+    if (text->with_created && spec->type != TYPE_GAUGE && !untyped)
+        text->lines |= CREATED;
     add_metadata(text, spec, "", untyped ? "unknown" : metric_type_name(spec->type), out);
 }
 
 static bool next(struct body *body, struct buffer *out) {
     struct text_body *text = (struct text_body *)body;
     for (size_t enough = out->size + PIECE_BYTES; out->size < enough;) {
-        if (text->split) continue_split(text, out);
+        if (text->split)
+            continue_split(text, out);
         const struct series *series = cursor_next(&text->cursor);
         if (!series) {
-            if (text->openmetrics) buffer_add_text(out, "# EOF\n");
+            if (text->openmetrics)
+                buffer_add_text(out, "# EOF\n");
             return false;
         }
         if (series->family->id != text->family_id) {

@@ -38,7 +38,8 @@ static const char *span_name(const struct timed_span *span) {
                                         [SPAN_PREFILL] = "prefill",
                                         [SPAN_DECODE] = "decode",
                                         [SPAN_REQUEST] = "request"};
-    if (NAMES[span->kind]) return NAMES[span->kind];
+    if (NAMES[span->kind])
+        return NAMES[span->kind];
     const char *name = labels_find(span->series->labels, span->kind == SPAN_PHASE ? "phase" : "lane");
     return name ? name : "overflow";
 }
@@ -108,7 +109,8 @@ static void add_request_span(struct trace *trace, struct buffer *out, const stru
         buffer_add_text(out, end ? ",\"cat\":\"request\",\"ph\":\"e\"" : ",\"cat\":\"request\",\"ph\":\"b\"");
         add_integer(out, ",\"id2\":{\"local\":\"", span->request_id);
         add_microseconds(out, "\"},\"ts\":", (end ? span->end_ns : span->start_ns) - trace->zero_ns);
-        if (!end) add_integer(out, ",\"args\":{\"request\":", span->request_id);
+        if (!end)
+            add_integer(out, ",\"args\":{\"request\":", span->request_id);
         if (!end && span->kind == SPAN_REQUEST)
             buffer_printf(out, ",\"outcome\":\"%s\",\"prompt_tokens\":%u,\"output_tokens\":%u",
                           OUTCOME_NAMES[span->outcome], span->prompt_tokens, span->output_tokens);
@@ -126,12 +128,14 @@ static void add_span(struct trace *trace, struct buffer *out, const struct timed
     }
     const char *name = span_name(span);
     struct track_key key = {span->serial, TRACK_THREAD, span->thread_id};
-    if (span->kind == SPAN_LANE) key = (struct track_key){span->serial, TRACK_LANE, span->series->id};
+    if (span->kind == SPAN_LANE)
+        key = (struct track_key){span->serial, TRACK_LANE, span->series->id};
     open_event(trace, out, &origin, key, name, name);
     buffer_add_text(out, CATEGORIES[span->kind]);
     add_microseconds(out, ",\"ph\":\"X\",\"ts\":", span->start_ns - trace->zero_ns);
     add_microseconds(out, ",\"dur\":", span->end_ns - span->start_ns);
-    if (span->kind == SPAN_STEP) add_integer(out, ",\"args\":{\"sequence_length\":", span->sequence_length);
+    if (span->kind == SPAN_STEP)
+        add_integer(out, ",\"args\":{\"sequence_length\":", span->sequence_length);
     buffer_add_text(out, span->kind == SPAN_STEP ? "}}" : "}");
 }
 
@@ -143,22 +147,27 @@ static void add_event(struct trace *trace, struct buffer *out, const struct logg
 }
 
 /* Times from another time namespace may lie before our clock's zero, so they compare by difference. */
-static bool is_before(uint64_t a_ns, uint64_t b_ns) { return (int64_t)(a_ns - b_ns) < 0; }
+static bool is_before(uint64_t a_ns, uint64_t b_ns) {
+    return (int64_t)(a_ns - b_ns) < 0;
+}
 
 static bool next(struct body *body, struct buffer *out) {
     struct trace *trace = (struct trace *)body;
     const struct logged_event *oldest = trace->recorder->events, *event = oldest ? oldest->prev : NULL;
     buffer_add(out, trace->opening.bytes, trace->opening.size);
     trace->opening.size = 0;
-    while (event && event->number > trace->next_event) event = event == oldest ? NULL : event->prev;
+    while (event && event->number > trace->next_event)
+        event = event == oldest ? NULL : event->prev;
 
     for (size_t enough = out->size + PIECE_BYTES, before; (before = out->size) < enough;) {
         const struct timed_span *span = recorder_span(trace->recorder, trace->next_span);
         if (span && (!event || is_before(event->time_ns, span->end_ns))) {
-            if (!is_before(span->end_ns, trace->since_ns)) add_span(trace, out, span);
+            if (!is_before(span->end_ns, trace->since_ns))
+                add_span(trace, out, span);
             trace->next_span--;
         } else if (event) {
-            if (!is_before(event->time_ns, trace->since_ns)) add_event(trace, out, event);
+            if (!is_before(event->time_ns, trace->since_ns))
+                add_event(trace, out, event);
             trace->next_event = event->number - 1;
             event = event == oldest ? NULL : event->prev;
         }
@@ -189,7 +198,8 @@ static uint64_t earliest_ns(const struct trace *trace, uint64_t now_ns) {
     const struct timed_span *span;
     uint64_t earliest = now_ns;
     for (uint64_t number = trace->next_span; (span = recorder_span(trace->recorder, number)); number--)
-        if (!is_before(span->end_ns, trace->since_ns) && is_before(span->start_ns, earliest)) earliest = span->start_ns;
+        if (!is_before(span->end_ns, trace->since_ns) && is_before(span->start_ns, earliest))
+            earliest = span->start_ns;
     for (const struct logged_event *event = trace->recorder->events; event; event = event->next)
         if (!is_before(event->time_ns, trace->since_ns) && is_before(event->time_ns, earliest))
             earliest = event->time_ns;

@@ -19,7 +19,8 @@ void view_init(struct view *view, struct ingest *ingest) {
     char protocol[16];
     *view = (struct view){
         .store = ingest->store, .inference = ingest->inference, .ingest = ingest, .started_ns = monotonic_ns()};
-    for (size_t i = 0; i < COUNT_OF(OWN); i++) view->own[OWN[i]] = store_builtin(view->store, OWN[i], NULL, NULL);
+    for (size_t i = 0; i < COUNT_OF(OWN); i++)
+        view->own[OWN[i]] = store_builtin(view->store, OWN[i], NULL, NULL);
     gauge_set(view->own[METRIC_PROCESS_START], round(unix_seconds() * 1000) / 1000);
     snprintf(protocol, sizeof protocol, "%d.%d", IMSHM_MAJOR, IMSHM_MINOR);
     gauge_set(store_builtin(view->store, METRIC_BUILD_INFO, NULL, (const char *[]){INFERMETER_VERSION, protocol}), 1);
@@ -27,9 +28,11 @@ void view_init(struct view *view, struct ingest *ingest) {
 
 static double count_descriptors(void) {
     DIR *directory = opendir("/proc/self/fd");
-    if (!directory) return NAN;
+    if (!directory)
+        return NAN;
     double count = -3; /* ".", "..", and the one for this listing */
-    while (readdir(directory)) count++;
+    while (readdir(directory))
+        count++;
     closedir(directory);
     return count;
 }
@@ -39,7 +42,8 @@ static void read_process(struct view *view) {
     struct rlimit limit;
     FILE *statm = fopen("/proc/self/statm", "re");
     bool known = statm && fgets(text, sizeof text, statm);
-    if (statm) fclose(statm);
+    if (statm)
+        fclose(statm);
     gauge_set(view->own[METRIC_PROCESS_VIRTUAL], known ? strtod(rest, &rest) * getpagesize() : NAN);
     gauge_set(view->own[METRIC_PROCESS_RESIDENT], known ? strtod(rest, &rest) * getpagesize() : NAN);
     gauge_set(view->own[METRIC_PROCESS_OPEN_FDS], count_descriptors());
@@ -65,6 +69,7 @@ void view_count_scrape(struct view *view, uint64_t busy_ns) {
 }
 
 void body_collect(struct body *body, struct buffer *out) {
-    while (body->next(body, out)) continue;
+    while (body->next(body, out))
+        continue;
     body->destroy(body);
 }

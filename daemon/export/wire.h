@@ -11,7 +11,8 @@ enum wire_type { WIRE_VARINT, WIRE_FIXED64, WIRE_BYTES };
 enum { WIRE_VARINT_MAX_BYTES = 10 };
 
 static inline char *wire_put_varint(char *at, uint64_t value) {
-    for (; value >= 0x80; value >>= 7) *at++ = (char)(value | 0x80);
+    for (; value >= 0x80; value >>= 7)
+        *at++ = (char)(value | 0x80);
     *at++ = (char)value;
     return at;
 }
@@ -21,7 +22,9 @@ static inline void wire_varint(struct buffer *out, uint64_t value) {
 }
 
 /* For sint32 and sint64 fields. */
-static inline uint64_t wire_zigzag(int64_t value) { return (uint64_t)value << 1 ^ (value < 0 ? UINT64_MAX : 0); }
+static inline uint64_t wire_zigzag(int64_t value) {
+    return (uint64_t)value << 1 ^ (value < 0 ? UINT64_MAX : 0);
+}
 
 static inline void wire_tag(struct buffer *out, unsigned field, enum wire_type type) {
     wire_varint(out, field << 3 | type);

@@ -14,11 +14,14 @@ static const struct {
     [GPU_FAULT_STALE] = {"stale", "NVML is not answering, so the GPU readings are stale"},
 };
 
-const char *gpu_fault_reason(enum gpu_fault fault) { return FAULTS[fault].reason; }
+const char *gpu_fault_reason(enum gpu_fault fault) {
+    return FAULTS[fault].reason;
+}
 
 void gpu_fault(uint64_t counts[GPU_FAULTS], enum gpu_fault fault, const char *subject, const char *detail) {
     counts[fault]++;
-    if (!log_is_first(FAULTS[fault].advice, subject)) return;
+    if (!log_is_first(FAULTS[fault].advice, subject))
+        return;
     /* Many hosts have no GPU, and that is nothing to warn of. */
     LOG(fault == GPU_FAULT_NO_NVML ? LOG_LEVEL_INFO : LOG_LEVEL_WARN, FAULTS[fault].advice,
         LOG_TEXT("subject", subject), LOG_TEXT("detail", detail), LOG_TEXT("reason", FAULTS[fault].reason));

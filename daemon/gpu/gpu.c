@@ -51,8 +51,10 @@ static struct series *builtin(struct gpu *gpu, enum metric metric, const char *f
 
 static void show(struct gpu *gpu, struct series **gauge, enum metric metric, const char *uuid, const char *label,
                  double value) {
-    if (!*gauge && !isnan(value)) *gauge = builtin(gpu, metric, uuid, label);
-    if (*gauge) gauge_set(*gauge, value);
+    if (!*gauge && !isnan(value))
+        *gauge = builtin(gpu, metric, uuid, label);
+    if (*gauge)
+        gauge_set(*gauge, value);
 }
 
 /* With no reading, the device is down and its gauges are absent. */
@@ -77,7 +79,8 @@ static void show_device(struct gpu *gpu, struct gpu_device *device, const struct
 
 static struct gpu_device *device_of(struct gpu *gpu, const struct gpu_identity *identity) {
     struct gpu_device *device = gpu->devices;
-    while (device && strcmp(device->identity.uuid, identity->uuid) != 0) device = device->next;
+    while (device && strcmp(device->identity.uuid, identity->uuid) != 0)
+        device = device->next;
     if (!device) {
         device = alloc_zeroed(sizeof *device);
         LL_APPEND(gpu->devices, device);
@@ -93,11 +96,14 @@ static struct energy_reading meter_device(struct gpu *gpu, struct gpu_device *de
     static_assert((int)GPU_MAX_SLICES < (int)ENERGY_MAX_NAMES, "a card and its slices must fit");
     struct energy_reading used = {.uuids = {device->identity.uuid}, .utilization = reading->values[GPU_UTILIZATION]};
     struct meter_step step;
-    for (size_t i = 0; i < device->identity.slice_count; i++) used.uuids[i + 1] = device->identity.slices[i];
-    if (!reading->up || !meter_advance(&device->meter, reading, gpu->stale_after_ns, gpu->faults, &step)) return used;
+    for (size_t i = 0; i < device->identity.slice_count; i++)
+        used.uuids[i + 1] = device->identity.slices[i];
+    if (!reading->up || !meter_advance(&device->meter, reading, gpu->stale_after_ns, gpu->faults, &step))
+        return used;
     struct series **total = &device->energy[step.source];
     device->energy_source = METER_SOURCE_NAMES[step.source];
-    if (!*total) *total = builtin(gpu, METRIC_GPU_ENERGY, device->identity.uuid, device->energy_source);
+    if (!*total)
+        *total = builtin(gpu, METRIC_GPU_ENERGY, device->identity.uuid, device->energy_source);
     (*total)->value += step.joules;
     used.from_ns = step.from_ns;
     used.to_ns = step.to_ns;
@@ -107,7 +113,8 @@ static struct energy_reading meter_device(struct gpu *gpu, struct gpu_device *de
 
 static void show_all_down(struct gpu *gpu, enum gpu_status status) {
     gpu->status = status;
-    for (struct gpu_device *device = gpu->devices; device; device = device->next) show_device(gpu, device, NULL);
+    for (struct gpu_device *device = gpu->devices; device; device = device->next)
+        show_device(gpu, device, NULL);
     show(gpu, &gpu->none_up, METRIC_GPU_UP, NULL, NULL, gpu->devices ? NAN : 0);
 }
 
@@ -122,12 +129,14 @@ static void apply_sweep(struct gpu *gpu) {
     }
     show_all_down(gpu, GPU_FAILED);
     for (size_t i = 0; i < sweep->count; i++) {
-        if (!sweep->readings[i].up) continue;
+        if (!sweep->readings[i].up)
+            continue;
         show_device(gpu, device_of(gpu, &sweep->readings[i].identity), &sweep->readings[i]);
         gpu->status = GPU_OK;
     }
     gpu->is_overdue = false;
-    if (!any_meter && !energy_is_metered(gpu->inference)) return;
+    if (!any_meter && !energy_is_metered(gpu->inference))
+        return;
     /* Every request that was in service before these readings must be known before they are shared. */
     gpu->drain(gpu->drain_data);
     energy_share(gpu->inference,
@@ -136,13 +145,15 @@ static void apply_sweep(struct gpu *gpu) {
 
 static void on_sweep(uv_async_t *wake) {
     struct gpu *gpu = wake->data;
-    if (sampler_take(gpu->sampler, &gpu->sweep)) apply_sweep(gpu);
+    if (sampler_take(gpu->sampler, &gpu->sweep))
+        apply_sweep(gpu);
 }
 
 static void check_freshness(struct gpu *gpu) {
     on_sweep(&gpu->wake);
     uint64_t last_ns = gpu->sweep.finished_ns ? gpu->sweep.finished_ns : gpu->started_ns;
-    if (gpu->is_overdue || monotonic_ns() - last_ns <= gpu->stale_after_ns) return;
+    if (gpu->is_overdue || monotonic_ns() - last_ns <= gpu->stale_after_ns)
+        return;
     gpu->is_overdue = true;
     gpu_fault(gpu->faults, GPU_FAULT_STALE, NULL, NULL);
     show_all_down(gpu, GPU_STALE);
@@ -161,7 +172,8 @@ static void show_faults(struct gpu *gpu) {
         uint64_t count = gpu->faults[fault] + gpu->sweep.faults[fault];
         if (!gpu->fault_series[fault] && (gpu->sampler || count))
             gpu->fault_series[fault] = builtin(gpu, METRIC_GPU_FAULTS, gpu_fault_reason(fault), NULL);
-        if (gpu->fault_series[fault]) gpu->fault_series[fault]->value = (double)count;
+        if (gpu->fault_series[fault])
+            gpu->fault_series[fault]->value = (double)count;
     }
 }
 
@@ -173,8 +185,10 @@ static void start_sampler(struct gpu *gpu, uint64_t interval_ns) {
         uv_timer_start(&gpu->watchdog, on_watchdog, GRACE_NS / NS_PER_MS, GRACE_NS / NS_PER_MS);
         return;
     }
-    if (nvml) buffer_printf(&gpu->absence, "cannot start a thread for NVML: %s", strerror(errno));
-    if (nvml) show_all_down(gpu, GPU_FAILED);
+    if (nvml)
+        buffer_printf(&gpu->absence, "cannot start a thread for NVML: %s", strerror(errno));
+    if (nvml)
+        show_all_down(gpu, GPU_FAILED);
     gpu_fault(gpu->faults, nvml ? GPU_FAULT_CALL : GPU_FAULT_NO_NVML, NULL, buffer_text(&gpu->absence));
 }
 
@@ -215,14 +229,16 @@ static void on_wake_closed(uv_handle_t *wake) {
 }
 
 void gpu_stop(struct gpu *gpu) {
-    if (gpu->sampler) sampler_stop(gpu->sampler);
+    if (gpu->sampler)
+        sampler_stop(gpu->sampler);
     gpu->sampler = NULL;
     uv_timer_stop(&gpu->watchdog);
     uv_close((uv_handle_t *)&gpu->wake, on_wake_closed);
 }
 
 void gpu_refresh(struct gpu *gpu) {
-    if (!gpu || !gpu->sampler) return;
+    if (!gpu || !gpu->sampler)
+        return;
     check_freshness(gpu);
     show_faults(gpu);
     energy_refresh(gpu->inference, monotonic_ns());
@@ -230,7 +246,8 @@ void gpu_refresh(struct gpu *gpu) {
 
 enum gpu_status gpu_status(const struct gpu *gpu, const char **detail) {
     *detail = NULL;
-    if (!gpu) return GPU_NO_NVML;
+    if (!gpu)
+        return GPU_NO_NVML;
     if (gpu->absence.size)
         *detail = gpu->absence.bytes;
     else if (gpu->status == GPU_STALE)
@@ -240,4 +257,6 @@ enum gpu_status gpu_status(const struct gpu *gpu, const char **detail) {
     return gpu->status;
 }
 
-const struct gpu_device *gpu_devices(const struct gpu *gpu) { return gpu ? gpu->devices : NULL; }
+const struct gpu_device *gpu_devices(const struct gpu *gpu) {
+    return gpu ? gpu->devices : NULL;
+}

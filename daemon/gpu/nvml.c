@@ -38,7 +38,8 @@ struct nvml *nvml_load(struct buffer *error) {
 }
 
 static void stop(struct nvml *nvml) {
-    if (nvml->started && nvml->shutdown) nvml->shutdown();
+    if (nvml->started && nvml->shutdown)
+        nvml->shutdown();
     nvml->started = false;
 }
 
@@ -52,30 +53,39 @@ static void describe(const struct nvml *nvml, char *out, size_t room, const char
     snprintf(out, room, "%.96s: %.64s (NVML status %d)", what, text ? text : "failed", status);
 }
 
-static bool is_lost(int status) { return status == NVML_LOST || status == NVML_NEEDS_RESET; }
-static bool is_missing(int status) { return status == NVML_NO_SUCH_FUNCTION || status == NVML_OTHER_VERSION; }
+static bool is_lost(int status) {
+    return status == NVML_LOST || status == NVML_NEEDS_RESET;
+}
+static bool is_missing(int status) {
+    return status == NVML_NO_SUCH_FUNCTION || status == NVML_OTHER_VERSION;
+}
 
 /* NVML's texts become labels, so only printable ASCII is kept. */
 static void make_plain(char text[GPU_TEXT_BYTES]) {
     text[GPU_TEXT_BYTES - 1] = '\0';
     for (; *text; text++)
-        if (*text < ' ' || *text > '~') *text = '?';
+        if (*text < ' ' || *text > '~')
+            *text = '?';
 }
 
 static int identify(struct nvml *nvml, nvml_device device, struct gpu_identity *identity) {
     unsigned slices = 0;
     *identity = (struct gpu_identity){0};
     int status = CALL(nvml, uuid, device, identity->uuid, GPU_TEXT_BYTES);
-    if (status || !*identity->uuid) return status ? status : NVML_UNSUPPORTED;
+    if (status || !*identity->uuid)
+        return status ? status : NVML_UNSUPPORTED;
     make_plain(identity->uuid);
-    if (CALL(nvml, name, device, identity->name, GPU_TEXT_BYTES)) *identity->name = '\0';
+    if (CALL(nvml, name, device, identity->name, GPU_TEXT_BYTES))
+        *identity->name = '\0';
     make_plain(identity->name);
     /* A MIG instance has no power of its own, so it is only another name for its card. */
-    if (CALL(nvml, slice_count, device, &slices)) return NVML_OK;
+    if (CALL(nvml, slice_count, device, &slices))
+        return NVML_OK;
     for (unsigned i = 0; i < slices && i < GPU_MAX_SLICES; i++) {
         nvml_device slice = NULL;
         char *uuid = identity->slices[identity->slice_count];
-        if (CALL(nvml, slice, device, i, &slice) || CALL(nvml, uuid, slice, uuid, GPU_TEXT_BYTES)) continue;
+        if (CALL(nvml, slice, device, i, &slice) || CALL(nvml, uuid, slice, uuid, GPU_TEXT_BYTES))
+            continue;
         make_plain(uuid);
         identity->slice_count++;
     }
@@ -91,26 +101,32 @@ static void search_failed(struct nvml *nvml, struct gpu_sweep *sweep, enum gpu_f
 static void search(struct nvml *nvml, struct gpu_sweep *sweep) {
     unsigned installed = 0;
     bool any_up = false;
-    for (size_t i = 0; i < sweep->count; i++) any_up |= sweep->readings[i].up;
-    if (!any_up) stop(nvml); /* only a fresh start finds a driver that was reloaded */
+    for (size_t i = 0; i < sweep->count; i++)
+        any_up |= sweep->readings[i].up;
+    if (!any_up)
+        stop(nvml); /* only a fresh start finds a driver that was reloaded */
     sweep->count = 0;
     *nvml->search_problem = '\0';
 
     int status = nvml->started ? NVML_OK : nvml->init ? nvml->init() : NVML_NO_SUCH_FUNCTION;
     nvml->started = status == NVML_OK;
-    if (!status) status = CALL(nvml, count, &installed);
+    if (!status)
+        status = CALL(nvml, count, &installed);
     sweep->installed = installed;
     if (status || !installed)
         search_failed(nvml, sweep, GPU_FAULT_NO_DRIVER, status ? "starting NVML" : "NVML counts no GPU", status);
-    if (installed > GPU_MAX_DEVICES) gpu_fault(sweep->faults, GPU_FAULT_ABSURD, "the number of GPUs", NULL);
+    if (installed > GPU_MAX_DEVICES)
+        gpu_fault(sweep->faults, GPU_FAULT_ABSURD, "the number of GPUs", NULL);
 
     for (unsigned i = 0; !status && i < installed && i < GPU_MAX_DEVICES; i++) {
         char what[32];
         nvml_device *device = &nvml->devices[sweep->count];
         int refusal = CALL(nvml, device, i, device);
-        if (!refusal) refusal = identify(nvml, *device, &sweep->readings[sweep->count].identity);
+        if (!refusal)
+            refusal = identify(nvml, *device, &sweep->readings[sweep->count].identity);
         snprintf(what, sizeof what, "opening GPU %u", i);
-        if (refusal) search_failed(nvml, sweep, is_lost(refusal) ? GPU_FAULT_LOST : GPU_FAULT_CALL, what, refusal);
+        if (refusal)
+            search_failed(nvml, sweep, is_lost(refusal) ? GPU_FAULT_LOST : GPU_FAULT_CALL, what, refusal);
         sweep->count += !refusal;
     }
     nvml->searched_ns = monotonic_ns();
@@ -151,9 +167,12 @@ static void take(struct visit *visit, enum gpu_quantity quantity, int status, do
     bool plausible = value >= range->least && value <= range->most;
     visit->reading->values[quantity] = !status && plausible ? value : NAN;
     visit->answered |= !status;
-    if (status ? unsupported : plausible) return;
-    if (status && !is_lost(visit->failure)) visit->failure = status;
-    if (status) return;
+    if (status ? unsupported : plausible)
+        return;
+    if (status && !is_lost(visit->failure))
+        visit->failure = status;
+    if (status)
+        return;
     char subject[2 * GPU_TEXT_BYTES], detail[32];
     snprintf(subject, sizeof subject, "%s of %s", range->what, visit->reading->identity.uuid);
     snprintf(detail, sizeof detail, "%.10g", value);
@@ -188,7 +207,8 @@ static void read_temperature(struct visit *visit) {
     unsigned old = 0;
     int status = CALL(visit->nvml, temperature, visit->device, &temperature);
     bool is_old = is_missing(status);
-    if (is_old) status = CALL(visit->nvml, old_temperature, visit->device, 0, &old);
+    if (is_old)
+        status = CALL(visit->nvml, old_temperature, visit->device, 0, &old);
     take(visit, GPU_CELSIUS, status, is_old ? (double)old : (double)temperature.celsius);
 }
 
@@ -202,7 +222,8 @@ static void read_activity(struct visit *visit) {
         take(visit, GPU_FIRST_CLOCK + clock, status, megahertz * 1e6);
     }
     status = CALL(visit->nvml, reasons, visit->device, &reasons);
-    if (is_missing(status)) status = CALL(visit->nvml, old_reasons, visit->device, &reasons);
+    if (is_missing(status))
+        status = CALL(visit->nvml, old_reasons, visit->device, &reasons);
     take(visit, GPU_THROTTLE_MASK, status, (double)reasons);
 }
 
@@ -216,15 +237,19 @@ static void read_device(struct nvml *nvml, struct gpu_sweep *sweep, size_t index
     read_activity(&visit);
     /* A GPU that supports no reading at all, as on a Jetson, is still up. */
     reading->up = !is_lost(visit.failure) && (visit.answered || !visit.failure);
-    if (!visit.failure) return;
+    if (!visit.failure)
+        return;
     describe(nvml, detail, sizeof detail, reading->identity.uuid, visit.failure);
     gpu_fault(sweep->faults, is_lost(visit.failure) ? GPU_FAULT_LOST : GPU_FAULT_CALL, reading->identity.uuid, detail);
-    if (!reading->up) memcpy(sweep->problem, detail, sizeof detail);
+    if (!reading->up)
+        memcpy(sweep->problem, detail, sizeof detail);
 }
 
 void nvml_sweep(struct nvml *nvml, struct gpu_sweep *sweep) {
-    if (!nvml->searched_ns || monotonic_ns() - nvml->searched_ns >= SEARCH_INTERVAL_NS) search(nvml, sweep);
+    if (!nvml->searched_ns || monotonic_ns() - nvml->searched_ns >= SEARCH_INTERVAL_NS)
+        search(nvml, sweep);
     memcpy(sweep->problem, nvml->search_problem, sizeof sweep->problem);
-    for (size_t i = 0; i < sweep->count; i++) read_device(nvml, sweep, i);
+    for (size_t i = 0; i < sweep->count; i++)
+        read_device(nvml, sweep, i);
     sweep->finished_ns = monotonic_ns();
 }

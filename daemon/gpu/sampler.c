@@ -33,7 +33,8 @@ static bool publish_and_rest(struct sampler *sampler, uint64_t began_ns) {
     uint64_t due_ns = sampler->draft.finished_ns + sampler->interval_ns - (spent_ns < half_ns ? spent_ns : half_ns);
     uv_mutex_lock(&sampler->lock);
     copy_sweep(&sampler->latest, &sampler->draft);
-    if (sampler->wake) uv_async_send(sampler->wake);
+    if (sampler->wake)
+        uv_async_send(sampler->wake);
     for (uint64_t now_ns; sampler->wake && (now_ns = monotonic_ns()) < due_ns;)
         uv_cond_timedwait(&sampler->stopping, &sampler->lock, due_ns - now_ns);
     bool going_on = sampler->wake != NULL;
@@ -72,7 +73,8 @@ struct sampler *sampler_start(struct nvml *nvml, uint64_t interval_ns, uv_async_
     pthread_sigmask(SIG_BLOCK, &all, &before);
     int error = pthread_create(&sampler->thread, NULL, run, sampler);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!error) return sampler;
+    if (!error)
+        return sampler;
     nvml_free(nvml);
     destroy(sampler);
     errno = error;
@@ -82,7 +84,8 @@ struct sampler *sampler_start(struct nvml *nvml, uint64_t interval_ns, uv_async_
 bool sampler_take(struct sampler *sampler, struct gpu_sweep *sweep) {
     uv_mutex_lock(&sampler->lock);
     bool is_new = sampler->latest.finished_ns != sweep->finished_ns;
-    if (is_new) copy_sweep(sweep, &sampler->latest);
+    if (is_new)
+        copy_sweep(sweep, &sampler->latest);
     uv_mutex_unlock(&sampler->lock);
     return is_new;
 }

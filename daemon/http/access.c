@@ -13,7 +13,8 @@ enum { FILE_MAX_BYTES = 1 << 20 };
 static void narrow_utf16(struct buffer *file) {
     bool little = file->size >= 2 && memcmp(file->bytes, "\xff\xfe", 2) == 0;
     bool big = file->size >= 2 && memcmp(file->bytes, "\xfe\xff", 2) == 0;
-    if ((!little && !big) || file->size % 2) return;
+    if ((!little && !big) || file->size % 2)
+        return;
     size_t size = 0;
     for (size_t at = 2; at < file->size; at += 2)
         file->bytes[size++] = (char)(file->bytes[at + little] ? '\xff' : file->bytes[at + big]);
@@ -22,15 +23,20 @@ static void narrow_utf16(struct buffer *file) {
 
 const char *token_parse(struct buffer *file) {
     narrow_utf16(file);
-    if (strlen(buffer_text(file)) != file->size) return "it is not text";
+    if (strlen(buffer_text(file)) != file->size)
+        return "it is not text";
     const char *token = text_trim(file->bytes);
     file->size = strlen(token);
     memmove(file->bytes, token, file->size + 1);
-    if (!file->size) return "it is empty";
-    if (file->size > TOKEN_MAX_BYTES) return "a token takes at most 4096 characters";
-    if (strpbrk(file->bytes, "\r\n")) return "it has more than one line, and must hold the token alone";
+    if (!file->size)
+        return "it is empty";
+    if (file->size > TOKEN_MAX_BYTES)
+        return "a token takes at most 4096 characters";
+    if (strpbrk(file->bytes, "\r\n"))
+        return "it has more than one line, and must hold the token alone";
     for (const char *c = file->bytes; *c; c++)
-        if (*c <= ' ' || *c > '~') return "a token takes printable ASCII characters, and no spaces";
+        if (*c <= ' ' || *c > '~')
+            return "a token takes printable ASCII characters, and no spaces";
     return NULL;
 }
 
@@ -39,7 +45,8 @@ static const char *check_certificate(struct buffer *file) {
 }
 
 static const char *check_key(struct buffer *file) {
-    if (!strstr(buffer_text(file), "PRIVATE KEY-----")) return "it holds no PEM private key";
+    if (!strstr(buffer_text(file), "PRIVATE KEY-----"))
+        return "it holds no PEM private key";
     return strstr(file->bytes, "ENCRYPTED") ? "the key has a passphrase, which `openssl pkey` can remove" : NULL;
 }
 
@@ -52,7 +59,8 @@ static const struct secret {
 /* Reads the file that was named, or else the credential. With neither, it leaves `out` empty. */
 static bool load(const struct secret *secret, const char *named, struct buffer *out, struct buffer *error) {
     const char *credentials = getenv("CREDENTIALS_DIRECTORY");
-    if (!named && (!credentials || !*credentials)) return true;
+    if (!named && (!credentials || !*credentials))
+        return true;
     struct buffer path = {0};
     if (named)
         buffer_add_text(&path, named);
@@ -73,7 +81,8 @@ bool access_load(struct access *access, const struct access_settings *settings, 
         !load(&CERTIFICATE, settings->tls_cert, &access->tls_cert, error) ||
         !load(&KEY, settings->tls_key, &access->tls_key, error))
         return false;
-    if (!access->tls_cert.size == !access->tls_key.size) return true;
+    if (!access->tls_cert.size == !access->tls_key.size)
+        return true;
     const struct secret *missing = access->tls_cert.size ? &KEY : &CERTIFICATE;
     buffer_printf(error, "TLS needs both a certificate and a key: add %s, or the credential %s", missing->flag,
                   missing->credential);
@@ -88,7 +97,8 @@ void access_free(struct access *access) {
 
 void access_reload_token(struct access *access) {
     struct buffer token = {0}, error = {0};
-    if (!access->token.size) return;
+    if (!access->token.size)
+        return;
     if (load(&TOKEN, access->settings->token_file, &token, &error) && token.size) {
         buffer_free(&access->token);
         access->token = token;
@@ -103,17 +113,21 @@ void access_reload_token(struct access *access) {
 /* The time that this takes depends on the length of the guess alone. */
 static bool equals_secret(const struct buffer *secret, const char *guess, size_t length) {
     volatile size_t difference = secret->size ^ length;
-    for (size_t i = 0; i < length; i++) difference |= (unsigned char)(guess[i] ^ secret->bytes[i % secret->size]);
+    for (size_t i = 0; i < length; i++)
+        difference |= (unsigned char)(guess[i] ^ secret->bytes[i % secret->size]);
     return difference == 0;
 }
 
 bool access_allows(const struct access *access, const char *authorization) {
     static const char SCHEME[] = "Bearer ";
-    if (!access->token.size) return true;
-    if (!authorization || strncasecmp(authorization, SCHEME, strlen(SCHEME)) != 0) return false;
+    if (!access->token.size)
+        return true;
+    if (!authorization || strncasecmp(authorization, SCHEME, strlen(SCHEME)) != 0)
+        return false;
     const char *guess = authorization + strlen(SCHEME);
     guess += strspn(guess, " ");
     size_t length = strlen(guess);
-    while (length && (guess[length - 1] == ' ' || guess[length - 1] == '\t')) length--;
+    while (length && (guess[length - 1] == ' ' || guess[length - 1] == '\t'))
+        length--;
     return equals_secret(&access->token, guess, length);
 }

@@ -12,7 +12,9 @@ static uint64_t timeout_ms(const struct connections *connections) {
     return (connections->limits->request_timeout_ns + NS_PER_MS - 1) / NS_PER_MS;
 }
 
-static uint64_t now_ms(void) { return monotonic_ns() / NS_PER_MS; }
+static uint64_t now_ms(void) {
+    return monotonic_ns() / NS_PER_MS;
+}
 
 static bool is_overdue(const struct connections *connections, const struct connection *connection) {
     return connection && now_ms() - connection->since_ms >= timeout_ms(connections);
@@ -24,7 +26,8 @@ static struct connection **queue_of(struct connections *connections, const struc
 
 /* Returns false if it had left for good already. */
 static bool leave_queue(struct connections *connections, struct connection *connection) {
-    if (connection->state == CONNECTION_CLOSING) return false;
+    if (connection->state == CONNECTION_CLOSING)
+        return false;
     struct connection **queue = queue_of(connections, connection);
     DL_DELETE(*queue, connection);
     connections->count--;
@@ -45,7 +48,8 @@ static void on_deadline(uv_timer_t *timer) {
             rejections_count(connections->rejections, REJECTED_TIMEOUT);
         hang_up(connections, connections->waiting);
     }
-    if (!connections->waiting) return;
+    if (!connections->waiting)
+        return;
     uint64_t due_ms = connections->waiting->since_ms + timeout_ms(connections), at_ms = now_ms();
     uv_timer_start(timer, on_deadline, due_ms > at_ms ? due_ms - at_ms : 1, 0);
 }
@@ -66,15 +70,18 @@ void connection_opened(struct connections *connections, struct connection *conne
 }
 
 void connection_request_began(struct connection *connection) {
-    if (connection->state == CONNECTION_IDLE) connection->state = CONNECTION_RECEIVING;
+    if (connection->state == CONNECTION_IDLE)
+        connection->state = CONNECTION_RECEIVING;
 }
 
 void connection_request_arrived(struct connections *connections, struct connection *connection) {
-    if (leave_queue(connections, connection)) join_queue(connections, connection, CONNECTION_ANSWERING);
+    if (leave_queue(connections, connection))
+        join_queue(connections, connection, CONNECTION_ANSWERING);
 }
 
 void connection_answered(struct connections *connections, struct connection *connection) {
-    if (leave_queue(connections, connection)) join_queue(connections, connection, CONNECTION_IDLE);
+    if (leave_queue(connections, connection))
+        join_queue(connections, connection, CONNECTION_IDLE);
 }
 
 void connection_closed(struct connections *connections, struct connection *connection) {
@@ -84,8 +91,10 @@ void connection_closed(struct connections *connections, struct connection *conne
 /* An answer gives way only once it has run for longer than any scrape should, as a stream does. */
 static bool make_room(struct connections *connections) {
     struct connection *oldest = connections->waiting;
-    if (!oldest && is_overdue(connections, connections->answering)) oldest = connections->answering;
-    if (oldest) hang_up(connections, oldest);
+    if (!oldest && is_overdue(connections, connections->answering))
+        oldest = connections->answering;
+    if (oldest)
+        hang_up(connections, oldest);
     return oldest != NULL;
 }
 
@@ -101,7 +110,8 @@ static void on_acceptable(uv_poll_t *watcher, int status, int events) {
     uv_fileno((uv_handle_t *)watcher, &listener);
     int fd = accept4(listener, (struct sockaddr *)&peer, &peer_size, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0) {
-        if (errno != EMFILE && errno != ENFILE && errno != ENOBUFS && errno != ENOMEM) return;
+        if (errno != EMFILE && errno != ENFILE && errno != ENOBUFS && errno != ENOMEM)
+            return;
         /* The client stays in the kernel's queue, so watching on would spin. */
         rejections_count(connections->rejections, REJECTED_DESCRIPTORS);
         uv_poll_stop(watcher);
@@ -109,7 +119,8 @@ static void on_acceptable(uv_poll_t *watcher, int status, int events) {
         return;
     }
     bool full = connections->count >= connections->limits->max_connections;
-    if (full) rejections_count(connections->rejections, REJECTED_CONNECTIONS);
+    if (full)
+        rejections_count(connections->rejections, REJECTED_CONNECTIONS);
     if (full && !make_room(connections))
         close(fd);
     else
@@ -121,7 +132,9 @@ static void watch(struct connections *connections) {
         uv_poll_start(&connections->watchers[i], UV_READABLE, on_acceptable);
 }
 
-static void on_pause_end(uv_timer_t *timer) { watch(timer->data); }
+static void on_pause_end(uv_timer_t *timer) {
+    watch(timer->data);
+}
 
 void connections_start(struct connections *connections, uv_loop_t *loop, const struct listeners *listeners) {
     uv_timer_init(loop, &connections->deadline);
@@ -136,7 +149,8 @@ void connections_start(struct connections *connections, uv_loop_t *loop, const s
 }
 
 void connections_stop(struct connections *connections) {
-    for (size_t i = 0; i < connections->watcher_count; i++) uv_close((uv_handle_t *)&connections->watchers[i], NULL);
+    for (size_t i = 0; i < connections->watcher_count; i++)
+        uv_close((uv_handle_t *)&connections->watchers[i], NULL);
     uv_close((uv_handle_t *)&connections->deadline, NULL);
     uv_close((uv_handle_t *)&connections->pause, NULL);
 }

@@ -54,7 +54,8 @@ static void join_lines(struct buffer *piece, size_t from) {
     bool in_margin = false;
     for (const char *in = out; in < piece->bytes + piece->size; in++) {
         in_margin = *in == '\n' || (in_margin && *in == ' ');
-        if (!in_margin) *out++ = *in;
+        if (!in_margin)
+            *out++ = *in;
     }
     buffer_commit(piece, out);
 }
@@ -78,7 +79,8 @@ static void end_update(struct stream *stream, uint64_t now_ns) {
     uint64_t interval_ns = stream->options.interval_ns;
     stream->due_ns += ((now_ns - stream->due_ns) / interval_ns + 1) * interval_ns;
     uint64_t rested_ns = now_ns + stream->busy_ns * REST_PER_WORK;
-    if (stream->due_ns < rested_ns) stream->due_ns = rested_ns;
+    if (stream->due_ns < rested_ns)
+        stream->due_ns = rested_ns;
     stream->busy_ns = 0;
     stream->place = BETWEEN_UPDATES;
 }
@@ -93,24 +95,30 @@ static void render(struct stream *stream) {
         begin_snapshot(stream);
     size_t from = stream->piece.size;
     bool more = true;
-    while (more && stream->piece.size < PIECE_BYTES) more = stream->body->next(stream->body, &stream->piece);
+    while (more && stream->piece.size < PIECE_BYTES)
+        more = stream->body->next(stream->body, &stream->piece);
     join_lines(&stream->piece, from);
     stream->busy_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
-    if (more) return;
+    if (more)
+        return;
     stream->body->destroy(stream->body);
     stream->body = NULL;
     buffer_add_text(&stream->piece, "\n\n");
-    if (stream->place == IN_SNAPSHOT) end_update(stream, monotonic_ns());
+    if (stream->place == IN_SNAPSHOT)
+        end_update(stream, monotonic_ns());
 }
 
 static void resume(struct stream *stream) {
-    if (!stream->suspended) return;
+    if (!stream->suspended)
+        return;
     stream->suspended = false;
     MHD_resume_connection(stream->connection);
     stream->events->wake(stream->events->wake_data);
 }
 
-static void on_timer(uv_timer_t *timer) { resume(timer->data); }
+static void on_timer(uv_timer_t *timer) {
+    resume(timer->data);
+}
 
 static void suspend(struct stream *stream, uint64_t now_ns) {
     uint64_t until_ns = stream->due_ns < stream->heartbeat_ns ? stream->due_ns : stream->heartbeat_ns;
@@ -131,8 +139,10 @@ static void allow_for_slow_reader(struct MHD_Connection *connection) {
 
 static ssize_t read_stream(void *data, uint64_t position, char *out, size_t room) {
     struct stream *stream = data;
-    if (stream->events->stopping) return MHD_CONTENT_READER_END_OF_STREAM;
-    if (!position) allow_for_slow_reader(stream->connection); /* only now, as a HEAD request never gets here */
+    if (stream->events->stopping)
+        return MHD_CONTENT_READER_END_OF_STREAM;
+    if (!position)
+        allow_for_slow_reader(stream->connection); /* only now, as a HEAD request never gets here */
     if (stream->sent == stream->piece.size) {
         uint64_t now_ns = monotonic_ns();
         stream->piece.size = stream->sent = 0;
@@ -152,11 +162,14 @@ static ssize_t read_stream(void *data, uint64_t position, char *out, size_t room
     return (ssize_t)size;
 }
 
-static void on_stream_closed(uv_handle_t *timer) { free(timer->data); }
+static void on_stream_closed(uv_handle_t *timer) {
+    free(timer->data);
+}
 
 static void close_stream(void *data) {
     struct stream *stream = data;
-    if (stream->body) stream->body->destroy(stream->body);
+    if (stream->body)
+        stream->body->destroy(stream->body);
     buffer_free(&stream->piece);
     snapshot_options_free(&stream->options.snapshot);
     DL_DELETE(stream->events->streams, stream);
@@ -202,11 +215,14 @@ struct events *events_start(uv_loop_t *loop, struct view *view, void (*wake)(voi
     return events;
 }
 
-static void on_closed(uv_handle_t *handle) { free(handle->data); }
+static void on_closed(uv_handle_t *handle) {
+    free(handle->data);
+}
 
 void events_stop(struct events *events) {
     events->stopping = true;
-    for (struct stream *stream = events->streams; stream; stream = stream->next) resume(stream);
+    for (struct stream *stream = events->streams; stream; stream = stream->next)
+        resume(stream);
     /* A few rounds let the readers that keep up see an end, and not a broken connection. */
     for (int round = 0; round < 3 && events->streams; round++)
         MHD_run(MHD_get_connection_info(events->streams->connection, MHD_CONNECTION_INFO_DAEMON)->daemon);

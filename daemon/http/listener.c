@@ -32,14 +32,16 @@ static const char *parse_place(const char *text, struct place *place) {
     *place = (struct place){0};
     if (strncasecmp(text, "unix:", strlen("unix:")) == 0) {
         place->path = text + strlen("unix:");
-        if (strncmp(place->path, "///", 3) == 0) place->path += 2; /* as in a URL */
+        if (strncmp(place->path, "///", 3) == 0)
+            place->path += 2; /* as in a URL */
         bool fits = *place->path && strlen(place->path) < sizeof((struct sockaddr_un){0}).sun_path;
         return fits ? NULL : "unix:PATH with a path of 1 to 107 bytes";
     }
     bool bracketed = *text == '[';
     const char *host = text + bracketed, *ending = bracketed ? "]:" : ":";
     size_t length = strcspn(host, bracketed ? "]" : ":/ ");
-    if (!length || length >= sizeof place->host || strncmp(host + length, ending, strlen(ending)) != 0) return FORMS;
+    if (!length || length >= sizeof place->host || strncmp(host + length, ending, strlen(ending)) != 0)
+        return FORMS;
     memcpy(place->host, host, length);
     place->port = host + length + strlen(ending);
     size_t digits = strspn(place->port, "0123456789");
@@ -54,12 +56,15 @@ const char *listener_parse_option(const struct option_spec *spec, const char *te
 /* These return NULL, or why they could not listen. */
 static const char *listen_at(struct listeners *listeners, const struct sockaddr *address, socklen_t size) {
     int fd = socket(address->sa_family, SOCKET_TYPE, 0);
-    if (fd < 0) return strerror(errno);
+    if (fd < 0)
+        return strerror(errno);
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
     /* So that [::] means every address, whatever the host's default. */
-    if (address->sa_family == AF_INET6) setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+    if (address->sa_family == AF_INET6)
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
     /* Linux makes the file with the socket's mode less the umask, so it is never open to more. */
-    if (address->sa_family == AF_UNIX) fchmod(fd, UNIX_SOCKET_MODE);
+    if (address->sa_family == AF_UNIX)
+        fchmod(fd, UNIX_SOCKET_MODE);
     if (bind(fd, address, size) == 0 && listen(fd, SOMAXCONN) == 0) {
         listeners->fds[listeners->count++] = fd;
         return NULL;
@@ -73,11 +78,14 @@ static const char *listen_on_port(struct listeners *listeners, const struct plac
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     struct addrinfo *found;
     int status = getaddrinfo(place->host, place->port, &hints, &found);
-    if (status) return gai_strerror(status);
+    if (status)
+        return gai_strerror(status);
     /* A name with both kinds of address, as localhost has, gets the one that every client can reach. */
     const struct addrinfo *chosen = found;
-    while (chosen->ai_family != AF_INET && chosen->ai_next) chosen = chosen->ai_next;
-    if (chosen->ai_family != AF_INET) chosen = found;
+    while (chosen->ai_family != AF_INET && chosen->ai_next)
+        chosen = chosen->ai_next;
+    if (chosen->ai_family != AF_INET)
+        chosen = found;
     const char *problem = listen_at(listeners, chosen->ai_addr, chosen->ai_addrlen);
     freeaddrinfo(found);
     return problem;
@@ -85,7 +93,8 @@ static const char *listen_on_port(struct listeners *listeners, const struct plac
 
 static bool is_abandoned(const union address *address) {
     int fd = socket(AF_UNIX, SOCKET_TYPE, 0);
-    if (fd < 0) return false;
+    if (fd < 0)
+        return false;
     bool refused = connect(fd, &address->any, sizeof address->local) != 0 && errno == ECONNREFUSED;
     close(fd);
     return refused;
@@ -96,12 +105,16 @@ static const char *listen_on_path(struct listeners *listeners, const char *path)
     struct stat file;
     memcpy(address.local.sun_path, path, strlen(path) + 1);
     if (lstat(path, &file) == 0) {
-        if (!S_ISSOCK(file.st_mode)) return "it exists, and is not a socket";
-        if (is_abandoned(&address)) unlink(path); /* a killed daemon leaves its socket behind */
+        if (!S_ISSOCK(file.st_mode))
+            return "it exists, and is not a socket";
+        if (is_abandoned(&address))
+            unlink(path); /* a killed daemon leaves its socket behind */
     }
     const char *problem = listen_at(listeners, &address.any, sizeof address.local);
-    if (problem) return problem;
-    if (chmod(path, UNIX_SOCKET_MODE) != 0 || lstat(path, &file) != 0) return strerror(errno);
+    if (problem)
+        return problem;
+    if (chmod(path, UNIX_SOCKET_MODE) != 0 || lstat(path, &file) != 0)
+        return strerror(errno);
     listeners->own_path = path;
     listeners->own_inode = file.st_ino;
     return NULL;
@@ -130,10 +143,13 @@ bool listeners_open(struct listeners *listeners, const char *address, struct buf
     struct place place;
     *listeners = (struct listeners){0};
     int activated = sd_listen_fds(false);
-    if (activated) return adopt(listeners, activated, error);
+    if (activated)
+        return adopt(listeners, activated, error);
     const char *problem = parse_place(address, &place);
-    if (!problem) problem = place.path ? listen_on_path(listeners, place.path) : listen_on_port(listeners, &place);
-    if (problem) buffer_printf(error, "--listen: cannot listen on %s: %s", address, problem);
+    if (!problem)
+        problem = place.path ? listen_on_path(listeners, place.path) : listen_on_port(listeners, &place);
+    if (problem)
+        buffer_printf(error, "--listen: cannot listen on %s: %s", address, problem);
     return !problem;
 }
 
@@ -142,7 +158,8 @@ void listeners_close(struct listeners *listeners) {
     struct stat file;
     if (listeners->own_path && lstat(listeners->own_path, &file) == 0 && file.st_ino == listeners->own_inode)
         unlink(listeners->own_path);
-    while (listeners->count) close(listeners->fds[--listeners->count]);
+    while (listeners->count)
+        close(listeners->fds[--listeners->count]);
 }
 
 static union address address_of(int fd) {
@@ -155,7 +172,8 @@ void listeners_describe(const struct listeners *listeners, struct buffer *out) {
     for (size_t i = 0; i < listeners->count; i++) {
         union address address = address_of(listeners->fds[i]);
         char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
-        if (i) buffer_add_char(out, ',');
+        if (i)
+            buffer_add_char(out, ',');
         if (address.any.sa_family == AF_UNIX) {
             const char *path = address.local.sun_path;
             buffer_printf(out, "unix:%s%s", *path ? "" : "@", path + !*path);
@@ -169,15 +187,18 @@ void listeners_describe(const struct listeners *listeners, struct buffer *out) {
 
 static bool is_local(const union address *address) {
     const struct in6_addr *v6 = &address->v6.sin6_addr;
-    if (address->any.sa_family == AF_INET) return ntohl(address->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-    if (address->any.sa_family != AF_INET6) return address->any.sa_family == AF_UNIX;
+    if (address->any.sa_family == AF_INET)
+        return ntohl(address->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    if (address->any.sa_family != AF_INET6)
+        return address->any.sa_family == AF_UNIX;
     return IN6_IS_ADDR_LOOPBACK(v6) || (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
 }
 
 bool listeners_reach_beyond_loopback(const struct listeners *listeners) {
     for (size_t i = 0; i < listeners->count; i++) {
         union address address = address_of(listeners->fds[i]);
-        if (!is_local(&address)) return true;
+        if (!is_local(&address))
+            return true;
     }
     return false;
 }

@@ -15,7 +15,9 @@ struct offer {
     int q; /* in thousandths */
 };
 
-static bool is_empty(struct slice slice) { return slice.start == slice.end; }
+static bool is_empty(struct slice slice) {
+    return slice.start == slice.end;
+}
 
 static bool is(struct slice slice, const char *word) {
     size_t length = strlen(word);
@@ -27,12 +29,16 @@ static struct slice read_until(const char **rest, const char *stops) {
     struct slice slice = {*rest + strspn(*rest, " \t"), NULL};
     const char *at = slice.start;
     for (bool quoted = false; *at && (quoted || !strchr(stops, *at)); at++) {
-        if (*at == '"') quoted = !quoted;
-        if (quoted && *at == '\\' && at[1]) at++;
+        if (*at == '"')
+            quoted = !quoted;
+        if (quoted && *at == '\\' && at[1])
+            at++;
     }
     *rest = slice.end = at;
-    while (!is_empty(slice) && (slice.end[-1] == ' ' || slice.end[-1] == '\t')) slice.end--;
-    if (slice.end - slice.start >= 2 && *slice.start == '"' && slice.end[-1] == '"') slice.start++, slice.end--;
+    while (!is_empty(slice) && (slice.end[-1] == ' ' || slice.end[-1] == '\t'))
+        slice.end--;
+    if (slice.end - slice.start >= 2 && *slice.start == '"' && slice.end[-1] == '"')
+        slice.start++, slice.end--;
     return slice;
 }
 
@@ -48,17 +54,22 @@ static int read_q(struct slice text) {
 
 /* for (struct offer offer; next_offer(&header, &offer);) */
 static bool next_offer(const char **rest, struct offer *offer) {
-    if (!**rest) return false;
+    if (!**rest)
+        return false;
     *offer = (struct offer){.name = read_until(rest, ",;"), .q = Q_MAX};
     while (**rest == ';') {
         ++*rest;
         struct slice key = read_until(rest, ",;=");
         *rest += **rest == '=';
         struct slice value = read_until(rest, ",;");
-        if (is(key, "q")) offer->q = read_q(value);
-        if (is(key, "version")) offer->version = value;
-        if (is(key, "proto")) offer->proto = value;
-        if (is(key, "encoding")) offer->encoding = value;
+        if (is(key, "q"))
+            offer->q = read_q(value);
+        if (is(key, "version"))
+            offer->version = value;
+        if (is(key, "proto"))
+            offer->proto = value;
+        if (is(key, "encoding"))
+            offer->encoding = value;
     }
     *rest += **rest == ',';
     return true;
@@ -83,7 +94,8 @@ enum exposition_format negotiate_format(const char *accept) {
     enum exposition_format best = FORMAT_TEXT, format;
     int best_q = 0;
     for (struct offer offer; next_offer(&accept, &offer);) {
-        if (offer.q <= best_q || !format_of(&offer, &format)) continue;
+        if (offer.q <= best_q || !format_of(&offer, &format))
+            continue;
         best = format;
         best_q = offer.q;
     }
@@ -93,10 +105,14 @@ enum exposition_format negotiate_format(const char *accept) {
 bool negotiate_gzip(const char *accept_encoding) {
     int gzip_q = Q_UNSAID, identity_q = Q_UNSAID, any_q = 0;
     for (struct offer offer; next_offer(&accept_encoding, &offer);) {
-        if (is(offer.name, "gzip") || is(offer.name, "x-gzip")) gzip_q = offer.q;
-        if (is(offer.name, "identity")) identity_q = offer.q;
-        if (is(offer.name, "*")) any_q = offer.q;
+        if (is(offer.name, "gzip") || is(offer.name, "x-gzip"))
+            gzip_q = offer.q;
+        if (is(offer.name, "identity"))
+            identity_q = offer.q;
+        if (is(offer.name, "*"))
+            any_q = offer.q;
     }
-    if (gzip_q == Q_UNSAID) gzip_q = any_q;
+    if (gzip_q == Q_UNSAID)
+        gzip_q = any_q;
     return gzip_q > 0 && gzip_q >= identity_q;
 }

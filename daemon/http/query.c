@@ -11,7 +11,8 @@ static void add_decoded(struct buffer *out, const char *text, size_t length) {
                       isxdigit((unsigned char)text[i + 2]);
         long byte = escape ? strtol((char[]){text[i + 1], text[i + 2], '\0'}, NULL, 16) : 0;
         buffer_add_char(out, (char)(byte ? byte : text[i] == '+' ? ' ' : text[i]));
-        if (byte) i += 2;
+        if (byte)
+            i += 2;
     }
 }
 
@@ -38,7 +39,8 @@ void query_values(const char *query, const char *key, struct buffer *values) {
 const char *query_value(const char *query, const char *key, const char *fallback, struct buffer *storage) {
     storage->size = 0;
     query_values(query, key, storage);
-    if (!storage->size) return fallback;
+    if (!storage->size)
+        return fallback;
     const char *before = memrchr(storage->bytes, '\0', storage->size - 1);
     return before ? before + 1 : storage->bytes;
 }

@@ -32,8 +32,10 @@ struct header_search {
 static enum MHD_Result on_header(void *data, enum MHD_ValueKind kind, const char *name, const char *value) {
     (void)kind;
     const struct header_search *search = data;
-    if (!value || strcasecmp(name, search->name) != 0) return MHD_YES;
-    if (search->found->size) buffer_add_char(search->found, ',');
+    if (!value || strcasecmp(name, search->name) != 0)
+        return MHD_YES;
+    if (search->found->size)
+        buffer_add_char(search->found, ',');
     buffer_add_text(search->found, value);
     return MHD_YES;
 }
@@ -48,7 +50,8 @@ static enum MHD_Result queue(struct MHD_Connection *connection, unsigned status,
     MHD_add_response_header(must(response), MHD_HTTP_HEADER_CONTENT_TYPE, content_type);
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
     MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
-    if (status == MHD_HTTP_METHOD_NOT_ALLOWED) MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+    if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
     if (status == MHD_HTTP_UNAUTHORIZED)
         MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer realm=\"infermeter\"");
     enum MHD_Result result = MHD_queue_response(connection, status, response);
@@ -75,21 +78,26 @@ static void render(struct transfer *transfer, size_t enough_bytes, uint64_t enou
         spent_ns = monotonic_ns() - start_ns;
     }
     transfer->busy_ns += spent_ns;
-    if (more) return;
+    if (more)
+        return;
     transfer->body->destroy(transfer->body);
     transfer->body = NULL;
     view_count_scrape(transfer->view, transfer->busy_ns);
 }
 
 /* Streams share a turn, so that many of them keep the loop no longer than one. */
-static void render_share(struct transfer *transfer) { render(transfer, PIECE_BYTES, SHARED_TURN_NS / in_flight); }
+static void render_share(struct transfer *transfer) {
+    render(transfer, PIECE_BYTES, SHARED_TURN_NS / in_flight);
+}
 
 static ssize_t read_transfer(void *data, uint64_t position, char *out, size_t room) {
     (void)position;
     struct transfer *transfer = data;
-    if (transfer->sent == transfer->rendered.size && transfer->body) render_share(transfer);
+    if (transfer->sent == transfer->rendered.size && transfer->body)
+        render_share(transfer);
     size_t left = transfer->rendered.size - transfer->sent, size = left < room ? left : room;
-    if (!size) return transfer->body ? 0 : MHD_CONTENT_READER_END_OF_STREAM; /* after 0, it asks again next round */
+    if (!size)
+        return transfer->body ? 0 : MHD_CONTENT_READER_END_OF_STREAM; /* after 0, it asks again next round */
     memcpy(out, transfer->rendered.bytes + transfer->sent, size);
     transfer->sent += size;
     return (ssize_t)size;
@@ -97,7 +105,8 @@ static ssize_t read_transfer(void *data, uint64_t position, char *out, size_t ro
 
 static void free_transfer(void *data) {
     struct transfer *transfer = data;
-    if (transfer->body) transfer->body->destroy(transfer->body);
+    if (transfer->body)
+        transfer->body->destroy(transfer->body);
     if (!spare.bytes && transfer->rendered.capacity <= (size_t)2 * WHOLE_BYTES)
         spare = transfer->rendered;
     else
@@ -123,7 +132,8 @@ enum MHD_Result reply_export(const struct http_request *request, struct view *vi
     transfer->rendered = spare;
     spare = (struct buffer){0};
     bool gzip = takes_gzip(connection);
-    if (gzip) transfer->body = gzip_body(transfer->body);
+    if (gzip)
+        transfer->body = gzip_body(transfer->body);
     if (++in_flight <= MAX_WHOLE_IN_FLIGHT)
         render(transfer, WHOLE_BYTES, request->is_head ? HEAD_TURN_NS : WHOLE_TURN_NS);
     else
@@ -138,6 +148,7 @@ enum MHD_Result reply_export(const struct http_request *request, struct view *vi
      * of the next reply. This closes the connection instead. */
     if (request->is_head && transfer->body)
         MHD_set_response_options(response, MHD_RF_HTTP_VERSION_1_0_ONLY, MHD_RO_END);
-    if (gzip) MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_ENCODING, "gzip");
+    if (gzip)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_ENCODING, "gzip");
     return queue(connection, MHD_HTTP_OK, response, content_type);
 }

@@ -31,7 +31,8 @@ static bool read_parameter(struct call *call, const char *key, const char *fallb
                            void *field) {
     struct buffer storage = {0};
     const char *value = query_value(call->request->query, key, fallback, &storage), *takes = parse(NULL, value, field);
-    if (takes) refuse(call, key, takes, value);
+    if (takes)
+        refuse(call, key, takes, value);
     buffer_free(&storage);
     return !takes;
 }
@@ -42,10 +43,18 @@ static enum MHD_Result bad_request(struct call *call) {
     return result;
 }
 
-static struct body *make_text(struct view *view, const void *options) { return text_body_with(view, options); }
-static struct body *make_openmetrics(struct view *view, const void *options) { return openmetrics_body(view, options); }
-static struct body *make_protobuf(struct view *view, const void *options) { return protobuf_body(view, options); }
-static struct body *make_snapshot(struct view *view, const void *options) { return snapshot_body_with(view, options); }
+static struct body *make_text(struct view *view, const void *options) {
+    return text_body_with(view, options);
+}
+static struct body *make_openmetrics(struct view *view, const void *options) {
+    return openmetrics_body(view, options);
+}
+static struct body *make_protobuf(struct view *view, const void *options) {
+    return protobuf_body(view, options);
+}
+static struct body *make_snapshot(struct view *view, const void *options) {
+    return snapshot_body_with(view, options);
+}
 static struct body *make_trace(struct view *view, const void *span_ns) {
     return trace_body(view, *(const uint64_t *)span_ns);
 }
@@ -79,7 +88,8 @@ static bool read_sections(struct call *call, struct snapshot_options *options) {
     struct buffer keys = {0}, known = {0};
     query_values(call->request->query, "section", &keys);
     size_t at = 0;
-    while (at < keys.size && snapshot_add_section(options, keys.bytes + at)) at += strlen(keys.bytes + at) + 1;
+    while (at < keys.size && snapshot_add_section(options, keys.bytes + at))
+        at += strlen(keys.bytes + at) + 1;
     if (at < keys.size) {
         snapshot_list_sections(&known);
         refuse(call, "section", buffer_text(&known), keys.bytes + at);
@@ -91,7 +101,8 @@ static bool read_sections(struct call *call, struct snapshot_options *options) {
 
 /* If it succeeds, the caller frees `options`. */
 static bool read_snapshot_options(struct call *call, struct snapshot_options *options) {
-    if (!read_sections(call, options)) return false;
+    if (!read_sections(call, options))
+        return false;
     query_values(call->request->query, "model", &options->models.patterns);
     query_values(call->request->query, "name", &options->names.patterns);
     return true;
@@ -99,7 +110,8 @@ static bool read_snapshot_options(struct call *call, struct snapshot_options *op
 
 static enum MHD_Result snapshot(struct call *call) {
     struct snapshot_options options = {0};
-    if (!read_snapshot_options(call, &options)) return bad_request(call);
+    if (!read_snapshot_options(call, &options))
+        return bad_request(call);
     enum MHD_Result result =
         reply_export(call->request, call->server->view, make_snapshot, &options, "application/json");
     snapshot_options_free(&options);
@@ -108,13 +120,15 @@ static enum MHD_Result snapshot(struct call *call) {
 
 static enum MHD_Result trace(struct call *call) {
     uint64_t span_ns;
-    if (!read_parameter(call, "seconds", "10", option_duration, &span_ns)) return bad_request(call);
+    if (!read_parameter(call, "seconds", "10", option_duration, &span_ns))
+        return bad_request(call);
     return reply_export(call->request, call->server->view, make_trace, &span_ns, "application/json");
 }
 
 /* HEAD must not get a chunked reply: see reply_export. */
 static enum MHD_Result events(struct call *call) {
-    if (call->request->is_head) return reply_empty(call->request->connection, "text/event-stream");
+    if (call->request->is_head)
+        return reply_empty(call->request->connection, "text/event-stream");
     struct events_options options = {0};
     if (!read_parameter(call, "interval", "1s", events_parse_interval, &options.interval_ns) ||
         !read_parameter(call, "history", "false", option_switch, &options.with_history) ||
@@ -125,8 +139,12 @@ static enum MHD_Result events(struct call *call) {
     return result;
 }
 
-static enum MHD_Result dashboard(struct call *call) { return dashboard_answer(call->request->connection); }
-static enum MHD_Result healthz(struct call *call) { return reply_text(call->request->connection, MHD_HTTP_OK, "ok\n"); }
+static enum MHD_Result dashboard(struct call *call) {
+    return dashboard_answer(call->request->connection);
+}
+static enum MHD_Result healthz(struct call *call) {
+    return reply_text(call->request->connection, MHD_HTTP_OK, "ok\n");
+}
 
 static enum MHD_Result readyz(struct call *call) {
     struct view *view = call->server->view;
@@ -134,7 +152,8 @@ static enum MHD_Result readyz(struct call *call) {
     view_refresh(view);
     for (const struct producer *producer = view->ingest->producers; producer; producer = producer->next) {
         const struct engine *engine = &producer->engine;
-        if (!producer->stalled) continue;
+        if (!producer->stalled)
+            continue;
         buffer_add_text(&reasons, "stalled: model ");
         text_add_quoted(&reasons, engine->model->name ? engine->model->name : "");
         buffer_printf(&reasons,
@@ -163,7 +182,8 @@ static const struct route {
 static enum MHD_Result not_found(struct MHD_Connection *connection) {
     struct buffer text = {0};
     buffer_add_text(&text, "not found; try");
-    for (size_t i = 0; i < COUNT_OF(ROUTES); i++) buffer_printf(&text, " %s", ROUTES[i].path);
+    for (size_t i = 0; i < COUNT_OF(ROUTES); i++)
+        buffer_printf(&text, " %s", ROUTES[i].path);
     buffer_add_char(&text, '\n');
     enum MHD_Result result = reply_text(connection, MHD_HTTP_NOT_FOUND, buffer_text(&text));
     buffer_free(&text);
@@ -173,8 +193,10 @@ static enum MHD_Result not_found(struct MHD_Connection *connection) {
 enum MHD_Result routes_answer(struct http_server *server, const struct http_request *request) {
     struct MHD_Connection *connection = request->connection;
     const struct route *route = ROUTES;
-    while (route < ROUTES + COUNT_OF(ROUTES) && strcmp(request->path, route->path) != 0) route++;
-    if (route == ROUTES + COUNT_OF(ROUTES)) return not_found(connection);
+    while (route < ROUTES + COUNT_OF(ROUTES) && strcmp(request->path, route->path) != 0)
+        route++;
+    if (route == ROUTES + COUNT_OF(ROUTES))
+        return not_found(connection);
     const char *authorization = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_AUTHORIZATION);
     if (route->access == OPEN || access_allows(&server->access, authorization))
         return route->answer(&(struct call){server, request, {0}});

@@ -48,7 +48,8 @@ static void spare_library(char *query) {
     char *separator = query;
     for (int count = 0; count < MAX_INDEXED_PARAMETERS && separator; count++)
         separator = *separator ? strchr(separator + 1, '&') : NULL;
-    if (separator) *separator = '\0';
+    if (separator)
+        *separator = '\0';
 }
 
 /* Returns what the request's other callbacks are given. */
@@ -59,7 +60,8 @@ static void *on_request_line(void *data, const char *target, struct MHD_Connecti
     client->headers_seen = false;
     client->query.size = 0;
     buffer_add_text(&client->query, mark ? mark + 1 : "");
-    if (mark) spare_library(mark + 1);
+    if (mark)
+        spare_library(mark + 1);
     connection_request_began(&client->connection);
     return client;
 }
@@ -106,16 +108,23 @@ static void on_answered(void *data, struct MHD_Connection *connection, void **co
 /* Kept to explain a start that fails. The rest is about clients' mistakes, which they are told of. */
 __attribute__((format(printf, 2, 0))) static void on_library_error(void *data, const char *format, va_list arguments) {
     struct http_server *server = data;
-    if (*server->library_error) return;
+    if (*server->library_error)
+        return;
     vsnprintf(server->library_error, sizeof server->library_error, format, arguments);
     server->library_error[strcspn(server->library_error, "\n")] = '\0';
 }
 
 static void run(struct http_server *server);
-static void on_timer(uv_timer_t *timer) { run(timer->data); }
-static void on_backlog(uv_idle_t *idle) { run(idle->data); }
+static void on_timer(uv_timer_t *timer) {
+    run(timer->data);
+}
+static void on_backlog(uv_idle_t *idle) {
+    run(idle->data);
+}
 
-static void wake(void *server) { uv_idle_start(&((struct http_server *)server)->backlog, on_backlog); }
+static void wake(void *server) {
+    uv_idle_start(&((struct http_server *)server)->backlog, on_backlog);
+}
 
 static void on_readable(uv_poll_t *watcher, int status, int events) {
     (void)status, (void)events;
@@ -150,10 +159,12 @@ static bool start_library(struct http_server *server, struct buffer *error) {
     bool tls = access->tls_cert.size != 0;
     /* The headers share a connection's memory with their index, and with the reply's headers. */
     size_t memory_bytes = 2 * settings->max_header_bytes;
-    if (memory_bytes < MIN_CONNECTION_MEMORY_BYTES) memory_bytes = MIN_CONNECTION_MEMORY_BYTES;
+    if (memory_bytes < MIN_CONNECTION_MEMORY_BYTES)
+        memory_bytes = MIN_CONNECTION_MEMORY_BYTES;
     /* The library's timeout is for a client that stops reading, and must not cut a request short. */
     uint64_t idle_seconds = settings->limits.request_timeout_ns / NS_PER_SECOND + 2;
-    if (idle_seconds < STALLED_ANSWER_SECONDS) idle_seconds = STALLED_ANSWER_SECONDS;
+    if (idle_seconds < STALLED_ANSWER_SECONDS)
+        idle_seconds = STALLED_ANSWER_SECONDS;
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_CONNECTION_LIMIT, INT_MAX, NULL}, /* connections.c keeps the limit */
         {MHD_OPTION_CONNECTION_TIMEOUT, (intptr_t)(idle_seconds < INT_MAX ? idle_seconds : INT_MAX), NULL},
@@ -214,7 +225,9 @@ bool http_start(struct http_server *server, uv_loop_t *loop, const struct http_s
     return true;
 }
 
-void http_reload(struct http_server *server) { access_reload_token(&server->access); }
+void http_reload(struct http_server *server) {
+    access_reload_token(&server->access);
+}
 
 void http_stop(struct http_server *server) {
     events_stop(server->events);

@@ -19,7 +19,9 @@ struct occupancy {
     size_t tenants;
 };
 
-static bool is_on(const struct engine_energy *tenant, size_t gpu) { return tenant->gpus >> gpu & 1; }
+static bool is_on(const struct engine_energy *tenant, size_t gpu) {
+    return tenant->gpus >> gpu & 1;
+}
 
 static int by_start(const void *a, const void *b) {
     uint64_t first = ((const struct span *)a)->from_ns, second = ((const struct span *)b)->from_ns;
@@ -29,10 +31,13 @@ static int by_start(const void *a, const void *b) {
 static double length_of_union(struct span *spans, size_t count) {
     double length_ns = 0;
     uint64_t reached_ns = 0;
-    if (count) qsort(spans, count, sizeof *spans, by_start);
+    if (count)
+        qsort(spans, count, sizeof *spans, by_start);
     for (size_t i = 0; i < count; i++) {
-        if (spans[i].from_ns < reached_ns) spans[i].from_ns = reached_ns;
-        if (spans[i].to_ns > reached_ns) reached_ns = spans[i].to_ns;
+        if (spans[i].from_ns < reached_ns)
+            spans[i].from_ns = reached_ns;
+        if (spans[i].to_ns > reached_ns)
+            reached_ns = spans[i].to_ns;
         length_ns += length_of(spans[i]);
     }
     return length_ns;
@@ -43,7 +48,8 @@ static struct occupancy survey(struct energy *energy, size_t gpu, struct span in
     bool throughout = false; /* the usual case under load, which needs no sorting */
     energy->spans.size = 0;
     for (struct engine_energy *tenant = energy->tenants; tenant; tenant = tenant->next) {
-        if (!is_on(tenant, gpu)) continue;
+        if (!is_on(tenant, gpu))
+            continue;
         occupancy.tenants++;
         occupancy.service_ns += (double)(tenant->unnamed + tenant->is_opaque) * length_of(interval);
         throughout |= tenant->unnamed || tenant->is_opaque;
@@ -51,7 +57,8 @@ static struct occupancy survey(struct energy *energy, size_t gpu, struct span in
             struct span span = overlap(service, interval);
             occupancy.service_ns += length_of(span);
             throughout |= length_of(span) == length_of(interval);
-            if (!throughout && length_of(span) > 0) buffer_add(&energy->spans, &span, sizeof span);
+            if (!throughout && length_of(span) > 0)
+                buffer_add(&energy->spans, &span, sizeof span);
         }
     }
     occupancy.covered_ns =
@@ -67,7 +74,8 @@ static bool seems_busy(struct energy *energy, size_t gpu, const struct energy_re
         return true;
     /* An engine that we cannot place may be on any GPU that nobody claims. */
     for (struct engine_energy *tenant = energy->tenants; tenant; tenant = tenant->next) {
-        if (!has_tenants && !tenant->gpus && (tenant->services || tenant->unnamed || tenant->is_opaque)) return true;
+        if (!has_tenants && !tenant->gpus && (tenant->services || tenant->unnamed || tenant->is_opaque))
+            return true;
     }
     return false;
 }
@@ -76,20 +84,24 @@ static void share_reading(struct energy *energy, size_t gpu, const struct energy
     struct span interval = {reading->from_ns, reading->to_ns};
     struct occupancy occupancy = survey(energy, gpu, interval);
     /* Requests that ended in a long gap have been forgotten, and the rest must not pay for them. */
-    if (is_late) occupancy.service_ns = occupancy.covered_ns = 0;
+    if (is_late)
+        occupancy.service_ns = occupancy.covered_ns = 0;
     double served = reading->joules * (occupancy.covered_ns / length_of(interval)), spare = reading->joules - served;
     struct tariff tariff = {interval, occupancy.service_ns > 0 ? served / occupancy.service_ns : 0};
     double for_all_of_it = length_of(interval) * tariff.joules_per_ns;
-    if (occupancy.service_ns > 0) energy->served_until_ns[gpu] = interval.to_ns;
+    if (occupancy.service_ns > 0)
+        energy->served_until_ns[gpu] = interval.to_ns;
     bool busy = is_late || seems_busy(energy, gpu, reading, occupancy.tenants > 0);
     energy->uses[busy ? ENERGY_UNATTRIBUTED : ENERGY_IDLE]->value += spare;
 
     for (struct engine_energy *tenant = energy->tenants; tenant; tenant = tenant->next) {
-        if (!is_on(tenant, gpu)) continue;
+        if (!is_on(tenant, gpu))
+            continue;
         double requests = (double)tenant->unnamed * for_all_of_it, other_work = tenant->is_opaque * for_all_of_it;
         for (struct service *service = tenant->services; service && !is_late; service = service->hh.next)
             requests += charge(service, tariff);
-        if (tenant->unnamed && !is_late) tenant_keep_tariff(tenant, tariff);
+        if (tenant->unnamed && !is_late)
+            tenant_keep_tariff(tenant, tariff);
         energy->uses[ENERGY_REQUESTS]->value += requests;
         energy->uses[ENERGY_UNATTRIBUTED]->value += other_work;
         tenant->model->energy->new_joules += requests + other_work + spare / (double)occupancy.tenants;
@@ -115,7 +127,8 @@ static void begin_round(struct inference *inference, const struct energy_round *
     for (struct model *model = inference->models; model; model = model->hh.next) {
         /* A producer that generates nothing, such as an autoscaler, is no tenant of the GPU. */
         for (struct engine *engine = model->engines; engine; engine = engine->next)
-            if (generated_tokens(model) > 0 || engine->scheduler.running) tenant_of(engine);
+            if (generated_tokens(model) > 0 || engine->scheduler.running)
+                tenant_of(engine);
     }
     for (struct engine_energy *tenant = energy->tenants; tenant; tenant = tenant->next) {
         struct model *model = tenant->model;
@@ -129,7 +142,8 @@ static void begin_round(struct inference *inference, const struct energy_round *
         model->energy->has_services |= tenant->services != NULL;
         tenant_place(tenant, round);
     }
-    for (struct engine_energy *tenant = energy->tenants; tenant; tenant = tenant->next) find_unreported_work(tenant);
+    for (struct engine_energy *tenant = energy->tenants; tenant; tenant = tenant->next)
+        find_unreported_work(tenant);
 }
 
 static void end_round(struct model *model, uint64_t epoch) {
@@ -159,14 +173,17 @@ void energy_share(struct inference *inference, const struct energy_round *round)
             share_reading(energy, gpu, reading, reading->to_ns - reading->from_ns > round->patience_ns);
     }
     for (struct model *model = inference->models; model; model = model->hh.next)
-        if (model->energy) end_round(model, epoch_at(round->now_ns));
+        if (model->energy)
+            end_round(model, epoch_at(round->now_ns));
     for (struct engine_energy *tenant = energy->tenants, *next; tenant; tenant = next) {
         next = tenant->next;
         tenant_settle(tenant, round);
     }
 }
 
-bool energy_is_metered(const struct inference *inference) { return inference->energy && inference->energy->is_metered; }
+bool energy_is_metered(const struct inference *inference) {
+    return inference->energy && inference->energy->is_metered;
+}
 
 double energy_used(const struct inference *inference, enum energy_use use) {
     return energy_is_metered(inference) ? inference->energy->uses[use]->value : NAN;
@@ -178,14 +195,16 @@ static struct energy_cost cost(double joules, double tokens) {
 
 struct energy_cost energy_since_start(const struct model *model) {
     const struct series *joules = model->series[METRIC_MODEL_ENERGY];
-    if (!joules) return cost(NAN, 0);
+    if (!joules)
+        return cost(NAN, 0);
     /* The total may have come from --state-dir, but the tokens that it paid for did not. */
     return (struct energy_cost){joules->value,
                                 model->energy ? ratio(model->energy->joules, model->energy->tokens) : NAN};
 }
 
 struct energy_cost energy_recent(const struct model *model, uint64_t now_ns) {
-    if (!model->series[METRIC_MODEL_ENERGY] || !model->energy) return cost(NAN, 0);
+    if (!model->series[METRIC_MODEL_ENERGY] || !model->energy)
+        return cost(NAN, 0);
     return cost(model_recent(model, METRIC_MODEL_ENERGY, now_ns),
                 window_sum(&model->energy->recent_tokens, epoch_at(now_ns)));
 }
@@ -198,9 +217,12 @@ void energy_refresh(struct inference *inference, uint64_t now_ns) {
 
 void energy_free(struct inference *inference) {
     struct energy *energy = inference->energy;
-    if (!energy) return;
-    while (energy->tenants) tenant_free(energy->tenants);
-    for (struct model *model = inference->models; model; model = model->hh.next) free(model->energy);
+    if (!energy)
+        return;
+    while (energy->tenants)
+        tenant_free(energy->tenants);
+    for (struct model *model = inference->models; model; model = model->hh.next)
+        free(model->energy);
     buffer_free(&energy->spans);
     free(energy);
 }

@@ -12,12 +12,14 @@ enum { MAX_SERVICES = 1 << 16, MAX_TARIFFS = 1 << 16 };
 #define LEAST_METERED 0.9
 
 struct energy *energy_of(struct inference *inference) {
-    if (!inference->energy) inference->energy = alloc_zeroed(sizeof *inference->energy);
+    if (!inference->energy)
+        inference->energy = alloc_zeroed(sizeof *inference->energy);
     return inference->energy;
 }
 
 struct engine_energy *tenant_of(struct engine *engine) {
-    if (engine->energy) return engine->energy;
+    if (engine->energy)
+        return engine->energy;
     struct energy *energy = energy_of(engine->model->inference);
     struct engine_energy *tenant = engine->energy = alloc_zeroed(sizeof *tenant);
     tenant->engine = engine;
@@ -41,7 +43,8 @@ void energy_name_device(struct engine *engine, const char *uuid) {
 
 static bool answers_to(const struct energy_reading *reading, const char *uuid) {
     for (size_t i = 0; i < ENERGY_MAX_NAMES && reading->uuids[i]; i++)
-        if (strcasecmp(digits_of(reading->uuids[i]), digits_of(uuid)) == 0) return true;
+        if (strcasecmp(digits_of(reading->uuids[i]), digits_of(uuid)) == 0)
+            return true;
     return false;
 }
 
@@ -57,7 +60,8 @@ void tenant_place(struct engine_energy *tenant, const struct energy_round *round
         warn_once(tenant, "this host has several GPUs, so a producer gets no energy until it names its own", NULL);
     for (size_t i = 0; round->count && i < tenant->uuid_count; i++) {
         size_t gpu = 0;
-        while (gpu < round->count && !answers_to(&round->readings[gpu], tenant->uuids[i])) gpu++;
+        while (gpu < round->count && !answers_to(&round->readings[gpu], tenant->uuids[i]))
+            gpu++;
         tenant->unseen += gpu == round->count;
         if (gpu < round->count)
             tenant->gpus |= UINT64_C(1) << gpu;
@@ -78,7 +82,9 @@ static void forget(struct engine_energy *tenant, struct service *service) {
     free(service);
 }
 
-static void count_skipped(struct model *model) { model_series(model, METRIC_REQUEST_ENERGY_SKIPPED)->value++; }
+static void count_skipped(struct model *model) {
+    model_series(model, METRIC_REQUEST_ENERGY_SKIPPED)->value++;
+}
 
 void tenant_keep_tariff(struct engine_energy *tenant, struct tariff tariff) {
     struct buffer *kept = &tenant->tariffs;
@@ -102,7 +108,8 @@ static void charge_for_the_past(const struct engine_energy *tenant, struct servi
 uint64_t tenant_catch_up(struct engine_energy *tenant) {
     uint64_t named = 0;
     for (struct service *service = tenant->services; service; service = service->hh.next) {
-        if (!service->is_seen) charge_for_the_past(tenant, service);
+        if (!service->is_seen)
+            charge_for_the_past(tenant, service);
         service->is_seen = true;
         /* One that we first hear of at its end has left the scheduler's count, and others have not. */
         named += !service->was_unnamed || service->end_ns == UINT64_MAX;
@@ -111,9 +118,11 @@ uint64_t tenant_catch_up(struct engine_energy *tenant) {
 }
 
 void energy_request_served(struct engine *engine, uint64_t id, uint64_t since_ns) {
-    if (!energy_is_metered(engine->model->inference)) return;
+    if (!energy_is_metered(engine->model->inference))
+        return;
     struct engine_energy *tenant = tenant_of(engine);
-    if (HASH_COUNT(tenant->services) >= MAX_SERVICES || find_service(tenant, id)) return;
+    if (HASH_COUNT(tenant->services) >= MAX_SERVICES || find_service(tenant, id))
+        return;
     struct service *service = alloc_zeroed(sizeof *service);
     *service = (struct service){.id = id, .since_ns = since_ns - engine->clock_offset_ns, .end_ns = UINT64_MAX};
     HASH_ADD(hh, tenant->services, id, sizeof id, service);
@@ -126,12 +135,16 @@ static void close_service(struct engine_energy *tenant, struct service *service,
 }
 
 void energy_request_ended(struct engine *engine, uint64_t id, uint64_t since_ns, uint64_t end_ns) {
-    if (!energy_is_metered(engine->model->inference) || (!since_ns && !engine->energy)) return;
-    if (since_ns) energy_request_served(engine, id, since_ns);
+    if (!energy_is_metered(engine->model->inference) || (!since_ns && !engine->energy))
+        return;
+    if (since_ns)
+        energy_request_served(engine, id, since_ns);
     struct engine_energy *tenant = engine->energy;
     struct service *service = find_service(tenant, id);
-    if (!service && since_ns) count_skipped(engine->model);
-    if (!service || service->end_ns != UINT64_MAX) return;
+    if (!service && since_ns)
+        count_skipped(engine->model);
+    if (!service || service->end_ns != UINT64_MAX)
+        return;
     if (since_ns)
         close_service(tenant, service, end_ns - engine->clock_offset_ns);
     else
@@ -140,14 +153,17 @@ void energy_request_ended(struct engine *engine, uint64_t id, uint64_t since_ns,
 
 void energy_engine_gone(struct engine *engine) {
     struct engine_energy *tenant = engine->energy;
-    if (!tenant) return;
+    if (!tenant)
+        return;
     engine->energy = NULL;
     tenant->engine = NULL;
     for (struct service *service = tenant->services; service; service = service->hh.next) {
         service->abandoned = service->end_ns == UINT64_MAX;
-        if (service->abandoned) close_service(tenant, service, engine->now_ns - engine->clock_offset_ns);
+        if (service->abandoned)
+            close_service(tenant, service, engine->now_ns - engine->clock_offset_ns);
     }
-    if (!tenant->services) tenant_free(tenant);
+    if (!tenant->services)
+        tenant_free(tenant);
 }
 
 /* A request whose end was dropped would draw energy for ever. The engine's count of open requests
@@ -160,7 +176,8 @@ static void forget_unseen_ends(struct engine_energy *tenant) {
     tenant->surplus = surplus - lasting;
     for (struct service *service = tenant->services, *next; service && lasting; service = next) {
         next = service->hh.next;
-        if (service->end_ns != UINT64_MAX) continue;
+        if (service->end_ns != UINT64_MAX)
+            continue;
         forget(tenant, service);
         lasting--;
     }
@@ -170,7 +187,8 @@ static void forget_unseen_ends(struct engine_energy *tenant) {
 static uint64_t settled_until(const struct engine_energy *tenant, const struct energy_round *round) {
     uint64_t until_ns = round->now_ns, given_up_ns = until_ns > round->patience_ns ? until_ns - round->patience_ns : 0;
     for (size_t i = 0; i < round->count; i++)
-        if (tenant->gpus >> i & 1 && round->readings[i].to_ns < until_ns) until_ns = round->readings[i].to_ns;
+        if (tenant->gpus >> i & 1 && round->readings[i].to_ns < until_ns)
+            until_ns = round->readings[i].to_ns;
     return until_ns > given_up_ns ? until_ns : given_up_ns;
 }
 
@@ -185,21 +203,28 @@ static void sample(struct engine_energy *tenant, const struct service *service, 
 
 void tenant_settle(struct engine_energy *tenant, const struct energy_round *round) {
     uint64_t until_ns = settled_until(tenant, round);
-    if (tenant->engine) forget_unseen_ends(tenant);
+    if (tenant->engine)
+        forget_unseen_ends(tenant);
     for (struct service *service = tenant->services, *next; service; service = next) {
         next = service->hh.next;
-        if (service->end_ns > until_ns) continue;
-        if (!service->abandoned) sample(tenant, service, round->now_ns);
+        if (service->end_ns > until_ns)
+            continue;
+        if (!service->abandoned)
+            sample(tenant, service, round->now_ns);
         forget(tenant, service);
     }
-    if (!tenant->engine && !tenant->services) tenant_free(tenant);
+    if (!tenant->engine && !tenant->services)
+        tenant_free(tenant);
 }
 
 void tenant_free(struct engine_energy *tenant) {
-    while (tenant->services) forget(tenant, tenant->services);
-    for (size_t i = 0; i < tenant->uuid_count; i++) free(tenant->uuids[i]);
+    while (tenant->services)
+        forget(tenant, tenant->services);
+    for (size_t i = 0; i < tenant->uuid_count; i++)
+        free(tenant->uuids[i]);
     buffer_free(&tenant->tariffs);
-    if (tenant->engine) tenant->engine->energy = NULL;
+    if (tenant->engine)
+        tenant->engine->energy = NULL;
     DL_DELETE(tenant->model->inference->energy->tenants, tenant);
     free(tenant);
 }

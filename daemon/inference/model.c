@@ -32,7 +32,8 @@ void inference_free(struct inference *inference) {
     HASH_CLEAR(hh, inference->models);
     for (struct model *next; model; model = next) {
         next = model->hh.next;
-        for (size_t i = 0; i < METRIC_COUNT; i++) free(model->recent[i]);
+        for (size_t i = 0; i < METRIC_COUNT; i++)
+            free(model->recent[i]);
         speculation_free(model);
         vllm_free(model);
         free(model->labels);
@@ -44,13 +45,15 @@ void inference_free(struct inference *inference) {
 void inference_refresh(struct inference *inference, uint64_t now_ns) {
     for (struct model *model = inference->models; model; model = model->hh.next) {
         scheduler_refresh(model, epoch_at(now_ns));
-        if (model->vllm) vllm_refresh(model);
+        if (model->vllm)
+            vllm_refresh(model);
     }
 }
 
 struct series *model_labelled(struct model *model, enum metric metric, const char *const *values) {
     struct series *series = store_builtin(model->inference->store, metric, model->labels, values);
-    if (series != series->family->overflow) series->owner = model;
+    if (series != series->family->overflow)
+        series->owner = model;
     return series;
 }
 
@@ -62,22 +65,26 @@ static void show_one(struct model *model, enum metric metric) {
     } else if (!*CATALOG[metric].labels &&
                (metric != METRIC_WITHIN_SLO || settings->slo_ttft_ns || settings->slo_tpot_ns)) {
         model->series[metric] = model_labelled(model, metric, NULL);
-        if (CATALOG[metric].type != TYPE_HISTOGRAM) model->recent[metric] = alloc_zeroed(sizeof(struct window));
+        if (CATALOG[metric].type != TYPE_HISTOGRAM)
+            model->recent[metric] = alloc_zeroed(sizeof(struct window));
     }
 }
 
 struct series *model_show(struct model *model, enum metric metric) {
     struct group group = {metric, metric};
     for (size_t i = 0; i < COUNT_OF(GROUPS); i++)
-        if (metric >= GROUPS[i].first && metric <= GROUPS[i].last) group = GROUPS[i];
+        if (metric >= GROUPS[i].first && metric <= GROUPS[i].last)
+            group = GROUPS[i];
     if (!model->series[group.first])
-        for (enum metric member = group.first; member <= group.last; member++) show_one(model, member);
+        for (enum metric member = group.first; member <= group.last; member++)
+            show_one(model, member);
     return model->series[metric];
 }
 
 void engine_observe(struct engine *engine, enum metric metric, double value, uint32_t weight) {
     histogram_observe(model_series(engine->model, metric)->histogram, value, weight, engine->epoch);
-    if (engine->model->vllm) vllm_observe(engine, metric, value);
+    if (engine->model->vllm)
+        vllm_observe(engine, metric, value);
 }
 
 static struct model *find_model(struct inference *inference, struct labels *labels, bool create) {
@@ -93,7 +100,8 @@ static struct model *find_model(struct inference *inference, struct labels *labe
         model->labels = copy_bytes(key.bytes, key.size);
         model->name = labels_find(model->labels, "model_name");
         model->since_ns = UINT64_MAX;
-        if (inference->settings->compat == COMPAT_VLLM) vllm_start(model);
+        if (inference->settings->compat == COMPAT_VLLM)
+            vllm_start(model);
         HASH_ADD_KEYPTR(hh, inference->models, model->labels, key.size, model);
     }
     buffer_free(&key);
@@ -103,7 +111,8 @@ static struct model *find_model(struct inference *inference, struct labels *labe
 struct model *inference_model(struct inference *inference, struct labels *identity) {
     struct model *model =
         find_model(inference, identity, HASH_COUNT(inference->models) < inference->settings->max_models);
-    if (model) return model;
+    if (model)
+        return model;
     loss_count(inference->store, LOSS_MODEL_LIMIT, 1, NULL, NULL);
     return find_model(inference, &(struct labels){1, {{"overflow", "true"}}}, true);
 }
@@ -111,17 +120,21 @@ struct model *inference_model(struct inference *inference, struct labels *identi
 void engine_attach(struct engine *engine, struct inference *inference, const char *name, const char *labels,
                    uint64_t since_ns) {
     struct labels identity = {0};
-    if (*name) labels_add(&identity, "model_name", name);
+    if (*name)
+        labels_add(&identity, "model_name", name);
     labels_add_packed(&identity, labels);
     struct model *model = inference_model(inference, &identity);
-    if (model->since_ns == UINT64_MAX) model->since_ns = since_ns;
-    if (*name) model_show(model, METRIC_GENERATED_TOKENS);
+    if (model->since_ns == UINT64_MAX)
+        model->since_ns = since_ns;
+    if (*name)
+        model_show(model, METRIC_GENERATED_TOKENS);
     engine->model = model;
     DL_APPEND(model->engines, engine);
 }
 
 void engine_detach(struct engine *engine) {
-    if (!engine->model) return;
+    if (!engine->model)
+        return;
     energy_engine_gone(engine);
     scheduler_update(engine, NULL);
     DL_DELETE(engine->model->engines, engine);

@@ -84,9 +84,11 @@ static inline enum loss engine_check_times(const struct engine *engine, const ui
     /* The allowance covers clocks that are derived from ours, such as a GPU's. */
     uint64_t latest = engine->now_ns + NS_PER_SECOND;
     for (size_t i = 0; i < count; i++)
-        if (times[i] - 1 >= latest) return times[i] ? LOSS_FUTURE_TIME : LOSS_ZERO_TIME;
+        if (times[i] - 1 >= latest)
+            return times[i] ? LOSS_FUTURE_TIME : LOSS_ZERO_TIME;
     for (size_t i = 1; i < count; i++)
-        if (times[i] < times[i - 1]) return LOSS_ORDER;
+        if (times[i] < times[i - 1])
+            return LOSS_ORDER;
     return LOSS_NONE;
 }
 
@@ -111,4 +113,6 @@ double model_recent(const struct model *model, enum metric metric, uint64_t now_
 double model_rate(const struct model *model, enum metric metric, uint64_t now_ns);
 
 /* NaN, which stands for "not measured", when there is nothing to divide by. */
-static inline double ratio(double part, double whole) { return whole > 0 ? part / whole : NAN; }
+static inline double ratio(double part, double whole) {
+    return whole > 0 ? part / whole : NAN;
+}

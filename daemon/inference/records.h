@@ -15,7 +15,8 @@ record_handler scheduler_tick;
 /* A phase's or a lane's start and end. */
 static inline enum loss engine_span(struct engine *engine, struct histogram *durations, const uint64_t *times) {
     enum loss loss = engine_check_times(engine, times, 2);
-    if (!loss) histogram_observe(durations, ns_to_seconds(times[1] - times[0]), 1, engine->epoch);
+    if (!loss)
+        histogram_observe(durations, ns_to_seconds(times[1] - times[0]), 1, engine->epoch);
     return loss;
 }
 

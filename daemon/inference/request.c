@@ -10,7 +10,8 @@ static void observe_interval(struct engine *engine, enum metric metric, uint64_t
 }
 
 enum loss request_begin(struct engine *engine, uint64_t argument, const uint64_t *words) {
-    if (argument > IMSHM_MAX_COUNT) return LOSS_VALUE;
+    if (argument > IMSHM_MAX_COUNT)
+        return LOSS_VALUE;
     engine_add(engine, METRIC_PROMPT_TOKENS, argument);
     return engine_check_times(engine, &words[1], 1);
 }
@@ -18,7 +19,8 @@ enum loss request_begin(struct engine *engine, uint64_t argument, const uint64_t
 enum loss request_admit(struct engine *engine, uint64_t argument, const uint64_t *words) {
     (void)argument;
     enum loss loss = engine_check_times(engine, &words[1], 2);
-    if (loss) return loss;
+    if (loss)
+        return loss;
     observe_interval(engine, METRIC_QUEUE_TIME, words[1], words[2]);
     energy_request_served(engine, words[0], words[2]);
     return LOSS_NONE;
@@ -31,18 +33,23 @@ static enum loss count_output(struct engine *engine, uint64_t tokens) {
 enum loss request_first_output(struct engine *engine, uint64_t argument, const uint64_t *words) {
     uint64_t begin = words[1], scheduled = words[2], first = words[3];
     enum loss loss = count_output(engine, argument);
-    if (!loss) loss = engine_check_times(engine, (uint64_t[]){begin, scheduled ? scheduled : begin, first}, 3);
-    if (loss) return loss;
+    if (!loss)
+        loss = engine_check_times(engine, (uint64_t[]){begin, scheduled ? scheduled : begin, first}, 3);
+    if (loss)
+        return loss;
     observe_interval(engine, METRIC_TTFT, begin, first);
-    if (scheduled) observe_interval(engine, METRIC_PREFILL_TIME, scheduled, first);
+    if (scheduled)
+        observe_interval(engine, METRIC_PREFILL_TIME, scheduled, first);
     energy_request_served(engine, words[0], scheduled ? scheduled : begin);
     return LOSS_NONE;
 }
 
 enum loss request_later_output(struct engine *engine, uint64_t argument, const uint64_t *words) {
     enum loss loss = count_output(engine, argument);
-    if (!loss) loss = engine_check_times(engine, words, 2);
-    if (loss) return loss;
+    if (!loss)
+        loss = engine_check_times(engine, words, 2);
+    if (loss)
+        return loss;
     observe_interval(engine, METRIC_OUTPUT_GAP, words[0], words[1]);
     engine_observe(engine, METRIC_ITL, (double)(words[1] - words[0]) / ((double)argument * 1e9), (uint32_t)argument);
     return LOSS_NONE;
@@ -50,7 +57,8 @@ enum loss request_later_output(struct engine *engine, uint64_t argument, const u
 
 /* A request with no output has met no objective, and one with a single token has no TPOT to miss. */
 static bool is_within_slo(const struct inference_settings *slo, uint64_t ttft_ns, uint64_t decode_ns, uint64_t tokens) {
-    if (!tokens || (!slo->slo_ttft_ns && !slo->slo_tpot_ns)) return false;
+    if (!tokens || (!slo->slo_ttft_ns && !slo->slo_tpot_ns))
+        return false;
     return (!slo->slo_ttft_ns || ttft_ns <= slo->slo_ttft_ns) &&
            (!slo->slo_tpot_ns || tokens == 1 || (double)decode_ns <= (double)slo->slo_tpot_ns * (double)(tokens - 1));
 }
@@ -59,17 +67,22 @@ enum loss request_end(struct engine *engine, uint64_t argument, const uint64_t *
     uint64_t begin = words[1], scheduled = words[2], first = words[3], last = words[4], end = words[5];
     uint64_t prompt_tokens = (uint32_t)words[6], tokens = words[6] >> 32, admitted = scheduled ? scheduled : begin;
     engine_add(engine, METRIC_FINISHED_TOKENS, tokens);
-    if (!tokens) first = last = admitted;
+    if (!tokens)
+        first = last = admitted;
     enum loss loss = engine_check_times(engine, (uint64_t[]){begin, admitted, first, last, end}, 5);
-    if (argument > OUTCOME_ERROR || prompt_tokens > IMSHM_MAX_COUNT) loss = LOSS_VALUE;
+    if (argument > OUTCOME_ERROR || prompt_tokens > IMSHM_MAX_COUNT)
+        loss = LOSS_VALUE;
     energy_request_ended(engine, words[0], !loss && (scheduled || tokens) ? admitted : 0, end);
-    if (loss) return loss;
+    if (loss)
+        return loss;
 
     observe_interval(engine, METRIC_REQUEST_TIME, begin, end);
     engine_observe(engine, METRIC_REQUEST_PROMPT, (double)prompt_tokens, 1);
     engine_observe(engine, METRIC_REQUEST_OUTPUT, (double)tokens, 1);
-    if (tokens) observe_interval(engine, METRIC_DECODE_TIME, first, last);
-    if (tokens > 1) engine_observe(engine, METRIC_TPOT, (double)(last - first) / ((double)(tokens - 1) * 1e9), 1);
+    if (tokens)
+        observe_interval(engine, METRIC_DECODE_TIME, first, last);
+    if (tokens > 1)
+        engine_observe(engine, METRIC_TPOT, (double)(last - first) / ((double)(tokens - 1) * 1e9), 1);
     if (argument <= OUTCOME_LENGTH &&
         is_within_slo(engine->model->inference->settings, first - begin, last - first, tokens))
         engine_add(engine, METRIC_WITHIN_SLO, 1);
@@ -79,7 +92,8 @@ enum loss request_end(struct engine *engine, uint64_t argument, const uint64_t *
 }
 
 void request_count_outcomes(struct engine *engine, enum outcome outcome, uint64_t count) {
-    if (!count) return;
+    if (!count)
+        return;
     model_show(engine->model, METRIC_REQUESTS);
     engine->model->outcomes[outcome]->value += (double)count;
 }

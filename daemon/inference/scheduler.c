@@ -49,17 +49,21 @@ static struct window *peaks(struct model *model, enum metric metric) {
 enum loss scheduler_tick(struct engine *engine, uint64_t argument, const uint64_t *words) {
     (void)argument;
     struct scheduler_state state;
-    if (!decode(words, &state)) return LOSS_SCHEDULER;
+    if (!decode(words, &state))
+        return LOSS_SCHEDULER;
     struct scheduler_state sum = sum_with(engine, &state);
     engine_add(engine, METRIC_TICKS, 1);
-    if (state.running) engine_observe(engine, METRIC_BATCH_SIZE, (double)state.running, 1);
+    if (state.running)
+        engine_observe(engine, METRIC_BATCH_SIZE, (double)state.running, 1);
     window_raise(peaks(engine->model, METRIC_WAITING_PEAK), engine->epoch, (double)sum.waiting);
-    if (sum.kv_total) window_raise(peaks(engine->model, METRIC_KV_USAGE_PEAK), engine->epoch, kv_usage(&sum));
+    if (sum.kv_total)
+        window_raise(peaks(engine->model, METRIC_KV_USAGE_PEAK), engine->epoch, kv_usage(&sum));
     return LOSS_NONE;
 }
 
 static void publish(struct model *model, enum metric metric, bool measured, double value) {
-    if (measured || model->series[metric]) gauge_set(model_series(model, metric), measured ? value : NAN);
+    if (measured || model->series[metric])
+        gauge_set(model_series(model, metric), measured ? value : NAN);
 }
 
 /* The state that stands now counts towards its peak, however long ago it was published. */
@@ -72,7 +76,8 @@ static void publish_with_peak(struct model *model, enum metric metric, enum metr
 void scheduler_refresh(struct model *model, uint64_t epoch) {
     const struct scheduler_state *sum = &model->scheduler;
     /* An engine with a scheduler has requests, and an autoscaler wants to see the first one as a rise. */
-    if (sum->publishers) model_show(model, METRIC_REQUESTS);
+    if (sum->publishers)
+        model_show(model, METRIC_REQUESTS);
     publish_with_peak(model, METRIC_WAITING, METRIC_WAITING_PEAK, sum->publishers, (double)sum->waiting, epoch);
     publish(model, METRIC_RUNNING, sum->publishers, (double)sum->running);
     publish(model, METRIC_PREFILLING, sum->publishers, (double)sum->prefilling);

@@ -7,12 +7,14 @@
 const double CONFIDENCE_EDGES[CONFIDENCE_BINS] = {-4, -2, -1, -0.5, -0.25, -0.1, -0.05, -0.02, -0.005, 0};
 
 static struct speculation *speculation_of(struct model *model) {
-    if (!model->speculation) model->speculation = alloc_zeroed(sizeof *model->speculation);
+    if (!model->speculation)
+        model->speculation = alloc_zeroed(sizeof *model->speculation);
     return model->speculation;
 }
 
 void speculation_free(struct model *model) {
-    for (size_t i = 0; model->speculation && i <= IMSHM_MAX_DRAFTS; i++) free(model->speculation->by_width[i]);
+    for (size_t i = 0; model->speculation && i <= IMSHM_MAX_DRAFTS; i++)
+        free(model->speculation->by_width[i]);
     free(model->speculation);
 }
 
@@ -42,7 +44,8 @@ static struct verify_cell *verify_cell(struct model *model, uint32_t drafted, ui
 
 static struct speculation *with_confidence(struct model *model) {
     struct speculation *speculation = speculation_of(model);
-    if (speculation->by_confidence[0][0]) return speculation;
+    if (speculation->by_confidence[0][0])
+        return speculation;
     for (size_t i = 0; i < (size_t)2 * CONFIDENCE_BINS; i++)
         speculation->by_confidence[i / 2][i % 2] =
             numbered_series(model, METRIC_DRAFT_CONFIDENCE, CONFIDENCE_EDGES[i / 2], i % 2 ? "true" : "false");
@@ -56,7 +59,8 @@ static uint32_t number_in(const struct series *series, const char *label) {
 
 void speculation_resume(struct model *model, enum metric metric, const struct series *series) {
     uint32_t drafted = number_in(series, "drafted"), accepted = number_in(series, "accepted");
-    if (metric == METRIC_DRAFT_CONFIDENCE) with_confidence(model);
+    if (metric == METRIC_DRAFT_CONFIDENCE)
+        with_confidence(model);
     if (metric == METRIC_VERIFY_STEPS && IMSHM_VERIFY_IS_VALID(drafted, accepted))
         verify_cell(model, drafted, accepted)->verifies = (uint64_t)fmin(series->value, 0x1p53);
 }
@@ -64,7 +68,8 @@ void speculation_resume(struct model *model, enum metric metric, const struct se
 enum loss speculation_verify(struct engine *engine, uint64_t argument, const uint64_t *words) {
     (void)argument;
     uint32_t drafted = (uint32_t)words[0], accepted = (uint32_t)(words[0] >> 32);
-    if (!IMSHM_VERIFY_IS_VALID(drafted, accepted)) return accepted > drafted ? LOSS_OVER_ACCEPTED : LOSS_VALUE;
+    if (!IMSHM_VERIFY_IS_VALID(drafted, accepted))
+        return accepted > drafted ? LOSS_OVER_ACCEPTED : LOSS_VALUE;
     engine_add(engine, METRIC_VERIFIES, 1);
     engine_add(engine, METRIC_DRAFTED, drafted);
     engine_add(engine, METRIC_ACCEPTED, accepted);
@@ -72,17 +77,20 @@ enum loss speculation_verify(struct engine *engine, uint64_t argument, const uin
     cell->verifies++;
     cell->series->value++;
     struct series **at_depth = engine->model->speculation->at_depth;
-    for (uint32_t depth = 1; depth <= accepted && at_depth[depth]; depth++) at_depth[depth]->value++;
+    for (uint32_t depth = 1; depth <= accepted && at_depth[depth]; depth++)
+        at_depth[depth]->value++;
     return LOSS_NONE;
 }
 
 enum loss speculation_draft(struct engine *engine, uint64_t argument, const uint64_t *words) {
     double logprob = imshm_double(words[0]);
-    if (argument > 1 || !(logprob <= 0)) return LOSS_VALUE;
+    if (argument > 1 || !(logprob <= 0))
+        return LOSS_VALUE;
     struct speculation *speculation = with_confidence(engine->model);
     /* Engines hold these as floats, and the float nearest an edge belongs in that edge's bin. */
     size_t bin = 0;
-    while (logprob > fmax(CONFIDENCE_EDGES[bin], (float)CONFIDENCE_EDGES[bin])) bin++;
+    while (logprob > fmax(CONFIDENCE_EDGES[bin], (float)CONFIDENCE_EDGES[bin]))
+        bin++;
     speculation->by_confidence[bin][argument]->value++;
     return LOSS_NONE;
 }

@@ -60,17 +60,22 @@ struct vllm_mirror {
     uint64_t shown_blocks, shown_block_tokens;
 };
 
-void vllm_start(struct model *model) { model->vllm = alloc_zeroed(sizeof *model->vllm); }
+void vllm_start(struct model *model) {
+    model->vllm = alloc_zeroed(sizeof *model->vllm);
+}
 
 static void let_go(struct model *model, struct mirror *mirror) {
-    if (mirror->series) store_release(model->inference->store, mirror->series);
+    if (mirror->series)
+        store_release(model->inference->store, mirror->series);
     mirror->series = NULL;
 }
 
 void vllm_free(struct model *model) {
-    if (!model->vllm) return;
+    if (!model->vllm)
+        return;
     /* Only gauges can have been evicted, and so be out of the store's reach. */
-    for (size_t i = 0; i < COUNT_OF(ALIASES); i++) let_go(model, &model->vllm->aliases[i]);
+    for (size_t i = 0; i < COUNT_OF(ALIASES); i++)
+        let_go(model, &model->vllm->aliases[i]);
     let_go(model, &model->vllm->cache_config);
     free(model->vllm);
 }
@@ -79,17 +84,22 @@ void vllm_free(struct model *model) {
 static struct series *show(struct model *model, struct mirror *mirror, const struct family_spec *spec,
                            const struct label *own) {
     struct store *store = model->inference->store;
-    if (mirror->series && !mirror->series->listed) let_go(model, mirror);
-    if (mirror->series || mirror->refused) return mirror->series;
+    if (mirror->series && !mirror->series->listed)
+        let_go(model, mirror);
+    if (mirror->series || mirror->refused)
+        return mirror->series;
     struct family *family = store_family(store, spec);
     struct labels labels = {0};
-    for (; own && own->name; own++) labels_add(&labels, own->name, own->value);
+    for (; own && own->name; own++)
+        labels_add(&labels, own->name, own->value);
     labels_add_packed(&labels, model->labels);
     labels_add(&labels, "engine", "0");
     mirror->series = family ? store_hold(store, family, &labels) : NULL;
     mirror->refused = !mirror->series;
-    if (mirror->series) mirror->series->owner = model;
-    if (family) store_release_family(store, family);
+    if (mirror->series)
+        mirror->series->owner = model;
+    if (family)
+        store_release_family(store, family);
     return mirror->series;
 }
 
@@ -110,7 +120,8 @@ static struct series *show_inference_time(struct model *model) {
 void vllm_observe(struct engine *engine, enum metric metric, double value) {
     for (size_t i = 0; i < COUNT_OF(ALIASES); i++) {
         struct series *series = ALIASES[i].source == metric ? show_alias(engine->model, i) : NULL;
-        if (series) histogram_observe(series->histogram, value, 1, engine->epoch);
+        if (series)
+            histogram_observe(series->histogram, value, 1, engine->epoch);
     }
 }
 
@@ -118,11 +129,13 @@ void vllm_request_ended(struct engine *engine, uint64_t output_tokens, double in
     struct series *inference_time = show_inference_time(engine->model);
     if (inference_time && !isnan(inference_seconds))
         histogram_observe(inference_time->histogram, inference_seconds, 1, engine->epoch);
-    if (output_tokens == 1) vllm_observe(engine, METRIC_TPOT, 0);
+    if (output_tokens == 1)
+        vllm_observe(engine, METRIC_TPOT, 0);
 }
 
 static void catch_up(struct mirror *mirror, const struct series *source) {
-    if (mirror->series) mirror->series->value += source->value - mirror->copied;
+    if (mirror->series)
+        mirror->series->value += source->value - mirror->copied;
     mirror->copied = source->value;
 }
 
@@ -137,10 +150,12 @@ static void copy_labelled(struct model *model, struct mirror *mirror, const stru
 static void refresh_cache_config(struct model *model) {
     struct vllm_mirror *vllm = model->vllm;
     uint64_t blocks = model->scheduler.kv_total, block_tokens = model->kv_block_tokens;
-    if (blocks != vllm->shown_blocks || block_tokens != vllm->shown_block_tokens) let_go(model, &vllm->cache_config);
+    if (blocks != vllm->shown_blocks || block_tokens != vllm->shown_block_tokens)
+        let_go(model, &vllm->cache_config);
     vllm->shown_blocks = blocks;
     vllm->shown_block_tokens = block_tokens;
-    if (!blocks || !block_tokens) return;
+    if (!blocks || !block_tokens)
+        return;
 
     char count[24], size[24];
     snprintf(count, sizeof count, "%" PRIu64, blocks);
@@ -149,7 +164,8 @@ static void refresh_cache_config(struct model *model) {
         .name = "vllm:cache_config_info", .help = "The size of the KV cache.", .type = TYPE_GAUGE};
     struct series *info =
         show(model, &vllm->cache_config, &spec, (struct label[]){{"block_size", size}, {"num_gpu_blocks", count}, {0}});
-    if (info) gauge_set(info, 1);
+    if (info)
+        gauge_set(info, 1);
 }
 
 void vllm_refresh(struct model *model) {
@@ -157,10 +173,13 @@ void vllm_refresh(struct model *model) {
     for (size_t i = 0; i < COUNT_OF(ALIASES); i++) {
         const struct series *source = model->series[ALIASES[i].source];
         struct series *series = source ? show_alias(model, i) : NULL;
-        if (series && series->family->spec.type == TYPE_GAUGE) gauge_set(series, series_value(source));
-        if (series && series->family->spec.type == TYPE_COUNTER) catch_up(&vllm->aliases[i], source);
+        if (series && series->family->spec.type == TYPE_GAUGE)
+            gauge_set(series, series_value(source));
+        if (series && series->family->spec.type == TYPE_COUNTER)
+            catch_up(&vllm->aliases[i], source);
     }
-    if (model->outcomes[0]) show_inference_time(model);
+    if (model->outcomes[0])
+        show_inference_time(model);
     for (size_t i = 0; i < OUTCOME_COUNT && model->outcomes[i]; i++)
         copy_labelled(model, &vllm->outcomes[i], model->outcomes[i], "vllm:request_success_total",
                       (struct label){"finished_reason", FINISH_REASONS[i]});

@@ -11,7 +11,8 @@ enum entry_status entry_read(const struct segment *segment, uint32_t block, uint
     /* Pairs with the writer's release of each byte: if we copied a new one, we see the tag change. */
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
     uint32_t tag_now = IMSHM_LOAD(&shared->tag);
-    if (!tag_now || tag_now >> 8 != tag >> 8 || segment->truncated) return ENTRY_CHANGED;
+    if (!tag_now || tag_now >> 8 != tag >> 8 || segment->truncated)
+        return ENTRY_CHANGED;
 
     const struct imshm_entry *entry = &copy->entry;
     size_t bound_bytes = entry->bound_count * sizeof(double), strings = 0;
@@ -19,8 +20,10 @@ enum entry_status entry_read(const struct segment *segment, uint32_t block, uint
         bound_bytes + entry->text_bytes > bytes)
         return ENTRY_DAMAGED;
     copy->name = copy->bytes + bound_bytes;
-    for (size_t i = 0; i < entry->text_bytes; i++) strings += !copy->name[i];
-    if (strings != 2 + (size_t)2 * entry->label_count) return ENTRY_DAMAGED;
+    for (size_t i = 0; i < entry->text_bytes; i++)
+        strings += !copy->name[i];
+    if (strings != 2 + (size_t)2 * entry->label_count)
+        return ENTRY_DAMAGED;
     copy->help = copy->name + strlen(copy->name) + 1;
     copy->labels = copy->help + strlen(copy->help) + 1;
     return ENTRY_COPIED;
@@ -60,16 +63,19 @@ static enum loss parse_labels(struct definition *definition, const struct entry_
     }
     bool per_producer = type == TYPE_GAUGE && definition->spec.mode == GAUGE_PER_PRODUCER;
     for (size_t i = 0; per_producer && i < definition->labels.count; i++)
-        if (strcmp(definition->labels.items[i].name, "pid") == 0) return LOSS_BAD_LABEL;
+        if (strcmp(definition->labels.items[i].name, "pid") == 0)
+            return LOSS_BAD_LABEL;
     return LOSS_NONE;
 }
 
 /* A last bound of +Inf is allowed, and means what is always so. */
 static enum loss parse_bounds(struct bounds *bounds, const struct entry_copy *copy) {
     *bounds = copy->entry.bound_count ? (struct bounds){copy->bounds, copy->entry.bound_count} : BOUNDS_DEFAULT;
-    if (bounds->values[bounds->count - 1] == INFINITY) bounds->count--;
+    if (bounds->values[bounds->count - 1] == INFINITY)
+        bounds->count--;
     for (size_t i = 0; i < bounds->count; i++)
-        if (!isfinite(bounds->values[i]) || (i && bounds->values[i] <= bounds->values[i - 1])) return LOSS_BAD_BOUNDS;
+        if (!isfinite(bounds->values[i]) || (i && bounds->values[i] <= bounds->values[i - 1]))
+            return LOSS_BAD_BOUNDS;
     return LOSS_NONE;
 }
 
@@ -85,7 +91,8 @@ static enum loss parse_family(struct definition *definition, const struct entry_
                                              [IMSHM_SUMMARY] = TYPE_SUMMARY};
     unsigned type = copy->entry.type & ~(unsigned)IMSHM_BUILTIN;
     struct family_spec *spec = &definition->spec;
-    if (!*copy->name) return LOSS_BAD_NAME;
+    if (!*copy->name)
+        return LOSS_BAD_NAME;
     if (type == IMSHM_PHASE || type == IMSHM_LANE) {
         enum metric metric = type == IMSHM_PHASE ? METRIC_PHASE_DURATION : METRIC_LANE_DURATION;
         use_builtin(definition, metric);
@@ -115,7 +122,8 @@ enum loss definition_parse(struct definition *definition, const struct entry_cop
     definition->text = (struct buffer){0};
     buffer_reserve(&definition->text, (size_t)3 * copy->entry.text_bytes);
     enum loss loss = parse_family(definition, copy, &repairs);
-    if (!loss) loss = parse_labels(definition, copy, &repairs);
+    if (!loss)
+        loss = parse_labels(definition, copy, &repairs);
     if (store && !loss) {
         loss_count(store, LOSS_REPAIRED_NAME, repairs.name, copy->name, NULL);
         loss_count(store, LOSS_REPAIRED_UTF8, repairs.utf8, copy->name, NULL);

@@ -5,8 +5,12 @@
 #include "ingest/ingest.h"
 #include "store/gauge.h"
 
-static bool is_live(uint32_t tag) { return (tag & 0xff) == IMSHM_LIVE; }
-static bool same_life(uint32_t tag, uint32_t other) { return tag && other && tag >> 8 == other >> 8; }
+static bool is_live(uint32_t tag) {
+    return (tag & 0xff) == IMSHM_LIVE;
+}
+static bool same_life(uint32_t tag, uint32_t other) {
+    return tag && other && tag >> 8 == other >> 8;
+}
 
 static struct imshm_entry *cell_of(const struct producer *producer, const struct binding *binding) {
     return IMSHM_ENTRY(producer->segment.shared, binding->block);
@@ -19,9 +23,11 @@ uint32_t dictionary_entry_blocks(const struct producer *producer, uint32_t block
 
 static void take_spill(struct producer *producer, struct binding *binding) {
     struct imshm_entry *cell = cell_of(producer, binding);
-    if (binding->type != IMSHM_COUNTER || !binding->series) return;
+    if (binding->type != IMSHM_COUNTER || !binding->series)
+        return;
     /* A plain look first, so that idle cells are not pulled out of the producer's cache. */
-    if (!IMSHM_ACQUIRE(&cell->value) || !same_life(IMSHM_ACQUIRE(&cell->tag), binding->tag)) return;
+    if (!IMSHM_ACQUIRE(&cell->value) || !same_life(IMSHM_ACQUIRE(&cell->tag), binding->tag))
+        return;
     uint64_t bits = IMSHM_EXCHANGE(&cell->value, 0);
     /* Valid amounts can add up to infinity, here as in the series itself. */
     if (imshm_double(bits) >= 0)
@@ -31,31 +37,37 @@ static void take_spill(struct producer *producer, struct binding *binding) {
 }
 
 void dictionary_take_spills(struct producer *producer) {
-    for (size_t i = 0; i < producer->dictionary.count; i++) take_spill(producer, producer->dictionary.entries[i]);
+    for (size_t i = 0; i < producer->dictionary.count; i++)
+        take_spill(producer, producer->dictionary.entries[i]);
 }
 
 /* The reference stays, so that records still in the rings have somewhere to go. */
 static void unhold(struct store *store, struct binding *binding, bool remove) {
-    if (!binding->holding) return;
-    if (binding->type == IMSHM_GAUGE) gauge_detach(binding->series, &binding->source);
+    if (!binding->holding)
+        return;
+    if (binding->type == IMSHM_GAUGE)
+        gauge_detach(binding->series, &binding->source);
     store_unhold(store, binding->series, remove);
     binding->holding = false;
 }
 
 static void drop_series(struct store *store, struct binding *binding) {
     unhold(store, binding, false);
-    if (binding->series) store_unreference(store, binding->series);
+    if (binding->series)
+        store_unreference(store, binding->series);
     binding->series = NULL;
     binding->histogram = NULL;
 }
 
 static void drop_family(struct store *store, struct binding *binding) {
-    if (binding->family) store_release_family(store, binding->family);
+    if (binding->family)
+        store_release_family(store, binding->family);
     binding->family = NULL;
 }
 
 static void add_producer_labels(const struct producer *producer, struct definition *definition) {
-    if (definition->spec.mode == GAUGE_PER_PRODUCER) labels_add(&definition->labels, "pid", producer->pid);
+    if (definition->spec.mode == GAUGE_PER_PRODUCER)
+        labels_add(&definition->labels, "pid", producer->pid);
     labels_add_packed(&definition->labels,
                       definition->spec.builtin ? producer->engine.model->labels : producer->labels.bytes);
 }
@@ -73,12 +85,15 @@ static void bind_removed(struct store *store, struct binding *binding, struct de
                          uint64_t last_old_id) {
     struct family *family = store_find_family(store, definition->spec.name);
     binding->refusal = LOSS_REMOVED;
-    if (!family || family->spec.type != definition->spec.type || family->spec.builtin) return;
+    if (!family || family->spec.type != definition->spec.type || family->spec.builtin)
+        return;
     binding->series = store_hold_existing(store, family, &definition->labels);
-    if (!binding->series) return;
+    if (!binding->series)
+        return;
     bool is_successor = binding->series->id > last_old_id;
     store_unhold(store, binding->series, !is_successor);
-    if (is_successor || !binding->series->listed) drop_series(store, binding);
+    if (is_successor || !binding->series->listed)
+        drop_series(store, binding);
 }
 
 static void bind_series(struct producer *producer, struct binding *binding, const struct entry_copy *copy,
@@ -87,10 +102,14 @@ static void bind_series(struct producer *producer, struct binding *binding, cons
     struct definition definition;
     enum loss loss = definition_parse(&definition, copy, store);
     loss_count(store, loss, loss != LOSS_NONE, copy->name, NULL);
-    if (!loss) add_producer_labels(producer, &definition);
-    if (!loss && !is_live(binding->tag)) bind_removed(store, binding, &definition, last_old_id);
-    if (!loss && is_live(binding->tag)) binding->family = store_family(store, &definition.spec);
-    if (binding->family && binding->type != IMSHM_GAUGE) hold(producer, binding, &definition);
+    if (!loss)
+        add_producer_labels(producer, &definition);
+    if (!loss && !is_live(binding->tag))
+        bind_removed(store, binding, &definition, last_old_id);
+    if (!loss && is_live(binding->tag))
+        binding->family = store_family(store, &definition.spec);
+    if (binding->family && binding->type != IMSHM_GAUGE)
+        hold(producer, binding, &definition);
     buffer_free(&definition.text);
     binding->histogram = binding->series ? binding->series->histogram : NULL;
     take_spill(producer, binding);
@@ -111,8 +130,10 @@ static void bind_entry(struct producer *producer, struct binding *binding, uint6
     struct entry_copy copy;
     enum entry_status status =
         entry_read(&producer->segment, binding->block, binding->blocks, binding->seen_tag, &copy);
-    if (status == ENTRY_DAMAGED) producer->damage = LOSS_CORRUPT;
-    if (status != ENTRY_COPIED) return;
+    if (status == ENTRY_DAMAGED)
+        producer->damage = LOSS_CORRUPT;
+    if (status != ENTRY_COPIED)
+        return;
     drop_series(producer->ingest->store, binding);
     drop_family(producer->ingest->store, binding);
     binding->tag = binding->seen_tag;
@@ -120,10 +141,12 @@ static void bind_entry(struct producer *producer, struct binding *binding, uint6
     binding->type = copy.entry.type & (uint8_t)~IMSHM_BUILTIN;
     binding->refusal = LOSS_REFUSED_SERIES;
     binding->stamp = binding->losses_logged = 0;
-    if (binding->type == IMSHM_DEVICE) energy_name_device(&producer->engine, copy.name);
+    if (binding->type == IMSHM_DEVICE)
+        energy_name_device(&producer->engine, copy.name);
     if (binding->type != IMSHM_PRODUCER && binding->type != IMSHM_DEVICE)
         bind_series(producer, binding, &copy, last_old_id);
-    if (!is_live(binding->tag)) forget_removal(producer, binding);
+    if (!is_live(binding->tag))
+        forget_removal(producer, binding);
 }
 
 /* An evicted gauge's memory goes now, or --max-series would not bound it. */
@@ -138,14 +161,17 @@ void dictionary_show_gauge(struct producer *producer, struct binding *binding) {
     struct entry_copy copy;
     struct definition definition;
     drop_series(producer->ingest->store, binding);
-    if (entry_read(&producer->segment, binding->block, binding->blocks, binding->tag, &copy) != ENTRY_COPIED) return;
+    if (entry_read(&producer->segment, binding->block, binding->blocks, binding->tag, &copy) != ENTRY_COPIED)
+        return;
     if (!definition_parse(&definition, &copy, NULL)) {
         add_producer_labels(producer, &definition);
         struct series *oldest = binding->family->by_recency;
         hold(producer, binding, &definition);
-        if (oldest && !oldest->listed) drop_evicted(producer->ingest->store, oldest);
+        if (oldest && !oldest->listed)
+            drop_evicted(producer->ingest->store, oldest);
     }
-    if (binding->holding) gauge_attach(binding->series, &binding->source);
+    if (binding->holding)
+        gauge_attach(binding->series, &binding->source);
     buffer_free(&definition.text);
 }
 
@@ -174,10 +200,12 @@ static void extend(struct producer *producer, uint32_t end_block) {
 }
 
 static void retire_if_removed(struct producer *producer, struct binding *binding) {
-    if (!is_live(binding->tag) || IMSHM_ACQUIRE(&cell_of(producer, binding)->tag) == binding->tag) return;
+    if (!is_live(binding->tag) || IMSHM_ACQUIRE(&cell_of(producer, binding)->tag) == binding->tag)
+        return;
     take_spill(producer, binding);
     unhold(producer->ingest->store, binding, true);
-    if (binding->type == IMSHM_GAUGE) drop_series(producer->ingest->store, binding); /* no record names it */
+    if (binding->type == IMSHM_GAUGE)
+        drop_series(producer->ingest->store, binding); /* no record names it */
     drop_family(producer->ingest->store, binding);
     binding->tag = (binding->tag & ~0xffU) | IMSHM_REMOVED;
     forget_removal(producer, binding);
@@ -192,7 +220,8 @@ bool dictionary_sync(struct producer *producer) {
     if (end % IMSHM_BLOCK_BYTES || end > producer->segment.rings_offset || end_block < d->end_block ||
         end_block <= DICTIONARY_FIRST_BLOCK)
         producer->damage = LOSS_CORRUPT;
-    if (producer->damage || (end_block == d->end_block && edits == d->edits)) return false;
+    if (producer->damage || (end_block == d->end_block && edits == d->edits))
+        return false;
 
     size_t known = d->count, first = edits == d->edits ? known : 0;
     uint64_t last_old_id = producer->ingest->store->last_id;
@@ -200,14 +229,16 @@ bool dictionary_sync(struct producer *producer) {
     extend(producer, end_block);
     for (size_t i = first; i < d->count; i++)
         d->entries[i]->seen_tag = IMSHM_ACQUIRE(&cell_of(producer, d->entries[i])->tag);
-    for (size_t i = first; i < known; i++) retire_if_removed(producer, d->entries[i]);
+    for (size_t i = first; i < known; i++)
+        retire_if_removed(producer, d->entries[i]);
     for (size_t i = first; i < d->count && !producer->damage; i++) {
         struct binding *binding = d->entries[i];
         if (!binding->seen_tag || (binding->seen_tag & 0xff) == IMSHM_FORGOTTEN ||
             same_life(binding->seen_tag, binding->tag))
             continue;
         uint32_t tag = IMSHM_ACQUIRE(&cell_of(producer, binding)->tag);
-        if (same_life(tag, binding->seen_tag)) binding->seen_tag = tag; /* it may have been removed since */
+        if (same_life(tag, binding->seen_tag))
+            binding->seen_tag = tag; /* it may have been removed since */
         bind_entry(producer, binding, last_old_id);
     }
     return first < known;
@@ -215,14 +246,17 @@ bool dictionary_sync(struct producer *producer) {
 
 void dictionary_settle(struct producer *producer) {
     struct dictionary *d = &producer->dictionary;
-    if (!d->settling) return;
+    if (!d->settling)
+        return;
     d->settling = false;
     for (size_t i = 0; i < d->count; i++) {
         struct binding *binding = d->entries[i];
-        if (is_live(binding->tag) || !binding->series) continue;
+        if (is_live(binding->tag) || !binding->series)
+            continue;
         binding->settling = !binding->settling;
         d->settling |= binding->settling;
-        if (binding->settling) continue;
+        if (binding->settling)
+            continue;
         drop_series(producer->ingest->store, binding);
         binding->refusal = LOSS_HANDLE;
     }
@@ -242,7 +276,8 @@ void dictionary_free(struct producer *producer) {
 enum loss dictionary_explain_miss(const struct dictionary *dictionary, uint64_t ref) {
     uint32_t block = IMSHM_REF_BLOCK(ref);
     const struct binding *binding = block < dictionary->end_block ? dictionary->by_block[block] : NULL;
-    if (!binding) return LOSS_HANDLE;
+    if (!binding)
+        return LOSS_HANDLE;
     /* Every entry starts at the producer's own generation, so a life up to the latest was one of this
      * entry. Any other comes from another handle. */
     uint32_t first = dictionary->entries[0]->tag >> 8, mask = 0xffffff;

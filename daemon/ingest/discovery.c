@@ -43,11 +43,16 @@ struct discovery {
 };
 
 static void set_state(struct discovery *discovery, struct candidate *candidate, enum candidate_state state) {
-    if (candidate->state == state) return;
-    if (candidate->state == PENDING) DL_DELETE(discovery->pending, candidate);
-    if (state == PENDING) DL_APPEND(discovery->pending, candidate);
-    if (candidate->state == WAITING) discovery->ingest->waiting_count--;
-    if (state == WAITING) discovery->ingest->waiting_count++;
+    if (candidate->state == state)
+        return;
+    if (candidate->state == PENDING)
+        DL_DELETE(discovery->pending, candidate);
+    if (state == PENDING)
+        DL_APPEND(discovery->pending, candidate);
+    if (candidate->state == WAITING)
+        discovery->ingest->waiting_count--;
+    if (state == WAITING)
+        discovery->ingest->waiting_count++;
     candidate->state = state;
 }
 
@@ -65,7 +70,8 @@ static void forget(struct discovery *discovery, struct candidate *candidate) {
 
 /* Takes note of a name, or of a change to its file. */
 static void notice(struct discovery *discovery, const char *name, ino_t inode) {
-    if (!imshm_is_segment_name(name, discovery->ingest->settings->channel)) return;
+    if (!imshm_is_segment_name(name, discovery->ingest->settings->channel))
+        return;
     struct candidate *candidate = find(discovery, name);
     if (!candidate) {
         candidate = alloc_zeroed(sizeof *candidate + strlen(name) + 1);
@@ -76,12 +82,14 @@ static void notice(struct discovery *discovery, const char *name, ino_t inode) {
     }
     candidate->scan = discovery->scans;
     candidate->inode = inode;
-    if (candidate->state == ASIDE || candidate->state == WAITING) set_state(discovery, candidate, PENDING);
+    if (candidate->state == ASIDE || candidate->state == WAITING)
+        set_state(discovery, candidate, PENDING);
 }
 
 static bool is_adopted(const struct ingest *ingest, const struct segment *segment) {
     const struct producer *producer = ingest->producers;
-    while (producer && producer->segment.inode != segment->inode) producer = producer->next;
+    while (producer && producer->segment.inode != segment->inode)
+        producer = producer->next;
     return producer != NULL;
 }
 
@@ -116,12 +124,14 @@ static void reject(struct discovery *discovery, struct candidate *candidate, con
     /* By the file's own age too, or daemons that are restarted often would never get to it. */
     bool settled = monotonic_ns() - candidate->found_ns >= EMPTY_GRACE_NS ||
                    clock_ns(CLOCK_REALTIME) >= verdict->changed_unix_ns + EMPTY_GRACE_NS;
-    if (!keep && settled) segment_remove_if_dead(ingest->directory, candidate->name, false);
+    if (!keep && settled)
+        segment_remove_if_dead(ingest->directory, candidate->name, false);
 }
 
 /* What another user's segment leaves behind is empty too, and that is no fault. */
 static void clear_empty(struct discovery *discovery, struct candidate *candidate) {
-    if (monotonic_ns() - candidate->found_ns < EMPTY_GRACE_NS) return;
+    if (monotonic_ns() - candidate->found_ns < EMPTY_GRACE_NS)
+        return;
     set_state(discovery, candidate, ASIDE);
     if (segment_remove_if_dead(discovery->ingest->directory, candidate->name, true))
         loss_count(discovery->ingest->store, LOSS_EMPTY, 1, candidate->name, NULL);
@@ -133,7 +143,8 @@ static void examine(struct discovery *discovery, struct candidate *candidate) {
     struct segment_verdict verdict = segment_open(&producer->segment, discovery->ingest->directory, candidate->name);
     switch (verdict.state) {
     case SEGMENT_MAPPED:
-        if (adopt(discovery, candidate, producer)) return;
+        if (adopt(discovery, candidate, producer))
+            return;
         segment_close(&producer->segment);
         break;
     case SEGMENT_GONE:
@@ -179,7 +190,8 @@ static void scan(struct discovery *discovery) {
     DL_SORT(discovery->pending, oldest_first);
     for (struct candidate *candidate = discovery->by_name, *next; candidate; candidate = next) {
         next = candidate->hh.next;
-        if (candidate->state == ADOPTED) continue;
+        if (candidate->state == ADOPTED)
+            continue;
         if (candidate->scan != discovery->scans)
             forget(discovery, candidate);
         else if (candidate->state == DAMAGED)
@@ -192,11 +204,13 @@ static void read_events(struct discovery *discovery) {
     /* Bounded, since anyone can keep the queue full. A scan then finds whatever is left in it. */
     for (int reads = 0; reads < 64; reads++) {
         ssize_t size = read(discovery->inotify, bytes, sizeof bytes);
-        if (size <= 0) return;
+        if (size <= 0)
+            return;
         for (char *at = bytes; at < bytes + size;) {
             const struct inotify_event *event = (const struct inotify_event *)(void *)at;
             discovery->needs_scan |= (event->mask & IN_Q_OVERFLOW) != 0;
-            if (event->len) notice(discovery, event->name, 0);
+            if (event->len)
+                notice(discovery, event->name, 0);
             at += sizeof *event + event->len;
         }
     }
@@ -204,9 +218,12 @@ static void read_events(struct discovery *discovery) {
 }
 
 void discovery_catch_up(struct discovery *discovery) {
-    if (discovery->inotify >= 0) read_events(discovery);
-    if (discovery->needs_scan) scan(discovery);
-    if (discovery_retry(discovery)) ingest_hurry(discovery->ingest);
+    if (discovery->inotify >= 0)
+        read_events(discovery);
+    if (discovery->needs_scan)
+        scan(discovery);
+    if (discovery_retry(discovery))
+        ingest_hurry(discovery->ingest);
 }
 
 static void on_events(uv_poll_t *watcher, int status, int events) {
@@ -245,7 +262,8 @@ struct discovery *discovery_start(struct ingest *ingest, uv_loop_t *loop) {
     }
     LOG(LOG_LEVEL_WARN, "inotify is not available, so " IMSHM_DIRECTORY " is scanned instead",
         LOG_TEXT("detail", strerror(errno)));
-    if (discovery->inotify >= 0) close(discovery->inotify);
+    if (discovery->inotify >= 0)
+        close(discovery->inotify);
     discovery->inotify = -1;
     return discovery;
 }
@@ -257,7 +275,8 @@ static void on_closed(uv_handle_t *watcher) {
 }
 
 void discovery_stop(struct discovery *discovery) {
-    while (discovery->by_name) forget(discovery, discovery->by_name);
+    while (discovery->by_name)
+        forget(discovery, discovery->by_name);
     closedir(discovery->listing);
     if (discovery->inotify >= 0)
         uv_close((uv_handle_t *)&discovery->watcher, on_closed);

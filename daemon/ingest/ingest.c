@@ -26,12 +26,15 @@ static void dismiss(struct ingest *ingest, struct producer *producer, bool seize
     enum producer_exit how = seized ? producer_finish(producer) : EXIT_SET_ASIDE;
     const char *model = producer->engine.model ? producer->engine.model->name : NULL;
     ingest->exits[how]->value++;
-    if (how == EXIT_SET_ASIDE) loss_count(ingest->store, producer->damage, 1, producer->file_name, NULL);
+    if (how == EXIT_SET_ASIDE)
+        loss_count(ingest->store, producer->damage, 1, producer->file_name, NULL);
     LOG(how == EXIT_DIED && producer->engine.open_requests ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, "producer gone",
         LOG_TEXT("how", EXIT_NAMES[how]), LOG_TEXT("model_name", model), LOG_TEXT("pid", producer->pid),
         LOG_INTEGER("open_requests", producer->engine.open_requests));
-    if (how == EXIT_DIED) ingest_report(producer, "died");
-    if (seized) segment_remove(&producer->segment, ingest->directory, producer->file_name);
+    if (how == EXIT_DIED)
+        ingest_report(producer, "died");
+    if (seized)
+        segment_remove(&producer->segment, ingest->directory, producer->file_name);
     discovery_release(ingest->discovery, producer->file_name, !seized);
     DL_DELETE(ingest->producers, producer);
     ingest->producer_count--;
@@ -41,7 +44,8 @@ static void dismiss(struct ingest *ingest, struct producer *producer, bool seize
 /* Returns whether the producer is still with us. */
 static bool check_life(struct ingest *ingest, struct producer *producer) {
     bool seized = segment_seize(&producer->segment);
-    if (!seized && !producer->damage) return true;
+    if (!seized && !producer->damage)
+        return true;
     dismiss(ingest, producer, seized);
     return false;
 }
@@ -50,7 +54,8 @@ void ingest_adopt(struct ingest *ingest, struct producer *producer, const char *
     producer_start(producer, ingest, file_name);
     DL_APPEND(ingest->producers, producer);
     ingest->producer_count++;
-    if (!check_life(ingest, producer)) return;
+    if (!check_life(ingest, producer))
+        return;
     LOG(LOG_LEVEL_DEBUG, "producer found", LOG_TEXT("model_name", producer->engine.model->name),
         LOG_TEXT("pid", producer->pid), LOG_TEXT("segment", file_name));
     ingest_hurry(ingest);
@@ -68,17 +73,24 @@ static double drain_all(struct ingest *ingest, enum thoroughness how) {
     uint64_t now_ns = monotonic_ns();
     for (struct producer *producer = ingest->producers, *next; producer; producer = next) {
         next = producer->next;
-        if (how != EVERYTHING && now_ns < producer->rest_until_ns) continue;
-        if (how == BUSY_RINGS && !rings_have_news(producer)) continue;
+        if (how != EVERYTHING && now_ns < producer->rest_until_ns)
+            continue;
+        if (how == BUSY_RINGS && !rings_have_news(producer))
+            continue;
         fullest = fmax(fullest, producer_drain(producer, how == EVERYTHING ? UINT64_MAX : RING_BYTES_PER_PASS));
-        if (producer->damage) check_life(ingest, producer);
+        if (producer->damage)
+            check_life(ingest, producer);
     }
     return fullest;
 }
 
 static void poll_rings(struct ingest *ingest, enum thoroughness how);
-static void on_poll_timer(uv_timer_t *timer) { poll_rings(timer->data, BUSY_RINGS); }
-static void on_backlog(uv_idle_t *idle) { poll_rings(idle->data, BUSY_RINGS); }
+static void on_poll_timer(uv_timer_t *timer) {
+    poll_rings(timer->data, BUSY_RINGS);
+}
+static void on_backlog(uv_idle_t *idle) {
+    poll_rings(idle->data, BUSY_RINGS);
+}
 
 /* Drains, and sets the time of the next poll. It aims to find the fullest ring an eighth full: it
  * speeds up at once, and slows down by steps. */
@@ -87,7 +99,8 @@ static void poll_rings(struct ingest *ingest, enum thoroughness how) {
     double waited_ms = (double)(now_ns - ingest->polled_ns) / NS_PER_MS;
     bool expecting = discovery_retry(ingest->discovery);
     double fullest = drain_all(ingest, how);
-    if (fullest >= HEAVY_FILL) ingest->alert_until_ns = now_ns + ALERT_NS;
+    if (fullest >= HEAVY_FILL)
+        ingest->alert_until_ns = now_ns + ALERT_NS;
     double longest_ms = now_ns < ingest->alert_until_ns ? POLL_ALERT_MS : POLL_CALM_MS;
     double next_ms = fmin(fmin(waited_ms * TARGET_FILL / fullest, (double)ingest->poll_ms * 2), longest_ms);
     ingest->polled_ns = now_ns;
@@ -97,12 +110,14 @@ static void poll_rings(struct ingest *ingest, enum thoroughness how) {
         uv_idle_start(&ingest->backlog, on_backlog);
     else
         uv_idle_stop(&ingest->backlog);
-    if (ingest->producers || expecting) uv_timer_start(&ingest->poll_timer, on_poll_timer, ingest->poll_ms, 0);
+    if (ingest->producers || expecting)
+        uv_timer_start(&ingest->poll_timer, on_poll_timer, ingest->poll_ms, 0);
 }
 
 void ingest_hurry(struct ingest *ingest) {
     ingest->alert_until_ns = monotonic_ns() + ALERT_NS;
-    if (uv_is_active((uv_handle_t *)&ingest->poll_timer) && ingest->poll_ms == POLL_MIN_MS) return;
+    if (uv_is_active((uv_handle_t *)&ingest->poll_timer) && ingest->poll_ms == POLL_MIN_MS)
+        return;
     ingest->poll_ms = POLL_MIN_MS;
     uv_timer_start(&ingest->poll_timer, on_poll_timer, POLL_MIN_MS, 0);
 }
@@ -117,7 +132,8 @@ static void check_stall(struct ingest *ingest, struct producer *producer, uint64
             LOG_TEXT("model_name", model->name), LOG_TEXT("pid", producer->pid),
             LOG_INTEGER("waiting", producer->engine.scheduler.waiting),
             LOG_INTEGER("running", producer->engine.scheduler.running));
-    if (stalled && !producer->stalled) ingest_report(producer, "stalled");
+    if (stalled && !producer->stalled)
+        ingest_report(producer, "stalled");
     producer->stalled = stalled;
     if (!producer->idle_gauge) {
         const char *values[] = {model->name, producer->pid};
@@ -132,7 +148,8 @@ static void check_producers(struct ingest *ingest) {
     uint64_t now_ns = monotonic_ns();
     for (struct producer *producer = ingest->producers, *next; producer; producer = next) {
         next = producer->next;
-        if (check_life(ingest, producer)) check_stall(ingest, producer, now_ns);
+        if (check_life(ingest, producer))
+            check_stall(ingest, producer, now_ns);
     }
     loss_count(ingest->store, LOSS_QUANTILE_MEMORY, ingest->store->budget.samples_refused, NULL, NULL);
     ingest->store->budget.samples_refused = 0;
@@ -165,7 +182,8 @@ void ingest_refresh(struct ingest *ingest) {
 static bool claim_channel(int directory, const char *channel) {
     off_t byte = imshm_channel_byte(channel);
     for (int attempt = 0; attempt < 5; attempt++) {
-        if (imshm_try_lock(directory, F_RDLCK, byte) && !imshm_is_locked(directory, byte)) return true;
+        if (imshm_try_lock(directory, F_RDLCK, byte) && !imshm_is_locked(directory, byte))
+            return true;
         imshm_try_lock(directory, F_UNLCK, byte);
         usleep((useconds_t)(monotonic_ns() / 7 % 20000));
     }

@@ -47,7 +47,8 @@ void ingest_drain(struct ingest *ingest);
 
 static inline void ingest_report(const struct producer *producer, const char *reason) {
     const struct ingest *ingest = producer->ingest;
-    if (ingest->on_incident) ingest->on_incident(ingest->incident_data, producer, reason);
+    if (ingest->on_incident)
+        ingest->on_incident(ingest->incident_data, producer, reason);
 }
 
 /* For discovery: drains a mapped segment's producer from now on, or at once if it is dead. */

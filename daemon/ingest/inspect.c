@@ -12,7 +12,8 @@ static struct segment_verdict open_as_member(struct segment *segment, int direct
     gid_t own = getegid();
     bool joined = geteuid() == 0 && setegid(file->gid) == 0;
     struct segment_verdict verdict = segment_open(segment, directory, file->name);
-    if (joined && setegid(own) != 0) abort();
+    if (joined && setegid(own) != 0)
+        abort();
     return verdict;
 }
 
@@ -34,9 +35,11 @@ static enum loss read_producer(struct inspected *inspected, const struct segment
 }
 
 static bool read_name(struct inspected *inspected, const char *name) {
-    if (strncmp(name, IMSHM_PREFIX, strlen(IMSHM_PREFIX)) != 0) return false;
+    if (strncmp(name, IMSHM_PREFIX, strlen(IMSHM_PREFIX)) != 0)
+        return false;
     const char *channel = name + strlen(IMSHM_PREFIX), *dot = strrchr(channel, '.');
-    if (!dot || dot - channel > IMSHM_MAX_CHANNEL) return false;
+    if (!dot || dot - channel > IMSHM_MAX_CHANNEL)
+        return false;
     snprintf(inspected->channel, sizeof inspected->channel, "%.*s", (int)(dot - channel), channel);
     snprintf(inspected->name, sizeof inspected->name, "%s", name);
     return imshm_channel_is_valid(inspected->channel);
@@ -45,7 +48,8 @@ static bool read_name(struct inspected *inspected, const char *name) {
 static bool examine(struct inspected *inspected, int directory) {
     struct stat file;
     struct segment segment;
-    if (fstatat(directory, inspected->name, &file, AT_SYMLINK_NOFOLLOW) != 0) return false;
+    if (fstatat(directory, inspected->name, &file, AT_SYMLINK_NOFOLLOW) != 0)
+        return false;
     inspected->uid = file.st_uid;
     inspected->gid = file.st_gid;
     inspected->mode = file.st_mode;
@@ -53,7 +57,8 @@ static bool examine(struct inspected *inspected, int directory) {
     struct segment_verdict verdict = open_as_member(&segment, directory, inspected);
     inspected->refusal = verdict.cause;
     memcpy(inspected->detail, verdict.detail, sizeof inspected->detail);
-    if (verdict.state != SEGMENT_MAPPED) return verdict.state == SEGMENT_REJECTED;
+    if (verdict.state != SEGMENT_MAPPED)
+        return verdict.state == SEGMENT_REJECTED;
     inspected->refusal = read_producer(inspected, &segment);
     segment_close(&segment);
     return true;
@@ -68,7 +73,8 @@ static int by_channel_and_pid(const void *left, const void *right) {
 bool inspect_segments(struct inspection *inspection, const char *channel) {
     *inspection = (struct inspection){.directory = open(IMSHM_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
     DIR *listing = inspection->directory < 0 ? NULL : opendir(IMSHM_DIRECTORY);
-    if (!listing) return false;
+    if (!listing)
+        return false;
     segment_guard_start();
     struct buffer found = {0};
     for (const struct dirent *entry; (entry = readdir(listing));) {
@@ -80,14 +86,17 @@ bool inspect_segments(struct inspection *inspection, const char *channel) {
     closedir(listing);
     inspection->segments = (struct inspected *)(void *)found.bytes;
     inspection->count = found.size / sizeof *inspection->segments;
-    if (found.size) qsort(inspection->segments, inspection->count, sizeof *inspection->segments, by_channel_and_pid);
+    if (found.size)
+        qsort(inspection->segments, inspection->count, sizeof *inspection->segments, by_channel_and_pid);
     return true;
 }
 
 void inspect_free(struct inspection *inspection) {
-    for (size_t i = 0; i < inspection->count; i++) free(inspection->segments[i].model);
+    for (size_t i = 0; i < inspection->count; i++)
+        free(inspection->segments[i].model);
     free(inspection->segments);
-    if (inspection->directory >= 0) close(inspection->directory);
+    if (inspection->directory >= 0)
+        close(inspection->directory);
 }
 
 bool inspect_has_daemon(const struct inspection *inspection, const char *channel) {
@@ -96,7 +105,8 @@ bool inspect_has_daemon(const struct inspection *inspection, const char *channel
 
 bool inspect_set_level(const struct inspection *inspection, const struct inspected *inspected, uint32_t level) {
     struct segment segment;
-    if (open_as_member(&segment, inspection->directory, inspected).state != SEGMENT_MAPPED) return false;
+    if (open_as_member(&segment, inspection->directory, inspected).state != SEGMENT_MAPPED)
+        return false;
     IMSHM_STORE(&segment.shared->level, level);
     /* A store that met a truncated file went to the zeros that the SIGBUS handler put there. */
     __atomic_signal_fence(__ATOMIC_SEQ_CST);

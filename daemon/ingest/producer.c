@@ -29,7 +29,8 @@ static uint64_t clock_offset(const struct segment *segment) {
 static void choose_pid_label(struct producer *producer) {
     unsigned suffix = 1;
     for (const struct producer *other = producer->ingest->producers; other; other = other->next) {
-        if (other->segment.pid != producer->segment.pid) continue;
+        if (other->segment.pid != producer->segment.pid)
+            continue;
         const char *dash = strchr(other->pid, '-');
         unsigned taken = dash ? (unsigned)strtoul(dash + 1, NULL, 10) : 1;
         suffix = taken < suffix ? suffix : taken + 1;
@@ -62,11 +63,13 @@ static void read_state(struct producer *producer) {
     struct imshm_header *shared = producer->segment.shared;
     uint64_t cells[COUNT_OF(shared->scheduler)];
     /* The last cell first: it says that the others have been written. */
-    for (size_t i = COUNT_OF(cells); i--;) cells[i] = IMSHM_ACQUIRE(&shared->scheduler[i]);
+    for (size_t i = COUNT_OF(cells); i--;)
+        cells[i] = IMSHM_ACQUIRE(&shared->scheduler[i]);
     producer->level = IMSHM_LOAD(&shared->level) & 3;
     /* At level off nothing is published, so the last state would be stale. */
     scheduler_update(&producer->engine, producer->level ? cells : NULL);
-    if (IMSHM_LOAD(&shared->log_level) != log_threshold()) IMSHM_STORE(&shared->log_level, log_threshold());
+    if (IMSHM_LOAD(&shared->log_level) != log_threshold())
+        IMSHM_STORE(&shared->log_level, log_threshold());
 }
 
 /* The order matters. Whatever a record or a tally refers to was published before it, so a dictionary
@@ -85,14 +88,16 @@ static double drain(struct producer *producer, uint64_t ring_budget, bool long_a
     /* Edits and spills cost a walk of the whole dictionary, which no ring's size bounds. */
     uint64_t walk_ns = edited ? now_ns - start_ns : 0, drained_ns = monotonic_ns();
     tallies_apply(producer, tallies);
-    if (finished) dictionary_settle(producer);
+    if (finished)
+        dictionary_settle(producer);
     walk_ns += monotonic_ns() - drained_ns;
     /* More than its entries can have taken is time that we were not running, and no fault of the producer's. */
     if (walk_ns > producer->dictionary.count * MOST_NS_PER_ENTRY)
         walk_ns = producer->dictionary.count * MOST_NS_PER_ENTRY;
     producer->rest_until_ns = walk_ns > LONG_WALK_NS ? drained_ns + REST_PER_WALK * walk_ns : 0;
 
-    if (producer->segment.truncated) producer->damage = LOSS_TRUNCATED;
+    if (producer->segment.truncated)
+        producer->damage = LOSS_TRUNCATED;
     if (!producer->level || producer->applied + producer->dropped + producer->invalid != recorded)
         producer->active_ns = now_ns;
     return finished ? fill : 1;
@@ -128,7 +133,8 @@ void producer_start(struct producer *producer, struct ingest *ingest, const char
 
 enum producer_exit producer_finish(struct producer *producer) {
     producer_drain(producer, UINT64_MAX);
-    if (producer->damage) return EXIT_SET_ASIDE;
+    if (producer->damage)
+        return EXIT_SET_ASIDE;
     /* It may have died between filling a cell and saying so. */
     dictionary_take_spills(producer);
     request_count_outcomes(&producer->engine, OUTCOME_ABANDONED, producer->engine.open_requests);
@@ -139,8 +145,10 @@ void producer_free(struct producer *producer) {
     struct store *store = producer->ingest->store;
     dictionary_free(producer);
     engine_detach(&producer->engine);
-    if (producer->idle_gauge) store_release(store, producer->idle_gauge);
-    if (producer->stalled_gauge) store_release(store, producer->stalled_gauge);
+    if (producer->idle_gauge)
+        store_release(store, producer->idle_gauge);
+    if (producer->stalled_gauge)
+        store_release(store, producer->stalled_gauge);
     segment_close(&producer->segment);
     buffer_free(&producer->labels);
     free(producer->file_name);
@@ -148,8 +156,10 @@ void producer_free(struct producer *producer) {
 }
 
 static void add_to_ledger(struct producer *producer, enum loss loss, uint64_t count) {
-    if (LOSSES[loss].metric == METRIC_RECORDS_DROPPED) producer->dropped += count;
-    if (LOSSES[loss].metric == METRIC_RECORDS_INVALID) producer->invalid += count;
+    if (LOSSES[loss].metric == METRIC_RECORDS_DROPPED)
+        producer->dropped += count;
+    if (LOSSES[loss].metric == METRIC_RECORDS_INVALID)
+        producer->invalid += count;
 }
 
 void producer_count_loss_quietly(struct producer *producer, enum loss loss, uint64_t count) {

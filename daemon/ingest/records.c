@@ -30,8 +30,12 @@ static const struct kind {
     [IMSHM_LOG] = {3, NULL, false},
 };
 
-static uint64_t reference_in(const uint64_t *record) { return record[0] & ~UINT64_C(0xffff); }
-static bool names_a_series(unsigned kind) { return kind >= IMSHM_ADD && kind <= IMSHM_SPAN; }
+static uint64_t reference_in(const uint64_t *record) {
+    return record[0] & ~UINT64_C(0xffff);
+}
+static bool names_a_series(unsigned kind) {
+    return kind >= IMSHM_ADD && kind <= IMSHM_SPAN;
+}
 
 static enum loss apply_span(struct producer *producer, const struct ring_reader *ring, const struct binding *binding,
                             const uint64_t *times) {
@@ -45,42 +49,57 @@ static enum loss apply_span(struct producer *producer, const struct ring_reader 
 static enum loss apply_to_series(struct producer *producer, const struct ring_reader *ring, unsigned kind,
                                  const uint64_t *record) {
     const struct binding *binding = dictionary_find(&producer->dictionary, reference_in(record));
-    if (!binding) return dictionary_explain_miss(&producer->dictionary, reference_in(record));
-    if (!binding->series) return binding->refusal;
+    if (!binding)
+        return dictionary_explain_miss(&producer->dictionary, reference_in(record));
+    if (!binding->series)
+        return binding->refusal;
     double value = imshm_double(record[1]);
 
     if (kind == IMSHM_ADD) {
-        if (binding->type != IMSHM_COUNTER) return LOSS_HANDLE;
-        if (!IMSHM_AMOUNT_IS_VALID(record[1])) return LOSS_VALUE;
+        if (binding->type != IMSHM_COUNTER)
+            return LOSS_HANDLE;
+        if (!IMSHM_AMOUNT_IS_VALID(record[1]))
+            return LOSS_VALUE;
         binding->series->value += value;
         return LOSS_NONE;
     }
-    if (!binding->histogram || (kind == IMSHM_SPAN) != (binding->type >= IMSHM_PHASE)) return LOSS_HANDLE;
-    if (kind == IMSHM_SPAN) return apply_span(producer, ring, binding, &record[1]);
+    if (!binding->histogram || (kind == IMSHM_SPAN) != (binding->type >= IMSHM_PHASE))
+        return LOSS_HANDLE;
+    if (kind == IMSHM_SPAN)
+        return apply_span(producer, ring, binding, &record[1]);
     uint64_t weight = kind == IMSHM_OBSERVE ? 1 : record[2];
-    if (!histogram_accepts(value) || weight > IMSHM_MAX_COUNT) return LOSS_VALUE;
-    if (weight) histogram_observe(binding->histogram, value, (uint32_t)weight, producer->engine.epoch);
+    if (!histogram_accepts(value) || weight > IMSHM_MAX_COUNT)
+        return LOSS_VALUE;
+    if (weight)
+        histogram_observe(binding->histogram, value, (uint32_t)weight, producer->engine.epoch);
     return LOSS_NONE;
 }
 
 static enum loss apply(struct producer *producer, const struct ring_reader *ring, const uint64_t *record,
                        size_t words) {
     unsigned kind = record[0] & 0xff;
-    if (kind >= COUNT_OF(KINDS) || !KINDS[kind].words) return LOSS_UNKNOWN_KIND;
-    if (words < KINDS[kind].words) return LOSS_MALFORMED;
-    if (names_a_series(kind)) return apply_to_series(producer, ring, kind, record);
-    if (kind == IMSHM_LOG) return event_log(producer, ring, record, words);
+    if (kind >= COUNT_OF(KINDS) || !KINDS[kind].words)
+        return LOSS_UNKNOWN_KIND;
+    if (words < KINDS[kind].words)
+        return LOSS_MALFORMED;
+    if (names_a_series(kind))
+        return apply_to_series(producer, ring, kind, record);
+    if (kind == IMSHM_LOG)
+        return event_log(producer, ring, record, words);
     enum loss loss = KINDS[kind].handler(&producer->engine, record[0] >> 16, &record[1]);
-    if (!loss && KINDS[kind].on_timeline) timeline_note(producer, ring, record);
+    if (!loss && KINDS[kind].on_timeline)
+        timeline_note(producer, ring, record);
     return loss;
 }
 
 /* The commonest record, when nothing is amiss with it. Anything else takes the general way. */
 static inline bool observe_plainly(const struct producer *producer, const uint64_t *record) {
-    if ((uint16_t)record[0] != (IMSHM_OBSERVE | 2 << 8)) return false;
+    if ((uint16_t)record[0] != (IMSHM_OBSERVE | 2 << 8))
+        return false;
     const struct binding *binding = dictionary_find(&producer->dictionary, reference_in(record));
     double value = imshm_double(record[1]);
-    if (!binding || !binding->histogram || binding->type >= IMSHM_PHASE || !histogram_accepts(value)) return false;
+    if (!binding || !binding->histogram || binding->type >= IMSHM_PHASE || !histogram_accepts(value))
+        return false;
     histogram_observe(binding->histogram, value, 1, producer->engine.epoch);
     return true;
 }

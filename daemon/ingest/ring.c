@@ -5,7 +5,9 @@
 /* Small enough to stay in the first-level cache between being copied and being applied. */
 enum { CHUNK_BYTES = 8192, MAX_RECORD_BYTES = IMSHM_MAX_RECORD_WORDS * 8 };
 
-static uint64_t least(uint64_t a, uint64_t b) { return a < b ? a : b; }
+static uint64_t least(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
 
 bool rings_have_news(const struct producer *producer) {
     bool news = IMSHM_LOAD(&producer->segment.shared->ring_count) != producer->ring_count;
@@ -18,7 +20,8 @@ double rings_look(struct producer *producer) {
     const struct segment *segment = &producer->segment;
     uint32_t count = IMSHM_ACQUIRE(&segment->shared->ring_count);
     uint64_t fullest = 0;
-    if (count > IMSHM_MAX_RINGS || count < producer->ring_count) producer->damage = LOSS_CORRUPT;
+    if (count > IMSHM_MAX_RINGS || count < producer->ring_count)
+        producer->damage = LOSS_CORRUPT;
     for (uint32_t i = 0; i < count && !producer->damage; i++) {
         struct imshm_ring *ring = segment_ring(segment, i);
         struct ring_reader *reader = &producer->rings[i];
@@ -29,7 +32,8 @@ double rings_look(struct producer *producer) {
         /* Pairs with the writer's release: every record below this is whole. */
         reader->head = IMSHM_ACQUIRE(&ring->head);
         uint64_t waiting = reader->head - reader->tail;
-        if (waiting > segment->ring_bytes || (reader->head | reader->tail) % 8) producer->damage = LOSS_CORRUPT;
+        if (waiting > segment->ring_bytes || (reader->head | reader->tail) % 8)
+            producer->damage = LOSS_CORRUPT;
         fullest = waiting > fullest ? waiting : fullest;
     }
     return (double)fullest / segment->ring_bytes;

@@ -17,10 +17,12 @@ static struct segment *mapped;
 static void on_sigbus(int number, siginfo_t *info, void *context) {
     (void)context;
     for (struct segment *segment = mapped; segment; segment = segment->next) {
-        if ((uintptr_t)info->si_addr - (uintptr_t)segment->shared >= segment->mapped_bytes) continue;
+        if ((uintptr_t)info->si_addr - (uintptr_t)segment->shared >= segment->mapped_bytes)
+            continue;
         segment->truncated = 1;
         int flags = MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-        if (mmap(segment->shared, segment->mapped_bytes, PROT_READ | PROT_WRITE, flags, -1, 0) != MAP_FAILED) return;
+        if (mmap(segment->shared, segment->mapped_bytes, PROT_READ | PROT_WRITE, flags, -1, 0) != MAP_FAILED)
+            return;
     }
     signal(number, SIG_DFL);
     raise(number);
@@ -57,11 +59,14 @@ static bool geometry_is_sound(const struct imshm_header *header) {
 }
 
 static struct segment_verdict map(struct segment *segment, const struct imshm_header *header, const struct stat *file) {
-    if (!geometry_is_sound(header)) return reject(LOSS_CORRUPT, file);
+    if (!geometry_is_sound(header))
+        return reject(LOSS_CORRUPT, file);
     size_t bytes = header->rings_offset + (size_t)IMSHM_MAX_RINGS * header->ring_stride;
-    if ((size_t)file->st_size < bytes) return reject(LOSS_TRUNCATED, file);
+    if ((size_t)file->st_size < bytes)
+        return reject(LOSS_TRUNCATED, file);
     void *base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, segment->fd, 0);
-    if (base == MAP_FAILED) return (struct segment_verdict){.state = SEGMENT_LATER};
+    if (base == MAP_FAILED)
+        return (struct segment_verdict){.state = SEGMENT_LATER};
     madvise(base, bytes, MADV_DONTDUMP);
     *segment = (struct segment){.fd = segment->fd,
                                 .inode = file->st_ino,
@@ -84,22 +89,28 @@ static struct segment_verdict map(struct segment *segment, const struct imshm_he
  * means "gone" only if the file had a size before the test. Otherwise it may mean "not yet". */
 static struct segment_verdict judge(struct segment *segment, bool was_empty) {
     bool held = imshm_is_locked(segment->fd, 0);
-    if (was_empty && !held) return (struct segment_verdict){.state = SEGMENT_EMPTY};
+    if (was_empty && !held)
+        return (struct segment_verdict){.state = SEGMENT_EMPTY};
     uint64_t signature = 0;
     struct imshm_header header = {0};
     struct stat file;
     /* pread cannot raise SIGBUS. The signature comes first, as it publishes the rest. */
     ssize_t got = pread(segment->fd, &signature, sizeof signature, 0);
-    if (got < 0 || fstat(segment->fd, &file) != 0) return (struct segment_verdict){.state = SEGMENT_LATER};
+    if (got < 0 || fstat(segment->fd, &file) != 0)
+        return (struct segment_verdict){.state = SEGMENT_LATER};
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
-    if (!is_trusted(&file)) return reject(LOSS_UNTRUSTED, &file);
+    if (!is_trusted(&file))
+        return reject(LOSS_UNTRUSTED, &file);
     /* The copy may have caught the signature's store half way, so a live one is read until it holds. */
     bool whole = pread(segment->fd, &header, sizeof header, 0) == sizeof header;
     if (held && (!signature || signature != header.signature))
         return (struct segment_verdict){.state = SEGMENT_PREPARING};
-    if (!got) return (struct segment_verdict){.state = SEGMENT_EMPTY};
-    if (!signature) return reject(LOSS_EMPTY, &file);
-    if ((uint32_t)signature != IMSHM_MAGIC) return reject(LOSS_NOT_A_SEGMENT, &file);
+    if (!got)
+        return (struct segment_verdict){.state = SEGMENT_EMPTY};
+    if (!signature)
+        return reject(LOSS_EMPTY, &file);
+    if ((uint32_t)signature != IMSHM_MAGIC)
+        return reject(LOSS_NOT_A_SEGMENT, &file);
     if ((uint16_t)(signature >> 32) != IMSHM_MAJOR) {
         struct segment_verdict verdict = {SEGMENT_REJECTED, LOSS_VERSION, "", 0};
         snprintf(verdict.detail, sizeof verdict.detail, "the segment is version %u.%u and the daemon reads %d.x",
@@ -124,7 +135,8 @@ struct segment_verdict segment_open(struct segment *segment, int directory, cons
         return empty ? (struct segment_verdict){.state = SEGMENT_EMPTY} : reject(LOSS_UNREADABLE, &file);
     }
     struct segment_verdict verdict = judge(segment, empty);
-    if (verdict.state != SEGMENT_MAPPED) close(segment->fd);
+    if (verdict.state != SEGMENT_MAPPED)
+        close(segment->fd);
     return verdict;
 }
 
@@ -134,13 +146,17 @@ void segment_close(struct segment *segment) {
     close(segment->fd);
 }
 
-bool segment_seize(const struct segment *segment) { return imshm_try_lock(segment->fd, F_WRLCK, 0); }
+bool segment_seize(const struct segment *segment) {
+    return imshm_try_lock(segment->fd, F_WRLCK, 0);
+}
 
 static bool remove_file(int fd, int directory, const char *name) {
     struct stat ours, named;
-    if (fstat(fd, &ours) != 0) return false;
+    if (fstat(fd, &ours) != 0)
+        return false;
     bool has_name = fstatat(directory, name, &named, AT_SYMLINK_NOFOLLOW) == 0 && named.st_ino == ours.st_ino;
-    if (has_name && unlinkat(directory, name, 0) == 0) return true;
+    if (has_name && unlinkat(directory, name, 0) == 0)
+        return true;
     if (ours.st_size && ftruncate(fd, 0) != 0)
         LOG(LOG_LEVEL_WARN, "a dead segment could not be emptied", LOG_TEXT("subject", name),
             LOG_TEXT("detail", strerror(errno)));
@@ -154,7 +170,8 @@ void segment_remove(const struct segment *segment, int directory, const char *na
 bool segment_remove_if_dead(int directory, const char *name, bool only_if_empty) {
     struct stat file;
     int fd = open_file(directory, name);
-    if (fd < 0) return false;
+    if (fd < 0)
+        return false;
     bool unlinked = fstat(fd, &file) == 0 && is_trusted(&file) && imshm_try_lock(fd, F_WRLCK, 0) &&
                     (!only_if_empty || lseek(fd, 0, SEEK_END) == 0) && remove_file(fd, directory, name);
     close(fd);

@@ -46,7 +46,8 @@ static bool is_outcome(unsigned tally) {
 
 static void count_open_requests(struct producer *producer) {
     uint64_t open = producer->tallies[IMSHM_REQUESTS_BEGUN];
-    for (unsigned i = IMSHM_REQUESTS_ENDED; is_outcome(i); i++) open -= producer->tallies[i];
+    for (unsigned i = IMSHM_REQUESTS_ENDED; is_outcome(i); i++)
+        open -= producer->tallies[i];
     producer->engine.open_requests = open <= INT64_MAX ? open : 0;
 }
 
@@ -58,7 +59,8 @@ void tallies_resume(struct producer *producer) {
 
 /* From the top down, so that a request seen to have ended is also seen to have begun. */
 void tallies_read(const struct producer *producer, uint64_t tallies[IMSHM_TALLIES]) {
-    for (unsigned i = IMSHM_TALLIES; i--;) tallies[i] = IMSHM_ACQUIRE(&producer->segment.shared->tally[i]);
+    for (unsigned i = IMSHM_TALLIES; i--;)
+        tallies[i] = IMSHM_ACQUIRE(&producer->segment.shared->tally[i]);
 }
 
 static void apply_one(struct producer *producer, unsigned tally, uint64_t amount) {
@@ -80,12 +82,15 @@ static void apply_one(struct producer *producer, unsigned tally, uint64_t amount
 }
 
 void tallies_apply(struct producer *producer, const uint64_t tallies[IMSHM_TALLIES]) {
-    if (producer->segment.truncated || memcmp(tallies, producer->tallies, sizeof producer->tallies) == 0) return;
+    if (producer->segment.truncated || memcmp(tallies, producer->tallies, sizeof producer->tallies) == 0)
+        return;
     /* No real tally falls, or leaps by more than a double can count. */
     for (unsigned i = 0; i < IMSHM_TALLIES; i++)
-        if (tallies[i] - producer->tallies[i] > UINT64_C(1) << 53) producer->damage = LOSS_CORRUPT;
+        if (tallies[i] - producer->tallies[i] > UINT64_C(1) << 53)
+            producer->damage = LOSS_CORRUPT;
     for (unsigned i = 0; i < IMSHM_TALLIES && !producer->damage; i++) {
-        if (tallies[i] == producer->tallies[i]) continue;
+        if (tallies[i] == producer->tallies[i])
+            continue;
         apply_one(producer, i, tallies[i] - producer->tallies[i]);
         IMSHM_STORE(&producer->segment.shared->tally_taken[i], producer->tallies[i] = tallies[i]);
     }

@@ -14,7 +14,8 @@ void timeline_note(struct producer *producer, const struct ring_reader *ring, co
         timeline_add(producer, ring, SPAN_PREFILL, words[2] ? words[2] : words[1], words[3])->request_id = words[0];
         break;
     case IMSHM_REQUEST_END: {
-        if (words[6] >> 32) timeline_add(producer, ring, SPAN_DECODE, words[3], words[4])->request_id = words[0];
+        if (words[6] >> 32)
+            timeline_add(producer, ring, SPAN_DECODE, words[3], words[4])->request_id = words[0];
         struct timed_span *whole = timeline_add(producer, ring, SPAN_REQUEST, words[1], words[5]);
         whole->request_id = words[0];
         whole->outcome = (uint8_t)argument;

@@ -24,7 +24,8 @@ static void forget_oldest_event(struct recorder *recorder) {
 }
 
 void recorder_free(struct recorder *recorder) {
-    while (recorder->events) forget_oldest_event(recorder);
+    while (recorder->events)
+        forget_oldest_event(recorder);
     free(recorder->spans);
     free(recorder);
 }
@@ -44,5 +45,6 @@ void recorder_add_event(struct recorder *recorder, const struct origin *origin, 
     buffer_free(&text);
     DL_APPEND(recorder->events, kept);
     recorder->event_bytes += kept->bytes;
-    while (recorder->events && recorder->event_bytes > recorder->max_event_bytes) forget_oldest_event(recorder);
+    while (recorder->events && recorder->event_bytes > recorder->max_event_bytes)
+        forget_oldest_event(recorder);
 }

@@ -45,7 +45,8 @@ static bool read_labels(json_t *object, enum metric_type type, struct labels *la
 }
 
 static void leave_family(struct reader *reader) {
-    if (reader->family) store_release_family(reader->inference->store, reader->family);
+    if (reader->family)
+        store_release_family(reader->inference->store, reader->family);
     reader->family = NULL;
 }
 
@@ -58,7 +59,8 @@ static bool read_family(struct reader *reader, json_t *line) {
     if (json_unpack(line, "{ss ss sb ss so}", "family", &spec.name, "type", &type, "builtin", &builtin, "help",
                     &spec.help, "bounds", &listed) != 0)
         return false;
-    while (spec.type <= TYPE_SUMMARY && strcmp(type, metric_type_name(spec.type)) != 0) spec.type++;
+    while (spec.type <= TYPE_SUMMARY && strcmp(type, metric_type_name(spec.type)) != 0)
+        spec.type++;
     spec.bounds.count = json_array_size(listed);
     if (spec.type > TYPE_SUMMARY || spec.type == TYPE_GAUGE || !is_legal_name(spec.name, true) ||
         spec.bounds.count > (spec.type == TYPE_HISTOGRAM ? IMSHM_MAX_BOUNDS : 0))
@@ -70,13 +72,15 @@ static bool read_family(struct reader *reader, json_t *line) {
 
     leave_family(reader);
     *reader = (struct reader){reader->inference, NULL, true, spec.type, spec.bounds.count};
-    if (!reader->inference) return true;
+    if (!reader->inference)
+        return true;
     /* A metric that only another version has built in is kept like any producer's. */
     const struct family *known = store_find_family(reader->inference->store, spec.name);
     spec.builtin = builtin && known && known->spec.builtin;
     spec.mode = spec.builtin ? known->spec.mode : GAUGE_LAST;
     reader->family = store_family(reader->inference->store, &spec);
-    if (reader->family && !known) reader->family->inherited = true;
+    if (reader->family && !known)
+        reader->family->inherited = true;
     return true;
 }
 
@@ -105,7 +109,8 @@ static bool read_histogram(const struct reader *reader, const json_t *line, stru
         json_int_t key = json_integer_value(json_array_get(fine, i));
         sound = read_count(json_array_get(fine, i + 1), &count) && key > packer.key && key >= -BUCKETS_MAX_KEY &&
                 key <= BUCKETS_MAX_KEY;
-        if (sound) packer_add(&packer, (int32_t)key, count);
+        if (sound)
+            packer_add(&packer, (int32_t)key, count);
     }
     saved->buckets = packer_finish(&packer);
     return sound && total == m->count;
@@ -116,8 +121,10 @@ static void give_to_model(struct inference *inference, struct series *series, st
     struct model *model = inference_model(inference, identity);
     series->owner = model;
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        if (inference->store->builtins[metric] != series->family) continue;
-        if (metric == METRIC_REQUESTS || !*CATALOG[metric].labels) model_show(model, metric);
+        if (inference->store->builtins[metric] != series->family)
+            continue;
+        if (metric == METRIC_REQUESTS || !*CATALOG[metric].labels)
+            model_show(model, metric);
         speculation_resume(model, metric, series);
     }
 }
@@ -138,8 +145,10 @@ static bool read_series(struct reader *reader, json_t *line) {
         struct series *series = store_hold(store, reader->family, &labels);
         series->value += value;
         series->created_unix_seconds = fmin(created, series->created_unix_seconds);
-        if (series->histogram) histogram_restore(series->histogram, &saved, classic);
-        if (model && series != reader->family->overflow) give_to_model(reader->inference, series, &identity);
+        if (series->histogram)
+            histogram_restore(series->histogram, &saved, classic);
+        if (model && series != reader->family->overflow)
+            give_to_model(reader->inference, series, &identity);
         store_release(store, series);
     }
     distribution_free(&saved);
@@ -163,7 +172,8 @@ static bool read_lines(const char *at, const char *end, struct inference *infere
 struct state_verdict state_check(const char *bytes, size_t size) {
     char first_line[64] = "", *rest;
     const char *newline = size ? memchr(bytes, '\n', size) : NULL;
-    if (newline && (size_t)(newline - bytes) < sizeof first_line) memcpy(first_line, bytes, (size_t)(newline - bytes));
+    if (newline && (size_t)(newline - bytes) < sizeof first_line)
+        memcpy(first_line, bytes, (size_t)(newline - bytes));
     if (!newline || strncmp(first_line, STATE_MAGIC, strlen(STATE_MAGIC)) != 0)
         return (struct state_verdict){0, "it does not start like a state file"};
     struct state_verdict verdict = {strtoul(first_line + strlen(STATE_MAGIC), &rest, 10), NULL};

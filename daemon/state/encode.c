@@ -30,7 +30,8 @@ static void add_line(struct buffer *out, json_t *line) {
 
 static json_t *family_line(const struct family_spec *spec) {
     json_t *bounds = json_array();
-    for (size_t i = 0; i < spec->bounds.count; i++) json_array_append_new(bounds, exact(spec->bounds.values[i]));
+    for (size_t i = 0; i < spec->bounds.count; i++)
+        json_array_append_new(bounds, exact(spec->bounds.values[i]));
     return json_pack("{ss ss sb ss so}", "family", spec->name, "type", metric_type_name(spec->type), "builtin",
                      spec->builtin, "help", spec->help, "bounds", bounds);
 }
@@ -81,8 +82,10 @@ void state_encode(const struct inference *inference, struct buffer *out) {
     size_t start = out->size;
     cursor_open(&cursor, store);
     for (const struct series *series; (series = cursor_next(&cursor));) {
-        if (!is_kept(store, series)) continue;
-        if (series->family != written) add_line(out, family_line(&series->family->spec));
+        if (!is_kept(store, series))
+            continue;
+        if (series->family != written)
+            add_line(out, family_line(&series->family->spec));
         written = series->family;
         add_line(out, series_line(store, series));
     }

@@ -11,10 +11,12 @@
 
 /* Even a power cut must not bring the file back. */
 static int remove_for_good(const char *directory, const char *path) {
-    if (unlink(path) != 0) return errno;
+    if (unlink(path) != 0)
+        return errno;
     int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     int status = fd >= 0 && fsync(fd) == 0 ? 0 : errno;
-    if (fd >= 0) close(fd);
+    if (fd >= 0)
+        close(fd);
     return status;
 }
 
@@ -40,9 +42,11 @@ static int load(struct state *state, const char *directory, const struct buffer 
         buffer_free(&state->path);
         return 0;
     }
-    if (verdict.problem) return set_aside(path, verdict.problem);
+    if (verdict.problem)
+        return set_aside(path, verdict.problem);
     int status = remove_for_good(directory, path);
-    if (status) return status;
+    if (status)
+        return status;
     state_decode(bytes->bytes, bytes->size, inference);
     LOG(LOG_LEVEL_INFO, "totals restored", LOG_TEXT("path", path));
     return 0;
@@ -51,7 +55,8 @@ static int load(struct state *state, const char *directory, const struct buffer 
 bool state_restore(struct state *state, const char *directory, const char *channel, struct inference *inference,
                    struct buffer *error) {
     *state = (struct state){0};
-    if (!directory) return true;
+    if (!directory)
+        return true;
     struct buffer bytes = {0};
     int status = directory_prepare(directory);
     buffer_printf(&state->path, "%s/%s.state", directory, channel);
@@ -60,14 +65,16 @@ bool state_restore(struct state *state, const char *directory, const char *chann
         status = status == ENOENT ? 0 : status ? status : load(state, directory, &bytes, inference);
     }
     buffer_free(&bytes);
-    if (!status) return true;
+    if (!status)
+        return true;
     buffer_printf(error, "--state-dir: cannot use %s: %s", buffer_text(&state->path), strerror(status));
     buffer_free(&state->path);
     return false;
 }
 
 void state_save(struct state *state, const struct inference *inference, struct buffer *error) {
-    if (!state->path.size) return;
+    if (!state->path.size)
+        return;
     struct buffer bytes = {0};
     state_encode(inference, &bytes);
     int status = file_replace(buffer_text(&state->path), bytes.bytes, bytes.size);

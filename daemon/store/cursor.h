@@ -20,7 +20,9 @@ void cursor_close(struct store_cursor *cursor);
 struct series *cursor_next(struct store_cursor *cursor);
 
 /* Passes over the rest of the current family. */
-static inline void cursor_leave_family(struct store_cursor *cursor) { cursor->next_series = NULL; }
+static inline void cursor_leave_family(struct store_cursor *cursor) {
+    cursor->next_series = NULL;
+}
 
 /* For the store, just before it unlists one. */
 void cursors_skip_series(struct store *store, const struct series *series);

@@ -19,7 +19,8 @@ static void implied_names(const struct family_spec *spec, struct buffer *names) 
                                               [TYPE_HISTOGRAM] = {"", "_bucket", "_count", "_sum", "_created"},
                                               [TYPE_SUMMARY] = {"", "_count", "_sum", "_created"}};
     size_t stem = strlen(spec->name), total = strlen("_total");
-    if (spec->type == TYPE_COUNTER && stem > total && strcmp(spec->name + stem - total, "_total") == 0) stem -= total;
+    if (spec->type == TYPE_COUNTER && stem > total && strcmp(spec->name + stem - total, "_total") == 0)
+        stem -= total;
     for (const char *const *suffix = SUFFIXES[spec->type]; *suffix; suffix++) {
         buffer_add(names, spec->name, stem);
         buffer_add(names, *suffix, strlen(*suffix) + 1);
@@ -39,7 +40,8 @@ static struct family *rival(const struct store *store, const struct family_spec 
     implied_names(spec, &names);
     for (size_t at = 0; at < names.size; at += strlen(names.bytes + at) + 1) {
         const struct name_claim *claim = find_claim(store, names.bytes + at);
-        if (claim && (!found || found->inherited)) found = claim->family;
+        if (claim && (!found || found->inherited))
+            found = claim->family;
     }
     buffer_free(&names);
     return found;
@@ -63,7 +65,8 @@ static void release_names(struct store *store, const struct family_spec *spec) {
     implied_names(spec, &names);
     for (size_t at = 0; at < names.size; at += strlen(names.bytes + at) + 1) {
         struct name_claim *claim = find_claim(store, names.bytes + at);
-        if (claim && store->claims) HASH_DEL(store->claims, claim);
+        if (claim && store->claims)
+            HASH_DEL(store->claims, claim);
         free(claim);
     }
     buffer_free(&names);
@@ -72,7 +75,8 @@ static void release_names(struct store *store, const struct family_spec *spec) {
 static bool same_kind(const struct family_spec *a, const struct family_spec *b) {
     bool same =
         a->type == b->type && a->mode == b->mode && a->builtin == b->builtin && a->bounds.count == b->bounds.count;
-    for (size_t i = 0; same && i < a->bounds.count; i++) same = a->bounds.values[i] == b->bounds.values[i];
+    for (size_t i = 0; same && i < a->bounds.count; i++)
+        same = a->bounds.values[i] == b->bounds.values[i];
     return same;
 }
 
@@ -114,7 +118,8 @@ static void disinherit(struct store *store, struct family *family) {
 struct family *store_family(struct store *store, const struct family_spec *spec) {
     struct family *family = store_find_family(store, spec->name);
     if (!family || !same_kind(&family->spec, spec)) {
-        while ((family = rival(store, spec)) && family->inherited) disinherit(store, family);
+        while ((family = rival(store, spec)) && family->inherited)
+            disinherit(store, family);
         if (family) {
             char subject[256];
             snprintf(subject, sizeof subject, "%s %s", metric_type_name(spec->type), spec->name);
@@ -136,7 +141,8 @@ struct family *store_family(struct store *store, const struct family_spec *spec)
 }
 
 void store_release_family(struct store *store, struct family *family) {
-    if (--family->references) return;
+    if (--family->references)
+        return;
     cursors_skip_family(store, family);
     HASH_DEL(store->families, family);
     release_names(store, &family->spec);

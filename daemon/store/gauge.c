@@ -2,11 +2,16 @@
 
 #include <utlist.h>
 
-void gauge_attach(struct series *gauge, struct gauge_source *source) { DL_APPEND(gauge->sources, source); }
-void gauge_detach(struct series *gauge, struct gauge_source *source) { DL_DELETE(gauge->sources, source); }
+void gauge_attach(struct series *gauge, struct gauge_source *source) {
+    DL_APPEND(gauge->sources, source);
+}
+void gauge_detach(struct series *gauge, struct gauge_source *source) {
+    DL_DELETE(gauge->sources, source);
+}
 
 void gauge_touch(struct series *gauge) {
-    if (!gauge->next) return;
+    if (!gauge->next)
+        return;
     DL_DELETE(gauge->family->by_recency, gauge);
     DL_APPEND(gauge->family->by_recency, gauge);
 }

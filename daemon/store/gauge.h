@@ -24,6 +24,7 @@ static inline bool series_is_present(const struct series *series) {
 
 /* The value of a counter or a gauge. NaN for an absent gauge, or for NULL. */
 static inline double series_value(const struct series *series) {
-    if (!series || !series_is_present(series)) return NAN;
+    if (!series || !series_is_present(series))
+        return NAN;
     return series->sources ? gauge_merge(series) : series->value;
 }

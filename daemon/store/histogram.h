@@ -60,7 +60,9 @@ void histogram_restore(struct histogram *histogram, const struct distribution *s
 void histogram_open_slice(struct histogram *histogram, uint64_t epoch);
 void histogram_add_fine(struct histogram *histogram, double value, uint64_t weight);
 
-static inline bool histogram_accepts(double value) { return fabs(value) <= HISTOGRAM_MAX_MAGNITUDE; }
+static inline bool histogram_accepts(double value) {
+    return fabs(value) <= HISTOGRAM_MAX_MAGNITUDE;
+}
 
 /* The first bound that is not below `value`. Samples are unpredictable, so the step that a cell
  * with one bound in it needs is taken without a branch. */
@@ -68,19 +70,23 @@ static inline size_t histogram_classic_index(const struct histogram *h, double v
     int64_t cell = ((int64_t)imshm_bits(value) >> h->guide.shift) - h->guide.first_cell;
     cell = cell < 0 ? 0 : cell;
     size_t index = h->guide.buckets[cell < GUIDE_CELLS ? cell : GUIDE_CELLS - 1];
-    for (index += h->bounds[index] < value; __builtin_expect(h->bounds[index] < value, 0);) index++;
+    for (index += h->bounds[index] < value; __builtin_expect(h->bounds[index] < value, 0);)
+        index++;
     return index;
 }
 
 /* Takes a value that histogram_accepts, and a weight above 0. */
 __attribute__((always_inline)) static inline void histogram_observe(struct histogram *h, double value, uint32_t weight,
                                                                     uint64_t epoch) {
-    if (__builtin_expect(h->epoch != epoch, 0)) histogram_open_slice(h, epoch);
+    if (__builtin_expect(h->epoch != epoch, 0))
+        histogram_open_slice(h, epoch);
     h->open.count += weight;
     h->open.sum += value * weight;
     h->open.squares += value * value * weight;
-    if (__builtin_expect(value < h->open.min, 0)) h->open.min = value;
-    if (__builtin_expect(value > h->open.max, 0)) h->open.max = value;
+    if (__builtin_expect(value < h->open.min, 0))
+        h->open.min = value;
+    if (__builtin_expect(value > h->open.max, 0))
+        h->open.max = value;
     h->classic[histogram_classic_index(h, value)] += weight;
     uint32_t at = value > BUCKETS_ZERO_THRESHOLD ? bucket_key(value) - h->positive.first : UINT32_MAX;
     if (__builtin_expect(at < h->positive.length, 1))
@@ -89,8 +95,12 @@ __attribute__((always_inline)) static inline void histogram_observe(struct histo
         histogram_add_fine(h, value, weight);
 }
 
-static inline uint64_t histogram_count(const struct histogram *h) { return h->closed.moments.count + h->open.count; }
-static inline double histogram_sum(const struct histogram *h) { return h->closed.moments.sum + h->open.sum; }
+static inline uint64_t histogram_count(const struct histogram *h) {
+    return h->closed.moments.count + h->open.count;
+}
+static inline double histogram_sum(const struct histogram *h) {
+    return h->closed.moments.sum + h->open.sum;
+}
 
 /* Copies, for the caller to pass to distribution_free. */
 struct distribution histogram_since_start(const struct histogram *histogram);

@@ -6,20 +6,24 @@
 bool labels_add(struct labels *labels, const char *name, const char *value) {
     size_t at = 0;
     int order = 1;
-    while (at < labels->count && (order = strcmp(labels->items[at].name, name)) < 0) at++;
-    if (order == 0 || labels->count == LABELS_MAX) return false;
+    while (at < labels->count && (order = strcmp(labels->items[at].name, name)) < 0)
+        at++;
+    if (order == 0 || labels->count == LABELS_MAX)
+        return false;
     memmove(&labels->items[at + 1], &labels->items[at], (labels->count++ - at) * sizeof *labels->items);
     labels->items[at] = (struct label){name, value};
     return true;
 }
 
 void labels_add_packed(struct labels *labels, const char *packed) {
-    for (struct label label; labels_next(&packed, &label);) labels_add(labels, label.name, label.value);
+    for (struct label label; labels_next(&packed, &label);)
+        labels_add(labels, label.name, label.value);
 }
 
 void labels_pack(const struct labels *labels, struct buffer *out) {
     for (const struct label *label = labels->items; label < labels->items + labels->count; label++) {
-        if (!*label->value) continue;
+        if (!*label->value)
+            continue;
         buffer_add(out, label->name, strlen(label->name) + 1);
         buffer_add(out, label->value, strlen(label->value) + 1);
     }
@@ -27,7 +31,8 @@ void labels_pack(const struct labels *labels, struct buffer *out) {
 }
 
 bool labels_next(const char **packed, struct label *label) {
-    if (!*packed || !**packed) return false;
+    if (!*packed || !**packed)
+        return false;
     label->name = *packed;
     label->value = label->name + strlen(label->name) + 1;
     *packed = label->value + strlen(label->value) + 1;
@@ -36,7 +41,8 @@ bool labels_next(const char **packed, struct label *label) {
 
 const char *labels_find(const char *packed, const char *name) {
     for (struct label label; labels_next(&packed, &label);)
-        if (strcmp(label.name, name) == 0) return label.value;
+        if (strcmp(label.name, name) == 0)
+            return label.value;
     return NULL;
 }
 
@@ -47,19 +53,23 @@ void labels_render(const char *packed, struct buffer *out) {
         buffer_add_text(out, label.name);
         buffer_add_text(out, "=\"");
         for (const char *c = label.value; *c; c++) {
-            if (*c == '\\' || *c == '"' || *c == '\n') buffer_add_char(out, '\\');
+            if (*c == '\\' || *c == '"' || *c == '\n')
+                buffer_add_char(out, '\\');
             buffer_add(out, *c == '\n' ? "n" : c, 1);
         }
         buffer_add_char(out, '"');
     }
 }
 
-bool label_name_is_internal(const char *name) { return strncmp(name, "__", 2) == 0; }
+bool label_name_is_internal(const char *name) {
+    return strncmp(name, "__", 2) == 0;
+}
 
 /* These labels go on every series, histograms and summaries among them. */
 static const char *add_pair(char *pair, struct buffer *packed) {
     char *equals = strchr(pair, '=');
-    if (!equals) return "a label needs the form name=value";
+    if (!equals)
+        return "a label needs the form name=value";
     *equals = '\0';
     const char *name = text_trim(pair), *problem = NULL;
     struct buffer legal = {0};
@@ -74,7 +84,8 @@ static const char *add_pair(char *pair, struct buffer *packed) {
     else if (!labels_add(&held, name, ""))
         problem = "a label is given twice";
     buffer_free(&legal);
-    if (problem) return problem;
+    if (problem)
+        return problem;
 
     packed->size -= packed->size > 0; /* the NUL that ended the set */
     buffer_add(packed, name, strlen(name) + 1);

@@ -14,9 +14,11 @@ void losses_register(struct store *store) {
 
 void loss_count(struct store *store, enum loss loss, uint64_t count, const char *subject, const char *detail) {
     const struct loss_info *info = &LOSSES[loss];
-    if (!count) return;
+    if (!count)
+        return;
     store->losses[loss]->value += (double)count;
-    if (!log_is_first(info->advice, subject)) return;
+    if (!log_is_first(info->advice, subject))
+        return;
     LOG(loss == LOSS_REMOVED ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN, info->advice, LOG_TEXT("subject", subject),
         LOG_TEXT("detail", detail), LOG_TEXT("counted_in", CATALOG[info->metric].name),
         LOG_TEXT("reason", info->reason));

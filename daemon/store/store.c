@@ -26,7 +26,8 @@ static void unlist(struct store *store, struct series *series) {
     cursors_skip_series(store, series);
     assert(family->series);
     HASH_DEL(family->series, series);
-    if (family->spec.type == TYPE_GAUGE) DL_DELETE(family->by_recency, series);
+    if (family->spec.type == TYPE_GAUGE)
+        DL_DELETE(family->by_recency, series);
     series->listed = false;
     store->series_count--;
     store->generic_series_count -= !family->spec.builtin && series != family->overflow;
@@ -87,7 +88,8 @@ static struct series *add_series(struct store *store, struct family *family, con
     series->listed = true;
     if (family->spec.type == TYPE_HISTOGRAM || family->spec.type == TYPE_SUMMARY)
         series->histogram = histogram_new(family->spec.bounds.values, family->spec.bounds.count, &store->budget);
-    if (family->spec.type == TYPE_GAUGE) DL_APPEND(family->by_recency, series);
+    if (family->spec.type == TYPE_GAUGE)
+        DL_APPEND(family->by_recency, series);
     HASH_ADD_KEYPTR(hh, family->series, series->labels, key->size, series);
     family->references++;
     store->series_count++;
@@ -96,11 +98,13 @@ static struct series *add_series(struct store *store, struct family *family, con
 }
 
 static struct series *overflow_series(struct store *store, struct family *family) {
-    if (family->overflow) return family->overflow;
+    if (family->overflow)
+        return family->overflow;
     struct labels labels = {1, {{"overflow", "true"}}};
     struct buffer key = {0};
     family->overflow = lookup(store, family, &labels, &key);
-    if (!family->overflow) family->overflow = add_series(store, family, &key);
+    if (!family->overflow)
+        family->overflow = add_series(store, family, &key);
     store->generic_series_count -= !family->spec.builtin; /* it stands outside the limits */
     family->overflow->holds++;                            /* and never goes */
     buffer_free(&key);
@@ -110,7 +114,8 @@ static struct series *overflow_series(struct store *store, struct family *family
 /* The limit that one more series would pass, if any. The daemon's own series are few and fixed, so
  * only built-in families whose labels come from producers have a limit. */
 static enum loss limit_reached(const struct store *store, const struct family *family, bool fixed) {
-    if (fixed) return LOSS_NONE;
+    if (fixed)
+        return LOSS_NONE;
     if (HASH_COUNT(family->series) - (family->overflow != NULL) >= store->settings->max_family_series)
         return LOSS_FAMILY_LIMIT;
     return !family->spec.builtin && store->generic_series_count >= store->settings->max_series ? LOSS_SERIES_LIMIT
@@ -121,16 +126,19 @@ static struct series *hold(struct store *store, struct family *family, struct la
     struct buffer key = {0};
     struct series *series = lookup(store, family, labels, &key);
     enum loss limit = series ? LOSS_NONE : limit_reached(store, family, fixed);
-    if (limit) loss_count(store, limit, 1, limit == LOSS_FAMILY_LIMIT ? family->spec.name : NULL, NULL);
+    if (limit)
+        loss_count(store, limit, 1, limit == LOSS_FAMILY_LIMIT ? family->spec.name : NULL, NULL);
     if (limit && family->spec.type != TYPE_GAUGE) {
         series = overflow_series(store, family);
     } else if (!series && (!limit || family->by_recency)) {
         /* Refusing the new gauge would freeze a family whose newest series is the one that matters. */
-        if (limit) unlist(store, family->by_recency);
+        if (limit)
+            unlist(store, family->by_recency);
         series = add_series(store, family, &key);
     }
     buffer_free(&key);
-    if (!series) return NULL;
+    if (!series)
+        return NULL;
     series->holds++;
     series->references++;
     series->removed = false;
@@ -145,7 +153,8 @@ struct series *store_hold_existing(struct store *store, struct family *family, s
     struct buffer key = {0};
     struct series *series = lookup(store, family, labels, &key);
     buffer_free(&key);
-    if (!series) return NULL;
+    if (!series)
+        return NULL;
     series->holds++;
     series->references++;
     return series;
@@ -166,11 +175,13 @@ struct series *store_builtin(struct store *store, enum metric metric, const char
 void store_unhold(struct store *store, struct series *series, bool remove) {
     const struct family_spec *spec = &series->family->spec;
     series->removed |= remove && !spec->builtin;
-    if (!--series->holds && series->listed && (series->removed || spec->type == TYPE_GAUGE)) unlist(store, series);
+    if (!--series->holds && series->listed && (series->removed || spec->type == TYPE_GAUGE))
+        unlist(store, series);
 }
 
 void store_unreference(struct store *store, struct series *series) {
-    if (!--series->references && !series->listed) destroy(store, series);
+    if (!--series->references && !series->listed)
+        destroy(store, series);
 }
 
 void store_release(struct store *store, struct series *series) {

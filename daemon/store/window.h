@@ -13,8 +13,12 @@ enum { WINDOW_SLICES = 12 };
 /* An epoch numbers a slice. This one is for data of unknown age, and lies in no window. */
 #define EPOCH_LONG_AGO UINT64_C(0)
 
-static inline uint64_t epoch_at(uint64_t now_ns) { return now_ns / WINDOW_SLICE_NS + WINDOW_SLICES; }
-static inline bool epoch_is_recent(uint64_t epoch, uint64_t now) { return now - epoch < WINDOW_SLICES; }
+static inline uint64_t epoch_at(uint64_t now_ns) {
+    return now_ns / WINDOW_SLICE_NS + WINDOW_SLICES;
+}
+static inline bool epoch_is_recent(uint64_t epoch, uint64_t now) {
+    return now - epoch < WINDOW_SLICES;
+}
 
 /* How much time the window holds at `now_ns`, for data that began at `since_ns`. */
 static inline double window_seconds(uint64_t now_ns, uint64_t since_ns) {
@@ -32,7 +36,8 @@ struct window {
 
 static inline double *window_cell(struct window *window, uint64_t epoch) {
     struct window_slice *slice = &window->slices[epoch == EPOCH_LONG_AGO ? WINDOW_SLICES : epoch % WINDOW_SLICES];
-    if (slice->epoch != epoch) *slice = (struct window_slice){epoch, 0};
+    if (slice->epoch != epoch)
+        *slice = (struct window_slice){epoch, 0};
     return &slice->value;
 }
 
@@ -42,7 +47,8 @@ static inline void window_add(struct window *window, uint64_t epoch, double amou
 
 static inline void window_raise(struct window *window, uint64_t epoch, double value) {
     double *peak = window_cell(window, epoch);
-    if (value > *peak) *peak = value;
+    if (value > *peak)
+        *peak = value;
 }
 
 static inline double window_sum(const struct window *window, uint64_t now) {
@@ -55,6 +61,7 @@ static inline double window_sum(const struct window *window, uint64_t now) {
 static inline double window_peak(const struct window *window, uint64_t now) {
     double peak = 0;
     for (int i = 0; i < WINDOW_SLICES; i++)
-        if (epoch_is_recent(window->slices[i].epoch, now)) peak = fmax(peak, window->slices[i].value);
+        if (epoch_is_recent(window->slices[i].epoch, now))
+            peak = fmax(peak, window->slices[i].value);
     return peak;
 }

@@ -28,19 +28,23 @@ double values[BURST];
 infermeter *on;
 clockid_t daemon_clock;
 
-uint64_t now_ns() { return imcore_clock_ns(CLOCK_MONOTONIC); }
+uint64_t now_ns() {
+    return imcore_clock_ns(CLOCK_MONOTONIC);
+}
 
 void wait_until_drained(infermeter *m) {
     for (uint32_t i = 0; i < m->process.ring_count; i++) {
         auto *ring =
             reinterpret_cast<imshm_ring *>(reinterpret_cast<char *>(m->process.header) + IMCORE_RING_OFFSET(m, i));
-        while (IMSHM_ACQUIRE(&ring->tail) != ring->head) sched_yield();
+        while (IMSHM_ACQUIRE(&ring->tail) != ring->head)
+            sched_yield();
     }
 }
 
 template <typename Call> __attribute__((noinline)) double time_burst(Call call, size_t count = BURST) {
     uint64_t start = now_ns();
-    for (size_t i = 0; i < count; i++) call(values[i]);
+    for (size_t i = 0; i < count; i++)
+        call(values[i]);
     return double(now_ns() - start) / double(count);
 }
 
@@ -52,10 +56,12 @@ template <typename Call> double time_two_threads(Call call) {
         cpu_set_t cores;
         sched_getaffinity(0, sizeof cores, &cores);
         for (int core = 0, seen = 0; core < CPU_SETSIZE; core++)
-            if (CPU_ISSET(core, &cores) && seen++ != which) CPU_CLR(core, &cores);
+            if (CPU_ISSET(core, &cores) && seen++ != which)
+                CPU_CLR(core, &cores);
         sched_setaffinity(0, sizeof cores, &cores);
         call(1);
-        for (ready++; ready < 2;) continue;
+        for (ready++; ready < 2;)
+            continue;
         times[which] = time_burst(call);
     };
     std::thread first(run, 0), second(run, 1);
@@ -91,8 +97,10 @@ struct Engine {
     infermeter_scheduler_state state = {};
 
     Engine() {
-        for (size_t i = 0; i < PHASES; i++) phases[i] = infermeter_phase(on, std::to_string(i).c_str());
-        for (auto &request : requests) infermeter_request_begin(on, &request, 1, now_ns());
+        for (size_t i = 0; i < PHASES; i++)
+            phases[i] = infermeter_phase(on, std::to_string(i).c_str());
+        for (auto &request : requests)
+            infermeter_request_begin(on, &request, 1, now_ns());
         state.running = REQUESTS;
     }
 
@@ -101,8 +109,10 @@ struct Engine {
         auto one_step = [this, m = on, t = now_ns()](double) mutable {
             infermeter_step step;
             infermeter_step_begin(m, &step, REQUESTS, t);
-            for (auto phase : phases) infermeter_phase_span(m, phase, t, t + 1);
-            for (auto &request : requests) infermeter_request_output(m, &request, 1, t);
+            for (auto phase : phases)
+                infermeter_phase_span(m, phase, t, t + 1);
+            for (auto &request : requests)
+                infermeter_request_output(m, &request, 1, t);
             infermeter_publish(m, &state);
             infermeter_step_end(m, &step, ++t);
         };
@@ -114,7 +124,8 @@ struct Engine {
 double daemon_cost(const std::function<double()> &burst, size_t calls) {
     constexpr int BURSTS = 100;
     uint64_t start = imcore_clock_ns(daemon_clock);
-    for (int i = 0; i < BURSTS; i++, wait_until_drained(on)) burst();
+    for (int i = 0; i < BURSTS; i++, wait_until_drained(on))
+        burst();
     return double(imcore_clock_ns(daemon_clock) - start) / double(BURSTS * calls);
 }
 
@@ -122,7 +133,8 @@ double daemon_cost(const std::function<double()> &burst, size_t calls) {
 void print_tails(const char *name, const std::function<void(double)> &call, infermeter *m) {
     std::vector<uint64_t> times(41 * BURST, 1);
     for (size_t i = 0; i < times.size(); i++) {
-        if (m && i % BURST == 0) wait_until_drained(m);
+        if (m && i % BURST == 0)
+            wait_until_drained(m);
         uint64_t start = now_ns();
         call(values[i % BURST]);
         times[i] = now_ns() - start;
@@ -135,13 +147,16 @@ void print_tails(const char *name, const std::function<void(double)> &call, infe
 } // namespace
 
 int main(int argc, char **argv) {
-    if (argc != 2 || clock_getcpuclockid(atoi(argv[1]), &daemon_clock) != 0) return EXIT_FAILURE;
+    if (argc != 2 || clock_getcpuclockid(atoi(argv[1]), &daemon_clock) != 0)
+        return EXIT_FAILURE;
     std::mt19937_64 random(1);
     std::lognormal_distribution<double> latency(-3, 1);
-    for (double &value : values) value = latency(random);
+    for (double &value : values)
+        value = latency(random);
 
     infermeter *m = on = infermeter_open("bench"), *off = infermeter_open("off");
-    if (infermeter_error(m) || infermeter_error(off)) return EXIT_FAILURE;
+    if (infermeter_error(m) || infermeter_error(off))
+        return EXIT_FAILURE;
     off->process.header->level = INFERMETER_LEVEL_OFF;
     auto histogram = infermeter_histogram(m, "latency", nullptr, nullptr, nullptr, 0);
     auto counter = infermeter_counter(m, "events", nullptr, nullptr);
@@ -193,7 +208,8 @@ int main(int argc, char **argv) {
             printf("%s %.4f\n", name, run());
         }
         wait_until_drained(m);
-        if (repeat % 8) continue;
+        if (repeat % 8)
+            continue;
         printf("daemon_observe %.4f\n", daemon_cost(observe_burst, BURST));
         printf("daemon_add %.4f\n", daemon_cost(add_burst, BURST));
         printf("daemon_mark %.4f\n", daemon_cost(mark_burst, BURST));

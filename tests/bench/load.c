@@ -26,7 +26,8 @@ static void groups(void) {
     } * all;
     long counters = second ? second : 4;
     bool registered = all;
-    if (!registered) all = calloc((size_t)first, sizeof *all);
+    if (!registered)
+        all = calloc((size_t)first, sizeof *all);
     for (long i = 0; i < first; i++) {
         char name[64], engine[24];
         const char *labels[] = {"model_name", "llama-3-8b", "engine", engine, NULL};
@@ -44,13 +45,16 @@ static void groups(void) {
                 all[i].gauges[which - counters - 1] = infermeter_gauge(m, name, "Help.", labels, INFERMETER_GAUGE_LAST);
         }
         infermeter_observe(m, all[i].histogram, values[lrand48() % 4096]);
-        for (long c = 0; c < counters; c++) infermeter_add(m, all[i].counters[c], 17);
-        for (long g = 0; g < GAUGES; g++) infermeter_set(m, all[i].gauges[g], drand48());
+        for (long c = 0; c < counters; c++)
+            infermeter_add(m, all[i].counters[c], 17);
+        for (long g = 0; g < GAUGES; g++)
+            infermeter_set(m, all[i].gauges[g], drand48());
     }
 }
 
 static void observe(long count) {
-    for (long i = 0; i < count; i++) infermeter_observe(m, latency, values[i % 4096]);
+    for (long i = 0; i < count; i++)
+        infermeter_observe(m, latency, values[i % 4096]);
 }
 
 /* A millisecond's worth at a time. After being held up it catches up at once, as a real load would. */
@@ -64,7 +68,9 @@ static void steady(void) {
     }
 }
 
-static void burst(void) { observe(first); }
+static void burst(void) {
+    observe(first);
+}
 
 static pthread_barrier_t all_done;
 
@@ -78,8 +84,10 @@ static void threads(void) {
     pthread_t running[128];
     long count = first;
     pthread_barrier_init(&all_done, NULL, (unsigned)count);
-    for (long i = 0; i < count; i++) pthread_create(&running[i], NULL, run_thread, NULL);
-    for (long i = 0; i < count; i++) pthread_join(running[i], NULL);
+    for (long i = 0; i < count; i++)
+        pthread_create(&running[i], NULL, run_thread, NULL);
+    for (long i = 0; i < count; i++)
+        pthread_join(running[i], NULL);
     pthread_barrier_destroy(&all_done);
 }
 
@@ -100,13 +108,17 @@ int main(int argc, char **argv) {
     } LOADS[] = {
         {"groups", groups}, {"steady", steady}, {"burst", burst}, {"threads", threads}, {"children", children}};
     size_t load = 0;
-    while (argc > 2 && load < sizeof LOADS / sizeof *LOADS && strcmp(argv[1], LOADS[load].name) != 0) load++;
-    if (argc < 3 || load == sizeof LOADS / sizeof *LOADS) return EXIT_FAILURE;
+    while (argc > 2 && load < sizeof LOADS / sizeof *LOADS && strcmp(argv[1], LOADS[load].name) != 0)
+        load++;
+    if (argc < 3 || load == sizeof LOADS / sizeof *LOADS)
+        return EXIT_FAILURE;
     first = strtol(argv[2], NULL, 10);
     second = argc > 3 ? strtol(argv[3], NULL, 10) : 0;
-    for (size_t i = 0; i < 4096; i++) values[i] = 0.05 * exp(2 * (drand48() + drand48() + drand48() - 1.5));
+    for (size_t i = 0; i < 4096; i++)
+        values[i] = 0.05 * exp(2 * (drand48() + drand48() + drand48() - 1.5));
     m = infermeter_open(NULL);
-    if (LOADS[load].run != groups) latency = infermeter_histogram(m, "latency_seconds", "Help.", NULL, NULL, 0);
+    if (LOADS[load].run != groups)
+        latency = infermeter_histogram(m, "latency_seconds", "Help.", NULL, NULL, 0);
     do {
         LOADS[load].run();
         puts("done");

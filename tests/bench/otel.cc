@@ -13,8 +13,12 @@ class Reader : public sdk::MetricReader {
     sdk::AggregationTemporality GetAggregationTemporality(sdk::InstrumentType) const noexcept override {
         return sdk::AggregationTemporality::kCumulative;
     }
-    bool OnForceFlush(std::chrono::microseconds) noexcept override { return true; }
-    bool OnShutDown(std::chrono::microseconds) noexcept override { return true; }
+    bool OnForceFlush(std::chrono::microseconds) noexcept override {
+        return true;
+    }
+    bool OnShutDown(std::chrono::microseconds) noexcept override {
+        return true;
+    }
 };
 
 } // namespace
@@ -26,5 +30,6 @@ void otel_record(const double *values, std::size_t count) {
         return provider.GetMeter("bench")->CreateDoubleHistogram("latency");
     }();
     const opentelemetry::context::Context context;
-    for (std::size_t i = 0; i < count; i++) histogram->Record(values[i], context);
+    for (std::size_t i = 0; i < count; i++)
+        histogram->Record(values[i], context);
 }

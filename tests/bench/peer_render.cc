@@ -14,7 +14,8 @@
 #include <random>
 
 int main(int argc, char **argv) {
-    if (argc != 2) return EXIT_FAILURE;
+    if (argc != 2)
+        return EXIT_FAILURE;
     const prometheus::Histogram::BucketBoundaries bounds = {0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10};
     prometheus::Registry registry;
     std::vector<prometheus::Histogram *> histograms;
@@ -40,9 +41,12 @@ int main(int argc, char **argv) {
     std::uniform_real_distribution<double> fraction;
     std::vector<char> copy;
     for (std::string line; std::getline(std::cin, line);) {
-        for (auto *histogram : histograms) histogram->Observe(fraction(random));
-        for (auto *counter : counters) counter->Increment(17);
-        for (auto *gauge : gauges) gauge->Set(fraction(random));
+        for (auto *histogram : histograms)
+            histogram->Observe(fraction(random));
+        for (auto *counter : counters)
+            counter->Increment(17);
+        for (auto *gauge : gauges)
+            gauge->Set(fraction(random));
         auto start = std::chrono::steady_clock::now();
         std::string text = prometheus::TextSerializer().Serialize(registry.Collect());
         auto rendered = std::chrono::steady_clock::now();

@@ -50,7 +50,8 @@ static void light_fuse(void) {
 static void note(uint64_t *column, enum quantity quantity, uint64_t amount) {
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     IMSHM_RELEASE(&column[quantity], column[quantity] + amount);
-    if (quantity == DRAFTS) IMSHM_RELEASE(&column[SAMPLES], column[SAMPLES] + 1); /* its breakdown can drop */
+    if (quantity == DRAFTS)
+        IMSHM_RELEASE(&column[SAMPLES], column[SAMPLES] + 1); /* its breakdown can drop */
     IMSHM_RELEASE(&column[CALLS], column[CALLS] + 1);
     __atomic_thread_fence(__ATOMIC_RELEASE);
 }
@@ -61,11 +62,16 @@ static void record(struct account *account, uint32_t random) {
     enum quantity quantity = MIX[random % 8];
     uint32_t size = random / 8 % 8 + 1, amount = quantity >= EVENTS ? size : 1;
     note(account->begun, quantity, amount);
-    if (quantity == EVENTS) infermeter_add(m, events, size);
-    if (quantity == INVALID) infermeter_add(m, events, -(double)size);
-    if (quantity == SAMPLES) infermeter_observe(m, samples, size / 1000.0);
-    if (quantity == TOKENS) infermeter_tokens(m, size);
-    if (quantity == DRAFTS) infermeter_spec_verify(m, size, size / 2);
+    if (quantity == EVENTS)
+        infermeter_add(m, events, size);
+    if (quantity == INVALID)
+        infermeter_add(m, events, -(double)size);
+    if (quantity == SAMPLES)
+        infermeter_observe(m, samples, size / 1000.0);
+    if (quantity == TOKENS)
+        infermeter_tokens(m, size);
+    if (quantity == DRAFTS)
+        infermeter_spec_verify(m, size, size / 2);
     note(account->done, quantity, amount);
 }
 
@@ -73,13 +79,15 @@ static void *work(void *argument) {
     struct account *account = argument, unheard = {0};
     uint64_t state = seat->order.seed + (uint64_t)(account - seat->accounts);
     /* A handle that found no room promises nothing, except that its calls do no harm. */
-    if (!seat->recording) account = &unheard;
+    if (!seat->recording)
+        account = &unheard;
     for (uint64_t call = 1; call <= seat->order.calls; call++) {
         state = state * 6364136223846793005U + 1442695040888963407U;
         errno = EDOM;
         record(account, (uint32_t)(state >> 33));
         REQUIRE(errno == EDOM);
-        if (seat->order.pause_us && call % BURST == 0) usleep((useconds_t)seat->order.pause_us);
+        if (seat->order.pause_us && call % BURST == 0)
+            usleep((useconds_t)seat->order.pause_us);
     }
     return NULL;
 }
@@ -95,26 +103,35 @@ static void fork_heir(void) {
         return;
     }
     middle = getpid();
-    if (fork()) _exit(EXIT_SUCCESS);
-    while (getppid() == middle) usleep(100);
+    if (fork())
+        _exit(EXIT_SUCCESS);
+    while (getppid() == middle)
+        usleep(100);
     seat = heir;
     IMSHM_RELEASE(&seat->pid, (uint64_t)getpid());
 }
 
 static void obey(void) {
     pthread_t threads[MAX_THREADS];
-    if (seat->order.heir) fork_heir();
-    if (seat->order.fuse_signal && seat->order.fuse_before_open) light_fuse(); /* an heir has yet to attach */
+    if (seat->order.heir)
+        fork_heir();
+    if (seat->order.fuse_signal && seat->order.fuse_before_open)
+        light_fuse(); /* an heir has yet to attach */
     seat->recording = infermeter_enabled(m);
     REQUIRE(seat->recording || infermeter_error(m) == ENOSPC);
     infermeter_set(m, present, 1);
     uint64_t helpers = seat->order.threads - 1;
-    for (uint64_t i = 0; i < helpers; i++) REQUIRE(!pthread_create(&threads[i], NULL, work, &seat->accounts[i + 1]));
-    if (seat->order.fuse_signal) light_fuse();
+    for (uint64_t i = 0; i < helpers; i++)
+        REQUIRE(!pthread_create(&threads[i], NULL, work, &seat->accounts[i + 1]));
+    if (seat->order.fuse_signal)
+        light_fuse();
     work(&seat->accounts[0]);
-    for (uint64_t i = 0; i < helpers; i++) pthread_join(threads[i], NULL);
-    if (seat->order.leave == 2) infermeter_close(m);
-    if (seat->order.leave) _exit(EXIT_SUCCESS);
+    for (uint64_t i = 0; i < helpers; i++)
+        pthread_join(threads[i], NULL);
+    if (seat->order.leave == 2)
+        infermeter_close(m);
+    if (seat->order.leave)
+        _exit(EXIT_SUCCESS);
     IMSHM_FETCH_ADD(&seat->orders_done, 1);
 }
 
@@ -122,7 +139,8 @@ static void open_metrics(void) {
     char model[24];
     snprintf(model, sizeof model, "m%lu", seat->model);
     const char *labels[] = {"model_name", model, NULL};
-    if (seat->order.fuse_signal && seat->order.fuse_before_open) light_fuse();
+    if (seat->order.fuse_signal && seat->order.fuse_before_open)
+        light_fuse();
     m = infermeter_open(model);
     events = infermeter_counter(m, "events_total", NULL, labels);
     samples = infermeter_histogram(m, "samples", NULL, NULL, NULL, 0);
@@ -141,6 +159,7 @@ int main(int argc, char **argv) {
     open_metrics();
     for (;;) {
         obey();
-        while (sigtimedwait(&next_order, NULL, &(struct timespec){.tv_sec = 1}) < 0) REQUIRE(getppid() == test_pid);
+        while (sigtimedwait(&next_order, NULL, &(struct timespec){.tv_sec = 1}) < 0)
+            REQUIRE(getppid() == test_pid);
     }
 }

@@ -44,7 +44,8 @@ void forgery_open(struct forgery *forgery, const char *channel, const char *mode
 }
 
 void forgery_close(struct forgery *forgery) {
-    if (!forgery->header) return;
+    if (!forgery->header)
+        return;
     munmap(forgery->header, FORGERY_USED_BYTES);
     close(forgery->fd);
     forgery->header = NULL;
@@ -52,7 +53,8 @@ void forgery_close(struct forgery *forgery) {
 
 void forgery_remove(struct forgery *forgery) {
     forgery_close(forgery);
-    if (*forgery->path) unlink(forgery->path);
+    if (*forgery->path)
+        unlink(forgery->path);
 }
 
 uint64_t forgery_add_entry(struct forgery *forgery, struct imshm_entry entry, const struct buffer *body) {
@@ -72,7 +74,8 @@ uint64_t forgery_add_entry(struct forgery *forgery, struct imshm_entry entry, co
 void forgery_add_record(struct forgery *forgery, unsigned ring, uint64_t first, const uint64_t *rest, uint32_t words) {
     struct imshm_ring *at = ring_at(forgery, ring % FORGERY_RINGS);
     IMSHM_RING_REFRESH(at, IMSHM_MIN_RING_BYTES);
-    if (at->head % 8 == 0) imshm_ring_put(at, IMSHM_MIN_RING_BYTES, first, rest, words);
+    if (at->head % 8 == 0)
+        imshm_ring_put(at, IMSHM_MIN_RING_BYTES, first, rest, words);
 }
 
 void forgery_open_sample(struct forgery *forgery, const char *channel) {

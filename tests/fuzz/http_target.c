@@ -38,7 +38,8 @@ static void start_server(void) {
 /* What would end the request's line is escaped: the framing is libmicrohttpd's business. */
 static void add_escaped(struct buffer *request, const char *before, const char *text, const char *unsafe) {
     buffer_add_text(request, before);
-    for (; *text; text++) buffer_printf(request, strchr(unsafe, *text) ? "%%%02x" : "%c", *text);
+    for (; *text; text++)
+        buffer_printf(request, strchr(unsafe, *text) ? "%%%02x" : "%c", *text);
 }
 
 static void exchange(const struct buffer *request, struct buffer *reply) {
@@ -48,8 +49,10 @@ static void exchange(const struct buffer *request, struct buffer *reply) {
     server.connections.take(&server, ends[1], &(struct sockaddr){.sa_family = AF_UNIX}, sizeof(sa_family_t));
     for (ssize_t got; (got = read(ends[0], buffer_reserve(reply, 1 << 16), 1 << 16));) {
         EXPECT(got > 0 || errno == EAGAIN, strerror(errno));
-        if (got > 0) reply->size += (size_t)got;
-        if (got < 0) uv_run(&rig.loop, UV_RUN_NOWAIT);
+        if (got > 0)
+            reply->size += (size_t)got;
+        if (got < 0)
+            uv_run(&rig.loop, UV_RUN_NOWAIT);
     }
     close(ends[0]);
 }
@@ -77,8 +80,10 @@ static void check_reply(struct buffer *reply) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     static const char *const STARTS[] = {"GET /metrics?", "GET /snapshot?", "GET /trace?"};
-    if (size > 2048) return 0; /* escaped, it must stay below --max-header-size */
-    if (!server.daemon) start_server();
+    if (size > 2048)
+        return 0; /* escaped, it must stay below --max-header-size */
+    if (!server.daemon)
+        start_server();
     struct input input = {bytes, bytes + size};
     const char *start = STARTS[input_number(&input, 1) % COUNT_OF(STARTS)];
     char *query = input_line(&input), *accept = input_line(&input), *encoding = input_line(&input);

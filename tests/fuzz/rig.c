@@ -26,7 +26,8 @@ void rig_configure(struct rig *rig, unsigned variant) {
     int argc = 4;
     struct buffer error = {0};
     for (size_t i = 0; i < COUNT_OF(EXTRAS); i++)
-        if (variant >> i & 1) argv[argc++] = EXTRAS[i];
+        if (variant >> i & 1)
+            argv[argc++] = EXTRAS[i];
     EXPECT(settings_read(&rig->settings, argc, argv, &error), buffer_text(&error));
 }
 

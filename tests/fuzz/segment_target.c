@@ -18,13 +18,16 @@ struct script {
     uint64_t start_ns;
 };
 
-static uint8_t take_byte(struct script *script) { return (uint8_t)input_number(&script->input, 1); }
+static uint8_t take_byte(struct script *script) {
+    return (uint8_t)input_number(&script->input, 1);
+}
 
 /* The kinds of word that records hold, in few bytes each. */
 static uint64_t take_word(struct script *script) {
     static const double EDGES[] = {-0.0, 5e-324, 1e-300, 1e150, -1e150, 1.7e308, -1.7e308, INFINITY, -INFINITY, NAN};
     uint8_t form = take_byte(script);
-    if (form % 8 == 7) return input_number(&script->input, 8);
+    if (form % 8 == 7)
+        return input_number(&script->input, 8);
     uint8_t byte = take_byte(script);
     const uint64_t words[] = {byte,
                               IMSHM_PAIR(byte, form / 8),
@@ -57,7 +60,8 @@ static struct imshm_entry *take_entry(struct script *script, uint32_t *block) {
 }
 
 static void open_producer(struct script *script) {
-    if (script->opened == MAX_PRODUCERS) return;
+    if (script->opened == MAX_PRODUCERS)
+        return;
     char *model = input_line(&script->input), *labels = input_line(&script->input);
     forgery_open(script->current = &script->producers[script->opened++], script->rig.channel, model, labels);
     free(model);
@@ -70,8 +74,10 @@ static void add_entry(struct script *script) {
         .type = type & (IMSHM_BUILTIN | 15), .gauge_mode = type >> 4 & 7, .bound_count = shape & 3};
     struct buffer body = {0};
     entry.label_count = shape >> 2 & 3;
-    for (size_t i = 0; i < entry.bound_count; i++) buffer_add(&body, &(uint64_t){take_word(script)}, sizeof(uint64_t));
-    for (int i = 0; i < 2 + 2 * entry.label_count; i++) take_text(script, &body);
+    for (size_t i = 0; i < entry.bound_count; i++)
+        buffer_add(&body, &(uint64_t){take_word(script)}, sizeof(uint64_t));
+    for (int i = 0; i < 2 + 2 * entry.label_count; i++)
+        take_text(script, &body);
     forgery_add_entry(script->current, entry, &body);
     buffer_free(&body);
 }
@@ -86,10 +92,12 @@ static void add_record(struct script *script) {
     } else {
         argument = IMSHM_ARGUMENT(take_word(script));
     }
-    for (uint32_t i = 0; i < count; i++) words[i] = take_word(script);
+    for (uint32_t i = 0; i < count; i++)
+        words[i] = take_word(script);
     if (kind == IMSHM_LOG) {
         struct input text = input_until(&script->input, '\n');
-        for (; text.at < text.end && count < IMSHM_MAX_RECORD_WORDS - 1; count++) words[count] = input_number(&text, 8);
+        for (; text.at < text.end && count < IMSHM_MAX_RECORD_WORDS - 1; count++)
+            words[count] = input_number(&text, 8);
     }
     forgery_add_record(script->current, shape / 8, argument | kind, words, count);
 }
@@ -114,7 +122,8 @@ static void raise_tally(struct script *script) {
 }
 
 static void publish_state(struct script *script) {
-    for (size_t i = 0; i < 5; i++) script->current->header->scheduler[i] = take_word(script);
+    for (size_t i = 0; i < 5; i++)
+        script->current->header->scheduler[i] = take_word(script);
 }
 
 static void overwrite(struct script *script) {
@@ -125,10 +134,13 @@ static void overwrite(struct script *script) {
 }
 
 static void scrape(struct script *script) {
-    if (script->scrapes++ < MAX_SCRAPES) view_refresh(&script->rig.view);
+    if (script->scrapes++ < MAX_SCRAPES)
+        view_refresh(&script->rig.view);
 }
 
-static void die(struct script *script) { forgery_close(script->current); }
+static void die(struct script *script) {
+    forgery_close(script->current);
+}
 
 static void cut_short(struct script *script) {
     EXPECT(ftruncate(script->current->fd, take_byte(script) * 128) == 0, script->current->path);
@@ -141,7 +153,8 @@ static void switch_producer(struct script *script) {
 
 static void restart_daemon(struct script *script) {
     struct buffer state = {0};
-    if (script->restarts++ >= MAX_RESTARTS) return;
+    if (script->restarts++ >= MAX_RESTARTS)
+        return;
     state_encode(script->rig.view.inference, &state);
     rig_stop(&script->rig);
     rig_start(&script->rig);
@@ -168,10 +181,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     open_producer(&script);
     while (script.input.at < script.input.end) {
         const struct step *step = &STEPS[take_byte(&script) % COUNT_OF(STEPS)];
-        if (script.current->header || !step->needs_producer) step->take(&script);
+        if (script.current->header || !step->needs_producer)
+            step->take(&script);
     }
     rig_check_outputs(&script.rig);
-    for (size_t i = 0; i < script.opened; i++) forgery_remove(&script.producers[i]);
+    for (size_t i = 0; i < script.opened; i++)
+        forgery_remove(&script.producers[i]);
     view_refresh(&script.rig.view);
     rig_stop(&script.rig);
     settings_free(&script.rig.settings);

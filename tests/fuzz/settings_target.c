@@ -11,7 +11,8 @@ enum { MAX_LINES = 32, MAX_RECORDER_BYTES = 1 << 16 };
 static void serve(struct rig *rig) {
     struct forgery producer;
     uint64_t *recorder_bytes = &rig->settings.recorder.memory_bytes;
-    if (*recorder_bytes > MAX_RECORDER_BYTES) *recorder_bytes = MAX_RECORDER_BYTES;
+    if (*recorder_bytes > MAX_RECORDER_BYTES)
+        *recorder_bytes = MAX_RECORDER_BYTES;
     rig_start(rig);
     forgery_open_sample(&producer, rig->channel);
     rig_check_outputs(rig);
@@ -38,10 +39,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     environ = real_variables;
     EXPECT(taken == !error.size && !strchr(buffer_text(&error), '\n'), buffer_text(&error));
     expect_printable(error.bytes, error.size);
-    if (taken) serve(&rig);
+    if (taken)
+        serve(&rig);
 
     settings_free(&rig.settings);
     buffer_free(&error);
-    while (line_count) free(lines[--line_count]);
+    while (line_count)
+        free(lines[--line_count]);
     return 0;
 }

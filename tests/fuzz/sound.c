@@ -45,14 +45,16 @@ static const char *skip_labels(const char *at, const char *line) {
 
 static void expect_sound_line(struct buffer *seen, const char *line) {
     enum { KEYWORD_BYTES = sizeof "# HELP " - 1 };
-    if (strcmp(line, "# EOF") == 0) return;
+    if (strcmp(line, "# EOF") == 0)
+        return;
     if (*line == '#') {
         EXPECT(strnlen(line, KEYWORD_BYTES + 1) > KEYWORD_BYTES, line);
         expect_new(seen, line, skip_name(line + KEYWORD_BYTES, LABEL_BYTES ":", line), line);
         return;
     }
     const char *at = skip_name(line, LABEL_BYTES ":", line);
-    if (*at == '{') at = skip_labels(at, line);
+    if (*at == '{')
+        at = skip_labels(at, line);
     expect_new(seen, line, at, line);
     char *end;
     (void)strtod(at, &end);
@@ -75,7 +77,8 @@ static uint64_t take_varint(struct input *input) {
     for (uint64_t value = 0, shift = 0;; shift += 7) {
         EXPECT(input->at < input->end && shift < 64, "a varint");
         value |= (uint64_t)(*input->at & 0x7f) << shift;
-        if (*input->at++ < 0x80) return value;
+        if (*input->at++ < 0x80)
+            return value;
     }
 }
 
@@ -94,9 +97,11 @@ static void expect_sound_message(struct input input, enum message message) {
         uint64_t key = take_varint(&input), field = key >> 3, type = key & 7;
         EXPECT(field && type <= DELIMITED, "a key");
         uint64_t number = type == FIXED64 ? 8 : take_varint(&input);
-        if (type == VARINT) continue;
+        if (type == VARINT)
+            continue;
         struct input value = take_bytes(&input, number);
-        if (type == FIXED64 || message == VALUE) continue;
+        if (type == FIXED64 || message == VALUE)
+            continue;
         if (message == METRIC)
             expect_sound_message(value, field == METRIC_LABEL ? LABEL : VALUE);
         else if (message == FAMILY && field == FAMILY_METRIC)
@@ -116,12 +121,14 @@ void expect_sound_json(struct buffer *body) {
     json_error_t error;
     const char *text = buffer_text(body);
     json_t *json = json_loadb(text, body->size, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &error);
-    if (!json) dprintf(STDERR_FILENO, "%s\n", error.text);
+    if (!json)
+        dprintf(STDERR_FILENO, "%s\n", error.text);
     EXPECT(json, text + (error.position > 200 ? error.position - 200 : 0));
     json_decref(json);
 }
 
 void expect_printable(const char *text, size_t size) {
     expect_utf8(text, size);
-    for (size_t i = 0; i < size; i++) EXPECT(text[i] == '\n' || ((uint8_t)text[i] >= ' ' && text[i] != 0x7f), text);
+    for (size_t i = 0; i < size; i++)
+        EXPECT(text[i] == '\n' || ((uint8_t)text[i] >= ' ' && text[i] != 0x7f), text);
 }

@@ -30,7 +30,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     size = (size_t)(input.end - input.at);
     buffer_printf(&file, STATE_MAGIC "%d %08lx\n", STATE_VERSION, crc32_z(0, input.at, size));
     buffer_add(&file, input.at, size);
-    if (!state_check(file.bytes, file.size).problem) restore(&file, variant);
+    if (!state_check(file.bytes, file.size).problem)
+        restore(&file, variant);
     buffer_free(&file);
     return 0;
 }

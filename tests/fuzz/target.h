@@ -26,14 +26,16 @@ struct input {
 
 static inline uint64_t input_number(struct input *input, size_t bytes) {
     uint64_t number = 0;
-    for (size_t i = 0; i < bytes && input->at < input->end; i++) number |= (uint64_t)*input->at++ << 8 * i;
+    for (size_t i = 0; i < bytes && input->at < input->end; i++)
+        number |= (uint64_t)*input->at++ << 8 * i;
     return number;
 }
 
 /* Takes the bytes before the next `separator`, and steps over it. */
 static inline struct input input_until(struct input *input, int separator) {
     struct input part = {input->at, input->at};
-    while (part.end < input->end && *part.end != separator) part.end++;
+    while (part.end < input->end && *part.end != separator)
+        part.end++;
     input->at = part.end + (part.end < input->end);
     return part;
 }

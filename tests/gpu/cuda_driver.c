@@ -18,15 +18,25 @@ static CUevent marks[2];
 static CUgraphExec graph;
 static const char *words[MAX_WORDS];
 
-static uint64_t number(size_t i) { return words[i] ? strtoull(words[i], NULL, 10) : 0; }
-static CUstream stream(size_t i) { return streams[number(i) % STREAMS]; }
-static infermeter_cuda_lane_id lane(size_t i) { return (infermeter_cuda_lane_id){(uint32_t)number(i)}; }
-static uint64_t clock_now(void) { return imcore_clock_ns(CLOCK_MONOTONIC); }
+static uint64_t number(size_t i) {
+    return words[i] ? strtoull(words[i], NULL, 10) : 0;
+}
+static CUstream stream(size_t i) {
+    return streams[number(i) % STREAMS];
+}
+static infermeter_cuda_lane_id lane(size_t i) {
+    return (infermeter_cuda_lane_id){(uint32_t)number(i)};
+}
+static uint64_t clock_now(void) {
+    return imcore_clock_ns(CLOCK_MONOTONIC);
+}
 
 static void start(void) {
     start_cuda(words[0]);
-    for (size_t i = 1; i < STREAMS; i++) CHECK(cuStreamCreate(&streams[i], CU_STREAM_DEFAULT));
-    for (size_t i = 0; i < 2; i++) CHECK(cuEventCreate(&marks[i], CU_EVENT_DEFAULT));
+    for (size_t i = 1; i < STREAMS; i++)
+        CHECK(cuStreamCreate(&streams[i], CU_STREAM_DEFAULT));
+    for (size_t i = 0; i < 2; i++)
+        CHECK(cuEventCreate(&marks[i], CU_EVENT_DEFAULT));
     gpu = infermeter_cuda_open(m);
 }
 
@@ -50,7 +60,8 @@ static void step(void) {
 /* LANE MILLISECONDS: steps for that long, and gives steps per thousand seconds. */
 static uint64_t run_for(void) {
     uint64_t began_ns = clock_now(), steps = 0;
-    for (; clock_now() - began_ns < number(1) * 1000000; steps++) step();
+    for (; clock_now() - began_ns < number(1) * 1000000; steps++)
+        step();
     return (uint64_t)((double)steps * 1e12 / (double)(clock_now() - began_ns));
 }
 
@@ -121,8 +132,10 @@ int main(void) {
         line[strcspn(line, "\n")] = '\0';
         unsigned long times = strtoul(strsep(&rest, "\t"), NULL, 10);
         const char *name = strsep(&rest, "\t");
-        for (size_t i = 0; i < MAX_WORDS; i++) words[i] = strsep(&rest, "\t");
-        while (name && times--) answer = obey(name);
+        for (size_t i = 0; i < MAX_WORDS; i++)
+            words[i] = strsep(&rest, "\t");
+        while (name && times--)
+            answer = obey(name);
         printf("%lu\n", answer);
         fflush(stdout);
     }

@@ -6,10 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define CHECK(call)                                                                            \
-    do {                                                                                       \
-        CUresult result = call;                                                                \
-        if (result) fprintf(stderr, "%s: CUDA error %d\n", #call, result), exit(EXIT_FAILURE); \
+#define CHECK(call)                                                                    \
+    do {                                                                               \
+        CUresult result = call;                                                        \
+        if (result)                                                                    \
+            fprintf(stderr, "%s: CUDA error %d\n", #call, result), exit(EXIT_FAILURE); \
     } while (0)
 
 /* kernels.cu has these. */

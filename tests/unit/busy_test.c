@@ -12,8 +12,10 @@ START_TEST(the_union_is_exact_in_any_order_and_any_batches) {
         for (int i = 0; i < 300; i++) {
             uint64_t start = 1 + random_next(&seed) % LENGTH, end = start + random_next(&seed) % (1 + round % 60);
             ck_assert(busy_add(&busy, start, end));
-            for (uint64_t at = start; at < end; covered[at++] = true) expected += !covered[at];
-            if (random_next(&seed) % 16 == 0) found += busy_take(&busy);
+            for (uint64_t at = start; at < end; covered[at++] = true)
+                expected += !covered[at];
+            if (random_next(&seed) % 16 == 0)
+                found += busy_take(&busy);
         }
         ck_assert_uint_eq(found + busy_take(&busy), expected);
         busy_clear(&busy);
@@ -25,7 +27,8 @@ START_TEST(memory_is_bounded_and_a_span_too_late_to_merge_is_never_counted_twice
     uint64_t found = 0, spans = 4 * (uint64_t)KEPT_SPANS;
     for (uint64_t i = 1; i <= spans; i++) {
         busy_add(&busy, 10 * i, 10 * i + 5);
-        if (i % 1024 == 0) found += busy_take(&busy);
+        if (i % 1024 == 0)
+            found += busy_take(&busy);
     }
     ck_assert(found == 5 * spans && busy.count <= 2 * (size_t)KEPT_SPANS);
     ck_assert(!busy_add(&busy, 10, 15) && busy_add(&busy, 10 * spans, 10 * spans + 7));

@@ -113,7 +113,8 @@ START_TEST(damaged_files_give_printable_errors) {
         for (int edit = trial % 3; edit >= 0; edit--)
             bytes[random_next(&seed) % (trial % 7 ? size : 4)] = (char)random_next(&seed);
         bool printable = true;
-        for (const char *c = read_bytes(bytes, size); *c; c++) printable &= (unsigned char)*c >= ' ';
+        for (const char *c = read_bytes(bytes, size); *c; c++)
+            printable &= (unsigned char)*c >= ' ';
         ck_assert(printable);
         scratch_clear();
     }

@@ -41,7 +41,8 @@ static void start_host(size_t gpus) {
 static void stop_host(void) {
     struct store *store = host.inference->store;
     for (struct model *model = host.inference->models; model; model = model->hh.next)
-        while (model->engines) engine_detach(model->engines);
+        while (model->engines)
+            engine_detach(model->engines);
     inference_free(host.inference);
     store_free(store);
 }
@@ -51,7 +52,8 @@ static void attach(struct engine *engine, const char *model, unsigned gpus) {
     *engine = (struct engine){.epoch = epoch_at(SECONDS(0))};
     engine_attach(engine, host.inference, model, "", SECONDS(0));
     for (size_t i = 0; i < MAX_GPUS; i++)
-        if (gpus >> i & 1) energy_name_device(engine, UUIDS[i]);
+        if (gpus >> i & 1)
+            energy_name_device(engine, UUIDS[i]);
 }
 
 static void serve(struct engine *engine, uint64_t id, double since) {
@@ -76,7 +78,9 @@ static void assert_samples(struct model *model, uint64_t count, double sum) {
     ASSERT_NEAR(histogram_sum(samples), sum);
 }
 
-static double skipped(struct model *model) { return model_series(model, METRIC_REQUEST_ENERGY_SKIPPED)->value; }
+static double skipped(struct model *model) {
+    return model_series(model, METRIC_REQUEST_ENERGY_SKIPPED)->value;
+}
 
 START_TEST(a_request_in_both_intervals_gets_15_joules_and_one_in_the_second_gets_5) {
     struct engine x, y;
@@ -202,7 +206,8 @@ START_TEST(a_request_whose_end_was_dropped_stops_drawing_energy) {
     attach(&engine, "m", 0);
     serve(&engine, 1, 0);
     engine.open_requests = 0;
-    for (int second = 1; second <= 5; second++) READ(second, 10);
+    for (int second = 1; second <= 5; second++)
+        READ(second, 10);
     assert_uses(20, 30, 0);
     stop_host();
 }
@@ -292,7 +297,8 @@ static void act(struct worker *worker, uint64_t *seed, double now, bool orderly)
         engine_add(engine, METRIC_GENERATED_TOKENS, 1);
         worker->since[seat] = 0;
     }
-    if (!orderly) engine->scheduler.running = random_next(seed) % 8 ? 0 : 3;
+    if (!orderly)
+        engine->scheduler.running = random_next(seed) % 8 ? 0 : 3;
 }
 
 /* An orderly schedule drops nothing, so its samples must add up to the requests' share too. */
@@ -318,19 +324,22 @@ static void check_schedule(uint64_t seed, bool orderly) {
         host.utilization = random_fraction(&seed) / 5;
         read_meters(SECONDS(now), joules);
         double shared = 0;
-        for (enum energy_use use = 0; use < ENERGY_USES; use++) shared += energy_used(host.inference, use);
+        for (enum energy_use use = 0; use < ENERGY_USES; use++)
+            shared += energy_used(host.inference, use);
         ck_assert_double_eq_tol(shared, meter, 1e-9 * (1 + meter));
     }
     for (struct model *model = host.inference->models; model; model = model->hh.next)
         sampled += histogram_sum(model_series(model, METRIC_REQUEST_ENERGY)->histogram);
     double requests = energy_used(host.inference, ENERGY_REQUESTS);
     ck_assert(sampled > 0);
-    if (orderly) ASSERT_NEAR(sampled, requests);
+    if (orderly)
+        ASSERT_NEAR(sampled, requests);
     stop_host();
 }
 
 START_TEST(the_three_shares_equal_the_meter_on_random_schedules) {
-    for (uint64_t seed = 1; seed <= 100; seed++) check_schedule(seed, seed % 2);
+    for (uint64_t seed = 1; seed <= 100; seed++)
+        check_schedule(seed, seed % 2);
 }
 
 /* Feeds a meter one reading, and returns the joules that it adds, or NaN for no interval. */
@@ -340,7 +349,8 @@ static double advance(struct meter *meter, uint64_t *faults, double at, double c
     struct meter_step step;
     reading.values[GPU_MILLIJOULES] = counter_joules * 1000;
     reading.values[GPU_WATTS] = watts;
-    if (!meter_advance(meter, &reading, 3 * NS_PER_SECOND, faults, &step)) return NAN;
+    if (!meter_advance(meter, &reading, 3 * NS_PER_SECOND, faults, &step))
+        return NAN;
     ck_assert_int_eq(step.source, expected);
     return step.joules;
 }
@@ -350,7 +360,8 @@ START_TEST(with_no_counter_200_watts_for_10_seconds_are_2000_joules) {
     uint64_t faults[GPU_FAULTS] = {0};
     double joules = 0;
     ck_assert(isnan(advance(&meter, faults, 0, NAN, 200, METER_INTEGRATED)));
-    for (int i = 1; i <= 50; i++) joules += advance(&meter, faults, i / 5.0, NAN, 200, METER_INTEGRATED);
+    for (int i = 1; i <= 50; i++)
+        joules += advance(&meter, faults, i / 5.0, NAN, 200, METER_INTEGRATED);
     ck_assert_double_eq_tol(joules, 2000, 1e-3);
     ck_assert(isnan(advance(&meter, faults, 60, NAN, 200, METER_INTEGRATED))); /* nobody knows what a gap drew */
 }

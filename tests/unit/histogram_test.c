@@ -23,7 +23,8 @@ END_TEST
 
 static void expect_classic_index(const struct histogram *h, double value) {
     size_t expected = 0;
-    while (h->bounds[expected] < value) expected++;
+    while (h->bounds[expected] < value)
+        expected++;
     if (histogram_classic_index(h, value) != expected)
         ck_abort_msg("%a is in the wrong one of %zu buckets", value, h->bound_count);
 }
@@ -46,7 +47,8 @@ START_TEST(the_classic_bucket_is_the_first_that_reaches_the_value) {
             expect_classic_index(h, nextafter(bounds[i], INFINITY));
             expect_classic_index(h, nextafter(bounds[i], -INFINITY));
         }
-        for (int sign = -1; sign <= 1; sign++) expect_classic_index(h, sign * HISTOGRAM_MAX_MAGNITUDE);
+        for (int sign = -1; sign <= 1; sign++)
+            expect_classic_index(h, sign * HISTOGRAM_MAX_MAGNITUDE);
         expect_classic_index(h, -0.0);
         histogram_free(h);
     }

@@ -55,7 +55,8 @@ static json_t *read_history(struct rig *rig, uint64_t first, int samples_meanwhi
     struct body *body = history_body(rig->history, first, &EVERY_MODEL);
     bool more = body->next(body, &text);
     take_samples(rig, samples_meanwhile);
-    while (more) more = body->next(body, &text);
+    while (more)
+        more = body->next(body, &text);
     body->destroy(body);
     json_t *history = json_loadb(text.bytes, text.size, 0, NULL);
     ck_assert_ptr_nonnull(history);
@@ -68,7 +69,8 @@ static void check_waiting(json_t *history, size_t gaps, size_t first, size_t end
     json_t *waiting = json_object_get(json_array_get(json_object_get(history, "models"), 0), "waiting");
     ck_assert_uint_eq(json_array_size(waiting), gaps + end - first);
     ck_assert_uint_eq(json_array_size(json_object_get(history, "time_unix_seconds")), gaps + end - first);
-    for (size_t i = 0; i < gaps; i++) ck_assert(json_is_null(json_array_get(waiting, i)));
+    for (size_t i = 0; i < gaps; i++)
+        ck_assert(json_is_null(json_array_get(waiting, i)));
     for (size_t n = first; n < end; n++)
         ck_assert_int_eq(json_integer_value(json_array_get(waiting, gaps + n - first)), n);
     json_decref(history);

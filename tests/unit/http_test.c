@@ -44,8 +44,10 @@ END_TEST
 START_TEST(accept_encoding_decides_on_gzip) {
     static const char *const YES[] = {"gzip", "br, GZIP;q=0.1", "x-gzip", "*", "identity;q=0.5, gzip", "gzip, *;q=0"};
     static const char *const NO[] = {"", "identity", "gzip;q=0", "*, gzip; q=0.0", "gzip;q=0.5, identity", "gzipped"};
-    for (size_t i = 0; i < COUNT_OF(YES); i++) ck_assert_msg(negotiate_gzip(YES[i]), "%s", YES[i]);
-    for (size_t i = 0; i < COUNT_OF(NO); i++) ck_assert_msg(!negotiate_gzip(NO[i]), "%s", NO[i]);
+    for (size_t i = 0; i < COUNT_OF(YES); i++)
+        ck_assert_msg(negotiate_gzip(YES[i]), "%s", YES[i]);
+    for (size_t i = 0; i < COUNT_OF(NO); i++)
+        ck_assert_msg(!negotiate_gzip(NO[i]), "%s", NO[i]);
 }
 END_TEST
 

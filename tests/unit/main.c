@@ -9,7 +9,8 @@ void suites_add(const char *name, const TTest *const *tests) {
     Suite *suite = suite_create(name);
     TCase *all = tcase_create(name);
     tcase_set_timeout(all, 120);
-    for (; *tests; tests++) tcase_add_test(all, *tests);
+    for (; *tests; tests++)
+        tcase_add_test(all, *tests);
     suite_add_tcase(suite, all);
     if (runner)
         srunner_add_suite(runner, suite);

@@ -50,13 +50,16 @@ END_TEST
 
 static void expect_round_trip(double value) {
     const char *text = written(number_double, value);
-    if (isfinite(value) && strtod(text, NULL) != value) ck_abort_msg("%a was written as %s", value, text);
+    if (isfinite(value) && strtod(text, NULL) != value)
+        ck_abort_msg("%a was written as %s", value, text);
 }
 
 START_TEST(every_value_reads_back_exactly) {
     uint64_t seed = 1;
-    for (int i = 0; i < 200000; i++) expect_round_trip(pow(10, random_fraction(&seed) * 26 - 8));
-    for (int i = 0; i < 20000; i++) expect_round_trip(imshm_double(random_next(&seed)));
+    for (int i = 0; i < 200000; i++)
+        expect_round_trip(pow(10, random_fraction(&seed) * 26 - 8));
+    for (int i = 0; i < 20000; i++)
+        expect_round_trip(imshm_double(random_next(&seed)));
     for (int power = -8; power <= 17; power++)
         for (uint64_t near = imshm_bits(pow(10, power)) - 20, i = 0; i < 40; i++)
             expect_round_trip(imshm_double(near + i));

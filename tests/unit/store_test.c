@@ -23,7 +23,8 @@ START_TEST(a_cursor_outlives_what_it_points_at_and_sees_nothing_twice) {
     struct series *alone = hold_counter(store, "b", "1"), *last = hold_counter(store, "c", "1");
     struct store_cursor cursor;
     cursor_open(&cursor, store);
-    while (cursor_next(&cursor) != first) continue;
+    while (cursor_next(&cursor) != first)
+        continue;
     remove_series(store, first);
     remove_series(store, second);
     remove_series(store, alone);

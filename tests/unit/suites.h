@@ -19,4 +19,6 @@ static inline uint64_t random_next(uint64_t *state) {
 }
 
 /* From 0 up to, but not including, 1. */
-static inline double random_fraction(uint64_t *state) { return (double)(random_next(state) >> 11) * 0x1p-53; }
+static inline double random_fraction(uint64_t *state) {
+    return (double)(random_next(state) >> 11) * 0x1p-53;
+}

@@ -14,19 +14,22 @@
 constexpr int WIDTH = 1 << 16, THREADS = 256, LAYERS = 16, PROMPT_TOKENS = 512, OUTPUT_TOKENS = 64;
 
 static void check(cudaError_t error) {
-    if (error == cudaSuccess) return;
+    if (error == cudaSuccess)
+        return;
     std::fprintf(stderr, "cuda_lanes: CUDA does not work here: %s\n", cudaGetErrorString(error));
     std::exit(EXIT_FAILURE);
 }
 
 __global__ void attention(float *state, int rounds) {
     float &value = state[blockIdx.x * blockDim.x + threadIdx.x];
-    for (int i = 0; i < rounds; i++) value = __sinf(value) + 0.5F;
+    for (int i = 0; i < rounds; i++)
+        value = __sinf(value) + 0.5F;
 }
 
 __global__ void feed_forward(float *state, int rounds) {
     float &value = state[blockIdx.x * blockDim.x + threadIdx.x];
-    for (int i = 0; i < rounds; i++) value = value * 0.999F + 0.001F;
+    for (int i = 0; i < rounds; i++)
+        value = value * 0.999F + 0.001F;
 }
 
 static void forward(cudaStream_t stream, float *state, int rounds) {

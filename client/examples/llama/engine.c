@@ -28,7 +28,8 @@ void engine_start(struct engine *engine, struct engine_settings settings) {
     static const char *const MODES[] = {"draft_model", "prompt_lookup"};
     static const char *const OUTCOMES[] = {"none_accepted", "some_accepted", "all_accepted"};
     infermeter *m = infermeter_open(settings.target->name);
-    if (infermeter_error(m)) fprintf(stderr, "infermeter: %s\n", infermeter_error_text(m));
+    if (infermeter_error(m))
+        fprintf(stderr, "infermeter: %s\n", infermeter_error_text(m));
     *engine = (struct engine){.settings = settings, .m = m};
     engine->tokenize = infermeter_phase(m, "tokenize");
     engine->prefill = infermeter_phase(m, "prefill");
@@ -77,7 +78,8 @@ static void fail_request(struct engine *engine, struct request *r, const char *r
 static struct request *dequeue(struct engine *engine) {
     struct request *r = engine->first;
     engine->first = r->next;
-    if (--engine->queued == 0) publish(engine);
+    if (--engine->queued == 0)
+        publish(engine);
     return r;
 }
 
@@ -85,10 +87,12 @@ void engine_submit(struct engine *engine, const char *prompt) {
     const struct model *target = engine->settings.target;
     uint64_t arrival = infermeter_now(engine->m);
     struct request *r = calloc(1, sizeof *r + target->capacity * sizeof *r->tokens);
-    if (!r) abort();
+    if (!r)
+        abort();
     r->count = r->prompt_tokens = model_tokenize(target, prompt, r->tokens, target->capacity);
     r->limit = r->count + engine->settings.max_tokens;
-    if (r->limit > target->capacity) r->limit = target->capacity;
+    if (r->limit > target->capacity)
+        r->limit = target->capacity;
     infermeter_mark(engine->m, engine->tokenize, arrival);
     infermeter_request_begin(engine->m, &r->metrics, r->prompt_tokens, arrival);
     engine->totals.prompt_tokens += r->prompt_tokens;
@@ -114,8 +118,10 @@ static void draft_by_lookup(const struct model *target, struct request *r, uint3
     llama_token *end = r->tokens + r->count;
     drafts->mode = DRAFT_BY_LOOKUP;
     for (const llama_token *next = end - 1; next - r->tokens >= LOOKUP_TOKENS; next--) {
-        if (memcmp(next - LOOKUP_TOKENS, end - LOOKUP_TOKENS, LOOKUP_TOKENS * sizeof *next) != 0) continue;
-        while (drafts->count < room && !model_is_end(target, *next)) end[drafts->count++] = *next++;
+        if (memcmp(next - LOOKUP_TOKENS, end - LOOKUP_TOKENS, LOOKUP_TOKENS * sizeof *next) != 0)
+            continue;
+        while (drafts->count < room && !model_is_end(target, *next))
+            end[drafts->count++] = *next++;
         return;
     }
 }
@@ -124,17 +130,21 @@ static void draft_by_model(struct model *drafter, struct request *r, uint32_t ro
     drafts->mode = DRAFT_BY_MODEL;
     while (drafts->count < room && model_evaluate(drafter, r->tokens, r->count + drafts->count, 1)) {
         llama_token token = model_likeliest(drafter, 0, &drafts->logprobs[drafts->count]);
-        if (model_is_end(drafter, token)) return;
+        if (model_is_end(drafter, token))
+            return;
         r->tokens[r->count + drafts->count] = token;
-        if (drafts->logprobs[drafts->count++] < LEAST_LOGPROB_TO_GO_ON) return;
+        if (drafts->logprobs[drafts->count++] < LEAST_LOGPROB_TO_GO_ON)
+            return;
     }
 }
 
 /* Lookup is nearly free, so it goes first. One place is left for the target's own token. */
 static void draft(const struct engine_settings *settings, struct request *r, struct drafts *drafts) {
     uint32_t left = r->limit - r->count - 1, room = left < settings->max_drafts ? left : settings->max_drafts;
-    if (settings->lookup) draft_by_lookup(settings->target, r, room, drafts);
-    if (settings->drafter && !drafts->count) draft_by_model(settings->drafter, r, room, drafts);
+    if (settings->lookup)
+        draft_by_lookup(settings->target, r, room, drafts);
+    if (settings->drafter && !drafts->count)
+        draft_by_model(settings->drafter, r, room, drafts);
 }
 
 /* Keeps the drafts that the target would have chosen, and puts its own next choice after them.
@@ -144,7 +154,8 @@ static uint32_t sample(const struct model *target, struct request *r, uint32_t d
         llama_token choice = model_likeliest(target, drafted - accepted, NULL), *place = &r->tokens[r->count++];
         bool agrees = accepted < drafted && *place == choice;
         *place = choice;
-        if (!agrees) return accepted;
+        if (!agrees)
+            return accepted;
     }
 }
 
@@ -167,12 +178,15 @@ static void emit(struct engine *engine, struct request *r, uint32_t count, uint6
     infermeter_request_output(engine->m, &r->metrics, count, t);
     engine->totals.generated_tokens += count;
     if (out) {
-        for (uint32_t i = r->count - count; i < r->count; i++) model_print(target, r->tokens[i], out);
-        if (finished) fputc('\n', out);
+        for (uint32_t i = r->count - count; i < r->count; i++)
+            model_print(target, r->tokens[i], out);
+        if (finished)
+            fputc('\n', out);
         fflush(out);
     }
     infermeter_mark(engine->m, engine->print, t);
-    if (finished) end_request(engine, dequeue(engine), completed ? INFERMETER_COMPLETED : INFERMETER_LENGTH);
+    if (finished)
+        end_request(engine, dequeue(engine), completed ? INFERMETER_COMPLETED : INFERMETER_LENGTH);
 }
 
 void engine_step(struct engine *engine) {
@@ -201,11 +215,13 @@ void engine_step(struct engine *engine) {
 
     uint32_t accepted = sample(settings->target, r, drafts.count);
     t = infermeter_mark(m, engine->sample, t);
-    if (drafts.count) count_verify(engine, &drafts, accepted);
+    if (drafts.count)
+        count_verify(engine, &drafts, accepted);
     emit(engine, r, accepted + 1, t);
 }
 
 void engine_stop(struct engine *engine) {
-    while (engine->queued) end_request(engine, dequeue(engine), INFERMETER_CANCELLED);
+    while (engine->queued)
+        end_request(engine, dequeue(engine), INFERMETER_CANCELLED);
     infermeter_close(engine->m);
 }

@@ -26,7 +26,9 @@ struct flags {
 
 static volatile sig_atomic_t stopping;
 
-static void on_signal(int number) { stopping = number; }
+static void on_signal(int number) {
+    stopping = number;
+}
 
 __attribute__((noreturn, format(printf, 1, 2))) static void fail(const char *format, ...) {
     va_list arguments;
@@ -41,7 +43,8 @@ __attribute__((noreturn, format(printf, 1, 2))) static void fail(const char *for
 static uint32_t number(const char *flag, uint32_t most) {
     char *end;
     unsigned long value = strtoul(optarg, &end, 10);
-    if (*end || value < 1 || value > most) fail("%s takes a number from 1 to %u, not \"%s\"", flag, most, optarg);
+    if (*end || value < 1 || value > most)
+        fail("%s takes a number from 1 to %u, not \"%s\"", flag, most, optarg);
     return (uint32_t)value;
 }
 
@@ -57,22 +60,32 @@ static struct flags read_flags(int argc, char **argv) {
     struct flags flags = {
         .context_tokens = 2048, .threads = 1, .engine = {.max_tokens = 64, .max_drafts = 4, .out = stdout}};
     for (int option; (option = getopt_long(argc, argv, "", OPTIONS, NULL)) != -1;) {
-        if (option == 'd') flags.draft_path = optarg;
-        if (option == 'l') flags.engine.lookup = true;
-        if (option == 'k') flags.engine.max_drafts = number("--max-drafts", ENGINE_MAX_DRAFTS);
-        if (option == 'n') flags.engine.max_tokens = number("--max-tokens", MAX_TOKENS);
-        if (option == 'c') flags.context_tokens = number("--context", MAX_TOKENS);
-        if (option == 't') flags.threads = number("--threads", MAX_THREADS);
-        if (option == 'h') exit(fputs(USAGE, stdout) == EOF);
-        if (option == '?') exit(EXIT_FAILURE); /* getopt has said why */
+        if (option == 'd')
+            flags.draft_path = optarg;
+        if (option == 'l')
+            flags.engine.lookup = true;
+        if (option == 'k')
+            flags.engine.max_drafts = number("--max-drafts", ENGINE_MAX_DRAFTS);
+        if (option == 'n')
+            flags.engine.max_tokens = number("--max-tokens", MAX_TOKENS);
+        if (option == 'c')
+            flags.context_tokens = number("--context", MAX_TOKENS);
+        if (option == 't')
+            flags.threads = number("--threads", MAX_THREADS);
+        if (option == 'h')
+            exit(fputs(USAGE, stdout) == EOF);
+        if (option == '?')
+            exit(EXIT_FAILURE); /* getopt has said why */
     }
-    if (argc - optind < 2) fail("needs a model and a prompt; see --help");
+    if (argc - optind < 2)
+        fail("needs a model and a prompt; see --help");
     return flags;
 }
 
 static struct model *load(struct model *model, const char *path, const struct flags *flags) {
     const char *problem = model_load(model, path, flags->context_tokens, flags->threads);
-    if (problem) fail("%s: %s", path, problem);
+    if (problem)
+        fail("%s: %s", path, problem);
     return model;
 }
 
@@ -101,12 +114,15 @@ int main(int argc, char **argv) {
 
     struct engine engine;
     engine_start(&engine, flags.engine);
-    for (int i = optind + 1; i < argc; i++) engine_submit(&engine, argv[i]);
-    while (engine.queued && !stopping) engine_step(&engine);
+    for (int i = optind + 1; i < argc; i++)
+        engine_submit(&engine, argv[i]);
+    while (engine.queued && !stopping)
+        engine_step(&engine);
     engine_stop(&engine);
 
     print_totals(&engine.totals);
-    if (flags.draft_path) model_free(&drafter);
+    if (flags.draft_path)
+        model_free(&drafter);
     model_free(&target);
     return engine.totals.outcomes[INFERMETER_ERROR] ? EXIT_FAILURE : EXIT_SUCCESS;
 }

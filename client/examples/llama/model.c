@@ -8,12 +8,14 @@
 
 static void print_errors_only(enum ggml_log_level level, const char *text, void *unused) {
     (void)unused;
-    if (level == GGML_LOG_LEVEL_ERROR) fputs(text, stderr);
+    if (level == GGML_LOG_LEVEL_ERROR)
+        fputs(text, stderr);
 }
 
 static void start_backends(void) {
     static bool started;
-    if (started) return;
+    if (started)
+        return;
     started = true;
     llama_log_set(print_errors_only, NULL);
     ggml_backend_load_all();
@@ -22,22 +24,28 @@ static void start_backends(void) {
 
 const char *model_load(struct model *model, const char *path, uint32_t context_tokens, uint32_t threads) {
     *model = (struct model){.capacity = context_tokens};
-    if (access(path, R_OK)) return strerror(errno);
+    if (access(path, R_OK))
+        return strerror(errno);
     start_backends();
     model->weights = llama_model_load_from_file(path, llama_model_default_params());
-    if (!model->weights) return "llama.cpp cannot load it";
-    if (llama_model_has_encoder(model->weights)) return "it has an encoder, and this example runs only decoders";
+    if (!model->weights)
+        return "llama.cpp cannot load it";
+    if (llama_model_has_encoder(model->weights))
+        return "it has an encoder, and this example runs only decoders";
 
     struct llama_context_params settings = llama_context_default_params();
     uint32_t trained_tokens = (uint32_t)llama_model_n_ctx_train(model->weights);
-    if (trained_tokens && trained_tokens < model->capacity) model->capacity = trained_tokens;
+    if (trained_tokens && trained_tokens < model->capacity)
+        model->capacity = trained_tokens;
     settings.n_ctx = model->capacity;
     settings.n_batch = MODEL_BATCH_TOKENS;
     settings.n_threads = settings.n_threads_batch = (int32_t)threads;
     model->context = llama_init_from_model(model->weights, settings);
     model->cached = calloc(context_tokens, sizeof *model->cached);
-    if (!model->context || !model->cached) return "there is no room for its context";
-    if (!llama_get_memory(model->context)) return "it does not generate text";
+    if (!model->context || !model->cached)
+        return "there is no room for its context";
+    if (!llama_get_memory(model->context))
+        return "it does not generate text";
     model->vocab = llama_model_get_vocab(model->weights);
     model->batch = llama_batch_init(MODEL_BATCH_TOKENS, 0, 1);
 
@@ -56,7 +64,8 @@ void model_free(struct model *model) {
 
 bool model_shares_vocabulary(const struct model *model, const struct model *other) {
     int32_t count = llama_vocab_n_tokens(model->vocab);
-    if (count != llama_vocab_n_tokens(other->vocab)) return false;
+    if (count != llama_vocab_n_tokens(other->vocab))
+        return false;
     for (llama_token token = 0; token < count; token++)
         if (strcmp(llama_vocab_get_text(model->vocab, token), llama_vocab_get_text(other->vocab, token)) != 0)
             return false;
@@ -70,15 +79,19 @@ uint32_t model_tokenize(const struct model *model, const char *text, llama_token
 void model_print(const struct model *model, llama_token token, FILE *out) {
     char piece[1024];
     int32_t length = llama_token_to_piece(model->vocab, token, piece, sizeof piece, 0, false);
-    if (length > 0) fwrite(piece, 1, (size_t)length, out);
+    if (length > 0)
+        fwrite(piece, 1, (size_t)length, out);
 }
 
-bool model_is_end(const struct model *model, llama_token token) { return llama_vocab_is_eog(model->vocab, token); }
+bool model_is_end(const struct model *model, llama_token token) {
+    return llama_vocab_is_eog(model->vocab, token);
+}
 
 uint32_t model_rewind(struct model *model, const llama_token *tokens, uint32_t count) {
     llama_memory_t memory = llama_get_memory(model->context);
     uint32_t kept = 0;
-    while (kept < count && kept < model->cached_count && model->cached[kept] == tokens[kept]) kept++;
+    while (kept < count && kept < model->cached_count && model->cached[kept] == tokens[kept])
+        kept++;
     /* A recurrent model cannot step back, so it starts again. */
     if (!llama_memory_seq_rm(memory, 0, (llama_pos)kept, -1)) {
         llama_memory_clear(memory, false);
@@ -89,7 +102,8 @@ uint32_t model_rewind(struct model *model, const llama_token *tokens, uint32_t c
 
 bool model_evaluate(struct model *model, const llama_token *tokens, uint32_t count, uint32_t predictions) {
     struct llama_batch *batch = &model->batch;
-    if (count > model->capacity) return false;
+    if (count > model->capacity)
+        return false;
     for (uint32_t at = model_rewind(model, tokens, count - predictions); at < count; model->cached_count = at) {
         /* The short batch goes first, so that all the predictions come from the last. */
         batch->n_tokens = (int32_t)((count - at - 1) % llama_n_batch(model->context) + 1);
@@ -100,7 +114,8 @@ bool model_evaluate(struct model *model, const llama_token *tokens, uint32_t cou
             batch->seq_id[i][0] = 0;
             batch->logits[i] = (int8_t)(at >= count - predictions);
         }
-        if (llama_decode(model->context, *batch)) return false;
+        if (llama_decode(model->context, *batch))
+            return false;
     }
     llama_synchronize(model->context); /* or a GPU's time would fall to whichever phase reads the logits */
     return true;
@@ -109,10 +124,13 @@ bool model_evaluate(struct model *model, const llama_token *tokens, uint32_t cou
 llama_token model_likeliest(const struct model *model, uint32_t from_last, float *logprob) {
     const float *logits = llama_get_logits_ith(model->context, -1 - (int32_t)from_last);
     llama_token best = 0, count = llama_vocab_n_tokens(model->vocab);
-    for (llama_token token = 1; token < count; token++) best = logits[token] > logits[best] ? token : best;
-    if (!logprob) return best;
+    for (llama_token token = 1; token < count; token++)
+        best = logits[token] > logits[best] ? token : best;
+    if (!logprob)
+        return best;
     float sum = 0;
-    for (llama_token token = 0; token < count; token++) sum += expf(logits[token] - logits[best]);
+    for (llama_token token = 0; token < count; token++)
+        sum += expf(logits[token] - logits[best]);
     *logprob = -logf(sum);
     return best;
 }

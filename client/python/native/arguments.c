@@ -5,7 +5,8 @@ bool strict;
 
 static Py_ssize_t position_of(const struct signature *signature, PyObject *keyword) {
     for (Py_ssize_t i = 0; signature->names[i]; i++)
-        if (PyUnicode_CompareWithASCIIString(keyword, signature->names[i]) == 0) return i;
+        if (PyUnicode_CompareWithASCIIString(keyword, signature->names[i]) == 0)
+            return i;
     return -1;
 }
 
@@ -30,7 +31,8 @@ bool unpack(const struct signature *signature, PyObject *const *args, Py_ssize_t
         out[at] = args[count + i];
     }
     for (Py_ssize_t i = count; i < signature->required; i++) {
-        if (out[i]) continue;
+        if (out[i])
+            continue;
         PyErr_Format(PyExc_TypeError, "%s() is missing the argument '%s'", signature->function, signature->names[i]);
         return false;
     }
@@ -38,15 +40,18 @@ bool unpack(const struct signature *signature, PyObject *const *args, Py_ssize_t
 }
 
 bool tolerate(bool valid, const char *rule) {
-    if (valid || !strict) return true;
+    if (valid || !strict)
+        return true;
     PyErr_SetString(PyExc_ValueError, rule);
     return false;
 }
 
 bool read_any_number(PyObject *object, double *number) {
     *number = PyLong_CheckExact(object) ? PyLong_AsDouble(object) : PyFloat_AsDouble(object);
-    if (LIKELY(*number != -1 || !PyErr_Occurred())) return true;
-    if (strict || !PyErr_ExceptionMatches(PyExc_OverflowError)) return false;
+    if (LIKELY(*number != -1 || !PyErr_Occurred()))
+        return true;
+    if (strict || !PyErr_ExceptionMatches(PyExc_OverflowError))
+        return false;
     PyErr_Clear();
     *number = NAN;
     return true;
@@ -61,8 +66,10 @@ static bool read_integer(PyObject *object, long long *integer) {
 
 bool read_count(PyObject *object, uint32_t *count) {
     long long integer;
-    if (!object) return true;
-    if (!read_integer(object, &integer)) return false;
+    if (!object)
+        return true;
+    if (!read_integer(object, &integer))
+        return false;
     bool valid = integer >= 0 && integer <= IMSHM_MAX_COUNT;
     *count = valid ? (uint32_t)integer : UINT32_MAX;
     return tolerate(valid, "A count must be from 0 to 2**31 - 1.");
@@ -74,12 +81,14 @@ bool read_time(infermeter *m, PyObject *object, uint64_t *ns) {
         *ns = infermeter_now(m);
         return true;
     }
-    if (!read_integer(object, &integer)) return false;
+    if (!read_integer(object, &integer))
+        return false;
     *ns = integer < 0 ? 0 : (uint64_t)integer;
     return tolerate(integer >= 0, "A time must come from Meter.now() or time.monotonic_ns().");
 }
 
 void count_bad_value(infermeter *m) {
     struct imshm_header *header = imcore_active(m);
-    if (header) IMCORE_TALLY(header, IMSHM_INVALID_VALUE, 1);
+    if (header)
+        IMCORE_TALLY(header, IMSHM_INVALID_VALUE, 1);
 }

@@ -17,7 +17,8 @@ static inline Py_hash_t hash_of(PyObject *plain) {
 
 /* The types must match too: 1 == True, but they are different labels. */
 static inline bool same(PyObject *a, PyObject *b) {
-    if (LIKELY(a == b)) return true;
+    if (LIKELY(a == b))
+        return true;
     return Py_TYPE(a) == Py_TYPE(b) && is_plain(a) && hash_of(a) == hash_of(b) &&
            PyObject_RichCompareBool(a, b, Py_EQ) == 1;
 }
@@ -25,19 +26,23 @@ static inline bool same(PyObject *a, PyObject *b) {
 /* Borrows the label values, in the order of the names. Returns false unless the call is a right one. */
 static inline bool gather(PyObject *labelnames, PyObject *args, PyObject *keywords, PyObject **values) {
     Py_ssize_t count = PyTuple_GET_SIZE(labelnames), named = keywords ? PyDict_GET_SIZE(keywords) : 0;
-    if (!count || count > IMSHM_MAX_LABELS) return false;
+    if (!count || count > IMSHM_MAX_LABELS)
+        return false;
     if (!named && PyTuple_GET_SIZE(args) == count) {
-        for (Py_ssize_t i = 0; i < count; i++) values[i] = PyTuple_GET_ITEM(args, i);
+        for (Py_ssize_t i = 0; i < count; i++)
+            values[i] = PyTuple_GET_ITEM(args, i);
         return true;
     }
-    if (named != count || PyTuple_GET_SIZE(args)) return false;
+    if (named != count || PyTuple_GET_SIZE(args))
+        return false;
     PyObject *name, *value;
     for (Py_ssize_t i = 0, position = 0; i < count; i++) {
         PyDict_Next(keywords, &position, &name, &value);
         /* Keywords mostly come in the order of the names, so the search starts there. */
         Py_ssize_t at = i;
         while (!LIKELY(same(name, PyTuple_GET_ITEM(labelnames, at))))
-            if ((at = at + 1 < count ? at + 1 : 0) == i) return false;
+            if ((at = at + 1 < count ? at + 1 : 0) == i)
+                return false;
         values[at] = value;
     }
     return true;
@@ -48,11 +53,15 @@ static inline struct child_slot *find_slot(struct metric *self, Py_uhash_t hash,
                                            Py_ssize_t count) {
     for (size_t at = hash >> 32;; at++) {
         struct child_slot *slot = &self->slots[at & (self->slot_count - 1)];
-        if (!slot->values) return slot;
-        if (slot->hash != hash) continue;
+        if (!slot->values)
+            return slot;
+        if (slot->hash != hash)
+            continue;
         Py_ssize_t i = 0;
-        while (i < count && same(values[i], PyTuple_GET_ITEM(slot->values, i))) i++;
-        if (i == count) return slot;
+        while (i < count && same(values[i], PyTuple_GET_ITEM(slot->values, i)))
+            i++;
+        if (i == count)
+            return slot;
     }
 }
 
@@ -72,15 +81,19 @@ static struct child_slot *slot_for(struct metric *self, Py_uhash_t hash, PyObjec
 static void rebuild(struct metric *self) {
     struct child_slot *old = self->slots;
     size_t old_count = self->slot_count, live = 0, count = 4;
-    for (size_t i = 0; i < old_count; i++) live += old[i].values && !old[i].child->removed;
-    while (count < 4 * live) count *= 2;
+    for (size_t i = 0; i < old_count; i++)
+        live += old[i].values && !old[i].child->removed;
+    while (count < 4 * live)
+        count *= 2;
     struct child_slot *slots = PyMem_Calloc(count, sizeof *slots);
-    if (!slots) return;
+    if (!slots)
+        return;
     self->slots = slots;
     self->slot_count = count;
     self->slots_used = live;
     for (size_t i = 0; i < old_count; i++) {
-        if (!old[i].values || old[i].child->removed) continue;
+        if (!old[i].values || old[i].child->removed)
+            continue;
         *slot_for(self, old[i].hash, old[i].values) = old[i];
         old[i] = (struct child_slot){0};
     }
@@ -88,8 +101,10 @@ static void rebuild(struct metric *self) {
 }
 
 static void remember(struct metric *self, Py_uhash_t hash, PyObject *values, struct metric *child) {
-    if (self->slots_used >= self->slot_count / 2) rebuild(self);
-    if (self->slots_used >= self->slot_count / 2) return;
+    if (self->slots_used >= self->slot_count / 2)
+        rebuild(self);
+    if (self->slots_used >= self->slot_count / 2)
+        return;
     struct child_slot *slot = slot_for(self, hash, values), old = *slot;
     *slot = (struct child_slot){hash, Py_NewRef(values), (struct metric *)Py_NewRef(child)};
     self->slots_used += !old.values;
@@ -104,9 +119,11 @@ static PyObject *ask_python(struct metric *self, PyObject *args, PyObject *keywo
 static __attribute__((noinline)) PyObject *learn(struct metric *self, Py_uhash_t hash, PyObject *const *values,
                                                  Py_ssize_t count) {
     PyObject *key = PyTuple_New(count);
-    for (Py_ssize_t i = 0; key && i < count; i++) PyTuple_SET_ITEM(key, i, Py_NewRef(values[i]));
+    for (Py_ssize_t i = 0; key && i < count; i++)
+        PyTuple_SET_ITEM(key, i, Py_NewRef(values[i]));
     PyObject *child = key ? ask_python(self, key, NULL) : NULL;
-    if (child && PyObject_TypeCheck(child, &MetricType)) remember(self, hash, key, (struct metric *)child);
+    if (child && PyObject_TypeCheck(child, &MetricType))
+        remember(self, hash, key, (struct metric *)child);
     Py_XDECREF(key);
     return child;
 }
@@ -114,12 +131,14 @@ static __attribute__((noinline)) PyObject *learn(struct metric *self, Py_uhash_t
 /* Not a vectorcall: for labels(**mapping), the interpreter would unpack the dictionary it has just built. */
 static PyObject *labels(struct metric *self, PyObject *args, PyObject *keywords) {
     PyObject *values[IMSHM_MAX_LABELS];
-    if (!self->labelnames || !gather(self->labelnames, args, keywords, values)) return ask_python(self, args, keywords);
+    if (!self->labelnames || !gather(self->labelnames, args, keywords, values))
+        return ask_python(self, args, keywords);
     Py_ssize_t count = PyTuple_GET_SIZE(self->labelnames);
     Py_uhash_t hash = 0;
     for (Py_ssize_t i = 0; i < count; i++) {
         /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the names are distinct, so each got a value. */
-        if (!LIKELY(is_plain(values[i]))) return ask_python(self, args, keywords);
+        if (!LIKELY(is_plain(values[i])))
+            return ask_python(self, args, keywords);
         hash = (hash + (Py_uhash_t)hash_of(values[i])) * 0x9e3779b97f4a7c15U;
     }
     struct metric *child = self->slots ? find_slot(self, hash, values, count)->child : NULL;
@@ -134,7 +153,8 @@ static PyObject *accept_labels(struct metric *self, PyObject *labelnames) {
 }
 
 static int traverse(struct metric *self, visitproc visit, void *arg) {
-    for (size_t i = 0; i < self->slot_count; i++) Py_VISIT(self->slots[i].child);
+    for (size_t i = 0; i < self->slot_count; i++)
+        Py_VISIT(self->slots[i].child);
     return 0;
 }
 

@@ -16,22 +16,26 @@ enum { KNOWN_OUTCOMES = SPAN_LANE + 1 };
 static PyObject *create(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(keywords)) {
     struct meter *self = (struct meter *)type->tp_alloc(type, 0);
     for (int i = 0; self && i <= KNOWN_OUTCOMES; i++)
-        if (!(self->known[i] = PyDict_New())) Py_CLEAR(self);
+        if (!(self->known[i] = PyDict_New()))
+            Py_CLEAR(self);
     return (PyObject *)self;
 }
 
 /* The handle stays open: spans and requests may outlive this object. */
 static void deallocate(struct meter *self) {
-    for (int i = 0; i <= KNOWN_OUTCOMES; i++) Py_XDECREF(self->known[i]);
+    for (int i = 0; i <= KNOWN_OUTCOMES; i++)
+        Py_XDECREF(self->known[i]);
     Py_TYPE(self)->tp_free(self);
 }
 
 static PyObject *open_handle(struct meter *self, PyObject *model) {
     const char *name = PyBytes_AsString(model);
-    if (!name) return NULL;
+    if (!name)
+        return NULL;
     infermeter_close(self->m);
     self->m = infermeter_open(name);
-    for (int i = 0; i <= KNOWN_OUTCOMES; i++) PyDict_Clear(self->known[i]);
+    for (int i = 0; i <= KNOWN_OUTCOMES; i++)
+        PyDict_Clear(self->known[i]);
     Py_RETURN_NONE;
 }
 
@@ -40,7 +44,9 @@ static PyObject *close_handle(struct meter *self, PyObject *Py_UNUSED(none)) {
     Py_RETURN_NONE;
 }
 
-static PyObject *describe(struct meter *self, PyObject *Py_UNUSED(none)) { return describe_handle(self->m); }
+static PyObject *describe(struct meter *self, PyObject *Py_UNUSED(none)) {
+    return describe_handle(self->m);
+}
 
 static PyObject *now(struct meter *self, PyObject *Py_UNUSED(none)) {
     return PyLong_FromUnsignedLongLong(infermeter_now(self->m));
@@ -59,14 +65,17 @@ static PyObject *register_key(struct meter *self, int kind, PyObject *key) {
                                           : kind == SPAN_LANE ? infermeter_lane(self->m, first).ref
                                                               : infermeter_spec_outcome(self->m, first, second).ref);
     Py_XDECREF(texts);
-    if (ref && PyDict_SetItem(self->known[kind], key, ref)) Py_CLEAR(ref);
+    if (ref && PyDict_SetItem(self->known[kind], key, ref))
+        Py_CLEAR(ref);
     return ref;
 }
 
 static bool look_up(struct meter *self, int kind, PyObject *key, uint64_t *ref) {
     PyObject *number = Py_XNewRef(PyDict_GetItemWithError(self->known[kind], key));
-    if (!number && !PyErr_Occurred()) number = register_key(self, kind, key);
-    if (!number) return false;
+    if (!number && !PyErr_Occurred())
+        number = register_key(self, kind, key);
+    if (!number)
+        return false;
     *ref = PyLong_AsUnsignedLongLongMask(number);
     Py_DECREF(number);
     return true;
@@ -79,12 +88,17 @@ static PyObject *named_span(struct meter *self, enum span_kind kind, PyObject *n
     return look_up(self, kind, name, &ref) ? span_new(self->m, kind, ref) : NULL;
 }
 
-static PyObject *phase(struct meter *self, PyObject *name) { return named_span(self, SPAN_PHASE, name); }
-static PyObject *lane(struct meter *self, PyObject *name) { return named_span(self, SPAN_LANE, name); }
+static PyObject *phase(struct meter *self, PyObject *name) {
+    return named_span(self, SPAN_PHASE, name);
+}
+static PyObject *lane(struct meter *self, PyObject *name) {
+    return named_span(self, SPAN_LANE, name);
+}
 
 static PyObject *use_gpu(struct meter *self, PyObject *uuid) {
     const char *text = PyUnicode_AsUTF8(uuid);
-    if (!text) return NULL;
+    if (!text)
+        return NULL;
     infermeter_use_gpu(self->m, text);
     Py_RETURN_NONE;
 }
@@ -94,7 +108,8 @@ static bool read_counts(const struct signature *signature, PyObject *const *args
                         uint32_t *counts) {
     PyObject *given[sizeof signature->names / sizeof *signature->names] = {0};
     bool good = unpack(signature, args, count, keywords, given);
-    for (size_t i = 0; good && signature->names[i]; i++) good = read_count(given[i], &counts[i]);
+    for (size_t i = 0; good && signature->names[i]; i++)
+        good = read_count(given[i], &counts[i]);
     return good;
 }
 
@@ -107,7 +122,8 @@ static PyObject *step(struct meter *self, PyObject *const *args, Py_ssize_t coun
 static PyObject *tokens(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     static const struct signature SIGNATURE = {"tokens", 1, {"count"}};
     uint32_t generated = 0;
-    if (!read_counts(&SIGNATURE, args, count, keywords, &generated)) return NULL;
+    if (!read_counts(&SIGNATURE, args, count, keywords, &generated))
+        return NULL;
     infermeter_tokens(self->m, generated);
     Py_RETURN_NONE;
 }
@@ -129,7 +145,8 @@ static bool tolerate_verify(uint32_t drafted, uint32_t accepted) {
 static PyObject *spec_verify(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     static const struct signature SIGNATURE = {"spec_verify", 2, {"drafted", "accepted"}};
     uint32_t n[2] = {0};
-    if (!read_counts(&SIGNATURE, args, count, keywords, n) || !tolerate_verify(n[0], n[1])) return NULL;
+    if (!read_counts(&SIGNATURE, args, count, keywords, n) || !tolerate_verify(n[0], n[1]))
+        return NULL;
     infermeter_spec_verify(self->m, n[0], n[1]);
     Py_RETURN_NONE;
 }
@@ -141,7 +158,8 @@ static PyObject *spec_outcome(struct meter *self, PyObject *const *args, Py_ssiz
     PyObject *key = unpack(&SIGNATURE, args, count, keywords, given) ? PyTuple_Pack(2, given[0], given[1]) : NULL;
     bool found = key && look_up(self, KNOWN_OUTCOMES, key, &ref);
     Py_XDECREF(key);
-    if (!found) return NULL;
+    if (!found)
+        return NULL;
     infermeter_add(self->m, (infermeter_counter_id){ref}, 1);
     Py_RETURN_NONE;
 }
@@ -151,9 +169,11 @@ static PyObject *spec_confidence(struct meter *self, PyObject *const *args, Py_s
     PyObject *given[2] = {0};
     float logprobs[IMSHM_MAX_DRAFTS] = {0};
     uint32_t accepted = 0;
-    if (!unpack(&SIGNATURE, args, count, keywords, given) || !read_count(given[1], &accepted)) return NULL;
+    if (!unpack(&SIGNATURE, args, count, keywords, given) || !read_count(given[1], &accepted))
+        return NULL;
     PyObject *numbers = PySequence_Tuple(given[0]);
-    if (!numbers) return NULL;
+    if (!numbers)
+        return NULL;
     uint32_t drafted = (uint32_t)Py_MIN(PyTuple_GET_SIZE(numbers), IMSHM_MAX_DRAFTS + 1);
     bool good = tolerate_verify(drafted, accepted);
     for (uint32_t i = 0; good && i < drafted && i < IMSHM_MAX_DRAFTS; i++) {
@@ -163,7 +183,8 @@ static PyObject *spec_confidence(struct meter *self, PyObject *const *args, Py_s
         logprobs[i] = (float)logprob;
     }
     Py_DECREF(numbers);
-    if (!good) return NULL;
+    if (!good)
+        return NULL;
     infermeter_spec_confidence(self->m, logprobs, drafted, accepted);
     Py_RETURN_NONE;
 }
@@ -175,15 +196,18 @@ static PyObject *publish(struct meter *self, PyObject *const *args, Py_ssize_t c
                                                 "kv_blocks_total", "ssm_slots_used", "ssm_slots_total",
                                                 "kv_block_tokens"}};
     uint32_t n[9] = {0}, all = 0;
-    if (!read_counts(&SIGNATURE, args, count, keywords, n)) return NULL;
-    for (int i = 0; i < 9; i++) all |= n[i];
+    if (!read_counts(&SIGNATURE, args, count, keywords, n))
+        return NULL;
+    for (int i = 0; i < 9; i++)
+        all |= n[i];
     infermeter_scheduler_state s = {n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], {0}};
     if (!tolerate((!s.kv_blocks_total || s.kv_blocks_free <= s.kv_blocks_total) &&
                       (!s.ssm_slots_total || s.ssm_slots_used <= s.ssm_slots_total),
                   "Free blocks or used slots are above their total."))
         return NULL;
     /* The client would take a negative total for a very large one. */
-    if (all > IMSHM_MAX_COUNT) s.waiting = UINT32_MAX;
+    if (all > IMSHM_MAX_COUNT)
+        s.waiting = UINT32_MAX;
     infermeter_publish(self->m, &s);
     Py_RETURN_NONE;
 }
@@ -200,7 +224,9 @@ static PyObject *request(struct meter *self, PyObject *const *args, Py_ssize_t c
 }
 
 /* A milestone that is absent or None was not reached. */
-static bool read_milestone(PyObject *object, uint64_t *ns) { return read_time(NULL, object, ns); }
+static bool read_milestone(PyObject *object, uint64_t *ns) {
+    return read_time(NULL, object, ns);
+}
 
 static PyObject *request_finished(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     static const struct signature SIGNATURE = {

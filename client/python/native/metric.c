@@ -30,7 +30,8 @@ struct update {
 static __attribute__((noinline)) bool read_any_update(const struct signature *signature, PyObject *const *args,
                                                       Py_ssize_t count, PyObject *keywords, struct update *update) {
     PyObject *given[2] = {0};
-    if (!unpack(signature, args, count, keywords, given)) return false;
+    if (!unpack(signature, args, count, keywords, given))
+        return false;
     update->extra = given[1];
     return !given[0] || read_number(given[0], &update->amount);
 }
@@ -39,13 +40,15 @@ static __attribute__((noinline)) bool read_any_update(const struct signature *si
 static inline bool read_update(const struct signature *signature, PyObject *const *args, Py_ssize_t count,
                                PyObject *keywords, struct update *update) {
     *update = (struct update){1, NULL};
-    if (LIKELY(!keywords && count == 1 && signature->required <= 1)) return read_number(args[0], &update->amount);
+    if (LIKELY(!keywords && count == 1 && signature->required <= 1))
+        return read_number(args[0], &update->amount);
     return (!keywords && !count && !signature->required) || read_any_update(signature, args, count, keywords, update);
 }
 
 /* Exemplars are not recorded, but one that prometheus_client would refuse is still a mistake. */
 static inline PyObject *check_exemplar(struct metric *self, PyObject *exemplar) {
-    if (LIKELY(!exemplar || exemplar == Py_None)) Py_RETURN_NONE;
+    if (LIKELY(!exemplar || exemplar == Py_None))
+        Py_RETURN_NONE;
     return PyObject_CallMethod((PyObject *)self, "_check_exemplar", "(O)", exemplar);
 }
 
@@ -89,9 +92,11 @@ static PyObject *gauge_dec(struct metric *self, PyObject *const *args, Py_ssize_
 
 /* Like float(), this takes the text of a number too. */
 static bool read_gauge_value(PyObject *object, double *value) {
-    if (LIKELY(!PyUnicode_Check(object) && !PyBytes_Check(object))) return read_number(object, value);
+    if (LIKELY(!PyUnicode_Check(object) && !PyBytes_Check(object)))
+        return read_number(object, value);
     PyObject *number = PyFloat_FromString(object);
-    if (!number) return false;
+    if (!number)
+        return false;
     *value = PyFloat_AS_DOUBLE(number);
     Py_DECREF(number);
     return true;
@@ -105,7 +110,8 @@ static PyObject *gauge_set(struct metric *self, PyObject *const *args, Py_ssize_
         given = args[0];
     else if (!unpack(&SIGNATURE, args, count, keywords, &given))
         return NULL;
-    if (!prepare(self, self->observable, "set") || !read_gauge_value(given, &value)) return NULL;
+    if (!prepare(self, self->observable, "set") || !read_gauge_value(given, &value))
+        return NULL;
     infermeter_set(shared_handle, (infermeter_gauge_id){self->ref}, value);
     Py_RETURN_NONE;
 }
@@ -119,7 +125,8 @@ static inline bool read_observation(struct metric *self, const struct signature 
 static PyObject *summary_observe(struct metric *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     static const struct signature SIGNATURE = {"observe", 1, {"amount"}};
     struct update update;
-    if (!read_observation(self, &SIGNATURE, args, count, keywords, &update)) return NULL;
+    if (!read_observation(self, &SIGNATURE, args, count, keywords, &update))
+        return NULL;
     infermeter_observe(shared_handle, (infermeter_histogram_id){self->ref}, update.amount);
     Py_RETURN_NONE;
 }
@@ -127,7 +134,8 @@ static PyObject *summary_observe(struct metric *self, PyObject *const *args, Py_
 static PyObject *histogram_observe(struct metric *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     static const struct signature SIGNATURE = {"observe", 1, {"amount", "exemplar"}};
     struct update update;
-    if (!read_observation(self, &SIGNATURE, args, count, keywords, &update)) return NULL;
+    if (!read_observation(self, &SIGNATURE, args, count, keywords, &update))
+        return NULL;
     infermeter_observe(shared_handle, (infermeter_histogram_id){self->ref}, update.amount);
     return check_exemplar(self, update.extra);
 }

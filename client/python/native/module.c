@@ -3,7 +3,8 @@
 
 static bool daemon_serves(const char *channel) {
     int directory = open(IMSHM_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (directory < 0) return false;
+    if (directory < 0)
+        return false;
     bool served = imshm_is_locked(directory, imshm_channel_byte(channel));
     close(directory);
     return served;
@@ -20,7 +21,8 @@ PyObject *describe_handle(infermeter *m) {
 
 static PyObject *set_strict(PyObject *Py_UNUSED(module), PyObject *on) {
     int truth = PyObject_IsTrue(on);
-    if (truth < 0) return NULL;
+    if (truth < 0)
+        return NULL;
     strict = truth;
     Py_RETURN_NONE;
 }
@@ -28,7 +30,8 @@ static PyObject *set_strict(PyObject *Py_UNUSED(module), PyObject *on) {
 /* The interpreter calls a C method directly only on an instance of exactly the method's own class.
  * So a Python subclass gets its own descriptors for the methods of its last base. */
 static PyObject *own_methods(PyObject *Py_UNUSED(module), PyObject *class) {
-    if (!PyType_Check(class)) return PyErr_Format(PyExc_TypeError, "own_methods() takes a class");
+    if (!PyType_Check(class))
+        return PyErr_Format(PyExc_TypeError, "own_methods() takes a class");
     PyObject *bases = ((PyTypeObject *)class)->tp_bases;
     Py_ssize_t count = PyTuple_GET_SIZE(bases);
     PyMethodDef *method = count ? ((PyTypeObject *)PyTuple_GET_ITEM(bases, count - 1))->tp_methods : NULL;
@@ -36,7 +39,8 @@ static PyObject *own_methods(PyObject *Py_UNUSED(module), PyObject *class) {
         PyObject *descriptor = PyDescr_NewMethod((PyTypeObject *)class, method);
         bool failed = !descriptor || PyObject_SetAttrString(class, method->ml_name, descriptor);
         Py_XDECREF(descriptor);
-        if (failed) return NULL;
+        if (failed)
+            return NULL;
     }
     return Py_NewRef(class);
 }
@@ -59,7 +63,9 @@ PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&MODULE);
     bool failed = !module || PyModule_AddFunctions(module, SERIES_FUNCTIONS) ||
                   PyModule_AddStringConstant(module, "VERSION", INFERMETER_VERSION);
-    for (PyTypeObject **type = types; *type && !failed; type++) failed = PyModule_AddType(module, *type);
-    if (failed) Py_CLEAR(module);
+    for (PyTypeObject **type = types; *type && !failed; type++)
+        failed = PyModule_AddType(module, *type);
+    if (failed)
+        Py_CLEAR(module);
     return module;
 }

@@ -34,7 +34,8 @@ bool tolerate(bool valid, const char *rule);
 bool read_any_number(PyObject *object, double *number);
 
 static inline bool read_number(PyObject *object, double *number) {
-    if (!LIKELY(PyFloat_CheckExact(object))) return read_any_number(object, number);
+    if (!LIKELY(PyFloat_CheckExact(object)))
+        return read_any_number(object, number);
     *number = PyFloat_AS_DOUBLE(object);
     return true;
 }

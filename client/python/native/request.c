@@ -10,7 +10,8 @@ struct request {
 
 PyObject *request_new(infermeter *m, uint32_t prompt_tokens, uint64_t begin_ns) {
     struct request *self = PyObject_New(struct request, &RequestType);
-    if (!self) return NULL;
+    if (!self)
+        return NULL;
     self->m = m;
     self->ended = false;
     infermeter_request_begin(m, &self->state, prompt_tokens, begin_ns);
@@ -25,12 +26,15 @@ bool read_outcome(PyObject *object, infermeter_outcome *outcome) {
         PyErr_Format(PyExc_TypeError, "an outcome must be a str, not %s", Py_TYPE(object)->tp_name);
         return false;
     }
-    while (object && found <= INFERMETER_ERROR && PyUnicode_CompareWithASCIIString(object, NAMES[found])) found++;
+    while (object && found <= INFERMETER_ERROR && PyUnicode_CompareWithASCIIString(object, NAMES[found]))
+        found++;
     *outcome = (infermeter_outcome)found;
     return tolerate(found <= INFERMETER_ERROR, "An outcome must be completed, length, cancelled, timeout or error.");
 }
 
-static bool tolerate_if_ended(struct request *self) { return tolerate(!self->ended, "The request has ended."); }
+static bool tolerate_if_ended(struct request *self) {
+    return tolerate(!self->ended, "The request has ended.");
+}
 
 static PyObject *scheduled(struct request *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     static const struct signature SIGNATURE = {"scheduled", 0, {"at"}};
@@ -71,11 +75,14 @@ static PyObject *end(struct request *self, PyObject *const *args, Py_ssize_t cou
     return finish(self, outcome, ns);
 }
 
-static PyObject *enter(PyObject *self, PyObject *Py_UNUSED(none)) { return Py_NewRef(self); }
+static PyObject *enter(PyObject *self, PyObject *Py_UNUSED(none)) {
+    return Py_NewRef(self);
+}
 
 static PyObject *leave(struct request *self, PyObject *const *args, Py_ssize_t count) {
     infermeter_outcome outcome = INFERMETER_COMPLETED;
-    if (self->ended) Py_RETURN_NONE;
+    if (self->ended)
+        Py_RETURN_NONE;
     if (count && args[0] != Py_None) {
         PyObject *scopes = PyImport_ImportModule("infermeter._scopes");
         PyObject *name = scopes ? PyObject_CallMethod(scopes, "outcome_of", "(O)", args[0]) : NULL;

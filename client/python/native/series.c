@@ -7,7 +7,8 @@ infermeter *shared_handle;
 PyObject *before_next_record;
 
 static PyObject *open_shared(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
-    if (!shared_handle) shared_handle = infermeter_open(NULL);
+    if (!shared_handle)
+        shared_handle = infermeter_open(NULL);
     Py_RETURN_NONE;
 }
 
@@ -17,8 +18,10 @@ static PyObject *describe_shared(PyObject *Py_UNUSED(module), PyObject *Py_UNUSE
 
 static uint64_t register_by_kind(const char *kind, const char *name, const char *help, const char *const *labels,
                                  int mode, const Py_buffer *bounds) {
-    if (strcmp(kind, "counter") == 0) return infermeter_counter(shared_handle, name, help, labels).ref;
-    if (strcmp(kind, "summary") == 0) return infermeter_summary(shared_handle, name, help, labels).ref;
+    if (strcmp(kind, "counter") == 0)
+        return infermeter_counter(shared_handle, name, help, labels).ref;
+    if (strcmp(kind, "summary") == 0)
+        return infermeter_summary(shared_handle, name, help, labels).ref;
     if (strcmp(kind, "gauge") == 0)
         return infermeter_gauge(shared_handle, name, help, labels, (infermeter_gauge_mode)mode).ref;
     return infermeter_histogram(shared_handle, name, help, labels, bounds->buf, (size_t)bounds->len / sizeof(double))
@@ -31,7 +34,8 @@ static PyObject *register_series(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *texts;
     Py_buffer bounds;
     int mode;
-    if (!PyArg_ParseTuple(args, "syyO!iy*", &kind, &name, &help, &PyList_Type, &texts, &mode, &bounds)) return NULL;
+    if (!PyArg_ParseTuple(args, "syyO!iy*", &kind, &name, &help, &PyList_Type, &texts, &mode, &bounds))
+        return NULL;
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(texts) && i < 2 * (IMSHM_MAX_LABELS + 1) && !PyErr_Occurred(); i++)
         labels[i] = PyBytes_AsString(PyList_GET_ITEM(texts, i));
     PyObject *ref = PyErr_Occurred()
@@ -43,7 +47,8 @@ static PyObject *register_series(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static PyObject *remove_series(PyObject *Py_UNUSED(module), PyObject *args) {
     unsigned long long ref;
-    if (!PyArg_ParseTuple(args, "K", &ref)) return NULL;
+    if (!PyArg_ParseTuple(args, "K", &ref))
+        return NULL;
     imcore_remove(shared_handle, ref);
     Py_RETURN_NONE;
 }
@@ -51,7 +56,8 @@ static PyObject *remove_series(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *set_gauge(PyObject *Py_UNUSED(module), PyObject *args) {
     unsigned long long ref;
     double value;
-    if (!PyArg_ParseTuple(args, "Kd", &ref, &value)) return NULL;
+    if (!PyArg_ParseTuple(args, "Kd", &ref, &value))
+        return NULL;
     infermeter_set(shared_handle, (infermeter_gauge_id){ref}, value);
     Py_RETURN_NONE;
 }
@@ -61,7 +67,8 @@ static PyObject *set_gauge(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *preset_gauge(PyObject *Py_UNUSED(module), PyObject *args) {
     unsigned long long ref;
     double value;
-    if (!PyArg_ParseTuple(args, "Kd", &ref, &value)) return NULL;
+    if (!PyArg_ParseTuple(args, "Kd", &ref, &value))
+        return NULL;
     struct imshm_header *header = imcore_header(shared_handle);
     bool attached = header && header != &shared_handle->kept.off;
     struct imshm_entry *cell = attached && ref ? imcore_cell(shared_handle, header, ref) : NULL;

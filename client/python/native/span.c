@@ -20,12 +20,14 @@ struct span {
 
 PyObject *span_new(infermeter *m, enum span_kind kind, uint64_t subject) {
     struct span *self = PyObject_New(struct span, &SpanType);
-    if (self) *self = (struct span){self->ob_base, m, kind, subject, &self->only, {0, 0}, 0, 1};
+    if (self)
+        *self = (struct span){self->ob_base, m, kind, subject, &self->only, {0, 0}, 0, 1};
     return (PyObject *)self;
 }
 
 static void free_entries(struct span *self) {
-    if (self->entries != &self->only) PyMem_Free(self->entries);
+    if (self->entries != &self->only)
+        PyMem_Free(self->entries);
 }
 
 static void deallocate(struct span *self) {
@@ -51,7 +53,8 @@ static void record_times(struct span *self, uint64_t start_ns, uint64_t end_ns) 
 static PyObject *enter(struct span *self, PyObject *Py_UNUSED(none)) {
     if (self->entry_count == self->entry_room) {
         struct entry *more = PyMem_Calloc(self->entry_room * 2, sizeof *more);
-        if (!more) return PyErr_NoMemory();
+        if (!more)
+            return PyErr_NoMemory();
         memcpy(more, self->entries, self->entry_count * sizeof *more);
         free_entries(self);
         self->entries = more;
@@ -65,16 +68,19 @@ static PyObject *enter(struct span *self, PyObject *Py_UNUSED(none)) {
 static uint64_t take_start(struct span *self) {
     unsigned long thread = PyThread_get_thread_ident();
     size_t at = --self->entry_count;
-    while (at && self->entries[at].thread != thread) at--;
+    while (at && self->entries[at].thread != thread)
+        at--;
     uint64_t start_ns = self->entries[at].start_ns;
-    for (; at < self->entry_count; at++) self->entries[at] = self->entries[at + 1];
+    for (; at < self->entry_count; at++)
+        self->entries[at] = self->entries[at + 1];
     return start_ns;
 }
 
 static PyObject *leave(struct span *self, PyObject *const *Py_UNUSED(args), Py_ssize_t Py_UNUSED(count)) {
     uint64_t end_ns = infermeter_now(self->m), start_ns = self->entry_count ? take_start(self) : 0;
     /* One that began at level off is no mistake. A step must still be told of the level, for its gaps. */
-    if (start_ns || !end_ns) record_times(self, start_ns, end_ns);
+    if (start_ns || !end_ns)
+        record_times(self, start_ns, end_ns);
     Py_RETURN_NONE;
 }
 
@@ -96,7 +102,8 @@ static PyObject *fresh(struct span *self, PyObject *Py_UNUSED(none)) {
 
 static PyObject *decorate(PyObject *self, PyObject *args, PyObject *keywords) {
     PyObject *function;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O", (char *[]){"", NULL}, &function)) return NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O", (char *[]){"", NULL}, &function))
+        return NULL;
     PyObject *scopes = PyImport_ImportModule("infermeter._scopes");
     PyObject *wrapper =
         scopes ? PyObject_CallMethod(scopes, "wrap", "ON", function, PyObject_GetAttrString(self, "_fresh")) : NULL;

@@ -73,7 +73,8 @@ int main(void) {
     record_own_series(m);
     record_an_engine(m);
     /* Past the end of the ring, so that cells and tallies are in use too. */
-    for (int i = 0; i < 300; i++) infermeter_add(m, counter, 0.5);
+    for (int i = 0; i < 300; i++)
+        infermeter_add(m, counter, 0.5);
     infermeter_tokens(m, 9);
     infermeter_spec_verify(m, 2, 2);
     return infermeter_enabled(m) ? infermeter_error(m) : 1;

@@ -9,7 +9,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static bool is_cgroup(const char *path) { return strncmp(path, "/sys/fs/cgroup", strlen("/sys/fs/cgroup")) == 0; }
+static bool is_cgroup(const char *path) {
+    return strncmp(path, "/sys/fs/cgroup", strlen("/sys/fs/cgroup")) == 0;
+}
 
 static int open_or_discard(const char *path, int flags, mode_t mode) {
     bool discard = is_cgroup(path) && (flags & O_ACCMODE) != O_RDONLY;
@@ -19,7 +21,8 @@ static int open_or_discard(const char *path, int flags, mode_t mode) {
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 int statfs64(const char *path, struct statfs64 *answer) {
     int status = (int)syscall(SYS_statfs, path, answer);
-    if (status == 0 && is_cgroup(path)) answer->f_type = CGROUP2_SUPER_MAGIC;
+    if (status == 0 && is_cgroup(path))
+        answer->f_type = CGROUP2_SUPER_MAGIC;
     return status;
 }
 

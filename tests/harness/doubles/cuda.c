@@ -54,14 +54,18 @@ static CUcontext current;
 static const char *refused;
 static pid_t owner;
 
-void cuda_double_observe(const struct double_observer *new_observer) { observer = new_observer; }
+void cuda_double_observe(const struct double_observer *new_observer) {
+    observer = new_observer;
+}
 
 static void require(bool condition, const char *complaint) {
-    if (!condition) fprintf(stderr, "stand-in CUDA: %s\n", complaint), abort();
+    if (!condition)
+        fprintf(stderr, "stand-in CUDA: %s\n", complaint), abort();
 }
 
 static CUresult admit(const char *call) {
-    if (!owner) return CUDA_ERROR_NOT_INITIALIZED;
+    if (!owner)
+        return CUDA_ERROR_NOT_INITIALIZED;
     require(owner == getpid(), "a forked child called CUDA");
     return refused && strcmp(refused, call) == 0 ? CUDA_ERROR_UNKNOWN : CUDA_SUCCESS;
 }
@@ -69,21 +73,27 @@ static CUresult admit(const char *call) {
 #define ADMIT()                             \
     do {                                    \
         CUresult refusal = admit(__func__); \
-        if (refusal) return refusal;        \
+        if (refusal)                        \
+            return refusal;                 \
     } while (0)
 
-static CUstream stream_of(CUstream stream) { return stream ? stream : &streams[0]; }
+static CUstream stream_of(CUstream stream) {
+    return stream ? stream : &streams[0];
+}
 
 static bool any_capture(void) {
     for (size_t i = 0; i < stream_count; i++)
-        if (streams[i].capture) return true;
+        if (streams[i].capture)
+            return true;
     return false;
 }
 
 /* Unless the thread's mode is relaxed, a call that might wait spoils every capture under way. */
 static CUresult unsafe_call(void) {
-    if (mode == CU_STREAM_CAPTURE_MODE_RELAXED || !any_capture()) return CUDA_SUCCESS;
-    for (size_t i = 0; i < stream_count; i++) streams[i].capture_spoiled = streams[i].capture != NULL;
+    if (mode == CU_STREAM_CAPTURE_MODE_RELAXED || !any_capture())
+        return CUDA_SUCCESS;
+    for (size_t i = 0; i < stream_count; i++)
+        streams[i].capture_spoiled = streams[i].capture != NULL;
     return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
 }
 
@@ -91,12 +101,15 @@ CUresult cuInit(unsigned Flags) {
     const char *path = getenv("CUDA_INJECTION64_PATH");
     void *injected = path && !owner ? dlopen(path, RTLD_NOW) : NULL;
     int (*initialize)(void) = NULL;
-    if (injected) *(void **)&initialize = dlsym(injected, "InitializeInjection");
-    for (int i = 0; initialize && i < 2; i++) require(initialize() == 1, "the injection failed");
+    if (injected)
+        *(void **)&initialize = dlsym(injected, "InitializeInjection");
+    for (int i = 0; initialize && i < 2; i++)
+        require(initialize() == 1, "the injection failed");
     refused = getenv("CUDA_DOUBLE_REFUSE");
     owner = getpid();
     synchronised_ns = imcore_clock_ns(CLOCK_REALTIME);
-    for (size_t i = 0; i < MAX_STREAMS; i++) streams[i].clock_ns = synchronised_ns;
+    for (size_t i = 0; i < MAX_STREAMS; i++)
+        streams[i].clock_ns = synchronised_ns;
     return Flags ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
 }
 
@@ -135,7 +148,8 @@ CUresult cuModuleLoad(CUmodule *module, const char *fname) {
 CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name) {
     ADMIT();
     for (*hfunc = functions; *hfunc < functions + function_count; ++*hfunc)
-        if (strcmp((*hfunc)->name, name) == 0) return CUDA_SUCCESS;
+        if (strcmp((*hfunc)->name, name) == 0)
+            return CUDA_SUCCESS;
     require(hmod && function_count++ < MAX_FUNCTIONS, "too many functions");
     snprintf((*hfunc)->name, sizeof(*hfunc)->name, "%s", name);
     return CUDA_SUCCESS;
@@ -160,7 +174,8 @@ static void enqueue(CUstream stream, struct double_kernel kernel, bool traced) {
     kernel.correlation_id = correlation_id;
     kernel.stream = (uint32_t)(stream - streams);
     require(queued_count < MAX_QUEUED, "too many kernels in flight");
-    if (traced) queued[queued_count++] = kernel;
+    if (traced)
+        queued[queued_count++] = kernel;
 }
 
 CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ, unsigned blockDimX,
@@ -173,8 +188,10 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
     struct CUgraph_st *graph = stream_of(hStream)->capture;
     bool traced = announce(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel);
     require(!graph || graph->count < MAX_NODES, "too many nodes");
-    if (graph) graph->nodes[graph->count++] = kernel;
-    if (!graph) enqueue(stream_of(hStream), kernel, traced);
+    if (graph)
+        graph->nodes[graph->count++] = kernel;
+    if (!graph)
+        enqueue(stream_of(hStream), kernel, traced);
     return CUDA_SUCCESS;
 }
 
@@ -194,7 +211,8 @@ CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph) {
 
 CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureStatus) {
     ADMIT();
-    if (!hStream && any_capture()) return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+    if (!hStream && any_capture())
+        return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
     *captureStatus = stream_of(hStream)->capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
     return CUDA_SUCCESS;
 }
@@ -231,10 +249,13 @@ CUresult cuCtxSynchronize(void) {
     require(mode == CU_STREAM_CAPTURE_MODE_GLOBAL, "the thread's capture mode was not put back");
     uint64_t began_ns = synchronised_ns;
     for (size_t i = 0; i < stream_count; i++)
-        if (streams[i].clock_ns > synchronised_ns) synchronised_ns = streams[i].clock_ns;
-    for (size_t i = 0; i < MAX_STREAMS; i++) streams[i].clock_ns = synchronised_ns;
+        if (streams[i].clock_ns > synchronised_ns)
+            synchronised_ns = streams[i].clock_ns;
+    for (size_t i = 0; i < MAX_STREAMS; i++)
+        streams[i].clock_ns = synchronised_ns;
     usleep((useconds_t)((synchronised_ns - began_ns) / 1000));
-    while (queued_count) observer->finished(&queued[--queued_count]);
+    while (queued_count)
+        observer->finished(&queued[--queued_count]);
     round_number++;
     return CUDA_SUCCESS;
 }
@@ -263,14 +284,16 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
 /* An event that was never recorded counts as done. */
 CUresult cuEventQuery(CUevent hEvent) {
     ADMIT();
-    if (hEvent->captured) return CUDA_ERROR_CAPTURED_EVENT;
+    if (hEvent->captured)
+        return CUDA_ERROR_CAPTURED_EVENT;
     CUresult status = unsafe_call();
     return status ? status : hEvent->recorded && hEvent->round == round_number ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
 }
 
 CUresult cuEventElapsedTime(float *pMilliseconds, CUevent hStart, CUevent hEnd) {
     ADMIT();
-    if (!hStart->recorded || !hEnd->recorded) return CUDA_ERROR_INVALID_HANDLE;
+    if (!hStart->recorded || !hEnd->recorded)
+        return CUDA_ERROR_INVALID_HANDLE;
     CUresult status = cuEventQuery(hStart);
     *pMilliseconds = (float)((double)(int64_t)(hEnd->at_ns - hStart->at_ns) / 1e6);
     return status ? status : cuEventQuery(hEnd);

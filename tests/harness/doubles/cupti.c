@@ -53,9 +53,12 @@ static CUptiResult admit(const char *call) {
     FILE *calls = path ? fopen(path, "ae") : NULL;
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    if (calls) fprintf(calls, "%d %ld.%09ld %s\n", getpid(), now.tv_sec, now.tv_nsec, call), fclose(calls);
-    while (owner && owner != getpid()) pause(); /* a child waits for a worker thread that it does not have */
-    if (dead) abort();
+    if (calls)
+        fprintf(calls, "%d %ld.%09ld %s\n", getpid(), now.tv_sec, now.tv_nsec, call), fclose(calls);
+    while (owner && owner != getpid())
+        pause(); /* a child waits for a worker thread that it does not have */
+    if (dead)
+        abort();
     bool refused = refusal && strncmp(refusal, call, strlen(call)) == 0 && refusal[strlen(call)] == ':';
     return refused ? (CUptiResult)strtol(refusal + strlen(call) + 1, NULL, 10) : CUPTI_SUCCESS;
 }
@@ -63,7 +66,8 @@ static CUptiResult admit(const char *call) {
 static bool on_launch(uint32_t callback_id, uint32_t correlation_id) {
     CUpti_CallbackFunc callback = subscriber;
     bool traced = tracing;
-    if (!callback || !watched[callback_id]) return traced;
+    if (!callback || !watched[callback_id])
+        return traced;
     if (has_fault("fatal") && !atomic_exchange(&dead, true))
         callback(subscriber_data, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR, &(CUpti_StateData){0});
     for (CUpti_ApiCallbackSite site = CUPTI_API_ENTER; site <= CUPTI_API_EXIT; site++)
@@ -73,7 +77,8 @@ static bool on_launch(uint32_t callback_id, uint32_t correlation_id) {
 }
 
 static void *hand_back(void *unused) {
-    if (current.bytes) complete(NULL, 0, current.bytes, current.size, current.filled);
+    if (current.bytes)
+        complete(NULL, 0, current.bytes, current.size, current.filled);
     current = (struct buffer){0};
     return unused;
 }
@@ -82,8 +87,10 @@ static void append(const void *record, size_t size) {
     pthread_t worker;
     if (current.bytes && current.filled + size > current.size && !pthread_create(&worker, NULL, hand_back, NULL))
         pthread_join(worker, NULL);
-    if (!current.bytes) request(&current.bytes, &current.size, &(size_t){0});
-    if (!current.bytes || (uintptr_t)current.bytes % 8) abort(); /* as CUPTI before 12.9 can */
+    if (!current.bytes)
+        request(&current.bytes, &current.size, &(size_t){0});
+    if (!current.bytes || (uintptr_t)current.bytes % 8)
+        abort(); /* as CUPTI before 12.9 can */
     memcpy(current.bytes + current.filled, record, size);
     current.filled += size;
 }
@@ -103,15 +110,18 @@ static void on_finished(const struct double_kernel *kernel) {
     if (kernel->correlation_id % 3 == 0)
         append(&(CUpti_ActivityAPI){.kind = CUPTI_ACTIVITY_KIND_DRIVER, .start = 1, .end = 2},
                sizeof(CUpti_ActivityAPI));
-    if (fault == DROPPED) dropped++;
-    if (fault != DROPPED) append(&record, sizeof record);
+    if (fault == DROPPED)
+        dropped++;
+    if (fault != DROPPED)
+        append(&record, sizeof record);
     pthread_mutex_unlock(&lock);
 }
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback, void *userdata) {
     static const struct double_observer OBSERVER = {on_launch, on_finished};
     CUptiResult result = admit(__func__);
-    if (result || subscriber) return result ? result : CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    if (result || subscriber)
+        return result ? result : CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
     owner = getpid();
     subscriber_data = userdata;
     subscriber = callback;
@@ -122,14 +132,16 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc ca
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
     subscriber = (CUpti_CallbackFunc)0;
-    for (size_t i = 0; i < CUPTI_DRIVER_TRACE_CBID_SIZE; i++) watched[i] = false;
+    for (size_t i = 0; i < CUPTI_DRIVER_TRACE_CBID_SIZE; i++)
+        watched[i] = false;
     return handle ? admit(__func__) : CUPTI_ERROR_INVALID_PARAMETER;
 }
 
 CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain,
                                 CUpti_CallbackId cbid) {
     CUptiResult result = handle && subscriber ? admit(__func__) : CUPTI_ERROR_INVALID_PARAMETER;
-    if (!result && domain == CUPTI_CB_DOMAIN_DRIVER_API) watched[cbid] = enable;
+    if (!result && domain == CUPTI_CB_DOMAIN_DRIVER_API)
+        watched[cbid] = enable;
     return result;
 }
 
@@ -142,17 +154,23 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc func
 
 static CUptiResult switch_kind(const char *call, CUpti_ActivityKind kind, bool on) {
     CUptiResult result = kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL ? admit(call) : CUPTI_ERROR_INVALID_KIND;
-    if (!result) tracing = on;
+    if (!result)
+        tracing = on;
     return result;
 }
 
-CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return switch_kind(__func__, kind, true); }
-CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return switch_kind(__func__, kind, false); }
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
+    return switch_kind(__func__, kind, true);
+}
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+    return switch_kind(__func__, kind, false);
+}
 
 CUptiResult cuptiActivityFlushAll(uint32_t flag) {
     CUptiResult result = flag <= CUPTI_ACTIVITY_FLAG_FLUSH_FORCED ? admit(__func__) : CUPTI_ERROR_INVALID_PARAMETER;
     pthread_mutex_lock(&lock);
-    if (!result) hand_back(NULL);
+    if (!result)
+        hand_back(NULL);
     pthread_mutex_unlock(&lock);
     return result;
 }
@@ -167,16 +185,20 @@ static __typeof__(cuptiActivityGetNextRecord) *real_iterator;
 __attribute__((constructor)) static void find_real_iterator(void) {
     const char *path = getenv("CUPTI_DOUBLE_ITERATOR");
     void *library = path ? dlopen(path, RTLD_NOW) : NULL;
-    if (library) *(void **)&real_iterator = dlsym(library, "cuptiActivityGetNextRecord");
-    if (path && !real_iterator) abort();
+    if (library)
+        *(void **)&real_iterator = dlsym(library, "cuptiActivityGetNextRecord");
+    if (path && !real_iterator)
+        abort();
 }
 
 CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t validBufferSizeBytes, CUpti_Activity **record) {
-    if (real_iterator) return real_iterator(buffer, validBufferSizeBytes, record);
+    if (real_iterator)
+        return real_iterator(buffer, validBufferSizeBytes, record);
     uint8_t *next = *record ? (uint8_t *)*record : buffer;
     if (*record)
         next += (*record)->kind == CUPTI_ACTIVITY_KIND_DRIVER ? sizeof(CUpti_ActivityAPI) : sizeof(kernel_record);
-    if (next >= buffer + validBufferSizeBytes) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+    if (next >= buffer + validBufferSizeBytes)
+        return CUPTI_ERROR_MAX_LIMIT_REACHED;
     *record = (CUpti_Activity *)(void *)next;
     return CUPTI_SUCCESS;
 }

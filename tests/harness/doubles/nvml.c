@@ -63,8 +63,10 @@ static bool look_up(const char *key, char value[64]) {
     FILE *script = path ? fopen(path, "re") : NULL;
     char name[64];
     bool found = false;
-    while (script && !found && fscanf(script, "%63s %63s", name, value) == 2) found = strcmp(name, key) == 0;
-    if (script) fclose(script);
+    while (script && !found && fscanf(script, "%63s %63s", name, value) == 2)
+        found = strcmp(name, key) == 0;
+    if (script)
+        fclose(script);
     return found;
 }
 
@@ -72,9 +74,12 @@ static bool look_up(const char *key, char value[64]) {
 static nvmlReturn_t scripted(const char *key, unsigned long long *value) {
     char text[64];
     bool found;
-    while ((found = look_up(key, text)) && strcmp(text, "hang") == 0) usleep(10000);
-    if (found && *text == '!') return (nvmlReturn_t)strtol(text + 1, NULL, 10);
-    if (found) *value = strtoull(text, NULL, 0);
+    while ((found = look_up(key, text)) && strcmp(text, "hang") == 0)
+        usleep(10000);
+    if (found && *text == '!')
+        return (nvmlReturn_t)strtol(text + 1, NULL, 10);
+    if (found)
+        *value = strtoull(text, NULL, 0);
     return NVML_SUCCESS;
 }
 
@@ -82,9 +87,12 @@ static nvmlReturn_t ask(nvmlDevice_t device, const char *what, unsigned long lon
     const char *path = getenv("NVML_DOUBLE_CALLS");
     FILE *calls = path ? fopen(path, "ae") : NULL;
     char key[64];
-    if (calls) fputc('.', calls), fclose(calls);
-    if (!starts && strcmp(what, "init") != 0) return NVML_ERROR_UNINITIALIZED;
-    if (!device) return scripted(what, value);
+    if (calls)
+        fputc('.', calls), fclose(calls);
+    if (!starts && strcmp(what, "init") != 0)
+        return NVML_ERROR_UNINITIALIZED;
+    if (!device)
+        return scripted(what, value);
     snprintf(key, sizeof key, "%u.all", device->gpu);
     nvmlReturn_t status = scripted(key, value);
     snprintf(key, sizeof key, "%u.%s", device->gpu, what);
@@ -94,12 +102,15 @@ static nvmlReturn_t ask(nvmlDevice_t device, const char *what, unsigned long lon
 static nvmlReturn_t ask_unsigned(nvmlDevice_t device, const char *what, double fallback, unsigned *out) {
     unsigned long long value = (unsigned long long)fallback;
     nvmlReturn_t status = ask(device, what, &value);
-    if (!status) *out = (unsigned)value;
+    if (!status)
+        *out = (unsigned)value;
     return status;
 }
 
 /* Between -1 and 1, so that charts have something to draw. */
-static double wobble(void) { return 0.7 * sin(seconds_now() / 3) + 0.3 * sin(seconds_now() * 1.3); }
+static double wobble(void) {
+    return 0.7 * sin(seconds_now() / 3) + 0.3 * sin(seconds_now() * 1.3);
+}
 
 nvmlReturn_t nvmlInit_v2(void) {
     nvmlReturn_t status = ask(NULL, "init", &(unsigned long long){0});
@@ -107,7 +118,9 @@ nvmlReturn_t nvmlInit_v2(void) {
     return status;
 }
 
-nvmlReturn_t nvmlShutdown(void) { return starts ? starts--, NVML_SUCCESS : NVML_ERROR_UNINITIALIZED; }
+nvmlReturn_t nvmlShutdown(void) {
+    return starts ? starts--, NVML_SUCCESS : NVML_ERROR_UNINITIALIZED;
+}
 
 const char *nvmlErrorString(nvmlReturn_t result) {
     return result == NVML_ERROR_DRIVER_NOT_LOADED ? "Driver Not Loaded"
@@ -116,10 +129,13 @@ const char *nvmlErrorString(nvmlReturn_t result) {
                                                   : "Unknown Error";
 }
 
-nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *deviceCount) { return ask_unsigned(NULL, "count", 1, deviceCount); }
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *deviceCount) {
+    return ask_unsigned(NULL, "count", 1, deviceCount);
+}
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device) {
-    if (index >= MAX_GPUS) return NVML_ERROR_INVALID_ARGUMENT;
+    if (index >= MAX_GPUS)
+        return NVML_ERROR_INVALID_ARGUMENT;
     *device = &devices[index][0];
     (*device)->gpu = index;
     return ask(*device, "open", &(unsigned long long){0});
@@ -130,7 +146,8 @@ nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned *count
 }
 
 nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned index, nvmlDevice_t *migDevice) {
-    if (index >= MAX_SLICES) return NVML_ERROR_NOT_FOUND;
+    if (index >= MAX_SLICES)
+        return NVML_ERROR_NOT_FOUND;
     *migDevice = &devices[device->gpu][index + 1];
     **migDevice = (struct nvmlDevice_st){.gpu = device->gpu, .slice = index + 1};
     return NVML_SUCCESS;
@@ -181,20 +198,25 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) 
 /* The keys that end in _v2 can make the newer functions fail, as an older driver's would. */
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory) {
     nvmlMemory_t old = {0};
-    if (memory->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    if (memory->version != nvmlMemory_v2)
+        return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
     nvmlReturn_t status = ask(device, "memory_v2", &(unsigned long long){0});
-    if (!status) status = nvmlDeviceGetMemoryInfo(device, &old);
-    if (!status) *memory = (nvmlMemory_v2_t){nvmlMemory_v2, old.total, 0, old.free, old.used};
+    if (!status)
+        status = nvmlDeviceGetMemoryInfo(device, &old);
+    if (!status)
+        *memory = (nvmlMemory_v2_t){nvmlMemory_v2, old.total, 0, old.free, old.used};
     return status;
 }
 
 nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t sensorType, unsigned *temp) {
-    if (sensorType != NVML_TEMPERATURE_GPU) return NVML_ERROR_INVALID_ARGUMENT;
+    if (sensorType != NVML_TEMPERATURE_GPU)
+        return NVML_ERROR_INVALID_ARGUMENT;
     return ask_unsigned(device, "temperature", 63 + 3 * wobble(), temp);
 }
 
 nvmlReturn_t nvmlDeviceGetTemperatureV(nvmlDevice_t device, nvmlTemperature_t *temperature) {
-    if (temperature->version != nvmlTemperature_v1) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    if (temperature->version != nvmlTemperature_v1)
+        return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
     nvmlReturn_t status = ask(device, "temperature_v2", &(unsigned long long){0});
     return status ? status
                   : nvmlDeviceGetTemperature(device, temperature->sensorType, (unsigned *)&temperature->temperature);

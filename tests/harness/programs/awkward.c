@@ -73,7 +73,9 @@ static void moving_fiber(void) {
     REQUIRE(m->process.ring_count == 2);
 }
 
-static void add_one(void) { register_and_add(NULL); }
+static void add_one(void) {
+    register_and_add(NULL);
+}
 
 /* Says when each of two workers has gone, and waits for a line before it goes on. */
 static void workers_after_a_removal(void) {

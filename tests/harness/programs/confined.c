@@ -79,7 +79,8 @@ static void silent(void) {
     size_t allocated = mallinfo2().uordblks;
     confine(only_exit, 4);
     errno = EDOM;
-    for (int i = 0; i < 20000; i++) make_every_call();
+    for (int i = 0; i < 20000; i++)
+        make_every_call();
     _exit(errno == EDOM && mallinfo2().uordblks == allocated ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
@@ -87,7 +88,8 @@ static int count_entries(const char *path) {
     DIR *directory = opendir(path);
     int count = 0;
     REQUIRE(directory);
-    while (readdir(directory)) count++;
+    while (readdir(directory))
+        count++;
     closedir(directory);
     return count;
 }
@@ -144,8 +146,10 @@ static void crowded(void) {
     pthread_t thread;
     open_metrics();
     int at_open = infermeter_error(m), filler = open("/dev/shm/filler", O_WRONLY | O_CREAT, 0600);
-    while (write(filler, PAGE, sizeof PAGE) > 0) continue;
-    for (int i = 0; i < 20000; i++) make_every_call();
+    while (write(filler, PAGE, sizeof PAGE) > 0)
+        continue;
+    for (int i = 0; i < 20000; i++)
+        make_every_call();
     for (int i = 0; i < 2000; i++) {
         char name[16];
         snprintf(name, sizeof name, "c%d", i);
@@ -182,7 +186,8 @@ int main(int argc, char **argv) {
                  {"foreign", foreign},        {"crowded", crowded},     {"crowded_old_kernel", crowded_old_kernel},
                  {"small_files", small_files}};
     for (size_t i = 0; argc == 2 && i < sizeof HOSTS / sizeof *HOSTS; i++) {
-        if (strcmp(argv[1], HOSTS[i].name) != 0) continue;
+        if (strcmp(argv[1], HOSTS[i].name) != 0)
+            continue;
         HOSTS[i].run();
         return EXIT_SUCCESS;
     }

@@ -19,14 +19,23 @@ static infermeter_step steps[SLOTS];
 static const char *name, *args[MAX_WORDS];
 static size_t arg_count;
 
-static bool is(const char *call) { return strcmp(name, call) == 0; }
-static uint64_t u64(size_t i) { return args[i] ? strtoull(args[i], NULL, 10) : 0; }
-static uint32_t u32(size_t i) { return (uint32_t)u64(i); }
-static double real(size_t i) { return args[i] ? strtod(args[i], NULL) : 0; }
+static bool is(const char *call) {
+    return strcmp(name, call) == 0;
+}
+static uint64_t u64(size_t i) {
+    return args[i] ? strtoull(args[i], NULL, 10) : 0;
+}
+static uint32_t u32(size_t i) {
+    return (uint32_t)u64(i);
+}
+static double real(size_t i) {
+    return args[i] ? strtod(args[i], NULL) : 0;
+}
 #define ID(kind, i) ((infermeter_##kind##_id){u64(i)})
 
 static const char *decode(char *word) {
-    if (strcmp(word, "%00") == 0) return NULL;
+    if (strcmp(word, "%00") == 0)
+        return NULL;
     char *out = word;
     for (const char *in = word; *in; out++) {
         bool escaped = *in == '%';
@@ -40,7 +49,8 @@ static const char *decode(char *word) {
 static uint64_t register_histogram(void) {
     double bounds[300];
     size_t count = 0;
-    for (char *rest = (char *)args[1]; rest && *rest;) bounds[count++] = strtod(rest, &rest);
+    for (char *rest = (char *)args[1]; rest && *rest;)
+        bounds[count++] = strtod(rest, &rest);
     return infermeter_histogram(m, args[0], "Help.", &args[2], count ? bounds : NULL, count).ref;
 }
 
@@ -53,7 +63,8 @@ static void many(void) {
         if (strcmp(args[0], "counter") == 0) {
             infermeter_counter_id counter = infermeter_counter(m, args[1], "Help.", labels);
             infermeter_add(m, counter, 1);
-            if (args[4]) infermeter_remove_counter(m, counter);
+            if (args[4])
+                infermeter_remove_counter(m, counter);
         } else if (strcmp(args[0], "gauge") == 0) {
             infermeter_set(m, infermeter_gauge(m, args[1], "Help.", labels, INFERMETER_GAUGE_LAST), (double)i);
         } else {
@@ -75,7 +86,8 @@ static bool log_event(void) {
 
 static void confidence(void) {
     float logprobs[MAX_WORDS] = {0};
-    for (size_t i = 1; i < arg_count; i++) logprobs[i - 1] = (float)real(i);
+    for (size_t i = 1; i < arg_count; i++)
+        logprobs[i - 1] = (float)real(i);
     infermeter_spec_confidence(m, logprobs, (uint32_t)arg_count - 1, u32(0));
 }
 
@@ -185,9 +197,11 @@ int main(void) {
         unsigned long times = strtoul(strsep(&rest, "\t"), NULL, 10);
         name = strsep(&rest, "\t");
         memset(args, 0, sizeof args);
-        for (arg_count = 0; rest && arg_count < MAX_WORDS - 2;) args[arg_count++] = decode(strsep(&rest, "\t"));
+        for (arg_count = 0; rest && arg_count < MAX_WORDS - 2;)
+            args[arg_count++] = decode(strsep(&rest, "\t"));
         while (times--) {
-            if (call_for_effect() || call_for_request() || call_for_result(&result)) continue;
+            if (call_for_effect() || call_for_request() || call_for_result(&result))
+                continue;
             fprintf(stderr, "driver: no call is named %s\n", name);
             return EXIT_FAILURE;
         }

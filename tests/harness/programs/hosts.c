@@ -13,7 +13,9 @@ static infermeter_counter_id events;
 static infermeter_histogram_id samples;
 static char **args;
 
-static long number(int i) { return strtol(args[i], NULL, 10); }
+static long number(int i) {
+    return strtol(args[i], NULL, 10);
+}
 
 static void open_metrics(void) {
     m = infermeter_open("m");
@@ -37,7 +39,8 @@ static void wait_for(pid_t child) {
 static void linger(void) {
     char byte;
     REQUIRE(write(STDOUT_FILENO, "ready\n", 6) == 6);
-    while (read(STDIN_FILENO, &byte, 1) > 0) continue;
+    while (read(STDIN_FILENO, &byte, 1) > 0)
+        continue;
 }
 
 static pthread_barrier_t together;
@@ -55,8 +58,10 @@ static void threads(void) {
     long times = number(2);
     pthread_barrier_init(&together, NULL, (unsigned)number(1));
     for (long wave = 0; wave < number(0); wave++) {
-        for (long i = 0; i < number(1); i++) REQUIRE(pthread_create(&running[i], NULL, record_together, &times) == 0);
-        for (long i = 0; i < number(1); i++) pthread_join(running[i], NULL);
+        for (long i = 0; i < number(1); i++)
+            REQUIRE(pthread_create(&running[i], NULL, record_together, &times) == 0);
+        for (long i = 0; i < number(1); i++)
+            pthread_join(running[i], NULL);
     }
     linger();
 }
@@ -108,10 +113,12 @@ static void forks_while_registering(void) {
 static void daemonise(void) {
     infermeter_set(m, infermeter_gauge(m, "gauge", NULL, NULL, INFERMETER_GAUGE_SUM), 7);
     record(2);
-    if (fork() != 0) _exit(EXIT_SUCCESS);
+    if (fork() != 0)
+        _exit(EXIT_SUCCESS);
     setsid();
     record(3);
-    for (int fd = 3; fd < 1024; fd++) close(fd);
+    for (int fd = 3; fd < 1024; fd++)
+        close(fd);
     record(4);
     linger();
 }
@@ -149,7 +156,8 @@ static void signals(void) {
     record(1);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = record_in_handler}, NULL);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 50}, {0, 50}}, NULL);
-    for (; handled < wanted; attempts++) record(1);
+    for (; handled < wanted; attempts++)
+        record(1);
     signal(SIGALRM, SIG_IGN);
     printf("%ld\n", attempts + handled);
 }
@@ -171,12 +179,14 @@ static void close_under_threads(void) {
     for (long i = 0; i < number(0); i++) {
         infermeter *handle = infermeter_open("closing");
         pthread_t running[2];
-        for (int t = 0; t < 2; t++) REQUIRE(pthread_create(&running[t], NULL, record_until_off, handle) == 0);
+        for (int t = 0; t < 2; t++)
+            REQUIRE(pthread_create(&running[t], NULL, record_until_off, handle) == 0);
         pthread_barrier_wait(&together);
         infermeter_add(handle, infermeter_counter(handle, "events", NULL, NULL), 1);
         infermeter_close(handle);
         infermeter_close(handle);
-        for (int t = 0; t < 2; t++) pthread_join(running[t], NULL);
+        for (int t = 0; t < 2; t++)
+            pthread_join(running[t], NULL);
         REQUIRE(infermeter_counter(handle, "late", NULL, NULL).ref == 0);
     }
     linger();
@@ -187,7 +197,8 @@ static void die_mid_record(void) {
     struct imshm_ring *ring = imcore_claim(m, 1, IMCORE_DROP);
     ring->head = ring->tail = ring->limit = strtoull(args[0], NULL, 10);
     IMCORE_LEAVE(ring);
-    for (long i = 0; i < number(1); i++) infermeter_observe(m, samples, 1);
+    for (long i = 0; i < number(1); i++)
+        infermeter_observe(m, samples, 1);
     ring->busy = 1;
     if (IMSHM_RING_FITS(ring, 2)) {
         uint64_t *record_words = IMSHM_RING_AT(ring, m->kept.ring_bytes, ring->head);
@@ -213,7 +224,8 @@ int main(int argc, char **argv) {
     args = argv + 2;
     open_metrics();
     for (size_t i = 0; i < sizeof HOSTS / sizeof *HOSTS; i++) {
-        if (strcmp(argv[1], HOSTS[i].name) != 0) continue;
+        if (strcmp(argv[1], HOSTS[i].name) != 0)
+            continue;
         HOSTS[i].run();
         fflush(stdout);
         _exit(EXIT_SUCCESS);

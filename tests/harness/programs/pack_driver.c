@@ -74,7 +74,8 @@ static void dispatch(void) {
                   {"op_", call_op},          {"autoscaler", call_autoscaler}, {"tensor", call_tensor}};
     ON("open") m = infermeter_open(NULL);
     for (size_t i = 0; i < sizeof GROUPS / sizeof *GROUPS; i++)
-        if (strncmp(call, GROUPS[i].prefix, strlen(GROUPS[i].prefix)) == 0) GROUPS[i].function();
+        if (strncmp(call, GROUPS[i].prefix, strlen(GROUPS[i].prefix)) == 0)
+            GROUPS[i].function();
 }
 
 int main(void) {
@@ -84,7 +85,8 @@ int main(void) {
         call = strtok(NULL, "\t\n");
         for (count = 0; count < MAX_ARGS && (text[count] = strtok(NULL, "\t\n")); count++)
             n[count] = strtoll(text[count], NULL, 10);
-        while (times--) dispatch();
+        while (times--)
+            dispatch();
         puts("0");
         fflush(stdout);
     }

@@ -16,8 +16,10 @@ static void *write_records(void *argument) {
     uint64_t writer = *(const uint64_t *)argument, words[8];
     for (uint64_t sequence = 1; sequence <= RECORDS; sequence++) {
         uint32_t count = 1 + sequence % 8;
-        for (uint32_t i = 0; i < count; i++) words[i] = sequence + i;
-        if (!imcore_emit(m, IMSHM_ARGUMENT(writer) | KIND, words, count, IMCORE_DROP)) sched_yield();
+        for (uint32_t i = 0; i < count; i++)
+            words[i] = sequence + i;
+        if (!imcore_emit(m, IMSHM_ARGUMENT(writer) | KIND, words, count, IMCORE_DROP))
+            sched_yield();
     }
     IMSHM_FETCH_ADD(&finished, 1U);
     return NULL;
@@ -30,7 +32,8 @@ static uint64_t read_ring(struct imshm_ring *ring, uint64_t *last_sequence) {
         uint64_t words = record[0] >> 8 & 0xff, writer = record[0] >> 16, sequence = record[1];
         REQUIRE((record[0] & 0xff) == KIND && writer < WRITERS && words == 2 + sequence % 8);
         REQUIRE(sequence > last_sequence[writer]);
-        for (uint64_t i = 1; i < words; i++) REQUIRE(record[i] == sequence + i - 1);
+        for (uint64_t i = 1; i < words; i++)
+            REQUIRE(record[i] == sequence + i - 1);
         last_sequence[writer] = sequence;
         IMSHM_RELEASE(&ring->tail, tail += words * 8);
     }
@@ -62,7 +65,8 @@ int main(void) {
             received +=
                 read_ring((struct imshm_ring *)(void *)((char *)header + IMCORE_RING_OFFSET(m, i)), last_sequence);
     }
-    for (int i = 0; i < WRITERS; i++) pthread_join(writers[i], NULL);
+    for (int i = 0; i < WRITERS; i++)
+        pthread_join(writers[i], NULL);
 
     uint64_t dropped = header->tally[IMSHM_DROPPED_RING_FULL] + header->tally[IMSHM_DROPPED_RING_BUSY];
     printf("ring race: %lu received + %lu dropped, of %d\n", received, dropped, WRITERS * RECORDS);

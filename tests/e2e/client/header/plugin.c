@@ -7,4 +7,6 @@ extern "C"
     void
     plugin_record(infermeter *m);
 
-void plugin_record(infermeter *m) { infermeter_add(m, infermeter_counter(m, "events", NULL, NULL), 10); }
+void plugin_record(infermeter *m) {
+    infermeter_add(m, infermeter_counter(m, "events", NULL, NULL), 10);
+}

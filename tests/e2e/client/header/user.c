@@ -20,7 +20,8 @@ static int leave_early(infermeter *m, infermeter_phase_id phase, int early) {
     INFERMETER_STEP_SCOPE(m, 8);
     INFERMETER_PHASE_SCOPE(m, phase);
 #endif
-    if (early) return 1;
+    if (early)
+        return 1;
     INFERMETER_PHASE_SCOPE(m, phase);
     return 0;
 }
