@@ -22,6 +22,13 @@ from harness import BUILD, Daemon, segments
 from harness.common import environment
 
 HERE = Path(__file__).parent
+RELEASES = sorted(HERE.glob("[0-9]*"))
+
+
+def unpack_headers(release, directory):
+    """Returns the folder to include from."""
+    subprocess.run(["tar", "-xzf", release / "headers.tar.gz", "-C", directory, "--no-same-owner"], check=True)
+    return directory / "include"
 
 
 def leave_segment(source, include, directory, channel):

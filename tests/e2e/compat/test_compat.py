@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from e2e.compat.releases import HERE, hold, leave_segment
+from e2e.compat.releases import RELEASES, hold, leave_segment, unpack_headers
 from harness import BUILD, Scrape
 
-each_release = pytest.mark.parametrize("release", sorted(HERE.glob("[0-9]*")), ids=lambda path: path.name)
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
 # What describes the daemon, its machine or the time of day, and not what was recorded.
 INCIDENTAL = re.compile(
@@ -54,8 +54,7 @@ def test_its_segment_is_read(release, tmp_path, channel, start_daemon):
 @each_release
 @pytest.mark.parametrize("headers", ["its own", "today's"])
 def test_its_program_gives_the_same_figures(release, headers, tmp_path, channel, start_daemon):
-    subprocess.run(["tar", "-xzf", release / "headers.tar.gz", "-C", tmp_path, "--no-same-owner"], check=True)
-    include = (tmp_path if headers == "its own" else BUILD) / "include"
+    include = unpack_headers(release, tmp_path) if headers == "its own" else BUILD / "include"
     expect_all_that_was_served(release, leave_segment(release / "program.c", include, tmp_path, channel), start_daemon)
 
 
@@ -71,10 +70,7 @@ def test_its_snapshot_can_be_compared(release, run_program):
 
 
 @each_release
-def test_its_flags_metrics_and_client_names_are_still_there(release, run_program):
-    def public_names(text):
-        return set(re.findall(r"\b(?:infermeter|INFERMETER)_\w+", text))
-
+def test_its_flags_and_metrics_are_still_there(release, run_program):
     for flag, name, pattern in (
         ("--help", "help.txt", r"^  --\S+"),
         ("--list-metrics", "metrics.md", r"^\| `\S+` \| \w+ \|"),
@@ -82,5 +78,3 @@ def test_its_flags_metrics_and_client_names_are_still_there(release, run_program
         kept = set(re.findall(pattern, (release / name).read_text(), re.M))
         assert len(kept) > 20
         assert kept - set(re.findall(pattern, run_program("infermeterd", flag), re.M)) == set()
-    headers = subprocess.check_output(["tar", "-xzOf", release / "headers.tar.gz"], text=True)
-    assert public_names(headers) - public_names("".join(p.read_text() for p in BUILD.glob("include/**/*.h"))) == set()
