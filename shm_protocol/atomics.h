@@ -20,15 +20,23 @@ static_assert(__GCC_ATOMIC_LLONG_LOCK_FREE == 2, "a hidden lock would not span p
 #define IMSHM_FETCH_ADD(p, v) __atomic_fetch_add(p, v, __ATOMIC_ACQ_REL)
 #define IMSHM_SWAP_IF(p, seen, v) __atomic_compare_exchange_n(p, seen, v, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)
 
-/* Doubles travel as their bits. gcc and clang define this reading of a union, in C++ too. */
-/* clang-format off */
-typedef union { double value; uint64_t bits; } imshm_word;
-static inline uint64_t imshm_bits(double value) { imshm_word word = {value}; return word.bits; }
-static inline double imshm_double(uint64_t bits) { imshm_word word; word.bits = bits; return word.value; }
-/* clang-format on */
+/* Doubles travel as their bits. */
+static inline uint64_t imshm_bits(double value) {
+    uint64_t bits;
+    __builtin_memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static inline double imshm_double(uint64_t bits) {
+    double value;
+    __builtin_memcpy(&value, &bits, sizeof value);
+    return value;
+}
 
 /* Lock-free: a retry means that another thread's addition went through. */
 static inline void imshm_add_double(uint64_t *cell, double amount) {
-    for (uint64_t seen = IMSHM_LOAD(cell); !IMSHM_SWAP_IF(cell, &seen, imshm_bits(imshm_double(seen) + amount));)
-        continue;
+    uint64_t seen = IMSHM_LOAD(cell);
+    bool added = false;
+    while (!added)
+        added = IMSHM_SWAP_IF(cell, &seen, imshm_bits(imshm_double(seen) + amount));
 }

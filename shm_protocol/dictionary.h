@@ -36,19 +36,25 @@ struct imshm_entry {
      * is "last written", else a count of writes. A stamp of 0 means never set, and a time of 1
      * an initial value, which loses to any write. A counter adds here what did not fit a ring, and
      * the reader takes that by exchange. Values are doubles. */
-    uint64_t value, stamp;
-    uint32_t tag;         /* generation << 8 | state; releasing it publishes the definition */
-    uint32_t writer_link; /* the producer's own; readers ignore it */
+    uint64_t value;
+    uint64_t stamp;
+    uint32_t tag; /* generation << 8 | state; releasing it publishes the definition */
+    union {
+        uint32_t pins;        /* in a segment: see imshm_pin */
+        uint32_t writer_link; /* in the producer's private copy: the next entry of a chain */
+    };
     /* The definition runs from here to the end of the entry. */
     uint16_t blocks;
     uint8_t type;
-    uint8_t gauge_mode;                            /* 0 last written, 1 sum, 2 min, 3 max, 4 one series per producer */
-    uint16_t bound_count, label_count, text_bytes; /* no bounds asks for the default ones */
+    uint8_t gauge_mode;   /* 0 last written, 1 sum, 2 min, 3 max, 4 one series per producer */
+    uint16_t bound_count; /* 0 asks for the default bounds */
+    uint16_t label_count;
+    uint16_t text_bytes;
     uint8_t reserved[14];
 };
 
 static_assert(IMSHM_AT(entry, value, 0) && IMSHM_AT(entry, stamp, 8) && IMSHM_AT(entry, tag, 16) &&
-                  IMSHM_AT(entry, writer_link, 20) && IMSHM_AT(entry, blocks, 24) && IMSHM_AT(entry, type, 26) &&
+                  IMSHM_AT(entry, pins, 20) && IMSHM_AT(entry, blocks, 24) && IMSHM_AT(entry, type, 26) &&
                   IMSHM_AT(entry, gauge_mode, 27) && IMSHM_AT(entry, bound_count, 28) &&
                   IMSHM_AT(entry, label_count, 30) && IMSHM_AT(entry, text_bytes, 32) &&
                   sizeof(struct imshm_entry) == 48,
@@ -60,3 +66,24 @@ static_assert(IMSHM_AT(entry, value, 0) && IMSHM_AT(entry, stamp, 8) && IMSHM_AT
 #define IMSHM_REF_BLOCK(ref) ((uint32_t)((ref) >> 16) & 0xffffffU)
 #define IMSHM_REF_TAG(ref, state) ((uint32_t)((ref) >> 40) << 8 | (uint32_t)(state))
 #define IMSHM_ENTRY(segment, block) ((struct imshm_entry *)(void *)((char *)(segment) + (size_t)(block)*64))
+
+/* A thread may stall for any time between checking a tag and changing the cell, and by then the room
+ * could be another series'. So it pins the entry first: a pinned entry's room is not used again.
+ * Returns the tag, which the caller checks before it touches the cell. It then unpins in any case. */
+static inline uint32_t imshm_pin(struct imshm_entry *entry) {
+    /* Pairs with imshm_is_pinned: either that sees our pin, or we see the tag of the removal. */
+    IMSHM_FETCH_ADD(&entry->pins, 1U);
+    /* Pairs with the release of a new tag: our change comes after that life's cell was cleared. */
+    return IMSHM_ACQUIRE(&entry->tag);
+}
+
+static inline void imshm_unpin(struct imshm_entry *entry) {
+    /* Pairs with imshm_is_pinned: our change comes before the cell is cleared for its next life. */
+    IMSHM_FETCH_ADD(&entry->pins, UINT32_MAX);
+}
+
+/* For the producer, once it has marked the entry removed. */
+static inline bool imshm_is_pinned(struct imshm_entry *entry) {
+    /* Pairs with imshm_pin and imshm_unpin. A load could miss the latest pin; an addition cannot. */
+    return IMSHM_FETCH_ADD(&entry->pins, 0U) != 0;
+}

@@ -24,7 +24,8 @@ static inline bool imshm_channel_is_valid(const char *channel) {
 }
 
 static inline bool imshm_is_segment_name(const char *name, const char *channel) {
-    size_t start = strlen(IMSHM_PREFIX), end = start + strlen(channel);
+    size_t start = strlen(IMSHM_PREFIX);
+    size_t end = start + strlen(channel);
     return !strncmp(name, IMSHM_PREFIX, start) && !strncmp(name + start, channel, end - start) &&
            strrchr(name, '.') == name + end;
 }

@@ -20,9 +20,11 @@ enum { IMSHM_MIN_RING_BYTES = 4096, IMSHM_MAX_RING_BYTES = 256 << 20, IMSHM_RING
 
 struct imshm_ring {
     /* By the writer. Only `head` and `thread_id` mean anything to the reader. */
-    uint64_t head, limit;     /* limit: tail + ring_bytes when last read, to spare the reader's cache line */
-    uint32_t busy, thread_id; /* thread_id: of its first writer; 0 in the ring that threads share */
-    uint64_t step_end_ns;
+    uint64_t head;
+    uint64_t limit;       /* tail + ring_bytes when last read, to spare the reader's cache line */
+    uint32_t busy;        /* 1 while a record is being written */
+    uint32_t thread_id;   /* changes when the ring passes to another thread; 0 in the ring that threads share */
+    uint64_t step_end_ns; /* of that thread's latest step */
     uint8_t reserved0[96];
     /* By the reader. */
     uint64_t tail;
@@ -46,7 +48,8 @@ static_assert(IMSHM_AT(ring, head, 0) && IMSHM_AT(ring, limit, 8) && IMSHM_AT(ri
 /* Writes a record if it is known to fit. `first` is its kind and argument. */
 static inline bool imshm_ring_put(struct imshm_ring *ring, uint32_t bytes, uint64_t first, const uint64_t *rest,
                                   uint32_t rest_words) {
-    uint64_t head = IMSHM_LOAD(&ring->head), next = head + (uint64_t)(rest_words + 1) * 8;
+    uint64_t head = IMSHM_LOAD(&ring->head);
+    uint64_t next = head + (uint64_t)(rest_words + 1) * 8;
     if (__builtin_expect((int64_t)(IMSHM_LOAD(&ring->limit) - next) < 0, 0))
         return false;
     uint64_t *record = IMSHM_RING_AT(ring, bytes, head);

@@ -63,19 +63,23 @@ enum imshm_tally {
 struct imshm_header {
     /* By the producer, once. Releasing `signature` publishes the rest, and the first entry. */
     uint64_t signature;
-    uint64_t opened_ns, opened_unix_ns;             /* the monotonic and the wall clock, read together */
-    uint64_t time_namespace;                        /* its inode, or 0; monotonic times compare only within one */
-    uint32_t pid;                                   /* for people: it may belong to another pid namespace */
-    uint32_t ring_bytes, rings_offset, ring_stride; /* ring_bytes is a power of two */
+    uint64_t opened_ns;
+    uint64_t opened_unix_ns; /* the wall clock, read together with opened_ns */
+    uint64_t time_namespace; /* its inode, or 0; monotonic times compare only within one */
+    uint32_t pid;            /* for people: it may belong to another pid namespace */
+    uint32_t ring_bytes;     /* a power of two */
+    uint32_t rings_offset;
+    uint32_t ring_stride;
     char command[16];
     /* By anyone who may write the file; read by every recording call. */
-    uint32_t level;    /* 0 off, 1 basic, 2 lanes, 3 kernel */
+    uint32_t level;    /* see imshm_level_name */
     int32_t log_level; /* the least that the daemon logs: -1 debug, 0 info, 1 warn, 2 error */
     uint8_t reserved0[56];
     /* By the producer, each released after what it announces. */
-    uint32_t dictionary_end, dictionary_edits; /* an edit changes the tag of an entry below the end */
-    uint32_t ring_count;
-    uint32_t closed; /* 1 after a deliberate close */
+    uint32_t dictionary_end;
+    uint32_t dictionary_edits; /* an edit changes the tag of an entry below the end */
+    uint32_t ring_count;       /* may stay 0, when /dev/shm has no room for a ring */
+    uint32_t closed;           /* 1 after a deliberate close */
     uint8_t reserved1[112];
     /* The scheduler's last state, in the words of a TICK record. A pair shares a word so that it
      * cannot tear. The last word is 1 | tokens per KV block << 32, and 0 before any publish. */
@@ -97,3 +101,11 @@ static_assert(IMSHM_AT(header, signature, 0) && IMSHM_AT(header, opened_ns, 8) &
                   IMSHM_AT(header, closed, 140) && IMSHM_AT(header, scheduler, 256) && IMSHM_AT(header, tally, 512) &&
                   IMSHM_AT(header, tally_taken, 1024) && sizeof(struct imshm_header) == IMSHM_HEADER_BYTES,
               "the header's layout is frozen");
+
+enum { IMSHM_LEVELS = 4 };
+
+/* Anyone may have written a header's level, so only its low bits count. */
+static inline const char *imshm_level_name(uint32_t level) {
+    static const char *const names[IMSHM_LEVELS] = {"off", "basic", "lanes", "kernel"};
+    return names[level % IMSHM_LEVELS];
+}

@@ -43,7 +43,10 @@ IMCORE_HOT void infermeter_lane_span(infermeter *m, infermeter_lane_id lane, uin
 /* Counts generated tokens. Not for those passed to infermeter_request_output, which counts them. */
 IMCORE_HOT void infermeter_tokens(infermeter *m, uint32_t count) {
     struct imshm_header *header = imcore_active(m);
-    if (!header || imcore_emit(m, IMSHM_ARGUMENT(count) | IMSHM_TOKENS, NULL, 0, IMCORE_SPILL))
+    if (!header)
+        return;
+    bool written = imcore_emit(m, IMSHM_ARGUMENT(count) | IMSHM_TOKENS, NULL, 0, IMCORE_SPILL);
+    if (written)
         return;
     if (count <= IMSHM_MAX_COUNT)
         IMCORE_TALLY(header, IMSHM_SPILL_GENERATED_TOKENS, count);
@@ -54,8 +57,11 @@ IMCORE_HOT void infermeter_tokens(infermeter *m, uint32_t count) {
  * counting the bonus token. It counts no generated tokens. */
 IMCORE_HOT void infermeter_spec_verify(infermeter *m, uint32_t drafted, uint32_t accepted) {
     struct imshm_header *header = imcore_active(m);
+    if (!header)
+        return;
     uint64_t pair = IMSHM_PAIR(drafted, accepted);
-    if (!header || imcore_emit(m, IMSHM_VERIFY, &pair, 1, IMCORE_DROP) || !IMSHM_VERIFY_IS_VALID(drafted, accepted))
+    bool written = imcore_emit(m, IMSHM_VERIFY, &pair, 1, IMCORE_DROP);
+    if (written || !IMSHM_VERIFY_IS_VALID(drafted, accepted))
         return;
     IMCORE_TALLY(header, IMSHM_SPILL_VERIFIES, 1);
     IMCORE_TALLY(header, IMSHM_SPILL_DRAFTED, drafted);
@@ -64,9 +70,19 @@ IMCORE_HOT void infermeter_spec_verify(infermeter *m, uint32_t drafted, uint32_t
 
 /* Start from all zeros. A total of 0 means that its pair is not measured. */
 typedef struct {
-    uint32_t waiting, running, prefilling, swapped, kv_blocks_free, kv_blocks_total, ssm_slots_used, ssm_slots_total;
-    uint32_t kv_block_tokens, reserved[7]; /* the tokens that one KV block holds, or 0 if unknown */
+    uint32_t waiting;
+    uint32_t running;
+    uint32_t prefilling;
+    uint32_t swapped;
+    uint32_t kv_blocks_free;
+    uint32_t kv_blocks_total;
+    uint32_t ssm_slots_used;
+    uint32_t ssm_slots_total;
+    uint32_t kv_block_tokens; /* the tokens that one KV block holds, or 0 if unknown */
+    uint32_t reserved[7];
 } infermeter_scheduler_state;
+
+static_assert(sizeof(infermeter_scheduler_state) == 64 && offsetof(infermeter_scheduler_state, reserved) == 36, "ABI");
 
 /* Call once for each tick of the scheduler, and when it goes idle. */
 IMCORE_HOT void infermeter_publish(infermeter *m, const infermeter_scheduler_state *s) {
@@ -84,7 +100,9 @@ IMCORE_HOT void infermeter_publish(infermeter *m, const infermeter_scheduler_sta
     }
     for (int i = 0; i < 4; i++)
         IMSHM_STORE(&header->scheduler[i], words[i]);
+    /* Pairs with the daemon's acquire: it never takes the initial zeros for a published state. */
     IMSHM_RELEASE(&header->scheduler[4], IMSHM_PAIR(1, s->kv_block_tokens));
-    if (!imcore_emit(m, IMSHM_TICK, words, 4, IMCORE_DROP))
+    bool written = imcore_emit(m, IMSHM_TICK, words, 4, IMCORE_DROP);
+    if (!written)
         IMCORE_TALLY(header, IMSHM_SPILL_TICKS, 1);
 }

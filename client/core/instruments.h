@@ -51,42 +51,81 @@ static inline infermeter_histogram_id infermeter_summary(infermeter *m, const ch
 /* The cell of a series, or NULL, counted, if it was removed or belongs to another handle. */
 IMCORE_HOT struct imshm_entry *imcore_cell(infermeter *m, struct imshm_header *header, uint64_t ref) {
     struct imshm_entry *cell = IMSHM_ENTRY(header, IMSHM_REF_BLOCK(ref));
-    bool in_range = IMSHM_REF_BLOCK(ref) < IMSHM_LOAD(&m->kept.dictionary_end) / IMSHM_BLOCK_BYTES;
+    bool in_range = IMSHM_REF_BLOCK(ref) < IMSHM_LOAD(&m->inherited.dictionary_end) / IMSHM_BLOCK_BYTES;
     if (IMCORE_LIKELY(in_range && IMSHM_LOAD(&cell->tag) == IMSHM_REF_TAG(ref, IMSHM_LIVE)))
         return cell;
     IMCORE_TALLY(header, IMSHM_INVALID_HANDLE, 1);
     return NULL;
 }
 
+/* The same, and it stays that series' cell until imshm_unpin. */
+IMCORE_COLD struct imshm_entry *imcore_pin_cell(infermeter *m, struct imshm_header *header, uint64_t ref) {
+    struct imshm_entry *cell = imcore_cell(m, header, ref); /* first, so that we pin nothing but an entry */
+    if (!cell)
+        return NULL;
+    uint32_t tag = imshm_pin(cell);
+    if (tag == IMSHM_REF_TAG(ref, IMSHM_LIVE))
+        return cell;
+    imshm_unpin(cell);
+    IMCORE_TALLY(header, IMSHM_INVALID_HANDLE, 1);
+    return NULL;
+}
+
 /* The daemon looks at the counters' cells when it acquires a new SPILLED. */
 IMCORE_COLD void imcore_spill_amount(infermeter *m, struct imshm_header *header, uint64_t ref, uint64_t bits) {
-    struct imshm_entry *cell = imcore_cell(m, header, ref);
-    if (cell && IMSHM_AMOUNT_IS_VALID(bits))
+    struct imshm_entry *cell = imcore_pin_cell(m, header, ref);
+    if (!cell)
+        return;
+    bool valid = IMSHM_AMOUNT_IS_VALID(bits);
+    if (valid)
         imshm_add_double(&cell->value, imshm_double(bits));
-    if (cell)
-        IMCORE_TALLY(header, IMSHM_AMOUNT_IS_VALID(bits) ? IMSHM_SPILLED : IMSHM_INVALID_VALUE, 1);
+    imshm_unpin(cell);
+    IMCORE_TALLY(header, valid ? IMSHM_SPILLED : IMSHM_INVALID_VALUE, 1);
 }
 
 /* Never lost to a full ring. A negative, infinite or NaN amount is counted as invalid. */
 IMCORE_HOT void infermeter_add(infermeter *m, infermeter_counter_id counter, double amount) {
     struct imshm_header *header = imcore_active(m);
+    if (!header || !counter.ref)
+        return;
     uint64_t bits = imshm_bits(amount);
-    if (header && counter.ref && !imcore_emit(m, counter.ref | IMSHM_ADD, &bits, 1, IMCORE_SPILL))
+    bool written = imcore_emit(m, counter.ref | IMSHM_ADD, &bits, 1, IMCORE_SPILL);
+    if (!written)
         imcore_spill_amount(m, header, counter.ref, bits);
+}
+
+IMCORE_HOT void imcore_write_cell(struct imshm_entry *cell, double value, bool relative) {
+    if (relative)
+        imshm_add_double(&cell->value, value);
+    else
+        IMSHM_STORE(&cell->value, imshm_bits(value));
+    bool timed = IMSHM_LOAD(&cell->gauge_mode) == INFERMETER_GAUGE_LAST;
+    uint64_t stamp = timed ? imcore_clock_ns(CLOCK_MONOTONIC) : IMSHM_LOAD(&cell->stamp) + 1;
+    /* Pairs with the daemon's acquire: the value that it then reads is at least this new. */
+    IMSHM_RELEASE(&cell->stamp, stamp);
+}
+
+IMCORE_COLD void imcore_write_pinned_gauge(infermeter *m, struct imshm_header *header, uint64_t ref, double value,
+                                           bool relative) {
+    struct imshm_entry *cell = ref ? imcore_pin_cell(m, header, ref) : NULL;
+    if (!cell)
+        return;
+    imcore_write_cell(cell, value, relative);
+    imshm_unpin(cell);
 }
 
 IMCORE_HOT void imcore_write_gauge(infermeter *m, uint64_t ref, double value, bool relative) {
     struct imshm_header *header = imcore_active(m);
-    struct imshm_entry *cell = header && ref ? imcore_cell(m, header, ref) : NULL;
-    if (!cell)
+    if (!header)
         return;
-    if (relative)
-        imshm_add_double(&cell->value, value);
-    if (!relative)
-        IMSHM_STORE(&cell->value, imshm_bits(value));
-    /* Pairs with the daemon's acquire: the value that it then reads is at least this new. */
-    bool timed = IMSHM_LOAD(&cell->gauge_mode) == INFERMETER_GAUGE_LAST;
-    IMSHM_RELEASE(&cell->stamp, timed ? imcore_clock_ns(CLOCK_MONOTONIC) : IMSHM_LOAD(&cell->stamp) + 1);
+    /* One test finds both a refused gauge, which is 0, and an IMCORE_PINNED_GAUGE. */
+    if (!IMCORE_LIKELY((int64_t)ref > 0)) {
+        imcore_write_pinned_gauge(m, header, ref, value, relative);
+        return;
+    }
+    struct imshm_entry *cell = imcore_cell(m, header, ref);
+    if (cell)
+        imcore_write_cell(cell, value, relative);
 }
 
 /* Gauges bypass the ring, so the latest value is never lost. */

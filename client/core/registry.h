@@ -7,120 +7,139 @@
 #define IMCORE_DEFINITION_BYTES(entry) \
     ((entry)->blocks * (size_t)IMSHM_BLOCK_BYTES - offsetof(struct imshm_entry, blocks))
 
-struct imcore_definition {
-    unsigned type, gauge_mode;
-    const char *name, *help, *const *labels;
-    const double *bounds;
-    size_t bound_count;
-};
+/* Pinning would make setting a gauge several times slower, so most gauges are written without a pin,
+ * and their room is never used again. Once a host has removed this many, its new gauges get this bit in
+ * their tags: they are pinned for each write, and give their room back. It is a reference's sign bit. */
+#define IMCORE_PINNED_GAUGE 0x80000000U
+enum { IMCORE_MAX_GAUGES_NOT_REUSED = 256 };
 
-/* Appends `text` at *end and takes its length from *room. Refuses, and never cuts, a long one. */
-static inline bool imcore_append(char **end, const char *text, size_t *room) {
-    if (strlen(text) > *room)
-        return false;
+/* Appends `text` at *end and takes its length from *room. Returns 0, or refuses a text that is NULL or too long. */
+static inline int imcore_append(char **end, const char *text, size_t *room) {
+    if (!text || strlen(text) > *room)
+        return text ? E2BIG : EINVAL;
     *room -= strlen(text);
     *end = stpcpy(*end, text) + 1;
-    return true;
+    return 0;
 }
 
-/* Returns 0, EINVAL or E2BIG. */
-IMCORE_COLD int imcore_encode(struct imcore_draft *draft, struct imcore_definition d) {
-    size_t name_room = IMSHM_MAX_NAME_BYTES, help_room = IMSHM_MAX_HELP_BYTES, room = IMSHM_MAX_LABEL_BYTES;
-    struct imshm_entry *entry = (struct imshm_entry *)memset(draft, 0, sizeof *draft);
-    if (!d.name || (d.bounds && d.bound_count > IMSHM_MAX_BOUNDS))
-        return d.name ? E2BIG : EINVAL;
-    entry->bound_count = (uint16_t)(d.bounds ? d.bound_count : 0);
-    if (d.bounds)
-        memcpy(draft->rest, d.bounds, d.bound_count * sizeof(double));
-    char *text = draft->rest + entry->bound_count * sizeof(double), *end = text;
-    if (!imcore_append(&end, d.name, &name_room) || !imcore_append(&end, d.help ? d.help : "", &help_room))
+/* Lays an entry out, all but its type and mode. Returns 0, EINVAL or E2BIG. */
+IMCORE_COLD int imcore_encode(struct imcore_entry_buffer *buffer, const char *name, const char *help,
+                              const char *const *labels, const double *bounds, size_t bound_count) {
+    size_t room[] = {IMSHM_MAX_NAME_BYTES, IMSHM_MAX_HELP_BYTES, IMSHM_MAX_LABEL_BYTES};
+    struct imshm_entry *entry = &buffer->entry;
+    if (bound_count > IMSHM_MAX_BOUNDS)
         return E2BIG;
-    for (const char *const *label = d.labels; label && label[0]; label += 2, entry->label_count++) {
-        if (!label[1] || entry->label_count == IMSHM_MAX_LABELS)
-            return label[1] ? E2BIG : EINVAL;
-        if (!imcore_append(&end, label[0], &room) || !imcore_append(&end, label[1], &room))
-            return E2BIG;
+    memset(buffer, 0, sizeof *buffer);
+    if (bounds)
+        memcpy(buffer->rest, bounds, bound_count * sizeof(double));
+    char *text = buffer->rest + bound_count * sizeof(double);
+    char *end = text;
+    int error = imcore_append(&end, name, &room[0]);
+    if (!error)
+        error = imcore_append(&end, help ? help : "", &room[1]);
+    for (const char *const *label = labels; !error && label && label[0]; label += 2) {
+        entry->label_count++;
+        error = entry->label_count > IMSHM_MAX_LABELS ? E2BIG : imcore_append(&end, label[0], &room[2]);
+        if (!error)
+            error = imcore_append(&end, label[1], &room[2]);
     }
-    entry->blocks = (uint16_t)((end - 1 - (char *)draft) / IMSHM_BLOCK_BYTES + 1);
-    entry->type = (uint8_t)d.type;
-    entry->gauge_mode = (uint8_t)(d.gauge_mode < UINT8_MAX ? d.gauge_mode : UINT8_MAX);
+    entry->blocks = (uint16_t)((end - 1 - (char *)buffer) / IMSHM_BLOCK_BYTES + 1);
+    entry->bound_count = (uint16_t)bound_count;
     entry->text_bytes = (uint16_t)(end - text);
-    return 0;
+    return error;
 }
 
 /* The link that leads to the live entry defined like `wanted`, or else the end of its chain. */
 IMCORE_COLD uint32_t *imcore_find(infermeter *m, struct imshm_entry *wanted) {
     size_t bytes = IMCORE_DEFINITION_BYTES(wanted);
-    uint32_t *link = &m->kept.buckets[(imshm_hash(IMCORE_DEFINITION(wanted), bytes) >> 32) % IMCORE_BUCKETS];
-    for (struct imshm_entry *entry; *link; link = &entry->writer_link) {
-        entry = IMSHM_ENTRY(m->kept.dictionary, *link);
-        if (entry->blocks == wanted->blocks && !memcmp(IMCORE_DEFINITION(entry), IMCORE_DEFINITION(wanted), bytes))
+    uint32_t *link = &m->inherited.buckets[(imshm_hash(IMCORE_DEFINITION(wanted), bytes) >> 32) % IMCORE_BUCKETS];
+    while (*link) {
+        struct imshm_entry *entry = IMSHM_ENTRY(m->inherited.dictionary, *link);
+        if (entry->blocks == wanted->blocks && memcmp(IMCORE_DEFINITION(entry), IMCORE_DEFINITION(wanted), bytes) == 0)
             break;
+        link = &entry->writer_link;
     }
     return link;
 }
 
-/* Each store is a release, so that a reader who sees any new word finds the tag changed. */
-IMCORE_COLD void imcore_write_entry(struct imshm_entry *entry, const struct imcore_draft *draft, uint32_t tag) {
+/* Writes all but the pins, which a holder of an old reference may be changing. */
+IMCORE_COLD void imcore_write_entry(struct imshm_entry *entry, struct imshm_entry *source, uint32_t tag) {
     IMSHM_STORE(&entry->tag, 0U);
-    for (size_t i = 0; i < draft->entry.blocks * (size_t)IMSHM_BLOCK_BYTES; i++)
-        IMSHM_RELEASE((char *)entry + i, ((const char *)draft)[i]);
+    /* These pair with the daemon's acquire after it reads: if it saw any new byte, it finds the tag changed. */
+    IMSHM_RELEASE(&entry->value, UINT64_C(0));
+    IMSHM_RELEASE(&entry->stamp, UINT64_C(0));
+    for (size_t i = 0; i < IMCORE_DEFINITION_BYTES(source); i++)
+        IMSHM_RELEASE(IMCORE_DEFINITION(entry) + i, IMCORE_DEFINITION(source)[i]);
+    /* Pairs with the daemon's acquire of the tag: it then reads the whole definition. */
     IMSHM_RELEASE(&entry->tag, tag);
 }
 
 /* Makes room for the dictionary to end at `end`, in the private copy and in any segment. */
 IMCORE_COLD bool imcore_grow(infermeter *m, struct imshm_header *header, uint32_t end) {
-    uint32_t had = m->process.reserved_bytes, needed = IMCORE_ROUND_UP(end);
+    uint32_t had = m->process.reserved_bytes;
+    uint32_t needed = IMCORE_ROUND_UP(end);
     if (needed <= had)
         return true;
-    if (end > IMSHM_MAX_DICTIONARY_END || mprotect(m->kept.dictionary, needed, PROT_READ | PROT_WRITE))
-        return false;
-    if (!header || imcore_reserve(header, had, needed - had))
+    bool grown =
+        end <= IMSHM_MAX_DICTIONARY_END && mprotect(m->inherited.dictionary, needed, PROT_READ | PROT_WRITE) == 0;
+    if (grown && header)
+        grown = imcore_reserve(header, had, needed - had, IMCORE_LEAVE_SIXTEENTH);
+    if (grown)
         m->process.reserved_bytes = needed;
-    return m->process.reserved_bytes == needed;
+    return grown;
 }
 
-/* With the lock held: finds or adds the entry, and returns its reference, or 0 for lack of room.
- * Another thread may fork at any point, so the private copy is usable after every store. */
-IMCORE_COLD uint64_t imcore_intern(infermeter *m, struct imshm_header *header, struct imcore_draft *draft) {
-    uint32_t *link = imcore_find(m, &draft->entry), *vacant = &m->kept.vacant[draft->entry.blocks];
+/* With the lock held: finds or adds the entry, and returns its reference, or 0 for lack of room. */
+IMCORE_COLD uint64_t imcore_intern(infermeter *m, struct imshm_header *header, struct imshm_entry *wanted) {
+    uint32_t *link = imcore_find(m, wanted);
     if (*link)
-        return IMSHM_REF(*link, IMSHM_ENTRY(m->kept.dictionary, *link)->tag);
-    uint32_t reused = *vacant, block = reused ? reused : m->kept.dictionary_end / IMSHM_BLOCK_BYTES;
-    uint32_t end = m->kept.dictionary_end + (reused ? 0 : draft->entry.blocks * (uint32_t)IMSHM_BLOCK_BYTES);
-    if (!imcore_grow(m, header, end))
+        return IMSHM_REF(*link, IMSHM_ENTRY(m->inherited.dictionary, *link)->tag);
+
+    uint32_t *vacant = &m->inherited.vacant[wanted->blocks];
+    bool reused = *vacant != 0;
+    uint32_t block = reused ? *vacant : m->inherited.dictionary_end / IMSHM_BLOCK_BYTES;
+    uint32_t growth = reused ? 0 : wanted->blocks * (uint32_t)IMSHM_BLOCK_BYTES;
+    if (!imcore_grow(m, header, m->inherited.dictionary_end + growth))
         return 0;
-    struct imshm_entry *copy = IMSHM_ENTRY(m->kept.dictionary, block);
-    uint32_t tag = reused ? ((copy->tag >> 8) + 1) << 8 | IMSHM_LIVE : m->kept.first_tag;
+    struct imshm_entry *copy = IMSHM_ENTRY(m->inherited.dictionary, block);
+    uint32_t tag = reused ? ((copy->tag >> 8) + 1) << 8 | IMSHM_LIVE : m->inherited.first_tag;
+    if (wanted->type == IMSHM_GAUGE && !reused)
+        tag &= ~IMCORE_PINNED_GAUGE; /* 0.1.0 leaves that bit of `first_tag` to chance */
+    if (wanted->type == IMSHM_GAUGE && m->inherited.gauges_not_reused >= IMCORE_MAX_GAUGES_NOT_REUSED)
+        tag |= IMCORE_PINNED_GAUGE;
+
+    /* These releases pair with a fork by another thread: the child can use the private copy after any of them. */
     if (reused)
         IMSHM_RELEASE(vacant, copy->writer_link);
-    imcore_write_entry(copy, draft, tag);
-    IMSHM_RELEASE(&m->kept.dictionary_end, end);
+    IMSHM_RELEASE(&copy->writer_link, 0U);
+    imcore_write_entry(copy, wanted, tag);
+    IMSHM_RELEASE(&m->inherited.dictionary_end, m->inherited.dictionary_end + growth);
     IMSHM_RELEASE(link, block);
-    if (!header)
-        return IMSHM_REF(block, tag);
-    imcore_write_entry(IMSHM_ENTRY(header, block), draft, tag);
-    /* The daemon acquires these after the rings' heads, so it knows each record's entry. */
-    IMSHM_FETCH_ADD(reused ? &header->dictionary_edits : &header->dictionary_end,
-                    reused ? 1 : end - block * IMSHM_BLOCK_BYTES);
+
+    if (header) {
+        imcore_write_entry(IMSHM_ENTRY(header, block), wanted, tag);
+        /* Pairs with the daemon's acquire, which follows that of the rings' heads: it knows each record's entry. */
+        IMSHM_FETCH_ADD(reused ? &header->dictionary_edits : &header->dictionary_end, reused ? 1 : growth);
+    }
     return IMSHM_REF(block, tag);
 }
 
 /* Returns the entry's reference, or 0 when it is refused or the handle is off for good. */
 IMCORE_COLD uint64_t imcore_register(infermeter *m, unsigned type, unsigned gauge_mode, const char *name,
-                                     const char *help, const char *const *labels, const double *bounds,
-                                     size_t bound_count) {
-    struct imcore_definition definition = {type, gauge_mode, name, help, labels, bounds, bound_count};
+                                     const char *help, const char *const *labels, const double *bounds, size_t count) {
     if (!IMCORE_USABLE(m))
         return 0;
     struct imcore_host host = imcore_lock(m);
-    int error = imcore_encode(&m->process.draft, definition);
+    struct imcore_entry_buffer *buffer = &m->process.buffer;
+    int error = imcore_encode(buffer, name, help, labels, bounds, bounds ? count : 0);
+    buffer->entry.type = (uint8_t)type;
+    buffer->entry.gauge_mode = (uint8_t)IMCORE_MIN(gauge_mode, (unsigned)UINT8_MAX);
     struct imshm_header *header = imcore_segment(m);
-    uint64_t ref = header && !error ? imcore_intern(m, header, &m->process.draft) : 0;
-    if (header && !ref)
-        IMCORE_REPORT(m, error ? IMCORE_BAD_ARGUMENT : IMCORE_NO_ROOM, error ? error : ENOSPC);
-    if (header && !ref)
+    uint64_t ref = header && !error ? imcore_intern(m, header, &buffer->entry) : 0;
+    if (header && !ref) {
+        imcore_report(m, error ? IMCORE_BAD_ARGUMENT : IMCORE_NO_ROOM, error ? error : ENOSPC);
         IMCORE_TALLY(header, error ? IMSHM_REFUSED_ARGUMENT : IMSHM_REFUSED_NO_ROOM, 1);
+    }
     imcore_unlock(m, &host);
     return ref;
 }

@@ -15,17 +15,24 @@ typedef enum {
 /* The fields are the client's own. */
 typedef struct {
     uint64_t state; /* while open, the id of its segment, which a forked child does not share */
-    uint64_t id, begin_ns, scheduled_ns, first_ns, last_ns;
-    uint32_t prompt_tokens, output_tokens, was_scheduled, reserved[9];
+    uint64_t id;
+    uint64_t begin_ns;
+    uint64_t scheduled_ns;
+    uint64_t first_ns;
+    uint64_t last_ns;
+    uint32_t prompt_tokens;
+    uint32_t output_tokens;
+    uint32_t was_scheduled;
+    uint32_t reserved[9];
 } infermeter_request;
 
-static_assert(sizeof(infermeter_request) == 96 && sizeof(infermeter_scheduler_state) == 64, "ABI");
+static_assert(sizeof(infermeter_request) == 96 && offsetof(infermeter_request, reserved) == 60, "ABI");
 
 enum { IMCORE_NEVER_BEGUN, IMCORE_UNTRACKED, IMCORE_ENDED };
 
 /* Whether a milestone applies to `r`. A request begun at level off or in a parent process is
  * passed over in silence; one that was never begun, or has ended, is the caller's mistake. */
-IMCORE_HOT bool imcore_is_open(infermeter *m, struct imshm_header *header, uint64_t state) {
+IMCORE_HOT bool imcore_check_open(infermeter *m, struct imshm_header *header, uint64_t state) {
     if (IMCORE_LIKELY(state == m->process.id))
         return true;
     if (state == IMCORE_NEVER_BEGUN || state == IMCORE_ENDED)
@@ -40,7 +47,7 @@ IMCORE_HOT void infermeter_request_begin(infermeter *m, infermeter_request *r, u
     r->state = header ? m->process.id : (uint64_t)IMCORE_UNTRACKED;
     if (!header)
         return;
-    r->id = IMSHM_FETCH_ADD(&header->tally[IMSHM_REQUESTS_BEGUN], 1U) + 1;
+    r->id = IMCORE_TALLY(header, IMSHM_REQUESTS_BEGUN, 1) + 1;
     r->begin_ns = t;
     r->prompt_tokens = prompt_tokens;
     uint64_t words[] = {r->id, t};
@@ -52,41 +59,50 @@ IMCORE_HOT void infermeter_request_begin(infermeter *m, infermeter_request *r, u
 /* The request has left the queue. Only the first time counts, so call it after a preemption too. */
 IMCORE_HOT void infermeter_request_scheduled(infermeter *m, infermeter_request *r, uint64_t t) {
     struct imshm_header *header = imcore_active(m);
-    bool first = header && imcore_is_open(m, header, r->state) && !r->was_scheduled;
+    bool first = header && imcore_check_open(m, header, r->state) && !r->was_scheduled;
     r->was_scheduled = 1;
-    if (first && r->output_tokens)
-        IMCORE_TALLY(header, IMSHM_INVALID_ORDER, 1);
-    if (!first || r->output_tokens)
+    if (!first)
         return;
-    uint64_t words[] = {r->id, r->begin_ns, r->scheduled_ns = t};
+    if (r->output_tokens) {
+        IMCORE_TALLY(header, IMSHM_INVALID_ORDER, 1);
+        return;
+    }
+    r->scheduled_ns = t;
+    uint64_t words[] = {r->id, r->begin_ns, t};
     imcore_emit(m, IMSHM_REQUEST_ADMIT, words, 3, IMCORE_DROP);
 }
 
 /* A request's first output, and every output that is amiss. */
 IMCORE_COLD void imcore_rare_output(infermeter *m, struct imshm_header *header, infermeter_request *r, uint32_t tokens,
                                     uint64_t t) {
-    uint64_t words[] = {r->id, r->begin_ns, r->scheduled_ns, t};
-    if (!imcore_is_open(m, header, r->state) || tokens == 0 || tokens > IMSHM_MAX_COUNT) {
+    bool is_open = imcore_check_open(m, header, r->state);
+    if (!is_open || tokens == 0 || tokens > IMSHM_MAX_COUNT) {
         if (r->state != IMCORE_NEVER_BEGUN && r->state != IMCORE_ENDED)
             infermeter_tokens(m, tokens);
         return;
     }
-    if (!imcore_emit(m, IMSHM_ARGUMENT(tokens) | IMSHM_REQUEST_FIRST, words, 4, IMCORE_DROP))
+    uint64_t words[] = {r->id, r->begin_ns, r->scheduled_ns, t};
+    bool written = imcore_emit(m, IMSHM_ARGUMENT(tokens) | IMSHM_REQUEST_FIRST, words, 4, IMCORE_DROP);
+    if (!written)
         IMCORE_TALLY(header, IMSHM_SPILL_GENERATED_TOKENS, tokens);
     r->output_tokens = tokens;
-    r->first_ns = r->last_ns = t;
+    r->first_ns = t;
+    r->last_ns = t;
 }
 
 /* The request has produced `tokens` at once. They are counted as generated tokens too. */
 IMCORE_HOT void infermeter_request_output(infermeter *m, infermeter_request *r, uint32_t tokens, uint64_t t) {
     struct imshm_header *header = imcore_active(m);
     if (!header) {
-        r->begin_ns = r->last_ns = 0; /* if the level rises, no interval may span this output */
+        /* If the level rises, no interval may span this output. */
+        r->begin_ns = 0;
+        r->last_ns = 0;
     } else if (IMCORE_LIKELY(r->state == m->process.id && r->output_tokens && (int32_t)tokens > 0)) {
         uint64_t words[] = {r->last_ns, t};
         r->output_tokens += tokens;
         r->last_ns = t;
-        if (!imcore_emit(m, IMSHM_ARGUMENT(tokens) | IMSHM_REQUEST_OUTPUT, words, 2, IMCORE_DROP))
+        bool written = imcore_emit(m, IMSHM_ARGUMENT(tokens) | IMSHM_REQUEST_OUTPUT, words, 2, IMCORE_DROP);
+        if (!written)
             IMCORE_TALLY(header, IMSHM_SPILL_GENERATED_TOKENS, tokens);
     } else {
         imcore_rare_output(m, header, r, tokens, t);
@@ -97,16 +113,19 @@ IMCORE_HOT void infermeter_request_output(infermeter *m, infermeter_request *r, 
  * level off, or it would be taken for abandoned. An unknown outcome counts as an error. */
 IMCORE_HOT void infermeter_request_end(infermeter *m, infermeter_request *r, infermeter_outcome outcome, uint64_t t) {
     struct imshm_header *header = imcore_header(m);
-    if (!header || header == &m->kept.off || IMSHM_LOAD(&r->state) == IMCORE_UNTRACKED)
+    if (!header || header == &m->inherited.off || IMSHM_LOAD(&r->state) == IMCORE_UNTRACKED)
         return;
-    if (!imcore_is_open(m, header, IMSHM_EXCHANGE(&r->state, (uint64_t)IMCORE_ENDED)))
+    /* Pairs with the same exchange in a thread that races to end it: only one of us finds it open. */
+    uint64_t state = IMSHM_EXCHANGE(&r->state, (uint64_t)IMCORE_ENDED);
+    bool was_open = imcore_check_open(m, header, state);
+    if (!was_open)
         return;
-    uint64_t sizes = IMSHM_PAIR(r->prompt_tokens, r->output_tokens),
-             first = IMSHM_ARGUMENT((uint32_t)outcome) | IMSHM_REQUEST_END;
+    uint64_t sizes = IMSHM_PAIR(r->prompt_tokens, r->output_tokens);
     uint64_t words[] = {r->id, r->begin_ns, r->scheduled_ns, r->first_ns, r->last_ns, t, sizes};
-    IMCORE_TALLY(header,
-                 IMSHM_REQUESTS_ENDED + (unsigned)((unsigned)outcome < INFERMETER_ERROR ? outcome : INFERMETER_ERROR),
-                 1);
-    if (!IMSHM_LOAD(&header->level) || !imcore_emit(m, first, words, 7, IMCORE_DROP))
+    IMCORE_TALLY(header, IMSHM_REQUESTS_ENDED + IMCORE_MIN((unsigned)outcome, (unsigned)INFERMETER_ERROR), 1);
+    bool written = false;
+    if (IMSHM_LOAD(&header->level))
+        written = imcore_emit(m, IMSHM_ARGUMENT((uint32_t)outcome) | IMSHM_REQUEST_END, words, 7, IMCORE_DROP);
+    if (!written)
         IMCORE_TALLY(header, IMSHM_SPILL_FINISHED_TOKENS, r->output_tokens);
 }

@@ -1,16 +1,19 @@
 #include "api.h"
 
+#include <infermeter.h>
+
 #include <dlfcn.h>
-#include <stdlib.h>
+#include <limits.h>
 
 struct cupti_api cupti;
 
 /* Two copies in one process would fight, and PyTorch brings its own. So one that is loaded comes first. */
 static void *open_library(void) {
     static const char *const NAMES[] = {"libcupti.so.13", "libcupti.so.12", TOOLKIT_CUPTI};
-    const char *chosen = getenv("INFERMETER_CUPTI_LIBRARY");
+    char path[PATH_MAX];
+    const char *chosen = imcore_setting("INFERMETER_CUPTI_LIBRARY", NULL, path, sizeof path);
     void *library = NULL;
-    if (chosen && *chosen)
+    if (chosen)
         return dlopen(chosen, RTLD_NOW);
     for (size_t i = 0; !library && i < sizeof NAMES / sizeof *NAMES; i++)
         library = dlopen(NAMES[i], RTLD_NOW | RTLD_NOLOAD);

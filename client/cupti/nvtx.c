@@ -4,6 +4,7 @@
 #include "lanes.h"
 
 #define NVTX_NO_IMPL
+#include <infermeter.h>
 #include <nvtx3/nvToolsExt.h>
 
 #include <pthread.h>
@@ -85,8 +86,9 @@ static nvtxDomainHandle_t create_domain(const char *name) {
 }
 
 static void read_setting(void) {
-    const char *names = getenv("INFERMETER_NVTX_LANES");
-    listed = names && *names ? strdup(names) : NULL;
+    char buffer[4096];
+    const char *names = imcore_setting("INFERMETER_NVTX_LANES", NULL, buffer, sizeof buffer);
+    listed = names ? strdup(names) : NULL;
 }
 
 static void hook(const NvtxExportTableCallbacks *callbacks, NvtxCallbackModule module, unsigned id,

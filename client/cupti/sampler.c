@@ -45,7 +45,8 @@ static void warn(infermeter *m, const char *advice, const char *detail) {
 
 static uint32_t setting(infermeter *m, const char *name, uint32_t fallback, uint32_t most) {
     char *end;
-    const char *text = imcore_setting(name, "");
+    char buffer[32];
+    const char *text = imcore_setting(name, "", buffer, sizeof buffer);
     unsigned long value = strtoul(text, &end, 10);
     if (!*end && value && value <= most)
         return (uint32_t)value;

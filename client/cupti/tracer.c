@@ -89,7 +89,8 @@ EXPORTED int InitializeInjection(void);
 int InitializeInjection(void) {
     if (tracer.owner || tracer.injected)
         return 1;
-    tracer.injected = infermeter_open(imcore_setting("INFERMETER_MODEL", NULL));
+    char model[IMSHM_MAX_NAME_BYTES + 1];
+    tracer.injected = infermeter_open(imcore_setting("INFERMETER_MODEL", NULL, model, sizeof model));
     infermeter_cupti_start(tracer.injected);
     return 1;
 }

@@ -19,7 +19,9 @@ typedef struct {
 } infermeter_autoscaler_id;
 
 typedef struct {
-    infermeter_gauge_id current, desired, ratio;
+    infermeter_gauge_id current;
+    infermeter_gauge_id desired;
+    infermeter_gauge_id ratio;
     uint64_t reserved[5];
 } infermeter_autoscaler_variant_id;
 
@@ -31,10 +33,12 @@ typedef struct {
 static_assert(sizeof(infermeter_autoscaler_id) == 64 && sizeof(infermeter_autoscaler_variant_id) == 64, "ABI");
 static_assert(sizeof(infermeter_autoscaler_scaling_id) == 32, "ABI");
 
-/* An empty value is no label. */
-#define IMCORE_VARIANT_LABELS(variant_name, namespace_name)                           \
+enum { IMCORE_INSTANCE_BYTES = 256 };
+
+/* An empty value is no label. `instance` is an array, to hold that label's value. */
+#define IMCORE_VARIANT_LABELS(variant_name, namespace_name, instance)                 \
     "variant_name", variant_name, "namespace", namespace_name, "controller_instance", \
-        imcore_setting("CONTROLLER_INSTANCE", "")
+        imcore_setting("CONTROLLER_INSTANCE", "", instance, sizeof(instance))
 
 static inline infermeter_histogram_id imcore_optimization_duration(infermeter *m, const char *status) {
     const char *labels[] = {"status", status, NULL};
@@ -56,8 +60,9 @@ static inline infermeter_autoscaler_id infermeter_autoscaler(infermeter *m) {
 static inline infermeter_autoscaler_variant_id infermeter_autoscaler_variant(infermeter *m, const char *variant_name,
                                                                              const char *namespace_name,
                                                                              const char *accelerator_type) {
-    const char *labels[] = {IMCORE_VARIANT_LABELS(variant_name, namespace_name), "accelerator_type", accelerator_type,
-                            NULL};
+    char instance[IMCORE_INSTANCE_BYTES];
+    const char *labels[] = {IMCORE_VARIANT_LABELS(variant_name, namespace_name, instance), "accelerator_type",
+                            accelerator_type, NULL};
     infermeter_autoscaler_variant_id id = {
         infermeter_gauge(m, "wva_current_replicas", "Replicas that a variant has.", labels, INFERMETER_GAUGE_LAST),
         infermeter_gauge(m, "wva_desired_replicas", "Replicas that it should have.", labels, INFERMETER_GAUGE_LAST),
@@ -80,8 +85,9 @@ static inline infermeter_autoscaler_scaling_id infermeter_autoscaler_scaling(inf
                                                                              const char *namespace_name,
                                                                              const char *direction,
                                                                              const char *reason) {
+    char instance[IMCORE_INSTANCE_BYTES];
     const char *labels[] = {
-        IMCORE_VARIANT_LABELS(variant_name, namespace_name), "direction", direction, "reason", reason, NULL};
+        IMCORE_VARIANT_LABELS(variant_name, namespace_name, instance), "direction", direction, "reason", reason, NULL};
     infermeter_autoscaler_scaling_id id = {
         infermeter_counter(m, "wva_replica_scaling_total", "Decisions to scale a variant.", labels), {0}};
     return id;

@@ -11,6 +11,7 @@
 #ifndef INFERMETER_BENCH_H
 #define INFERMETER_BENCH_H
 
+#include <assert.h>
 #include <errno.h>
 #include <float.h>
 #include <stdbool.h>
@@ -27,20 +28,33 @@
 /* Times are in seconds, for one call. With one run, the deviation and the interval are NaN. */
 typedef struct infermeter_bench_result {
     const char *name;
-    uint64_t warmups, runs, calls_per_run;
-    double mean, stddev, min, p50, p90, p99, max;
-    double ci95_low, ci95_high; /* of the mean */
+    uint64_t warmups;
+    uint64_t runs;
+    uint64_t calls_per_run;
+    double mean;
+    double stddev;
+    double min;
+    double p50;
+    double p90;
+    double p99;
+    double max;
+    double ci95_low; /* this and ci95_high are of the mean */
+    double ci95_high;
     struct infermeter_bench_result *next;
     uint64_t reserved[8];
 } infermeter_bench_result;
 
 typedef struct {
     /* Settings, which may change between benchmarks. A calls_per_run of 0 has it chosen. */
-    uint64_t warmups, runs, calls_per_run;
+    uint64_t warmups;
+    uint64_t runs;
+    uint64_t calls_per_run;
     infermeter_bench_result *results; /* in the order of running */
     int error;                        /* as an errno value, if a benchmark could not be added */
     uint32_t reserved[15];
 } infermeter_bench;
+
+static_assert(sizeof(infermeter_bench_result) == 176 && sizeof(infermeter_bench) == 96, "ABI");
 
 typedef enum { INFERMETER_BENCH_TEXT, INFERMETER_BENCH_MARKDOWN, INFERMETER_BENCH_JSON } infermeter_bench_format;
 
@@ -81,7 +95,8 @@ static inline double imcore_bench_t(uint64_t freedom) {
 }
 
 static inline int imcore_bench_order(const void *left, const void *right) {
-    double a = *(const double *)left, b = *(const double *)right;
+    double a = *(const double *)left;
+    double b = *(const double *)right;
     return (a > b) - (a < b);
 }
 
@@ -91,7 +106,8 @@ static inline double imcore_bench_percentile(const double *sorted, uint64_t coun
 }
 
 static inline void imcore_bench_summarise(infermeter_bench_result *result, double *seconds, uint64_t count) {
-    double sum = 0, squares = 0;
+    double sum = 0;
+    double squares = 0;
     qsort(seconds, count, sizeof *seconds, imcore_bench_order);
     for (uint64_t i = 0; i < count; i++)
         sum += seconds[i];
@@ -115,20 +131,23 @@ static inline infermeter_bench_result *imcore_bench_append(infermeter_bench *sui
                                                            uint64_t count, double **seconds) {
     valid = valid && name && count && count <= PTRDIFF_MAX / sizeof **seconds;
     *seconds = valid ? (double *)calloc(count, sizeof **seconds) : NULL;
-    infermeter_bench_result **end = &suite->results, *result = NULL;
+    infermeter_bench_result *result = NULL;
     if (*seconds)
         result = (infermeter_bench_result *)calloc(1, sizeof *result + strlen(name) + 1);
     if (!result) {
         free(*seconds);
         *seconds = NULL;
-        errno = suite->error = valid ? ENOMEM : EINVAL;
+        suite->error = valid ? ENOMEM : EINVAL;
+        errno = suite->error;
         return NULL;
     }
     result->name = (const char *)memcpy(result + 1, name, strlen(name) + 1);
     result->calls_per_run = 1;
+    infermeter_bench_result **end = &suite->results;
     while (*end)
         end = &(*end)->next;
-    return *end = result;
+    *end = result;
+    return result;
 }
 
 /* Adds times that the caller took, with CUDA events for example. Returns as infermeter_bench_run does. */
@@ -139,8 +158,10 @@ static inline const infermeter_bench_result *infermeter_bench_add(infermeter_ben
         valid = seconds[i] >= 0 && seconds[i] <= FLT_MAX;
     double *copy;
     infermeter_bench_result *result = imcore_bench_append(suite, name, valid, count, &copy);
-    if (result)
-        imcore_bench_summarise(result, (double *)memcpy(copy, seconds, count * sizeof *copy), count);
+    if (result) {
+        memcpy(copy, seconds, count * sizeof *copy);
+        imcore_bench_summarise(result, copy, count);
+    }
     free(copy);
     return result;
 }
@@ -156,7 +177,8 @@ static inline uint64_t imcore_bench_clock_ns(void) {
 static inline uint64_t imcore_bench_shortest_run_ns(void) {
     uint64_t step = 40000;
     for (int i = 0; i < 16; i++) {
-        uint64_t start = imcore_bench_clock_ns(), end = start;
+        uint64_t start = imcore_bench_clock_ns();
+        uint64_t end = start;
         while (end == start)
             end = imcore_bench_clock_ns();
         if (end - start < step)
@@ -172,7 +194,9 @@ static inline const infermeter_bench_result *infermeter_bench_run(infermeter_ben
     /* Through a volatile pointer, no compiler can merge the calls of a batch or move work out of it. */
     void (*volatile call)(void *) = function;
     double *seconds;
-    uint64_t warmups = suite->warmups, runs = suite->runs, calls = suite->calls_per_run ? suite->calls_per_run : 1;
+    uint64_t warmups = suite->warmups;
+    uint64_t runs = suite->runs;
+    uint64_t calls = suite->calls_per_run ? suite->calls_per_run : 1;
     uint64_t shortest_ns = suite->calls_per_run ? 0 : imcore_bench_shortest_run_ns();
     infermeter_bench_result *result = imcore_bench_append(suite, name, function != NULL, runs, &seconds);
     if (!result)
@@ -202,7 +226,8 @@ static inline const infermeter_bench_result *infermeter_bench_run(infermeter_ben
 static inline size_t imcore_bench_decode(const char *text, uint32_t *code) {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
     uint32_t first = (unsigned char)*text;
-    size_t length = first < 0xc0 || first > 0xf4 ? 1 : first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4, got = 1;
+    size_t length = first < 0xc0 || first > 0xf4 ? 1 : first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
+    size_t got = 1;
     uint32_t value = first & (0x7fU >> length);
     while (got < length && (text[got] & 0xc0) == 0x80)
         value = value << 6 | (uint32_t)(text[got++] & 0x3f);
@@ -222,9 +247,11 @@ static inline int imcore_bench_name(FILE *out, const char *name, infermeter_benc
         bool spelled = code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
                        (code >= 0x2066 && code <= 0x2069) || code == 0xfffd;
         width += spelled ? 6 : 1;
-        if (out && spelled)
+        if (!out)
+            continue;
+        if (spelled)
             fprintf(out, "\\u%04x", (unsigned)code);
-        if (out && !spelled)
+        else
             fprintf(out, "%s%.*s", strchr(escaped[format], *name) ? "\\" : "", (int)length, name);
     }
     return width;

@@ -75,13 +75,17 @@ struct imcuda_driver {
 };
 
 struct imcuda_pair {
-    struct CUevent_st *start, *end;
+    struct CUevent_st *start;
+    struct CUevent_st *end;
     struct CUstream_st *stream;
-    uint64_t lane_ref, began_ns, ended_ns; /* on the host */
+    uint64_t lane_ref;
+    uint64_t began_ns; /* this and ended_ns are on the host's clock */
+    uint64_t ended_ns;
 };
 
 struct imcuda_lane {
-    uint64_t ref, nvtx_range;
+    uint64_t ref;
+    uint64_t nvtx_range;
     uint64_t opened;          /* its place in the order of begins, or 0 while it is closed */
     struct imcuda_pair *pair; /* NULL unless it is open and being timed */
     uint32_t traced_as;       /* the CUPTI library's number for it */
@@ -91,7 +95,11 @@ struct imcuda_lane {
 
 /* The fields are the client's own. The kernel zeroes them in a forked child, where CUDA cannot work. */
 typedef struct infermeter_cuda {
-    uint32_t abi, problem, lane_count, free_count, pending_count;
+    uint32_t abi;
+    uint32_t problem;
+    uint32_t lane_count;
+    uint32_t free_count;
+    uint32_t pending_count;
     bool has_events;
     infermeter *m;
     uint64_t begins;
@@ -100,9 +108,13 @@ typedef struct infermeter_cuda {
     void (*tracer_enter)(uint32_t lane);
     struct imcuda_pair last; /* the latest collected, and where its span ended */
     uint64_t last_end_ns;
-    struct imcuda_pair pairs[INFERMETER_CUDA_PAIRS], *free[INFERMETER_CUDA_PAIRS], *pending[INFERMETER_CUDA_PAIRS];
+    struct imcuda_pair pairs[INFERMETER_CUDA_PAIRS];
+    struct imcuda_pair *free[INFERMETER_CUDA_PAIRS];
+    struct imcuda_pair *pending[INFERMETER_CUDA_PAIRS];
     struct imcuda_lane lanes[INFERMETER_CUDA_LANES];
 } infermeter_cuda;
+
+static_assert(offsetof(infermeter_cuda, pairs) == 184 && sizeof(infermeter_cuda) == 21944, "ABI");
 
 #define IMCUDA_USABLE(gpu) ((gpu) && (gpu)->abi == IMCUDA_ABI)
 
@@ -131,7 +143,8 @@ IMCORE_COLD bool imcuda_load_driver(struct imcuda_driver *driver) {
 /* Linked or injected, the CUPTI library is in the process by now, and answers to its soname. */
 IMCORE_COLD void imcuda_find_tracer(infermeter_cuda *gpu) {
     void *library = dlopen("libinfermeter-cupti.so", RTLD_NOW | RTLD_NOLOAD);
-    if (library && imcuda_find(library, &gpu->tracer_lane, "imcupti_lane", NULL))
+    bool found = library && imcuda_find(library, &gpu->tracer_lane, "imcupti_lane", NULL);
+    if (found)
         imcuda_find(library, &gpu->tracer_enter, "imcupti_enter", NULL);
     dlerror(); /* the host is not to find our failures there */
 }
@@ -139,7 +152,8 @@ IMCORE_COLD void imcuda_find_tracer(infermeter_cuda *gpu) {
 /* By UUID, because CUDA and NVML number their devices differently. */
 IMCORE_COLD void imcuda_name_device(infermeter_cuda *gpu, int device) {
     unsigned char bytes[16];
-    char text[48] = "GPU", *end = text + 3;
+    char text[48] = "GPU";
+    char *end = text + 3;
     if (gpu->driver.device_uuid(bytes, device))
         return;
     for (int i = 0; i < 16; i++)
@@ -156,7 +170,10 @@ IMCORE_COLD uint32_t imcuda_prepare(infermeter_cuda *gpu) {
         return IMCUDA_NO_CONTEXT;
     imcuda_name_device(gpu, device);
     for (struct imcuda_pair *pair = gpu->pairs; gpu->free_count < INFERMETER_CUDA_PAIRS; pair++) {
-        if (gpu->driver.create(&pair->start, 0) || gpu->driver.create(&pair->end, 0))
+        int status = gpu->driver.create(&pair->start, 0);
+        if (!status)
+            status = gpu->driver.create(&pair->end, 0);
+        if (status)
             return IMCUDA_NO_EVENTS;
         gpu->free[gpu->free_count++] = pair;
     }
@@ -222,7 +239,8 @@ static inline void imcuda_count(infermeter_cuda *gpu, enum imshm_tally what) {
 /* Events give a length and no time of day. For the timeline, a span is put where it most likely was:
  * not before its begin, nor before the end of the bracket ahead of it on the stream, nor in the future. */
 static inline void imcuda_emit(infermeter_cuda *gpu, const struct imcuda_pair *pair, float milliseconds) {
-    uint64_t now_ns = infermeter_now(gpu->m), start_ns = pair->began_ns;
+    uint64_t now_ns = infermeter_now(gpu->m);
+    uint64_t start_ns = pair->began_ns;
     double length = (double)milliseconds * 1e6;
     if (!IMSHM_AMOUNT_IS_VALID(imshm_bits(length)) || length >= (double)now_ns) {
         imcuda_count(gpu, IMSHM_INVALID_GPU_TIME);
@@ -248,28 +266,38 @@ static inline bool imcuda_finish(infermeter_cuda *gpu, struct imcuda_pair *pair)
         return false;
     if (status)
         imcuda_count(gpu, IMSHM_DROPPED_GPU_CALL_FAILED);
-    if (!status)
+    else
         imcuda_emit(gpu, pair, milliseconds);
     gpu->free[gpu->free_count++] = pair;
     return true;
+}
+
+static inline void imcuda_finish_pending(infermeter_cuda *gpu) {
+    const struct imcuda_pair *unfinished = NULL;
+    uint32_t still_pending = 0;
+    for (uint32_t i = 0; i < gpu->pending_count; i++) {
+        struct imcuda_pair *pair = gpu->pending[i];
+        /* A stream runs in order, so there is no need to ask about what is behind an unfinished pair. */
+        bool behind = unfinished && unfinished->stream == pair->stream;
+        bool finished = !behind && imcuda_finish(gpu, pair);
+        if (finished)
+            continue;
+        unfinished = pair;
+        gpu->pending[still_pending++] = pair;
+    }
+    gpu->pending_count = still_pending;
 }
 
 /* Records the brackets that the GPU has finished. Call it at the start of each step. */
 static inline void infermeter_cuda_collect(infermeter_cuda *gpu) {
     if (!IMCUDA_USABLE(gpu) || !gpu->pending_count)
         return;
-    int host_error = errno, mode = IMCUDA_MODE_RELAXED;
-    const struct imcuda_pair *unfinished = NULL;
-    uint32_t kept = 0;
+    int host_error = errno;
     /* In the default mode, asking about any event would spoil a capture on any thread. */
-    if (gpu->driver.exchange_capture_mode(&mode) == 0) {
-        for (uint32_t i = 0; i < gpu->pending_count; i++) {
-            struct imcuda_pair *pair = gpu->pending[i];
-            /* A stream runs in order, so there is no need to ask about what is behind an unfinished pair. */
-            if ((unfinished && unfinished->stream == pair->stream) || !imcuda_finish(gpu, pair))
-                unfinished = gpu->pending[kept++] = pair;
-        }
-        gpu->pending_count = kept;
+    int mode = IMCUDA_MODE_RELAXED;
+    int status = gpu->driver.exchange_capture_mode(&mode);
+    if (!status) {
+        imcuda_finish_pending(gpu);
         gpu->driver.exchange_capture_mode(&mode);
     }
     errno = host_error;
@@ -278,7 +306,9 @@ static inline void infermeter_cuda_collect(infermeter_cuda *gpu) {
 /* Records an event, or counts why not and frees its pair. An event recorded into a graph could never
  * be asked about. */
 static inline bool imcuda_record(infermeter_cuda *gpu, struct imcuda_pair *pair, struct CUevent_st *event) {
-    int host_error = errno, capturing = 0, status = gpu->driver.is_capturing(pair->stream, &capturing);
+    int host_error = errno;
+    int capturing = 0;
+    int status = gpu->driver.is_capturing(pair->stream, &capturing);
     if (status == IMCUDA_CAPTURE_IMPLICIT)
         capturing = 1;
     if (!status && !capturing)
@@ -353,7 +383,8 @@ static inline void infermeter_cuda_begin(infermeter_cuda *gpu, infermeter_cuda_l
         imcuda_close_lane(gpu, lane);
     }
     /* Noted at every level, so that a bracket is balanced even if the level changes inside it. */
-    lane->opened = ++gpu->begins;
+    gpu->begins++;
+    lane->opened = gpu->begins;
     infermeter_level level = infermeter_get_level(gpu->m);
     if (level == INFERMETER_LEVEL_OFF)
         return;
@@ -373,7 +404,8 @@ static inline void infermeter_cuda_end(infermeter_cuda *gpu, infermeter_cuda_lan
         return;
     if (!lane->opened)
         imcuda_count(gpu, IMSHM_INVALID_BRACKET);
-    if (lane->pair && imcuda_record(gpu, lane->pair, lane->pair->end)) {
+    bool recorded = lane->pair && imcuda_record(gpu, lane->pair, lane->pair->end);
+    if (recorded) {
         lane->pair->ended_ns = imcore_clock_ns(CLOCK_MONOTONIC);
         gpu->pending[gpu->pending_count++] = lane->pair;
     }

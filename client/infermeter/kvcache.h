@@ -6,13 +6,19 @@
 #include <infermeter/pack.h>
 
 typedef struct {
-    infermeter_counter_id admissions, evictions, lookups, keys, hits, max_pod_hits;
+    infermeter_counter_id admissions;
+    infermeter_counter_id evictions;
+    infermeter_counter_id lookups;
+    infermeter_counter_id keys;
+    infermeter_counter_id hits;
+    infermeter_counter_id max_pod_hits;
     infermeter_histogram_id lookup_latency;
     uint64_t reserved[9];
 } infermeter_kvcache_index_id;
 
 typedef struct {
-    infermeter_histogram_id render_latency, tokenize_latency;
+    infermeter_histogram_id render_latency;
+    infermeter_histogram_id tokenize_latency;
     infermeter_counter_id tokens;
     uint64_t reserved[5];
 } infermeter_kvcache_tokenizer_id;

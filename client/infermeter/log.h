@@ -18,9 +18,13 @@ typedef enum {
 
 /* Made by the three functions below. The strings are copied when the event is logged. */
 typedef struct {
-    const char *key, *text;
-    uint64_t bits, type;
+    const char *key;
+    const char *text;
+    uint64_t bits;
+    uint64_t type;
 } infermeter_field;
+
+static_assert(sizeof(infermeter_field) == 32, "ABI");
 
 static inline infermeter_field infermeter_text(const char *key, const char *text) {
     infermeter_field field = {key, text ? text : "", 0, 's'};
@@ -53,9 +57,10 @@ struct imcore_event {
 
 /* Appends as much of `text` as fits, and a NUL. */
 static inline void imcore_event_text(struct imcore_event *event, const char *text) {
-    size_t room = sizeof event->words - event->bytes - 1, length = strnlen(text, room + 1);
+    size_t room = sizeof event->words - event->bytes - 1;
+    size_t length = strnlen(text, room + 1);
     event->cut |= length > room;
-    length = length > room ? room : length;
+    length = IMCORE_MIN(length, room);
     memcpy((char *)event->words + event->bytes, text, length);
     ((char *)event->words)[event->bytes + length] = '\0';
     event->bytes += length + 1;
@@ -94,14 +99,15 @@ IMCORE_COLD bool infermeter_log(infermeter *m, infermeter_log_level level, const
     while (event.bytes % 8)
         ((char *)event.words)[event.bytes++] = '\0';
 
-    uint32_t words = (uint32_t)event.bytes / 8, ring_words = m->kept.ring_bytes / 8;
+    uint32_t words = (uint32_t)event.bytes / 8;
+    uint32_t ring_words = m->inherited.ring_bytes / 8;
     struct imshm_ring *ring = imcore_claim(m, ring_words - ring_words / IMCORE_LOG_SHARE + words + 1, IMCORE_SPILL);
     if (!ring) {
         IMCORE_TALLY(imcore_header(m), IMSHM_DROPPED_LOG, 1);
         return false;
     }
     uint64_t first = IMSHM_ARGUMENT((uint8_t)level | (event.cut ? IMCORE_LOG_CUT : 0)) | IMSHM_LOG;
-    imshm_ring_put(ring, m->kept.ring_bytes, first, event.words, words);
+    imshm_ring_put(ring, m->inherited.ring_bytes, first, event.words, words);
     IMCORE_LEAVE(ring);
     return true;
 }
@@ -120,13 +126,15 @@ IMCORE_COLD bool infermeter_log(infermeter *m, infermeter_log_level level, const
     } while (0)
 
 /* The same, but this line logs only once in the life of the process. A dropped event is tried again. */
-#define INFERMETER_LOG_ONCE(m, level, ...)                                                                            \
-    do {                                                                                                              \
-        static uint32_t imcore_logged;                                                                                \
-        if (!IMSHM_LOAD(&imcore_logged) && infermeter_log_enabled(m, level) && !IMSHM_EXCHANGE(&imcore_logged, 1U)) { \
-            IMCORE_LOG(bool imcore_written =, m, level, __VA_ARGS__, infermeter_integer(NULL, 0));                    \
-            IMSHM_STORE(&imcore_logged, imcore_written);                                                              \
-        }                                                                                                             \
+#define INFERMETER_LOG_ONCE(m, level, ...)                                                     \
+    do {                                                                                       \
+        static uint32_t imcore_logged;                                                         \
+        if (IMSHM_LOAD(&imcore_logged) || !infermeter_log_enabled(m, level))                   \
+            break;                                                                             \
+        if (!imcore_try_lock(&imcore_logged))                                                  \
+            break;                                                                             \
+        IMCORE_LOG(bool imcore_written =, m, level, __VA_ARGS__, infermeter_integer(NULL, 0)); \
+        IMSHM_STORE(&imcore_logged, imcore_written);                                           \
     } while (0)
 
 #endif

@@ -9,40 +9,49 @@
 /* A removed entry waits behind this many others of its size before it becomes vacant, which gives
  * the daemon time to drain the records that name it. */
 enum { IMCORE_REUSE_DELAY = 256 };
-enum { IMCORE_QUEUE_FIRST, IMCORE_QUEUE_LAST, IMCORE_QUEUE_LENGTH };
 
-/* The stores are ordered so that a fork between any two costs the child one entry's room at most. */
-IMCORE_COLD void imcore_queue_for_reuse(infermeter *m, uint32_t block) {
-    char *dictionary = m->kept.dictionary;
-    uint32_t blocks = IMSHM_ENTRY(dictionary, block)->blocks, *queue = m->kept.removed[blocks];
-    uint32_t length = queue[IMCORE_QUEUE_LENGTH];
-    IMSHM_RELEASE(length ? &IMSHM_ENTRY(dictionary, queue[IMCORE_QUEUE_LAST])->writer_link : &queue[IMCORE_QUEUE_FIRST],
-                  block);
-    IMSHM_RELEASE(&queue[IMCORE_QUEUE_LAST], block);
-    if (length < IMCORE_REUSE_DELAY) {
-        IMSHM_RELEASE(&queue[IMCORE_QUEUE_LENGTH], length + 1);
+/* The releases pair with a fork by another thread: between any two, it costs the child one entry's room at most. */
+IMCORE_COLD void imcore_queue_for_reuse(infermeter *m, struct imshm_header *header, uint32_t block) {
+    char *dictionary = m->inherited.dictionary;
+    uint32_t blocks = IMSHM_ENTRY(dictionary, block)->blocks;
+    struct imcore_queue *queue = &m->inherited.removed[blocks];
+    IMSHM_RELEASE(queue->length ? &IMSHM_ENTRY(dictionary, queue->last)->writer_link : &queue->first, block);
+    IMSHM_RELEASE(&queue->last, block);
+    if (queue->length < IMCORE_REUSE_DELAY) {
+        IMSHM_RELEASE(&queue->length, queue->length + 1);
         return;
     }
-    uint32_t oldest = queue[IMCORE_QUEUE_FIRST], *link = &IMSHM_ENTRY(dictionary, oldest)->writer_link;
-    IMSHM_RELEASE(&queue[IMCORE_QUEUE_FIRST], *link);
-    IMSHM_RELEASE(link, m->kept.vacant[blocks]);
-    IMSHM_RELEASE(&m->kept.vacant[blocks], oldest);
+    uint32_t oldest = queue->first;
+    uint32_t *link = &IMSHM_ENTRY(dictionary, oldest)->writer_link;
+    IMSHM_RELEASE(&queue->first, *link);
+    if (imshm_is_pinned(IMSHM_ENTRY(header, oldest)))
+        return; /* a thread has stalled in the middle of writing it, so it keeps its room */
+    IMSHM_RELEASE(link, m->inherited.vacant[blocks]);
+    IMSHM_RELEASE(&m->inherited.vacant[blocks], oldest);
 }
 
 /* With the lock held. */
-IMCORE_COLD void imcore_retire(infermeter *m, struct imshm_header *header, uint64_t ref) {
+IMCORE_COLD void imcore_remove_entry(infermeter *m, struct imshm_header *header, uint64_t ref) {
     uint32_t block = IMSHM_REF_BLOCK(ref);
-    struct imshm_entry *copy = IMSHM_ENTRY(m->kept.dictionary, block);
-    if (block >= m->kept.dictionary_end / IMSHM_BLOCK_BYTES || copy->tag != IMSHM_REF_TAG(ref, IMSHM_LIVE))
+    struct imshm_entry *copy = IMSHM_ENTRY(m->inherited.dictionary, block);
+    if (block >= m->inherited.dictionary_end / IMSHM_BLOCK_BYTES || copy->tag != IMSHM_REF_TAG(ref, IMSHM_LIVE))
         return;
     uint32_t *link = imcore_find(m, copy);
     if (*link != block)
         return;
+    /* These pair with a fork by another thread: the child never finds a removed entry in a chain.
+     * The removal is no news to the child's daemon, as the child never held the series. */
     IMSHM_RELEASE(link, copy->writer_link);
-    IMSHM_RELEASE(&copy->tag, IMSHM_REF_TAG(ref, IMSHM_FORGOTTEN)); /* for a child, which never held it */
+    IMSHM_RELEASE(&copy->tag, IMSHM_REF_TAG(ref, IMSHM_FORGOTTEN));
+    /* These pair with the daemon's acquires of the edits and then the tag: it misses neither the
+     * removal nor what we put in the cell before it. */
     IMSHM_RELEASE(&IMSHM_ENTRY(header, block)->tag, IMSHM_REF_TAG(ref, IMSHM_REMOVED));
     IMSHM_FETCH_ADD(&header->dictionary_edits, 1U);
-    imcore_queue_for_reuse(m, block);
+
+    if (copy->type == IMSHM_GAUGE && !(copy->tag & IMCORE_PINNED_GAUGE))
+        m->inherited.gauges_not_reused++;
+    else
+        imcore_queue_for_reuse(m, header, block);
 }
 
 IMCORE_COLD void imcore_remove(infermeter *m, uint64_t ref) {
@@ -51,7 +60,7 @@ IMCORE_COLD void imcore_remove(infermeter *m, uint64_t ref) {
     struct imcore_host host = imcore_lock(m);
     struct imshm_header *header = imcore_segment(m);
     if (header)
-        imcore_retire(m, header, ref);
+        imcore_remove_entry(m, header, ref);
     imcore_unlock(m, &host);
 }
 
@@ -59,9 +68,11 @@ IMCORE_COLD void imcore_remove(infermeter *m, uint64_t ref) {
 static inline void infermeter_remove_counter(infermeter *m, infermeter_counter_id counter) {
     imcore_remove(m, counter.ref);
 }
+
 static inline void infermeter_remove_gauge(infermeter *m, infermeter_gauge_id gauge) {
     imcore_remove(m, gauge.ref);
 }
+
 static inline void infermeter_remove_histogram(infermeter *m, infermeter_histogram_id histogram) {
     imcore_remove(m, histogram.ref);
 }

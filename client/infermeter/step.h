@@ -16,8 +16,12 @@
 /* The fields are the client's own. */
 typedef struct {
     uint64_t start_ns;
-    uint32_t length, state, reserved[4];
+    uint32_t length;
+    uint32_t state;
+    uint32_t reserved[4]; /* 0.1.0 leaves these uninitialised */
 } infermeter_step;
+
+static_assert(sizeof(infermeter_step) == 32 && offsetof(infermeter_step, reserved) == 16, "ABI");
 
 enum { IMCORE_STEP_OPEN = IMCORE_ENDED + 1 };
 
@@ -28,14 +32,23 @@ IMCORE_HOT void infermeter_step_begin(infermeter *m, infermeter_step *step, uint
     step->state = imcore_active(m) ? (uint32_t)IMCORE_STEP_OPEN : (uint32_t)IMCORE_UNTRACKED;
 }
 
-/* The end of this thread's previous step, which becomes `end_ns`. It is kept beside the ring, so
- * that a dropped step does not pass for a gap. Threads that share a ring get no gaps. */
-IMCORE_HOT uint64_t imcore_swap_step_end(infermeter *m, uint64_t end_ns) {
-    struct imcore_thread *slot = imcore_slot(m, imcore_self());
-    if (IMSHM_LOAD(&slot->owner) != imcore_self())
+/* This thread's own ring, or NULL. */
+static inline struct imshm_ring *imcore_own_ring(infermeter *m) {
+    uintptr_t self = imcore_self();
+    struct imcore_thread *slot = imcore_slot(m, self);
+    return IMSHM_LOAD(&slot->owner) == self ? IMSHM_LOAD(&slot->ring) : NULL;
+}
+
+/* The end of this thread's previous step, which becomes `end_ns`. It lies beside the thread's own ring,
+ * so that a dropped step does not pass for a gap. Threads that have none get no gaps. */
+IMCORE_HOT uint64_t imcore_swap_step_end(infermeter *m, struct imshm_ring *ring, uint64_t end_ns) {
+    if (!ring || ring == IMSHM_LOAD(&m->process.shared_ring))
         return 0;
-    uint64_t previous_ns = IMSHM_LOAD(&slot->ring->step_end_ns);
-    IMSHM_STORE(&slot->ring->step_end_ns, end_ns);
+    uint32_t thread_id = imcore_thread_id(m, imcore_self());
+    if (!IMCORE_LIKELY(thread_id == IMSHM_LOAD(&ring->thread_id) || !thread_id))
+        imcore_name_writer(ring, thread_id); /* we took it over from an ended thread at our address */
+    uint64_t previous_ns = IMSHM_LOAD(&ring->step_end_ns);
+    IMSHM_STORE(&ring->step_end_ns, end_ns);
     return previous_ns;
 }
 
@@ -48,18 +61,23 @@ IMCORE_HOT void infermeter_step_end(infermeter *m, infermeter_step *step, uint64
         return;
     if (!IMSHM_LOAD(&header->level) || state == IMCORE_UNTRACKED) {
         /* Time spent at level off is no gap either. */
-        if (header != &m->kept.off && IMSHM_LOAD(&m->process.thread_count))
-            imcore_swap_step_end(m, 0);
-    } else if (state != IMCORE_STEP_OPEN) {
-        IMCORE_TALLY(header, state == IMCORE_ENDED ? IMSHM_INVALID_ENDED : IMSHM_INVALID_ORDER, 1);
-    } else {
-        struct imshm_ring *ring = imcore_claim(m, 4, IMCORE_DROP); /* first, as it may enrol the thread */
-        uint64_t words[] = {imcore_swap_step_end(m, t), step->start_ns, t};
-        if (!ring)
-            return;
-        imshm_ring_put(ring, m->kept.ring_bytes, IMSHM_ARGUMENT(step->length) | IMSHM_STEP, words, 3);
-        IMCORE_LEAVE(ring);
+        if (header != &m->inherited.off && IMSHM_LOAD(&m->process.thread_count))
+            imcore_swap_step_end(m, imcore_own_ring(m), 0);
+        return;
     }
+    if (state != IMCORE_STEP_OPEN) {
+        IMCORE_TALLY(header, state == IMCORE_ENDED ? IMSHM_INVALID_ENDED : IMSHM_INVALID_ORDER, 1);
+        return;
+    }
+    struct imshm_ring *ring = imcore_claim(m, 4, IMCORE_DROP);
+    if (!ring) {
+        imcore_swap_step_end(m, imcore_own_ring(m), t);
+        return;
+    }
+    uint64_t previous_end_ns = imcore_swap_step_end(m, ring, t);
+    uint64_t words[] = {previous_end_ns, step->start_ns, t};
+    imshm_ring_put(ring, m->inherited.ring_bytes, IMSHM_ARGUMENT(step->length) | IMSHM_STEP, words, 3);
+    IMCORE_LEAVE(ring);
 }
 
 /* A phase that the caller has timed itself. */

@@ -18,7 +18,8 @@ typedef struct {
 
 typedef struct {
     imcore_tensor_name name;
-    infermeter_counter_id operations, errors;
+    infermeter_counter_id operations;
+    infermeter_counter_id errors;
     infermeter_histogram_id duration;
     uint64_t reserved[5];
 } infermeter_tensor_op_id;
@@ -43,10 +44,15 @@ typedef struct {
 } infermeter_tensor_pool_id;
 
 typedef struct {
-    infermeter_tensor_op_id matmul, dot; /* for reporting their errors */
+    infermeter_tensor_op_id matmul; /* this and dot are for reporting their errors */
+    infermeter_tensor_op_id dot;
     infermeter_tensor_pool_id resident;
-    infermeter_counter_id matmul_flops, matmul_seconds;
-    infermeter_histogram_id matmul_duration, dot_size, backward_duration, backward_nodes;
+    infermeter_counter_id matmul_flops;
+    infermeter_counter_id matmul_seconds;
+    infermeter_histogram_id matmul_duration;
+    infermeter_histogram_id dot_size;
+    infermeter_histogram_id backward_duration;
+    infermeter_histogram_id backward_nodes;
     uint64_t reserved[10];
 } infermeter_tensor_id;
 
@@ -135,11 +141,13 @@ static inline infermeter_field imcore_measured(const char *key, double value) {
 /* Writes "2x3x4" backwards from `end`, by hand because a signal handler may not call snprintf. */
 static inline const char *imcore_shape_text(char *end, const int64_t *shape, size_t rank) {
     *--end = '\0';
-    while (rank--) {
+    while (rank) {
+        rank--;
         uint64_t size = shape[rank] < 0 ? 0 - (uint64_t)shape[rank] : (uint64_t)shape[rank];
-        do
+        do {
             *--end = (char)('0' + size % 10);
-        while (size /= 10);
+            size /= 10;
+        } while (size);
         if (shape[rank] < 0)
             *--end = '-';
         if (rank)
@@ -259,10 +267,12 @@ IMCORE_COLD bool infermeter_tensor_read_resident_memory(infermeter *m, const inf
     if (!infermeter_enabled(m))
         return false;
     char text[64] = "";
-    int host_error = errno, cancel_state;
+    int host_error = errno;
+    int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
-    const char *second_field = file >= 0 && read(file, text, sizeof text - 1) > 0 ? strchr(text, ' ') : NULL;
+    ssize_t got = file < 0 ? -1 : read(file, text, sizeof text - 1);
+    const char *second_field = got > 0 ? strchr(text, ' ') : NULL;
     if (file >= 0)
         close(file);
     if (second_field)

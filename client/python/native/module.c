@@ -13,8 +13,8 @@ static bool daemon_serves(const char *channel) {
 PyObject *describe_handle(infermeter *m) {
     /* First, because this is where a forked child makes its segment, or fails to. */
     struct imshm_header *header = imcore_header(m);
-    int level = header && header != &m->kept.off ? (int)infermeter_get_level(m) : -1;
-    const char *channel = m ? m->kept.channel : "";
+    int level = header && header != &m->inherited.off ? (int)infermeter_get_level(m) : -1;
+    const char *channel = m ? m->inherited.channel : "";
     return Py_BuildValue("izisN", infermeter_error(m), infermeter_error_text(m), level, channel,
                          PyBool_FromLong(daemon_serves(channel)));
 }

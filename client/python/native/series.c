@@ -70,7 +70,7 @@ static PyObject *preset_gauge(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!PyArg_ParseTuple(args, "Kd", &ref, &value))
         return NULL;
     struct imshm_header *header = imcore_header(shared_handle);
-    bool attached = header && header != &shared_handle->kept.off;
+    bool attached = header && header != &shared_handle->inherited.off;
     struct imshm_entry *cell = attached && ref ? imcore_cell(shared_handle, header, ref) : NULL;
     if (cell && !IMSHM_LOAD(&cell->stamp)) {
         IMSHM_STORE(&cell->value, imshm_bits(value));

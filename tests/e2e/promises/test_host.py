@@ -1,10 +1,12 @@
 """The host comes first: the client never blocks it, prints, or brings it down."""
 
 import errno
+import os
 
 import pytest
 
 from harness import segments
+from harness.segment import RING_BYTES, SegmentFile
 
 # A sanitizer makes system calls, installs handlers and reads the clock on its own account.
 plain = pytest.mark.unsanitized
@@ -44,7 +46,7 @@ def own_shm(unshare, size):
 @plain
 @pytest.mark.parametrize("host", ["crowded", "crowded_old_kernel"])
 def test_no_room_in_shm_is_an_error_and_never_a_signal(run_program, unshare, host):
-    too_small = run_program("tests/confined", host, prefix=own_shm(unshare, "1m"), env={"INFERMETER_RING_KB": "4096"})
+    too_small = run_program("tests/confined", host, prefix=own_shm(unshare, "64k"))
     assert too_small.split() == [str(errno.ENOSPC), str(errno.ENOSPC), "0"]
     filled_later = run_program("tests/confined", host, prefix=own_shm(unshare, "8m"))
     assert filled_later.split() == ["0", str(errno.ENOSPC), "1"]
@@ -53,6 +55,13 @@ def test_no_room_in_shm_is_an_error_and_never_a_signal(run_program, unshare, hos
 @plain
 def test_a_file_size_limit_is_an_error_and_not_a_signal(run_program, channel):
     run_program("tests/confined", "small_files")
+    assert segments(channel) == []
+
+
+@plain
+@pytest.mark.parametrize(("host", "cause"), [("no_wipe_on_fork", "MADV_WIPEONFORK"), ("no_ofd_locks", "F_OFD_SETLK")])
+def test_what_a_sandbox_lacks_is_named(run_program, channel, host, cause):
+    assert cause in run_program("tests/confined", host)
     assert segments(channel) == []
 
 
@@ -70,13 +79,47 @@ def test_a_bad_channel_turns_the_handle_off_and_says_why(start_producer):
     assert (producer.error(), producer.now(), producer.finish()) == (errno.EINVAL, 0, 0)
 
 
-@pytest.mark.parametrize("setting", ["INFERMETER_LEVEL=loud", "INFERMETER_RING_KB=1M", "INFERMETER_GROUP=staff"])
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "INFERMETER_LEVEL=loud",
+        "INFERMETER_RING_KB=1M",
+        "INFERMETER_GROUP=staff",
+        "INFERMETER_LEVEL=\"off'",
+        "INFERMETER_RING_KB=" + "9" * 40,
+    ],
+)
 def test_a_bad_setting_is_reported_and_its_default_used(daemon, start_producer, setting):
     producer = start_producer("m", env=dict([setting.split("=")]))
     producer.tokens(1)
     scrape = daemon.scrape()
     assert (producer.error(), scrape("infermeter_generated_tokens_total")) == (errno.EINVAL, 1)
     assert scrape("infermeter_input_repaired_total", reason="setting") == 1
+
+
+@pytest.mark.parametrize("written", ['"{}"', "'{}'", "{}\r", " {} ", "\ufeff{}", '\ufeff\t"{}" \r\n'])
+def test_one_file_of_settings_means_the_same_to_both_sides(start_daemon, start_producer, channel, written):
+    def settings(**values):
+        return {f"INFERMETER_{name}": written.format(value) for name, value in values.items()}
+
+    daemon = start_daemon(env=settings(CHANNEL=channel))
+    producer = start_producer(
+        "m", env=settings(CHANNEL=channel, LEVEL="lanes", RING_KB=8, GROUP=os.getegid(), LABELS="rank=3")
+    )
+    producer.tokens(1)
+    (segment,) = segments(channel)
+    assert (producer.error(), producer.level(), daemon.scrape()("infermeter_generated_tokens_total", rank="3")) == (
+        0,
+        2,
+        1,
+    )
+    assert (SegmentFile(segment).get("I", RING_BYTES), segment.stat().st_mode & 0o777) == (8192, 0o660)
+
+
+@pytest.mark.parametrize("nothing", ["", " ", '""', "\r"])
+def test_an_empty_setting_is_unset(start_producer, nothing):
+    producer = start_producer("m", env={f"INFERMETER_{name}": nothing for name in ("LEVEL", "RING_KB", "GROUP")})
+    assert (producer.error(), producer.level()) == (0, 1)
 
 
 def test_a_crash_loop_with_no_daemon_keeps_a_few_segments_and_reports_the_rest(start_producer, start_daemon, channel):

@@ -11,6 +11,8 @@ REASONS = {
     "test_no_room_in_shm_is_an_error_and_never_a_signal": NO_POPULATE,
     "test_adding_and_removing_leaves_memory_flat": NO_POPULATE,
     "test_a_thousand_series_and_one_thread_take_under_2_mib": NO_POPULATE,
+    "test_room.py": NO_POPULATE,
+    "test_what_a_sandbox_lacks_is_named": "qemu-user refuses seccomp filters",
     "test_a_host_may_daemonise_and_close_every_descriptor": NO_DONTFORK,
     "test_recording_makes_no_system_call_allocates_nothing_and_leaves_errno_alone": "qemu-user refuses seccomp filters",
     "test_opening_leaves_no_thread_handler_or_descriptor": "qemu-user has a thread of its own in the process",

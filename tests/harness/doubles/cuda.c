@@ -134,8 +134,9 @@ CUresult cuCtxGetDevice(CUdevice *device) {
 CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice dev) {
     ADMIT();
     memcpy(uuid->bytes, (unsigned char[16]){0xd0, 0xb1, 0xe0, 0, 0, 0, 0x40, 0, 0x80}, 16);
-    uuid->bytes[14] = (char)strtol(imcore_setting("CUDA_DOUBLE_SLICE", "0"), NULL, 10);
-    uuid->bytes[15] = (char)(dev + strtol(imcore_setting("CUDA_DOUBLE_GPU", "0"), NULL, 10));
+    char number[16];
+    uuid->bytes[14] = (char)strtol(imcore_setting("CUDA_DOUBLE_SLICE", "0", number, sizeof number), NULL, 10);
+    uuid->bytes[15] = (char)(dev + strtol(imcore_setting("CUDA_DOUBLE_GPU", "0", number, sizeof number), NULL, 10));
     return CUDA_SUCCESS;
 }
 

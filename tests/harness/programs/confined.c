@@ -126,7 +126,7 @@ static void clocks(void) {
 /* Handles that must be inert: NULL, and one from a header of another ABI. */
 static void foreign(void) {
     open_metrics();
-    m->kept.abi++;
+    m->inherited.abi++;
     for (int i = 0; i < 2; i++, m = NULL) {
         make_every_call();
         REQUIRE(!infermeter_enabled(m) && !infermeter_now(m) && !infermeter_phase(m, "p").ref);
@@ -171,6 +171,30 @@ static void crowded_old_kernel(void) {
     crowded();
 }
 
+/* Opens where the kernel answers EINVAL to one operation of a system call, and prints what the handle says. */
+static void open_without(uint32_t call, uint32_t argument, uint32_t operation) {
+    struct sock_filter refuse[] = {
+        LOAD(nr),
+        IF_EQUAL(call, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args) + argument * sizeof(uint64_t)),
+        IF_EQUAL(operation, 1),
+        ANSWER(SECCOMP_RET_ERRNO | EINVAL),
+        ANSWER(SECCOMP_RET_ALLOW)};
+    confine(refuse, 6);
+    open_metrics();
+    make_every_call();
+    REQUIRE(!infermeter_enabled(m) && infermeter_error(m));
+    puts(infermeter_error_text(m));
+}
+
+static void no_wipe_on_fork(void) {
+    open_without(SYS_madvise, 2, IMCORE_WIPEONFORK);
+}
+
+static void no_ofd_locks(void) {
+    open_without(SYS_fcntl, 1, IMSHM_OFD_SETLK);
+}
+
 static void small_files(void) {
     REQUIRE(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 20, 1 << 20}) == 0);
     open_metrics();
@@ -182,9 +206,15 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } HOSTS[] = {{"silent", silent},          {"untouched", untouched}, {"clocks", clocks},
-                 {"foreign", foreign},        {"crowded", crowded},     {"crowded_old_kernel", crowded_old_kernel},
-                 {"small_files", small_files}};
+    } HOSTS[] = {{"silent", silent},
+                 {"untouched", untouched},
+                 {"clocks", clocks},
+                 {"foreign", foreign},
+                 {"crowded", crowded},
+                 {"crowded_old_kernel", crowded_old_kernel},
+                 {"small_files", small_files},
+                 {"no_wipe_on_fork", no_wipe_on_fork},
+                 {"no_ofd_locks", no_ofd_locks}};
     for (size_t i = 0; argc == 2 && i < sizeof HOSTS / sizeof *HOSTS; i++) {
         if (strcmp(argv[1], HOSTS[i].name) != 0)
             continue;

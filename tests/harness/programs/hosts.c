@@ -201,7 +201,7 @@ static void die_mid_record(void) {
         infermeter_observe(m, samples, 1);
     ring->busy = 1;
     if (IMSHM_RING_FITS(ring, 2)) {
-        uint64_t *record_words = IMSHM_RING_AT(ring, m->kept.ring_bytes, ring->head);
+        uint64_t *record_words = IMSHM_RING_AT(ring, m->inherited.ring_bytes, ring->head);
         record_words[0] = samples.ref | 2 << 8 | IMSHM_OBSERVE;
         record_words[1] = imshm_bits(1e9);
     }

@@ -1,16 +1,18 @@
 /* The real writer against a reader in the same process, where ThreadSanitizer can see both sides.
  * More threads write than there are rings, so the shared ring is raced too. The records vary in
- * length, the rings are tiny, and each record can be checked by itself. */
+ * length, the rings are tiny, and each record can be checked by itself. A second wave of threads then
+ * takes over the rings of the first. */
 #include "require.h"
 
 #include <infermeter.h>
 
 #include <sched.h>
 
-enum { WRITERS = 6, OWN_RINGS = 3, RECORDS = 30000, KIND = 200 };
+enum { WAVE = 6, WRITERS = 2 * WAVE, OWN_RINGS = 3, RECORDS = 15000, KIND = 200 };
 
 static infermeter *m;
 static uint32_t finished;
+static pthread_barrier_t all_have_written;
 
 static void *write_records(void *argument) {
     uint64_t writer = *(const uint64_t *)argument, words[8];
@@ -21,6 +23,7 @@ static void *write_records(void *argument) {
         if (!imcore_emit(m, IMSHM_ARGUMENT(writer) | KIND, words, count, IMCORE_DROP))
             sched_yield();
     }
+    pthread_barrier_wait(&all_have_written); /* or a slow one could take the ring of a quick one */
     IMSHM_FETCH_ADD(&finished, 1U);
     return NULL;
 }
@@ -28,7 +31,7 @@ static void *write_records(void *argument) {
 static uint64_t read_ring(struct imshm_ring *ring, uint64_t *last_sequence) {
     uint64_t head = IMSHM_ACQUIRE(&ring->head), tail = IMSHM_LOAD(&ring->tail), received = 0;
     for (; tail != head; received++) {
-        const uint64_t *record = IMSHM_RING_AT(ring, m->kept.ring_bytes, tail);
+        const uint64_t *record = IMSHM_RING_AT(ring, m->inherited.ring_bytes, tail);
         uint64_t words = record[0] >> 8 & 0xff, writer = record[0] >> 16, sequence = record[1];
         REQUIRE((record[0] & 0xff) == KIND && writer < WRITERS && words == 2 + sequence % 8);
         REQUIRE(sequence > last_sequence[writer]);
@@ -49,24 +52,30 @@ int main(void) {
     REQUIRE(m && !infermeter_error(m));
     snprintf(path, sizeof path, "/dev/shm/infermeter.%s.%016lx", channel, m->process.id);
     REQUIRE(unlink(path) == 0);
-    m->process.shared_ring = imcore_add_ring(m, 0);
+    m->process.shared_ring = imcore_add_ring(m, m->process.header);
     m->process.thread_count = IMCORE_MAX_THREADS - OWN_RINGS;
 
     struct imshm_header *header = m->process.header;
     uint64_t numbers[WRITERS], last_sequence[WRITERS] = {0}, received = 0;
     pthread_t writers[WRITERS];
-    for (uint64_t i = 0; i < WRITERS; i++) {
-        numbers[i] = i;
-        REQUIRE(pthread_create(&writers[i], NULL, write_records, &numbers[i]) == 0);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_barrier_init(&all_have_written, NULL, WAVE);
+    for (uint32_t first = 0; first < WRITERS; first += WAVE) {
+        /* Another size of stack puts this wave at other addresses. */
+        pthread_attr_setstacksize(&attributes, (size_t)(first + 2) << 20);
+        for (uint64_t i = first; i < first + WAVE; i++) {
+            numbers[i] = i;
+            REQUIRE(pthread_create(&writers[i], &attributes, write_records, &numbers[i]) == 0);
+        }
+        for (bool last_pass = false; !last_pass; sched_yield()) {
+            last_pass = IMSHM_ACQUIRE(&finished) == first + WAVE;
+            for (uint32_t i = 0; i < IMSHM_ACQUIRE(&header->ring_count); i++)
+                received += read_ring(IMCORE_RING(m, header, i), last_sequence);
+        }
+        for (uint32_t i = first; i < first + WAVE; i++)
+            pthread_join(writers[i], NULL);
     }
-    for (bool last_pass = false; !last_pass; sched_yield()) {
-        last_pass = IMSHM_ACQUIRE(&finished) == WRITERS;
-        for (uint32_t i = 0; i < IMSHM_ACQUIRE(&header->ring_count); i++)
-            received +=
-                read_ring((struct imshm_ring *)(void *)((char *)header + IMCORE_RING_OFFSET(m, i)), last_sequence);
-    }
-    for (int i = 0; i < WRITERS; i++)
-        pthread_join(writers[i], NULL);
 
     uint64_t dropped = header->tally[IMSHM_DROPPED_RING_FULL] + header->tally[IMSHM_DROPPED_RING_BUSY];
     printf("ring race: %lu received + %lu dropped, of %d\n", received, dropped, WRITERS * RECORDS);
