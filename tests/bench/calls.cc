@@ -74,7 +74,7 @@ template <typename Call> double time_two_threads(Call call) {
 double time_bare_write(infermeter_histogram_id histogram) {
     imshm_ring *ring = imcore_claim(on, 2 * BURST, IMCORE_DROP);
     IMCORE_LEAVE(ring);
-    return time_burst([ring, bytes = on->kept.ring_bytes, first = histogram.ref | IMSHM_OBSERVE](double value) {
+    return time_burst([ring, bytes = on->inherited.ring_bytes, first = histogram.ref | IMSHM_OBSERVE](double value) {
         uint64_t bits = imshm_bits(value);
         imshm_ring_put(ring, bytes, first, &bits, 1);
     });

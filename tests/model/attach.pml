@@ -3,12 +3,12 @@
  *
  * A producer has two tries at a file, records once, may fork, and dies at any step. Meanwhile another
  * client sweeps and the daemon looks on. A system call is one step. There is no clock, so the daemon's
- * grace for an empty file can run out at any moment. */
+ * grace for an empty file can run out at any moment. MADV_DONTFORK is advice number 10. */
 
-#define RELAXED_SIGNATURE_STORE 1    /* client/core/attach.h: IMSHM_RELEASE(&header->signature */
-#define NO_FENCE_AFTER_SIGNATURE 2   /* daemon/ingest/segment.c: __atomic_thread_fence(__ATOMIC_ACQUIRE) */
-#define CHILD_KEEPS_MAPPING 3        /* client/core/attach.h: MADV_DONTFORK */
-#define NAME_NOT_CHECKED 4           /* client/core/attach.h: file.st_nlink */
+#define RELAXED_SIGNATURE_STORE 1    /* client/core/attach.h imcore_fill_segment: store atomic release signature */
+#define NO_FENCE_AFTER_SIGNATURE 2   /* daemon/ingest/segment.c judge: fence acquire */
+#define CHILD_KEEPS_MAPPING 3        /* client/core/attach.h imcore_map_file: call madvise 10 */
+#define NAME_NOT_CHECKED 4           /* client/core/attach.h imcore_create_file: load st_nlink */
 #define SIGN_BEFORE_FILL 5           /* fault */
 #define SIZE_BEFORE_LOCK 6           /* fault */
 #define SWEEPER_TRUSTS_OLD_SIZE 7    /* fault */
@@ -63,7 +63,7 @@ proctype producer() provided (!dead) {
         try_lock(by_producer);
         if
         :: locked && (named[file] || fault == NAME_NOT_CHECKED) -> break
-        :: else -> lock[file] = (locked -> 0 : lock[file])
+        :: else -> named[file] = false; lock[file] = (locked -> 0 : lock[file])
         fi
     }
     if

@@ -4,13 +4,13 @@
  * The producer twice removes a series and registers another in its place, and then writes a record
  * that names the last. The definition is two words, which both hold the number of their life. */
 
-#define RELAXED_DEFINITION_STORES 1 /* client/core/registry.h: IMSHM_RELEASE((char *)entry + i */
-#define RELAXED_TAG_STORE 2         /* client/core/registry.h: IMSHM_RELEASE(&entry->tag, tag) */
-#define RELAXED_TAG_LOAD 3          /* daemon/ingest/dictionary.c: seen_tag = IMSHM_ACQUIRE( */
-#define RELAXED_EDITS_ADD 4         /* client/core/registry.h: IMSHM_FETCH_ADD(reused ? &header->dictionary_edits */
-#define RELAXED_EDITS_LOAD 5        /* daemon/ingest/dictionary.c: IMSHM_ACQUIRE(&producer->segment.shared->dictionary_edits) */
-#define NO_FENCE_AFTER_COPY 6       /* daemon/ingest/definition.c: __atomic_thread_fence(__ATOMIC_ACQUIRE) */
-#define TAG_NOT_CLEARED 7           /* client/core/registry.h: IMSHM_STORE(&entry->tag, 0U) */
+#define RELAXED_DEFINITION_STORES 1 /* client/core/registry.h imcore_write_entry: store atomic release i8 entry */
+#define RELAXED_TAG_STORE 2         /* client/core/registry.h imcore_write_entry: store atomic release tag */
+#define RELAXED_TAG_LOAD 3          /* daemon/ingest/dictionary.c dictionary_sync: load atomic acquire tag */
+#define RELAXED_EDITS_ADD 4         /* client/core/registry.h imcore_intern: atomicrmw add acq_rel dictionary_edits */
+#define RELAXED_EDITS_LOAD 5        /* daemon/ingest/dictionary.c dictionary_sync: load atomic acquire dictionary_edits */
+#define NO_FENCE_AFTER_COPY 6       /* daemon/ingest/definition.c entry_read: fence acquire */
+#define TAG_NOT_CLEARED 7           /* client/core/registry.h imcore_write_entry: store atomic monotonic tag */
 #define TAG_NOT_READ_AGAIN 8        /* fault */
 #define REUSE_NOT_ANNOUNCED 9       /* fault */
 #define DICTIONARY_BEFORE_HEAD 10   /* fault */

@@ -4,12 +4,12 @@
  * signal handler that interrupts the first. The producer dies at any step, and the daemon may be
  * killed once. The positions start just below their limit, and records run into the slack. */
 
-#define RELAXED_HEAD_STORE 1    /* shm_protocol/ring.h: IMSHM_RELEASE(&ring->head */
-#define RELAXED_HEAD_LOAD 2     /* daemon/ingest/ring.c: IMSHM_ACQUIRE(&ring->head */
-#define RELAXED_TAIL_STORE 3    /* daemon/ingest/ring.c: IMSHM_RELEASE(&ring->tail */
-#define RELAXED_TAIL_LOAD 4     /* shm_protocol/ring.h: IMSHM_ACQUIRE(&(ring)->tail */
-#define RELAXED_TRY_LOCK 5      /* client/core/writer.h: IMSHM_EXCHANGE(&ring->busy */
-#define RELAXED_UNLOCK 6        /* client/core/writer.h: IMSHM_RELEASE(&(ring)->busy */
+#define RELAXED_HEAD_STORE 1    /* shm_protocol/ring.h imshm_ring_put: store atomic release head */
+#define RELAXED_HEAD_LOAD 2     /* daemon/ingest/ring.c rings_look: load atomic acquire head */
+#define RELAXED_TAIL_STORE 3    /* daemon/ingest/ring.c drain_chunk: store atomic release tail */
+#define RELAXED_TAIL_LOAD 4     /* client/core/writer.h imcore_claim: load atomic acquire tail */
+#define RELAXED_TRY_LOCK 5      /* client/core/handle.h imcore_try_lock: atomicrmw xchg acq_rel lock */
+#define RELAXED_UNLOCK 6        /* client/core/writer.h imcore_emit: store atomic release busy */
 #define PUBLISH_BEFORE_FILL 7   /* fault */
 #define HANDLER_IGNORES_BUSY 8  /* fault */
 #define NO_CHECK_FOR_ROOM 9     /* fault */
