@@ -1,4 +1,11 @@
-# Installing, and the Debian packages.
+# Installing, and the Debian packages. Of the folders beside this file:
+#   units/       the systemd units, the service's user and directories, and its settings file
+#   debian/      the packages
+#   library/     the pkg-config and CMake files of the client
+#   container/   the image
+#   kubernetes/, prometheus/, grafana/   examples for a fleet
+#   man/         the manual pages, less their flags
+#   help/        what writes those flags, the completions and the docs' tables from the option tables
 
 PREFIX ?= /usr/local
 BINDIR = $(PREFIX)/bin
@@ -26,13 +33,13 @@ STAGED := $(MAN_PAGES) $(COMPLETIONS) $(LIBRARY_FILES) $(STAGE)/infermeterd@.ser
 # Built with the rest, so that `sudo make install` leaves nothing of root's in the build folder.
 all test-e2e: $(STAGED)
 
-$(STAGE)/%.1: docs/man/%.1 $(BUILD)/% $(HELP_SCRIPTS)
+$(STAGE)/%.1: systemd/man/%.1 $(BUILD)/% $(HELP_SCRIPTS)
 	$(call SAY,GEN) $(RENDER_HELP) man $(BUILD)/$* $< > $@
 
-$(STAGE)/%.8: docs/man/%.8 $(BUILD)/% $(HELP_SCRIPTS)
+$(STAGE)/%.8: systemd/man/%.8 $(BUILD)/% $(HELP_SCRIPTS)
 	$(call SAY,GEN) $(RENDER_HELP) man $(BUILD)/$* $< > $@
 
-$(STAGE)/%.3: docs/man/%.3 client/infermeter.h
+$(STAGE)/%.3: systemd/man/%.3 client/infermeter.h
 	$(call SAY,GEN) sed 's/@VERSION@/$(VERSION)/' $< > $@
 
 $(COMPLETIONS): $(COMMANDS:%=$(BUILD)/%) $(HELP_SCRIPTS)
@@ -42,20 +49,22 @@ $(LIBRARY_FILES): $(STAGE)/%: systemd/library/% client/infermeter.h
 	$(call SAY,GEN) sed 's/@VERSION@/$(VERSION)/' $< > $@
 
 # The same unit, for any channel.
-$(STAGE)/infermeterd@.service: systemd/infermeterd.service
+$(STAGE)/infermeterd@.service: systemd/units/infermeterd.service
 	$(call SAY,GEN) sed '/^#/!s/\bdefault\b/%i/g' $< > $@
 
 # What goes where, as SOURCE:DESTINATION. Both install and uninstall read these.
-DOCUMENTS = $(wildcard docs/*.md) $(shell find docs/deploy -type f)
+DOCUMENT_FILES = $(foreach page,$(wildcard docs/*.md),$(page):$(DOCDIR)/$(notdir $(page))) \
+	$(foreach file,$(wildcard $(addprefix systemd/,kubernetes/* prometheus/* grafana/*)),$(file):$(file:systemd/%=$(DOCDIR)/deploy/%)) \
+	systemd/container/Containerfile:$(DOCDIR)/deploy/Containerfile
 PROGRAM_FILES = $(foreach name,$(COMMANDS),$(BUILD)/$(name):$(BINDIR)/$(name))
-UNIT_FILES = $(foreach unit,systemd/infermeterd.service systemd/infermeterd.socket $(STAGE)/infermeterd@.service,\
+UNIT_FILES = $(foreach unit,systemd/units/infermeterd.service systemd/units/infermeterd.socket $(STAGE)/infermeterd@.service,\
 	$(unit):$(UNITDIR)/$(notdir $(unit)))
-DATA_FILES = systemd/infermeter.sysusers:$(PREFIX)/lib/sysusers.d/infermeter.conf \
-	systemd/infermeter.tmpfiles:$(PREFIX)/lib/tmpfiles.d/infermeter.conf \
+DATA_FILES = systemd/units/infermeter.sysusers:$(PREFIX)/lib/sysusers.d/infermeter.conf \
+	systemd/units/infermeter.tmpfiles:$(PREFIX)/lib/tmpfiles.d/infermeter.conf \
 	$(STAGE)/infermeter.1:$(MANDIR)/man1/infermeter.1 $(STAGE)/infermeterd.8:$(MANDIR)/man8/infermeterd.8 \
 	$(foreach name,$(COMMANDS),$(STAGE)/$(name).bash:$(DATADIR)/bash-completion/completions/$(name) \
 		$(STAGE)/$(name).zsh:$(ZSHDIR)/_$(name) $(STAGE)/$(name).fish:$(DATADIR)/fish/vendor_completions.d/$(name).fish) \
-	$(foreach document,$(DOCUMENTS),$(document):$(document:docs/%=$(DOCDIR)/%))
+	$(DOCUMENT_FILES)
 HEADER_FILES = $(foreach header,$(HEADERS),$(header):$(header:$(BUILD)/%=$(PREFIX)/%)) \
 	$(foreach file,$(filter %.cmake,$(LIBRARY_FILES)),$(file):$(CMAKEDIR)/$(notdir $(file))) \
 	$(STAGE)/infermeter.pc:$(PKGCONFIGDIR)/infermeter.pc $(STAGE)/infermeter.h.3:$(MANDIR)/man3/infermeter.h.3
@@ -82,20 +91,20 @@ install-programs: check-prefix $(PROGRAMS) $(BUILT_CUPTI) $(STAGED)
 	@$(call put,644,$(DATA_FILES) $(UNIT_FILES) $(if $(BUILT_CUPTI),$(CUPTI_FILE)))
 	@sed -i -e 's|=/usr/bin/infermeterd|=$(BINDIR)/infermeterd|' -e 's|/etc/infermeter/|$(SYSCONFDIR)/infermeter/|' \
 		$(foreach pair,$(UNIT_FILES),$(call destination_of,$(pair)))
-	@[ -e '$(SETTINGS_FILE)' ] || install -D -m 644 systemd/default.env '$(SETTINGS_FILE)'
+	@[ -e '$(SETTINGS_FILE)' ] || install -D -m 644 systemd/units/default.env '$(SETTINGS_FILE)'
 
 install-headers: check-prefix $(HEADERS) $(STAGED)
 	@$(call put,644,$(HEADER_FILES))
 
 uninstall: check-prefix ## Remove what install put there, except settings that were changed
 	@rm -f $(foreach pair,$(PROGRAM_FILES) $(UNIT_FILES) $(DATA_FILES) $(HEADER_FILES) $(CUPTI_FILE),$(call destination_of,$(pair)))
-	@! cmp -s systemd/default.env '$(SETTINGS_FILE)' || rm '$(SETTINGS_FILE)'
+	@! cmp -s systemd/units/default.env '$(SETTINGS_FILE)' || rm '$(SETTINGS_FILE)'
 	@for ours in $(PREFIX)/include/infermeter $(CMAKEDIR) $(DOCDIR) $(SYSCONFDIR)/infermeter; do \
 		[ ! -d '$(DESTDIR)'$$ours ] || find '$(DESTDIR)'$$ours -type d -empty -delete; done
 
 deb: ## Build the packages infermeter and infermeter-dev in build/deb
 	@$(SUBMAKE) deps TEST_PACKAGES='build-essential debhelper'
-	@systemd/build-deb.sh $(BUILD)/deb $(VERSION) $(DEB_VERSION) $(BUILD_PACKAGES)
+	@systemd/debian/build-deb.sh $(BUILD)/deb $(VERSION) $(DEB_VERSION) $(BUILD_PACKAGES)
 
 docs: docs-settings
 

@@ -5,7 +5,7 @@ import re
 from harness import REPOSITORY
 
 # The manual's example, which records 100 tokens.
-PROGRAM = re.search(r"\.EX\n(.*)\.EE", (REPOSITORY / "docs/man/infermeter.h.3").read_text(), re.S)[1].replace(
+PROGRAM = re.search(r"\.EX\n(.*)\.EE", (REPOSITORY / "systemd/man/infermeter.h.3").read_text(), re.S)[1].replace(
     "\\-", "-"
 )
 MODEL = "llama-3-8b"

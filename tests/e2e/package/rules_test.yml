@@ -1,6 +1,6 @@
 # For `promtool test rules`. Each alert fires for one series and stays quiet for a near miss.
 
-rule_files: [../../../docs/deploy/prometheus/rules.yml]
+rule_files: [../../../systemd/prometheus/rules.yml]
 evaluation_interval: 1m
 
 tests:

@@ -1,4 +1,4 @@
-"""The files of docs/deploy, against a real Prometheus and a real daemon wherever they can be."""
+"""The files for a fleet, against a real Prometheus and a real daemon wherever they can be."""
 
 import json
 import math
@@ -14,7 +14,7 @@ from harness.common import environment
 
 pytestmark = pytest.mark.unsanitized
 
-DEPLOY = REPOSITORY / "docs/deploy"
+DEPLOY = REPOSITORY / "systemd"
 RULES = DEPLOY / "prometheus/rules.yml"
 DASHBOARD = json.loads((DEPLOY / "grafana/infermeter.json").read_text())
 VARIABLES = {"$job": "infermeter", "$instance": ".*", "$model": ".*", "$__rate_interval": "1m"}

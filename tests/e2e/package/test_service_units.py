@@ -197,7 +197,7 @@ def test_the_sandbox_leaves_the_gpu_in_sight_and_the_system_read_only(host):
 
 
 def test_the_examples_in_the_environment_file_are_settings_that_work(start_daemon):
-    lines = (REPOSITORY / "systemd/default.env").read_text().split("\n")
+    lines = (REPOSITORY / "systemd/units/default.env").read_text().split("\n")
     settings = dict(line[1:].split("=", 1) for line in lines if line.startswith("#INFERMETER_"))
     guide = (REPOSITORY / "docs/operations.md").read_text()
     assert [name for name in settings if f"| `{name}` |" not in guide] == []
