@@ -83,7 +83,7 @@ int main(int argc, char **argv) {
     struct buffer error = {0};
     bool understood = settings_read(&settings, argc, argv, &error);
     if (understood && settings.help) {
-        settings_print_help(&settings, stdout);
+        help_print(&DAEMON_COMMAND, stdout);
     } else if (understood && settings.version) {
         printf("infermeterd %s (protocol %d.%d)\n", INFERMETER_VERSION, IMSHM_MAJOR, IMSHM_MINOR);
     } else if (understood && settings.list_metrics) {

@@ -2,12 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "shm_protocol/locks.h"
-
-static const char *parse_channel(const struct option_spec *spec, const char *text, void *field) {
-    option_text(spec, text, field);
-    return imshm_channel_is_valid(text) ? NULL : "1 to 64 letters, digits, dots, dashes or underscores";
-}
 
 static const char *parse_labels(const struct option_spec *spec, const char *text, void *field) {
     static char takes[160];
@@ -29,7 +23,7 @@ static const char *parse_log_level(const struct option_spec *spec, const char *t
 static const struct option_spec SPECS[] = {
 #include "http/settings.def"
 
-    {"channel", "NAME", parse_channel, AT(ingest.channel), "default",
+    {"channel", "NAME", option_channel, AT(ingest.channel), "default",
      "Which producers to drain: those with this INFERMETER_CHANNEL."},
     {"label", "NAME=VALUE", parse_labels, AT(store.labels), NULL,
      "A label for every series. Repeat it, or put commas between."},
@@ -88,14 +82,13 @@ bool settings_read(struct settings *settings, int argc, char **argv, struct buff
     return false;
 }
 
-void settings_print_help(const struct settings *settings, FILE *out) {
-    fputs("Usage: infermeterd [FLAG]...\n\n"
-          "Drains the metrics that inference servers write to shared memory, and serves them over HTTP:\n"
-          "/metrics for Prometheus, and /snapshot as JSON.\n\n",
-          out);
-    options_print(&settings->options, out);
-    fputs("\nEach setting can also come from the environment: --stall-after is INFERMETER_STALL_AFTER.\n", out);
-}
+const struct command_spec DAEMON_COMMAND = {
+    .name = "infermeterd",
+    .description = "Drains the metrics that inference servers write to shared memory, and serves them over HTTP:\n"
+                   "/metrics for Prometheus, and /snapshot as JSON.",
+    .options = SPECS,
+    .option_count = COUNT_OF(SPECS),
+};
 
 void settings_free(struct settings *settings) {
     buffer_free(&settings->store.labels);

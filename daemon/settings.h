@@ -1,7 +1,7 @@
 /* infermeterd's flags and variables. Each part of the daemon declares the settings that it needs. */
 #pragma once
 
-#include "base/options.h"
+#include "base/help.h"
 #include "export/dump.h"
 #include "gpu/gpu.h"
 #include "service.h"
@@ -22,7 +22,8 @@ struct settings {
     struct options options;
 };
 
+extern const struct command_spec DAEMON_COMMAND;
+
 /* Returns false, with the reason in `error`. Either way, call settings_free. */
 bool settings_read(struct settings *settings, int argc, char **argv, struct buffer *error);
-void settings_print_help(const struct settings *settings, FILE *out);
 void settings_free(struct settings *settings);

@@ -23,8 +23,7 @@ DEB_VERSION ?= $(VERSION)
 
 STAGE := $(BUILD)/install
 COMMANDS := infermeterd infermeter
-RENDER_HELP := systemd/help/render.sh
-HELP_SCRIPTS := $(wildcard systemd/help/*)
+WRITE_HELP := $(BUILD)/obj/write-help
 MAN_PAGES := $(addprefix $(STAGE)/,infermeter.1 infermeter.h.3 infermeterd.8)
 COMPLETIONS := $(foreach form,bash zsh fish,$(COMMANDS:%=$(STAGE)/%.$(form)))
 LIBRARY_FILES := $(patsubst systemd/library/%,$(STAGE)/%,$(wildcard systemd/library/*))
@@ -33,17 +32,17 @@ STAGED := $(MAN_PAGES) $(COMPLETIONS) $(LIBRARY_FILES) $(STAGE)/infermeterd@.ser
 # Built with the rest, so that `sudo make install` leaves nothing of root's in the build folder.
 all test-e2e: $(STAGED)
 
-$(STAGE)/%.1: systemd/man/%.1 $(BUILD)/% $(HELP_SCRIPTS)
-	$(call SAY,GEN) $(RENDER_HELP) man $(BUILD)/$* $< > $@
+$(WRITE_HELP): $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard systemd/help/*.c)) $(CLI_LIBRARY) $(LIBRARY)
+	$(call SAY,LINK) $(LINK) $(CLI_LIBS)
 
-$(STAGE)/%.8: systemd/man/%.8 $(BUILD)/% $(HELP_SCRIPTS)
-	$(call SAY,GEN) $(RENDER_HELP) man $(BUILD)/$* $< > $@
+$(STAGE)/infermeter.1 $(STAGE)/infermeterd.8: $(STAGE)/%: systemd/man/% $(WRITE_HELP)
+	$(call SAY,GEN) $(WRITE_HELP) man $(basename $*) < $< > $@
 
 $(STAGE)/%.3: systemd/man/%.3 client/infermeter.h
 	$(call SAY,GEN) sed 's/@VERSION@/$(VERSION)/' $< > $@
 
-$(COMPLETIONS): $(COMMANDS:%=$(BUILD)/%) $(HELP_SCRIPTS)
-	$(call SAY,GEN) $(RENDER_HELP) $(subst .,,$(suffix $@)) $(BUILD)/$(basename $(@F)) > $@
+$(COMPLETIONS): $(WRITE_HELP)
+	$(call SAY,GEN) $(WRITE_HELP) $(subst .,,$(suffix $@)) $(basename $(@F)) > $@
 
 $(LIBRARY_FILES): $(STAGE)/%: systemd/library/% client/infermeter.h
 	$(call SAY,GEN) sed 's/@VERSION@/$(VERSION)/' $< > $@
@@ -108,6 +107,6 @@ deb: ## Build the packages infermeter and infermeter-dev in build/deb
 
 docs: docs-settings
 
-docs-settings: $(BUILD)/infermeterd
-	$(RENDER_HELP) markdown $< docs/operations.md > $(BUILD)/operations.md
-	cp $(BUILD)/operations.md docs/operations.md
+docs-settings: $(WRITE_HELP)
+	for page in $$(grep -l '^<!-- make docs: flags of ' docs/*.md); do \
+		$(WRITE_HELP) markdown < $$page > $(BUILD)/page.md && cp $(BUILD)/page.md $$page || exit; done

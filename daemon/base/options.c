@@ -1,40 +1,20 @@
 #include "base/options.h"
 
 #include "base/alloc.h"
+#include "base/quantity.h"
 #include "base/text.h"
+#include "shm_protocol/locks.h"
 
 #include <ctype.h>
-
-struct unit {
-    const char *name;
-    double scale;
-};
-
-/* Reads a number and one of the units, the last of which has no name. */
-static bool read_scaled(const char *text, const struct unit *units, uint64_t *result) {
-    char *end;
-    double value = strtod(text, &end);
-    if (end == text || strspn(text, "0123456789.") != (size_t)(end - text))
-        return false;
-    end += strspn(end, " ");
-    while (*units->name && strcasecmp(units->name, end) != 0)
-        units++;
-    value = value * units->scale + 0.5;
-    if (strcasecmp(units->name, end) != 0 || value >= 0x1p62)
-        return false;
-    *result = (uint64_t)value;
-    return true;
-}
-
-/* The same where 0 is no more use than nonsense, and stands for both. */
-static uint64_t scaled(const char *text, const struct unit *units) {
-    uint64_t result;
-    return read_scaled(text, units, &result) ? result : 0;
-}
 
 const char *option_text(const struct option_spec *spec, const char *text, void *field) {
     *(const char **)field = text;
     return *text ? NULL : spec->argument;
+}
+
+const char *option_channel(const struct option_spec *spec, const char *text, void *field) {
+    option_text(spec, text, field);
+    return imshm_channel_is_valid(text) ? NULL : "1 to 64 letters, digits, dots, dashes or underscores";
 }
 
 /* Which of the words between '|' is `text`, or -1. */
@@ -49,52 +29,67 @@ static int word_index(const char *words, const char *text) {
     }
 }
 
+/* The Python package has the same words. */
 const char *option_switch(const struct option_spec *spec, const char *text, void *field) {
     (void)spec;
-    int index = word_index("false|true|no|yes|off|on|0|1", text);
-    *(bool *)field = index % 2 == 1;
-    return index < 0 ? "true or false" : NULL;
+    bool on = word_index("true|t|yes|on|1", text) >= 0;
+    bool off = word_index("false|f|no|off|0", text) >= 0;
+    *(bool *)field = on;
+    return on || off ? NULL : "true or false";
 }
 
 const char *option_choice(const struct option_spec *spec, const char *text, void *field) {
-    *(int *)field = word_index(spec->argument, text);
-    return *(int *)field < 0 ? spec->argument : NULL;
+    int *index = field;
+    *index = word_index(spec->argument, text);
+    return *index >= 0 ? NULL : spec->argument;
 }
 
 const char *option_count(const struct option_spec *spec, const char *text, void *field) {
     (void)spec;
-    uint64_t count = *(uint64_t *)field = strchr(text, '.') ? 0 : scaled(text, (struct unit[]){{"", 1}});
-    return count && count <= INT32_MAX ? NULL : "a whole number from 1 to 2147483647";
+    uint64_t *count = field;
+    bool valid = quantity_parse_count(text, count) && *count >= 1 && *count <= INT32_MAX;
+    return valid ? NULL : "a whole number from 1 to 2147483647";
 }
 
 const char *option_bytes(const struct option_spec *spec, const char *text, void *field) {
-    static const struct unit UNITS[] = {{"K", 0x1p10},   {"KB", 0x1p10},  {"KiB", 0x1p10}, {"M", 0x1p20},
-                                        {"MB", 0x1p20},  {"MiB", 0x1p20}, {"G", 0x1p30},   {"GB", 0x1p30},
-                                        {"GiB", 0x1p30}, {"", 1}};
     (void)spec;
-    return (*(uint64_t *)field = scaled(text, UNITS)) ? NULL : "a size above 0, such as 512K or 64M";
+    uint64_t *bytes = field;
+    bool valid = quantity_parse_bytes(text, bytes) && *bytes > 0;
+    return valid ? NULL : "a size above 0, such as 512K or 64M";
 }
-
-static const struct unit TIME_UNITS[] = {{"us", 1e3}, {"ms", 1e6},   {"s", 1e9},    {"sec", 1e9},
-                                         {"m", 60e9}, {"min", 60e9}, {"h", 3600e9}, {"", 1e9}};
 
 const char *option_duration(const struct option_spec *spec, const char *text, void *field) {
     (void)spec;
-    return (*(uint64_t *)field = scaled(text, TIME_UNITS)) ? NULL : "a duration above 0, such as 250ms, 30s or 5m";
+    uint64_t *ns = field;
+    bool valid = quantity_parse_duration(text, ns) && *ns > 0;
+    return valid ? NULL : "a duration above 0, such as 250ms, 30s or 5m";
 }
 
 const char *option_duration_or_zero(const struct option_spec *spec, const char *text, void *field) {
     (void)spec;
-    return read_scaled(text, TIME_UNITS, field) ? NULL : "a duration, such as 0, 250ms, 30s or 5m";
+    return quantity_parse_duration(text, field) ? NULL : "a duration, such as 0, 250ms, 30s or 5m";
 }
 
-/* A copy of `text` without what files and shells leave around a value, kept until options_free. */
-static const char *keep_trimmed(struct options *options, const char *text) {
+bool option_has_variable(const struct option_spec *spec) {
+    return spec->argument || spec->fallback;
+}
+
+struct option_variable option_variable(const char *flag) {
+    struct option_variable variable;
+    snprintf(variable.name, sizeof variable.name, "INFERMETER_%s", flag);
+    for (char *c = variable.name; *c; c++)
+        *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
+    return variable;
+}
+
+/* A copy of `text` without what files and shells leave around a value. It lasts until options_free. */
+static const char *trimmed_copy(struct options *options, const char *text) {
     char *copy = copy_text(text);
-    buffer_add(&options->kept, &copy, sizeof copy);
+    buffer_add(&options->texts, &copy, sizeof copy);
     return text_trim(copy);
 }
 
+/* `source` is the flag or the variable that gave the text. */
 static bool apply(const struct option_spec *spec, const char *source, const char *text, void *settings,
                   struct buffer *error) {
     const char *takes = spec->parse(spec, text, (char *)settings + spec->offset);
@@ -105,15 +100,29 @@ static bool apply(const struct option_spec *spec, const char *source, const char
     return false;
 }
 
-static const struct option_spec *find(const struct options *options, const char *word) {
+/* `word` is --name or --name=value. */
+static const struct option_spec *find_flag(const struct options *options, const char *word) {
     if (strcmp(word, "-h") == 0)
         word = "--help";
-    for (const struct option_spec *spec = options->specs; spec < options->specs + options->count; spec++) {
-        size_t length = strlen(spec->name);
-        if (strncmp(word, "--", 2) == 0 && strncmp(word + 2, spec->name, length) == 0 && strchr("=", word[2 + length]))
+    if (strncmp(word, "--", 2) != 0)
+        return NULL;
+    const char *name = word + 2;
+    size_t length = strcspn(name, "=");
+    for (const struct option_spec *spec = options->specs; spec < options->specs + options->count; spec++)
+        if (strlen(spec->name) == length && strncmp(spec->name, name, length) == 0)
             return spec;
-    }
     return NULL;
+}
+
+/* The value of the flag at argv[*at], or NULL if it lacks one. Where that is the next word, *at moves to it. */
+static const char *take_value(const struct option_spec *spec, int argc, char **argv, int *at) {
+    const char *equals = strchr(argv[*at], '=');
+    if (equals)
+        return equals + 1;
+    if (!spec->argument)
+        return "true";
+    ++*at;
+    return *at < argc ? argv[*at] : NULL;
 }
 
 static bool read_flags(struct options *options, int *argc, char **argv, void *settings, bool *given,
@@ -124,7 +133,7 @@ static bool read_flags(struct options *options, int *argc, char **argv, void *se
             argv[words++] = argv[i];
             continue;
         }
-        const struct option_spec *spec = find(options, argv[i]);
+        const struct option_spec *spec = find_flag(options, argv[i]);
         if (!spec) {
             buffer_add_text(error, "unknown flag ");
             text_add_quoted(error, argv[i]);
@@ -133,13 +142,12 @@ static bool read_flags(struct options *options, int *argc, char **argv, void *se
         }
         char flag[64];
         snprintf(flag, sizeof flag, "--%s", spec->name);
-        const char *equals = strchr(argv[i], '='), *value = equals            ? equals + 1
-                                                            : !spec->argument ? "true"
-                                                            : ++i < *argc     ? argv[i]
-                                                                              : NULL;
-        if (!value)
+        const char *value = take_value(spec, *argc, argv, &i);
+        if (!value) {
             buffer_printf(error, "%s needs a value: %s", flag, spec->argument);
-        if (!value || !apply(spec, flag, keep_trimmed(options, value), settings, error))
+            return false;
+        }
+        if (!apply(spec, flag, trimmed_copy(options, value), settings, error))
             return false;
         given[spec - options->specs] = true;
     }
@@ -147,41 +155,32 @@ static bool read_flags(struct options *options, int *argc, char **argv, void *se
     return true;
 }
 
-/* Switches that only print something have no variable: INFERMETER_VERSION may well mean something else. */
+/* An empty variable counts as unset. */
 static bool read_variable(struct options *options, const struct option_spec *spec, void *settings,
                           struct buffer *error) {
-    char name[64];
-    snprintf(name, sizeof name, "INFERMETER_%s", spec->name);
-    for (char *c = name; *c; c++)
-        *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
-    const char *set = spec->argument || spec->fallback ? getenv(name) : NULL,
-               *text = set ? keep_trimmed(options, set) : "";
+    if (!option_has_variable(spec))
+        return true;
+    struct option_variable variable = option_variable(spec->name);
+    const char *value = getenv(variable.name);
+    const char *text = value ? trimmed_copy(options, value) : "";
     if (!*text)
         text = spec->fallback;
-    return !text || apply(spec, name, text, settings, error);
+    return !text || apply(spec, variable.name, text, settings, error);
 }
 
 bool options_read(struct options *options, int *argc, char **argv, void *settings, struct buffer *error) {
-    bool *given = alloc_zeroed(options->count * sizeof *given),
-         good = read_flags(options, argc, argv, settings, given, error);
-    for (size_t i = 0; good && i < options->count; i++)
-        good = given[i] || read_variable(options, &options->specs[i], settings, error);
+    bool *given = alloc_zeroed(options->count * sizeof *given);
+    bool valid = read_flags(options, argc, argv, settings, given, error);
+    for (size_t i = 0; valid && i < options->count; i++)
+        if (!given[i])
+            valid = read_variable(options, &options->specs[i], settings, error);
     free(given);
-    return good;
-}
-
-void options_print(const struct options *options, FILE *out) {
-    for (const struct option_spec *spec = options->specs; spec < options->specs + options->count; spec++) {
-        fprintf(out, "  --%s%s%s\n        %s", spec->name, spec->argument ? " " : "",
-                spec->argument ? spec->argument : "", spec->help);
-        if (spec->fallback && spec->argument)
-            fprintf(out, " Default: %s.", spec->fallback);
-        fputc('\n', out);
-    }
+    return valid;
 }
 
 void options_free(struct options *options) {
-    for (size_t i = 0; i < options->kept.size / sizeof(char *); i++)
-        free(((char **)(void *)options->kept.bytes)[i]);
-    buffer_free(&options->kept);
+    char **texts = (char **)(void *)options->texts.bytes;
+    for (size_t i = 0; i < options->texts.size / sizeof *texts; i++)
+        free(texts[i]);
+    buffer_free(&options->texts);
 }

@@ -15,7 +15,8 @@ typedef const char *option_parser(const struct option_spec *spec, const char *te
 
 struct option_spec {
     const char *name;
-    /* What it takes, for --help. NULL for a switch; for a choice, its words with '|' between. */
+    /* What it takes. NULL for a switch; for a choice, its words with '|' between. A shell completes
+     * those words, and the names of files for PATH and DIR. */
     const char *argument;
     option_parser *parse;
     size_t offset;
@@ -23,23 +24,33 @@ struct option_spec {
     const char *help;
 };
 
+/* quantity.h has the forms of counts, sizes and durations. */
 option_parser option_text;     /* const char * */
+option_parser option_channel;  /* const char * */
 option_parser option_switch;   /* bool */
 option_parser option_choice;   /* int: which word, from 0 */
 option_parser option_count;    /* uint64_t, from 1 */
-option_parser option_bytes;    /* uint64_t, with a unit such as K, M or G */
-option_parser option_duration; /* uint64_t nanoseconds, above 0, with a unit from us to h */
+option_parser option_bytes;    /* uint64_t, above 0 */
+option_parser option_duration; /* uint64_t nanoseconds, above 0 */
 option_parser option_duration_or_zero;
+
+/* A switch with no default has no variable: INFERMETER_VERSION may well mean something else. */
+bool option_has_variable(const struct option_spec *spec);
+
+/* The variable of the flag with this name. */
+struct option_variable {
+    char name[64];
+};
+struct option_variable option_variable(const char *flag);
 
 struct options {
     const struct option_spec *specs;
     size_t count;
-    struct buffer kept; /* pointers to the texts that the settings borrow */
+    struct buffer texts; /* pointers to the texts that the settings borrow */
 };
 
 /* Takes each setting from its flag, else its variable, else its default. Words that are not flags are moved to the
  * front of `argv`, after the program's name, and *argc is cut to match. On failure it appends one
  * line's worth to `error`. */
 bool options_read(struct options *options, int *argc, char **argv, void *settings, struct buffer *error);
-void options_print(const struct options *options, FILE *out);
 void options_free(struct options *options);

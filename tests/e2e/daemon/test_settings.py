@@ -33,9 +33,10 @@ def run_daemon(channel, tmp_path):
             "HOST:PORT",
         ),
         ("listen", ["unix:", "unix:" + "x" * 108], "unix:PATH with a path of 1 to 107 bytes"),
-        ("linger", ["soon", "-1s", "s", "1,5s", "1e3"], "a duration, such as 0, 250ms, 30s or 5m"),
+        ("linger", ["soon", "-1s", "s", "1,5s", "1e", "1m30", "30s1m"], "a duration, such as 0, 250ms, 30s or 5m"),
         ("stall-after", ["0", "nan", "5 days", "9" * 30], "a duration above 0"),
-        ("max-connections", ["0", "1.5", "0x10", "2147483648"], "a whole number from 1 to 2147483647"),
+        ("recorder-memory", ["0", "1Mii", "1G1M", "-1Ki", "1e+30"], "a size above 0"),
+        ("max-connections", ["0", "1.5", "0x10", "2147483648", "1e+10", "1e-1"], "a whole number from 1 to 2147483647"),
         ("max-header-size", ["100", "2M"], "a size from 1K to 1M"),
         ("compat", ["sglang"], "none|vllm"),
     ],
@@ -116,6 +117,28 @@ def test_variables_work_as_people_save_them(start_daemon, producer, channel, for
     assert daemon.scrape()("vllm:num_requests_waiting", zone="a") == 3
     daemon.process.terminate()
     daemon.wait_for_log("linger_seconds=90")
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("1m30s", 90), ("1h0m0s", 3600), ("1d", 86400), ("1e+03", 1000)])
+def test_durations_as_go_and_helm_write_them(start_daemon, text, seconds):
+    daemon = start_daemon(env={"INFERMETER_LINGER": text})
+    daemon.process.terminate()
+    daemon.wait_for_log(f"linger_seconds={seconds}")
+
+
+def test_sizes_and_counts_as_kubernetes_and_helm_write_them(start_daemon, producer):
+    sizes = {"INFERMETER_MAX_QUANTILE_MEMORY": "512Mi", "INFERMETER_MAX_DUMP_SIZE": "1Gi"}
+    daemon = start_daemon("--max-series", "1e+06", "--max-family-series=1.2e+01", "--max-header-size=2Ki", env=sizes)
+    for number in range(15):
+        producer.add(producer.counter("c_total", n=number), 1)
+    assert daemon.scrape()("c_total", overflow="true") == 3
+    assert [daemon.request("/healthz", headers={"Pad": "x" * size}).status for size in (1500, 2500)] == [200, 431]
+
+
+def test_a_parameter_takes_the_same_forms(daemon, producer):
+    producer.phase_span(producer.phase("old"), producer.now() - 21 * 10**9, producer.now() - 20 * 10**9)
+    found = {"10s": False, "1e+01": False, "1e+06": True, "1e%2B06": True, "1m30s": True, "1d": True}
+    assert {span: b'"old"' in daemon.request(f"/trace?seconds={span}").body for span in found} == found
 
 
 def test_a_flag_wins_over_its_variable(start_daemon):

@@ -98,7 +98,7 @@ def test_updates_come_no_faster_than_the_interval(daemon, open_stream):
 
 
 def test_a_bad_argument_is_refused_by_name(daemon):
-    for interval in ("0", "-1", "99ms", "61m", "fast", "1e3", "nan", "5%20parsecs", "9" * 400):
+    for interval in ("0", "-1", "99ms", "61m", "fast", "1e9", "nan", "5%20parsecs", "9" * 400):
         response = daemon.request(f"/events?interval={interval}")
         assert response.status == 400
         assert response.body.startswith(b'interval takes a duration from 100ms to 1h, not "')

@@ -90,7 +90,10 @@ def test_a_clone_installs_runs_and_uninstalls(machine, tmp_path):
     [
         ("infermeterd --stall-a", "--stall-after"),
         ("infermeterd --compat v", "vllm"),
+        ("infermeterd --state-dir /pro", "/proc"),
         ("infermeter doc", "doctor"),
+        ("infermeter top --token-file /proc/cpui", "/proc/cpuinfo"),
+        ("infermeter compare /proc/cpui", "/proc/cpuinfo"),
         ("infermeter level ker", "kernel"),
         ("infermeter compare --format m", "markdown"),
     ],
@@ -98,7 +101,7 @@ def test_a_clone_installs_runs_and_uninstalls(machine, tmp_path):
 def test_fish_and_zsh_complete(line, completed, make, tmp_path, cleanup):
     make("install", f"PREFIX={tmp_path}")
     fish = f"for file in {tmp_path}/share/fish/vendor_completions.d/*; source $file; end; complete -C '{line}'"
-    assert subprocess.check_output(["fish", "--no-config", "-c", fish], text=True).split()[0] == completed
+    assert subprocess.check_output(["fish", "--no-config", "-c", fish], text=True).split()[0].rstrip("/") == completed
     # zsh completes only on a terminal. Tab finishes the word, and Ctrl-A goes back to put echo before the line.
     (tmp_path / ".zshrc").write_text(
         f"fpath+={tmp_path}/share/zsh/site-functions; autoload compinit; compinit -uD; bindkey -e; PS1=ready"
@@ -116,4 +119,4 @@ def test_fish_and_zsh_complete(line, completed, make, tmp_path, cleanup):
     wait_until(lambda: b"ready" in os.read(keyboard, 4096))
     os.write(keyboard, f"{line}\t\x01>~/line echo \rexit\r".encode())
     zsh.wait(timeout=20)
-    assert (tmp_path / "line").read_text().split()[-1].rstrip("=") == completed
+    assert (tmp_path / "line").read_text().split()[-1].rstrip("=/") == completed

@@ -107,8 +107,17 @@ def test_bash_completes_commands_flags_choices_and_files(tmp_path):
     assert complete_in_bash("infermeter", "compare", "b", cwd=tmp_path) == ["before.json"]
 
 
-def test_the_guides_table_of_settings_is_current():
-    guide = REPOSITORY / "docs/operations.md"
-    written = output(REPOSITORY / "systemd/help/render.sh", "markdown", BUILD / "infermeterd", guide)
-    assert "| `--stall-after DURATION` | `INFERMETER_STALL_AFTER` | `30s` |" in written
-    assert guide.read_text() == written, "run `make docs`"
+@pytest.mark.parametrize("command", COMMANDS, ids=" ".join)
+def test_the_guides_table_of_settings_is_current(command):
+    guide = (REPOSITORY / "docs" / ("cli.md" if command[1:] else "operations.md")).read_text()
+    written = output(BUILD / "obj/write-help", "markdown", input=guide)
+    table = written.partition(f"<!-- make docs: flags of {' '.join(command)} -->\n")[2].partition("\n\n")[0]
+    assert [*re.findall(r"^\| `(--[a-z-]+)", table, re.M), "--help"] == flags_of(command)
+    assert command[1:] or "| `--stall-after DURATION` | `INFERMETER_STALL_AFTER` | `30s` |" in table
+    assert guide == written, "run `make docs`"
+
+
+def test_a_table_for_a_command_that_does_not_exist_is_refused():
+    page = "<!-- make docs: flags of infermeter bottom -->\n"
+    done = subprocess.run([BUILD / "obj/write-help", "markdown"], input=page, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (1, f"write-help: there is no such command: {page}")

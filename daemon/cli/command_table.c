@@ -1,0 +1,152 @@
+#include "cli/command_table.h"
+
+#include "base/alloc.h"
+#include "base/quantity.h"
+#include "ingest/inspect.h"
+
+/* Reads 2% or 2 as 0.02. */
+static bool read_percentage(const char *text, double *fraction) {
+    double percent;
+    const char *rest = quantity_read_number(text, &percent);
+    *fraction = percent / 100;
+    return rest && (!*rest || strcmp(rest, "%") == 0);
+}
+
+static const char *parse_threshold(const struct option_spec *spec, const char *text, void *field) {
+    (void)spec;
+    return read_percentage(text, field) ? NULL : "a percentage, such as 2%";
+}
+
+static const char *parse_confidence(const struct option_spec *spec, const char *text, void *field) {
+    (void)spec;
+    double *confidence = field;
+    bool valid = read_percentage(text, confidence) && *confidence >= 0.5 && *confidence < 1;
+    return valid ? NULL : "a percentage from 50% to below 100%, such as 99%";
+}
+
+#define AT(field) offsetof(struct arguments, field)
+
+/* clang-format off */
+#define CONNECTION_FLAGS \
+    {"token-file", "PATH", option_text, AT(target.token_file), NULL, "A file that holds the daemon's bearer token."}, \
+    {"ca-file", "PATH", option_text, AT(target.ca_file), NULL, "Certificates to trust for https, in place of the system's."}, \
+    {"timeout", "DURATION", option_duration, AT(target.timeout_ns), "5s", "How long to wait for the daemon's answer."}
+#define URL_FLAG \
+    {"url", "URL", option_text, AT(target.url), NULL, "The daemon's address: http://HOST:PORT, https://HOST:PORT or unix:PATH."}
+#define HELP_FLAG {"help", NULL, option_switch, AT(help), NULL, "Print this help, and exit."}
+/* clang-format on */
+
+static const struct option_spec TOP_FLAGS[] = {
+    URL_FLAG,
+    {"channel", "NAME", option_channel, AT(target.channel), NULL, "Without --url, find this channel's daemon."},
+    CONNECTION_FLAGS,
+    {"model", "NAME", option_text, AT(model), NULL, "Show this model only."},
+    {"interval", "DURATION", option_duration, AT(interval_ns), "1s", "The time between updates."},
+    {"once", NULL, option_switch, AT(once), NULL, "Print one frame and exit, even on a terminal."},
+    HELP_FLAG,
+};
+
+static const struct option_spec DOCTOR_FLAGS[] = {
+    URL_FLAG,
+    {"channel", "NAME", option_channel, AT(target.channel), NULL, "The channel that the producers should be on."},
+    CONNECTION_FLAGS,
+    HELP_FLAG,
+};
+
+static const struct option_spec LEVEL_FLAGS[] = {
+    {"channel", "NAME", option_channel, AT(target.channel), NULL, "The producers' channel, if it is not \"default\"."},
+    {"model", "NAME", option_text, AT(model), NULL, "Only the producers of this model."},
+    {"pid", "PID", option_count, AT(pid), NULL, "Only this process, by the pid that the list shows."},
+    {"url", "URL", option_text, AT(target.url), NULL, "Only the producers that this daemon drains."},
+    CONNECTION_FLAGS,
+    HELP_FLAG,
+};
+
+static const struct option_spec COMPARE_FLAGS[] = {
+    {"format", "table|markdown", option_choice, AT(format), "table", "The form of the report."},
+    {"fail-on-regression", NULL, option_switch, AT(fail_on_regression), NULL,
+     "Exit with status 1 if anything is significantly worse."},
+    {"threshold", "PERCENT", parse_threshold, AT(threshold), "0%", "The least change that counts as better or worse."},
+    {"confidence", "PERCENT", parse_confidence, AT(confidence), "95%", "The level of the intervals and of the test."},
+    {"familywise", NULL, option_switch, AT(familywise), NULL,
+     "Hold that level for all rows together, and not for each."},
+    {"span", "since_start|last_60s", option_choice, AT(span), "since_start", "Which figures of a snapshot to use."},
+    HELP_FLAG,
+};
+
+/* Each of these stands in place of a command, so main looks for them itself. */
+static const struct option_spec TOOL_FLAGS[] = {
+    {.name = "version", .help = "Print the version, and exit."},
+    {.name = "help", .help = "Print this help, and exit."},
+};
+
+static const struct command TOP = {
+    .spec.name = "infermeter top",
+    .spec.summary = "Show live figures in the terminal.",
+    .spec.description =
+        "Shows throughput, latency, queues, where a step's time goes, speculation, the GPU and losses, live.\n"
+        "Keys: q quits, Tab picks a model, the arrows scroll, and Space pauses. When the output is not a\n"
+        "terminal, it prints one frame and exits.",
+    .spec.options = TOP_FLAGS,
+    .spec.option_count = COUNT_OF(TOP_FLAGS),
+    .run = top_run,
+};
+
+static const struct command DOCTOR = {
+    .spec.name = "infermeter doctor",
+    .spec.summary = "Find out why metrics are missing, and print the fix.",
+    .spec.description =
+        "Checks the daemon, the channel, /dev/shm, the producers, losses and the GPU, and prints the command\n"
+        "that fixes each problem. Exits with status 0 when all is well, and 1 when it is not.",
+    .spec.options = DOCTOR_FLAGS,
+    .spec.option_count = COUNT_OF(DOCTOR_FLAGS),
+    .run = doctor_run,
+};
+
+static const struct command LEVEL = {
+    .spec.name = "infermeter level",
+    .spec.summary = "Show or change the level of running producers.",
+    .spec.description =
+        "Lists the running producers with their levels, or changes the level with no restart. It needs no\n"
+        "daemon, only the right to write the producers' segments in /dev/shm.",
+    .spec.operands = "[" LEVEL_CHOICES "]",
+    .spec.operand_kind = LEVEL_CHOICES,
+    .spec.options = LEVEL_FLAGS,
+    .spec.option_count = COUNT_OF(LEVEL_FLAGS),
+    .max_operands = 1,
+    .run = level_run,
+};
+
+static const struct command COMPARE = {
+    .spec.name = "infermeter compare",
+    .spec.summary = "Compare two benchmark results, or two saved snapshots.",
+    .spec.description =
+        "Reads two JSON files, from infermeter/bench.h or saved from /snapshot, and prints each change with\n"
+        "its speed-up, its interval and whether it is significant by Welch's t-test. One file may be - for\n"
+        "standard input. Exits with status 2 if a file cannot be read.",
+    .spec.operands = "BEFORE AFTER",
+    .spec.operand_kind = "PATH",
+    .spec.options = COMPARE_FLAGS,
+    .spec.option_count = COUNT_OF(COMPARE_FLAGS),
+    .min_operands = 2,
+    .max_operands = 2,
+    .run = compare_run,
+};
+
+static const struct command_spec *const COMMANDS[] = {&TOP.spec, &DOCTOR.spec, &LEVEL.spec, &COMPARE.spec};
+
+const struct command_spec TOOL_COMMAND = {
+    .name = "infermeter",
+    .description = "Watches and checks infermeterd and the inference servers that it measures.",
+    .options = TOOL_FLAGS,
+    .option_count = COUNT_OF(TOOL_FLAGS),
+    .commands = COMMANDS,
+    .command_count = COUNT_OF(COMMANDS),
+};
+
+const struct command *command_find(const char *word) {
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+        if (strcmp(word, command_word(COMMANDS[i])) == 0)
+            return (const struct command *)COMMANDS[i]; /* whose first member it is */
+    return NULL;
+}
