@@ -9,7 +9,10 @@ enum { EXIT_USAGE = 2 };
 
 /* Which daemon to ask, and how. A text that was not given is NULL. */
 struct target {
-    const char *url, *channel, *token_file, *ca_file;
+    const char *url;
+    const char *channel;
+    const char *token_file;
+    const char *ca_file;
     uint64_t timeout_ns;
 };
 
@@ -18,11 +21,16 @@ struct arguments {
     int word_count;
     struct target target;
     const char *model;
-    uint64_t pid, interval_ns;
+    uint64_t pid;
+    uint64_t interval_ns;
     enum { FORMAT_TABLE, FORMAT_MARKDOWN } format;
     enum { SPAN_SINCE_START, SPAN_LAST_60S } span;
-    double confidence, threshold; /* as fractions */
-    bool once, fail_on_regression, familywise, help;
+    double confidence; /* as a fraction */
+    double threshold;  /* the same */
+    bool once;
+    bool fail_on_regression;
+    bool familywise;
+    bool help;
 };
 
 /* Each returns the exit status. */

@@ -1,10 +1,10 @@
 /* infermeter compare: pairs the measurements of two files, tests each pair, and reports. */
 #include "base/alloc.h"
-#include "base/file.h"
 #include "cli/commands.h"
 #include "cli/figures.h"
 #include "cli/results.h"
 #include "cli/table.h"
+#include "cli/user_file.h"
 
 enum { MAX_FILE_BYTES = 256 << 20 };
 enum side { BEFORE, AFTER, SIDES };
@@ -19,21 +19,27 @@ struct comparison {
     const struct arguments *arguments;
     struct results results[SIDES];
     struct pair *pairs;
-    size_t count, shared, testable, better, worse;
+    size_t count;
+    size_t shared;
+    size_t testable;
+    size_t better;
+    size_t worse;
     bool one_run;
 };
 
 static bool load(struct results *results, const char *path, const char *span) {
-    struct buffer bytes = {0}, error = {0};
-    int failure = file_read(strcmp(path, "-") == 0 ? "/dev/stdin" : path, MAX_FILE_BYTES, &bytes);
-    if (failure)
-        buffer_add_text(&error, strerror(failure));
-    bool loaded = !failure && results_read(results, bytes.bytes, bytes.size, span, &error);
-    if (!loaded)
-        complain("%s: %s", strcmp(path, "-") == 0 ? "standard input" : shown(path), buffer_text(&error));
+    struct buffer bytes = {0};
+    struct buffer error = {0};
+    bool is_stdin = strcmp(path, "-") == 0;
+    const char *problem =
+        is_stdin ? user_file_read_stdin(MAX_FILE_BYTES, &bytes) : user_file_read(path, MAX_FILE_BYTES, &bytes);
+    if (!problem && !results_read(results, bytes.bytes, bytes.size, span, &error))
+        problem = buffer_text(&error);
+    if (problem)
+        print_error("%s: %s", is_stdin ? "standard input" : printable(path), problem);
     buffer_free(&bytes);
     buffer_free(&error);
-    return loaded;
+    return !problem;
 }
 
 /* Two snapshots of one model each are matched whatever the models are called, since comparing
@@ -73,7 +79,8 @@ static void take_samples(struct comparison *comparison) {
     comparison->one_run = results->kind == RESULTS_SNAPSHOT && comparison->arguments->span == SPAN_SINCE_START &&
                           results[BEFORE].daemon_start == results[AFTER].daemon_start &&
                           fabs(results[BEFORE].time - results[AFTER].time) > 0;
-    enum side later = results[AFTER].time > results[BEFORE].time ? AFTER : BEFORE, earlier = !later;
+    enum side later = results[AFTER].time > results[BEFORE].time ? AFTER : BEFORE;
+    enum side earlier = !later;
     for (struct pair *pair = comparison->pairs; pair < comparison->pairs + comparison->count; pair++) {
         double events[SIDES];
         for (enum side side = 0; side < SIDES; side++) {
@@ -103,8 +110,9 @@ static const char *factor_text(double factor) {
 }
 
 /* Also counts the pair as better or worse. */
-static const char *judge(struct comparison *comparison, const struct pair *pair, double p, double alpha) {
-    double before = pair->sample[BEFORE].mean, after = pair->sample[AFTER].mean;
+static const char *verdict(struct comparison *comparison, const struct pair *pair, double p, double alpha) {
+    double before = pair->sample[BEFORE].mean;
+    double after = pair->sample[AFTER].mean;
     if (comparison->one_run && pair->side[BEFORE] && pair->side[AFTER] && pair->side[BEFORE]->sample.count > 0 &&
         pair->side[BEFORE]->sample.count == pair->side[AFTER]->sample.count)
         return DIM "no new samples";
@@ -119,29 +127,44 @@ static const char *judge(struct comparison *comparison, const struct pair *pair,
     const struct measurement *measurement = pair->side[BEFORE];
     if (measurement->goal == GOAL_NONE)
         return after > before ? WARN "higher" : WARN "lower";
-    bool better = (after > before) == (measurement->goal == GOAL_HIGHER), is_time = strcmp(measurement->unit, "s") == 0;
-    ++*(better ? &comparison->better : &comparison->worse);
-    return better ? is_time ? GOOD "faster" : GOOD "better" : is_time ? BAD "slower" : BAD "worse";
+    bool is_time = strcmp(measurement->unit, "s") == 0;
+    if ((after > before) == (measurement->goal == GOAL_HIGHER)) {
+        comparison->better++;
+        return is_time ? GOOD "faster" : GOOD "better";
+    }
+    comparison->worse++;
+    return is_time ? BAD "slower" : BAD "worse";
+}
+
+static const char *change_text(double before, double after) {
+    double change = before == after ? 0 : (after - before) / fabs(before);
+    if (!isfinite(change))
+        return "-";
+    return textf(fabs(change) < 1e4 ? "%+.1f%%" : "%+.2g%%", change * 100);
+}
+
+static const char *p_text(double p) {
+    if (isnan(p))
+        return "-";
+    return p < 0.001 ? "<0.001" : textf("%.3f", p);
 }
 
 static void add_row(struct comparison *comparison, struct table *table, const struct pair *pair, double alpha) {
     const struct measurement *measurement = pair->side[pair->side[BEFORE] ? BEFORE : AFTER];
-    double before = pair->sample[BEFORE].mean, after = pair->sample[AFTER].mean;
+    double before = pair->sample[BEFORE].mean;
+    double after = pair->sample[AFTER].mean;
     if (isnan(before) && isnan(after))
         return;
     /* Turned so that a speed-up above 1 is always good. */
-    enum side over = measurement->goal == GOAL_HIGHER ? AFTER : BEFORE, under = !over;
+    enum side over = measurement->goal == GOAL_HIGHER ? AFTER : BEFORE;
+    enum side under = !over;
     struct welch test = welch_test(pair->sample[over], pair->sample[under], 1 - alpha);
     bool has_factor = measurement->goal != GOAL_NONE && before > 0 && after > 0;
-    double change = before == after ? 0 : (after - before) / fabs(before);
     TABLE_ROW(table, pair->name, value_text(before, measurement->unit), value_text(after, measurement->unit),
-              !isfinite(change) ? "-" : textf(fabs(change) < 1e4 ? "%+.1f%%" : "%+.2g%%", change * 100),
+              change_text(before, after),
               has_factor ? textf("%sx", factor_text(pair->sample[over].mean / pair->sample[under].mean)) : "-",
               has_factor && !isnan(test.low) ? textf("%s to %s", factor_text(test.low), factor_text(test.high)) : "-",
-              isnan(test.p)    ? "-"
-              : test.p < 0.001 ? "<0.001"
-                               : textf("%.3f", test.p),
-              judge(comparison, pair, test.p, alpha));
+              p_text(test.p), verdict(comparison, pair, test.p, alpha));
 }
 
 static const char *model_name(const struct results *results) {
@@ -186,18 +209,18 @@ static int report(struct comparison *comparison) {
         return EXIT_SUCCESS;
     if (comparison->testable)
         return comparison->worse ? EXIT_FAILURE : EXIT_SUCCESS;
-    complain("nothing has two samples in both files, so a regression could not have been found");
+    print_error("nothing has two samples in both files, so a regression could not have been found");
     return EXIT_USAGE;
 }
 
 static int compare(struct comparison *comparison) {
     static const char *const KINDS[] = {[RESULTS_BENCHMARKS] = "benchmark results", [RESULTS_SNAPSHOT] = "a snapshot"};
     const struct results *results = comparison->results;
-    const char *before = shown(comparison->arguments->words[BEFORE]),
-               *after = shown(comparison->arguments->words[AFTER]);
+    const char *before = printable(comparison->arguments->words[BEFORE]);
+    const char *after = printable(comparison->arguments->words[AFTER]);
     if (results[BEFORE].kind != results[AFTER].kind) {
-        complain("%s holds %s but %s holds %s: both must be of one kind", before, KINDS[results[BEFORE].kind], after,
-                 KINDS[results[AFTER].kind]);
+        print_error("%s holds %s but %s holds %s: both must be of one kind", before, KINDS[results[BEFORE].kind], after,
+                    KINDS[results[AFTER].kind]);
         return EXIT_USAGE;
     }
     pair_up(comparison);
@@ -205,10 +228,10 @@ static int compare(struct comparison *comparison) {
     if (comparison->shared)
         return report(comparison);
     if (results[BEFORE].count && results[AFTER].count)
-        complain("%s and %s have no measurement in common%s", before, after,
-                 comparison->one_run ? " with samples taken between them" : "");
+        print_error("%s and %s have no measurement in common%s", before, after,
+                    comparison->one_run ? " with samples taken between them" : "");
     else
-        complain("%s: it holds no measurements", results[BEFORE].count ? after : before);
+        print_error("%s: it holds no measurements", results[BEFORE].count ? after : before);
     return EXIT_USAGE;
 }
 

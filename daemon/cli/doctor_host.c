@@ -1,6 +1,6 @@
 /* Doctor's checks of the daemon, of /dev/shm and of the GPU. */
 #include "base/version.h"
-#include "cli/doctor.h"
+#include "cli/doctor_checks.h"
 
 #include <errno.h>
 #include <grp.h>
@@ -8,8 +8,9 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-/* A new producer takes a ring of 1 MiB and a little more. */
-enum { ROOM_FOR_A_PRODUCER = (1 << 20) + (128 << 10) };
+/* A new producer takes a ring of 1 MiB and a little more. It also leaves a sixteenth of /dev/shm to
+ * the host, and its rings leave a quarter, though never more than AMPLE_ROOM. */
+enum { ROOM_FOR_A_PRODUCER = (1 << 20) + (128 << 10), AMPLE_ROOM = 1 << 30 };
 
 static const char *this_command(const struct doctor *doctor, const char *address) {
     const struct target *target = doctor->remote.target;
@@ -19,7 +20,8 @@ static const char *this_command(const struct doctor *doctor, const char *address
 
 /* For when the channel's daemon is not at the address that was tried. */
 static void fix_address(const struct doctor *doctor, bool address_is_taken) {
-    const char *start = doctor_service_command(doctor, "start"), *address = doctor->remote.address.bytes;
+    const char *start = doctor_service_command(doctor, "start");
+    const char *address = doctor->remote.address.bytes;
     if (*doctor->process.address)
         doctor_fix(this_command(doctor, doctor->process.address), NULL);
     else if (doctor->claimed)
@@ -49,14 +51,15 @@ static void fix_socket_access(const char *address) {
                "then log in again");
 }
 
-static void explain_silence(struct doctor *doctor) {
+static void explain_no_answer(struct doctor *doctor) {
     const struct remote *remote = &doctor->remote;
-    const char *address = remote->address.bytes, *after_scheme = strchr(address, ':');
-    bool misses = remote->failure == REMOTE_ABSENT || remote->failure == REMOTE_STRANGER ||
-                  (remote->failure == REMOTE_SILENT && !doctor->claimed);
+    const char *address = remote->address.bytes;
+    const char *after_scheme = strchr(address, ':');
+    bool is_elsewhere = remote->failure == REMOTE_ABSENT || remote->failure == REMOTE_NOT_THE_DAEMON ||
+                        (remote->failure == REMOTE_SILENT && !doctor->claimed);
     doctor_report(doctor, FINDING_PROBLEM, "daemon", "%s.%s", remote->problem.bytes,
-                  misses ? textf(" %s", who_has_channel(doctor)) : "");
-    if (misses)
+                  is_elsewhere ? textf(" %s", who_has_channel(doctor)) : "");
+    if (is_elsewhere)
         fix_address(doctor, remote->failure != REMOTE_ABSENT && remote->on_this_host);
     else if (remote->failure == REMOTE_SILENT && doctor->process.stopped)
         doctor_fix(textf("kill -CONT %d", doctor->process.pid), "it has been suspended");
@@ -79,12 +82,13 @@ static void explain_silence(struct doctor *doctor) {
 }
 
 void doctor_check_daemon(struct doctor *doctor, const json_t *answer) {
-    const char *address = shown(doctor->remote.address.bytes), *version = shown(text_at(answer, "daemon.version"));
+    const char *address = printable(doctor->remote.address.bytes);
+    const char *version = printable(text_at(answer, "daemon.version"));
     if (!answer) {
-        explain_silence(doctor);
+        explain_no_answer(doctor);
     } else if (!doctor->snapshot) {
         const char *served = text_at(answer, "daemon.channel");
-        doctor_report(doctor, FINDING_PROBLEM, "daemon", "%s serves channel %s, not %s. %s", address, shown(served),
+        doctor_report(doctor, FINDING_PROBLEM, "daemon", "%s serves channel %s, not %s. %s", address, printable(served),
                       doctor->channel, who_has_channel(doctor));
         if (!doctor->claimed)
             doctor_fix(textf("export INFERMETER_CHANNEL=%s", shell_word(served)), "here and for the model server; or:");
@@ -110,6 +114,22 @@ static void fix_room(const struct doctor *doctor, double capacity) {
                textf("or free some; segments take %s", figure_bytes(ours)));
 }
 
+static void check_room(struct doctor *doctor, double room, double capacity) {
+    const char *figures = textf("%s free of %s", figure_bytes(room), figure_bytes(capacity));
+    if (room < fmax(ROOM_FOR_A_PRODUCER, fmin(capacity / 16, AMPLE_ROOM))) {
+        doctor_report(doctor, FINDING_PROBLEM, "memory",
+                      IMSHM_DIRECTORY " is too full for a new producer or thread, with %s.", figures);
+        fix_room(doctor, capacity);
+    } else if (room < fmin(capacity / 4, AMPLE_ROOM)) {
+        doctor_report(doctor, FINDING_NOTE, "memory",
+                      IMSHM_DIRECTORY " is nearly full, with %s: a new producer would get no ring for its samples.",
+                      figures);
+        fix_room(doctor, capacity);
+    } else {
+        doctor_report(doctor, FINDING_OK, "memory", IMSHM_DIRECTORY " has %s.", figures);
+    }
+}
+
 void doctor_check_memory(struct doctor *doctor) {
     struct statvfs tmpfs;
     if (doctor->snapshot && !doctor->claimed && !doctor->remote.on_this_host) {
@@ -130,17 +150,8 @@ void doctor_check_memory(struct doctor *doctor) {
     } else if (!tmpfs.f_blocks) {
         doctor_report(doctor, FINDING_OK, "memory", IMSHM_DIRECTORY " has no limit.");
     } else {
-        double capacity = (double)tmpfs.f_blocks * (double)tmpfs.f_frsize,
-               room = (double)tmpfs.f_bavail * (double)tmpfs.f_frsize;
-        enum finding finding = room < ROOM_FOR_A_PRODUCER ? FINDING_PROBLEM
-                               : room < capacity / 20     ? FINDING_NOTE
-                                                          : FINDING_OK;
-        static const char *const STATES[] = {"has", "is nearly full, with",
-                                             "is too full for a new producer or thread, with"};
-        doctor_report(doctor, finding, "memory", IMSHM_DIRECTORY " %s %s free of %s.", STATES[finding],
-                      figure_bytes(room), figure_bytes(capacity));
-        if (finding != FINDING_OK)
-            fix_room(doctor, capacity);
+        double block = (double)tmpfs.f_frsize;
+        check_room(doctor, (double)tmpfs.f_bavail * block, (double)tmpfs.f_blocks * block);
     }
 }
 
@@ -158,12 +169,16 @@ static void check_tracing(struct doctor *doctor) {
 }
 
 void doctor_check_gpu(struct doctor *doctor) {
-    const json_t *gpu = json_at(doctor->snapshot, "gpu"), *devices = json_at(gpu, "devices"), *device;
-    const char *status = shown(text_at(gpu, "status"));
-    const char *detail = json_at(gpu, "detail") ? textf(" (%s)", shown(text_at(gpu, "detail"))) : "";
+    const json_t *gpu = json_at(doctor->snapshot, "gpu");
+    const json_t *devices = json_at(gpu, "devices");
+    const json_t *device;
+    const char *status = printable(text_at(gpu, "status"));
+    const char *detail = json_at(gpu, "detail") ? textf(" (%s)", printable(text_at(gpu, "detail"))) : "";
     bool has_driver =
         doctor->claimed && (access("/dev/nvidiactl", F_OK) == 0 || access("/proc/driver/nvidia", F_OK) == 0);
-    size_t i, up = 0, count = json_array_size(devices);
+    size_t i;
+    size_t up = 0;
+    size_t count = json_array_size(devices);
     if (!gpu)
         return;
     json_array_foreach(devices, i, device)

@@ -1,105 +1,200 @@
-/* Doctor's check of what the daemon has counted as dropped, invalid or refused. */
+/* Doctor's check of what the daemon has counted as dropped, invalid or refused. It goes by the names
+ * in the snapshot, since the daemon may be older or newer than this tool. */
 #include "base/alloc.h"
-#include "cli/doctor.h"
+#include "cli/doctor_checks.h"
 
-/* What the snapshot calls the total that a cause adds to. */
-static const char *total_key(enum loss loss) {
-    const char *name = CATALOG[LOSSES[loss].metric].name + strlen("infermeter_");
-    return textf("%.*s", (int)(strlen(name) - strlen("_total")), name);
+#define RESTART_SERVER "then restart the model server"
+
+/* One count in the snapshot's losses. */
+struct counted_loss {
+    const char *key;
+    const char *reason; /* NULL if the total has no reasons */
+    double count;
+};
+
+typedef void loss_fix(const struct doctor *doctor, const struct counted_loss *loss);
+
+static void fix_from_log(const struct doctor *doctor, const struct counted_loss *loss) {
+    doctor_fix_from_log(doctor, loss->reason ? textf("reason=%s", loss->reason) : loss->key);
 }
 
-/* These leave the figures whole. So does a rejected segment that is gone; one that is still there
- * has been reported with the producers. */
-static bool is_harmless(const struct doctor *doctor, enum loss loss) {
-    return loss == LOSS_REMOVED || loss == LOSS_LOG_ROOM || loss == LOSS_LOG_RATE || loss == LOSS_GPU_CAPTURING ||
-           loss == LOSS_ZERO_TIME || LOSSES[loss].metric == METRIC_INPUT_REPAIRED ||
-           (LOSSES[loss].metric == METRIC_SEGMENTS_REJECTED && doctor->claimed);
-}
-
-static double largest_ring_kib(const struct doctor *doctor) {
+static void fix_ring_size(const struct doctor *doctor, const struct counted_loss *loss) {
+    (void)loss;
+    double largest_kib = 0;
     size_t i;
     const json_t *producer;
-    double largest = 0;
     json_array_foreach(json_at(doctor->snapshot, "producers"), i, producer) {
         if (number_at(producer, "records_dropped") > 0)
-            largest = fmax(largest, number_at(producer, "ring_bytes") / 1024);
+            largest_kib = fmax(largest_kib, number_at(producer, "ring_bytes") / 1024);
     }
-    return largest ? largest : 1024;
+    double wanted_kib = 4 * (largest_kib ? largest_kib : 1024);
+    doctor_fix(textf("export INFERMETER_RING_KB=%.0f", fmin(fmax(wanted_kib, 1024), 262144)), RESTART_SERVER);
 }
 
-static void fix(const struct doctor *doctor, enum loss loss) {
-    const char *again = "then restart the model server";
-    switch (loss) {
-    case LOSS_RING_FULL:
-    case LOSS_LOG_ROOM:
-        doctor_fix(textf("export INFERMETER_RING_KB=%.0f", fmin(fmax(4 * largest_ring_kib(doctor), 1024), 262144)),
-                   again);
-        break;
-    case LOSS_RING_BUSY:
-    case LOSS_NO_RING:
-    case LOSS_REFUSED_NO_ROOM:
-        doctor_fix("sudo mount -o remount,size=50% " IMSHM_DIRECTORY, again);
-        break;
-    case LOSS_UNKNOWN_KIND:
-    case LOSS_VERSION:
-    case LOSS_BAD_TYPE:
-        doctor_fix("sudo apt-get install --only-upgrade infermeter", "then restart the daemon");
-        break;
-    case LOSS_LOG_RATE:
-        doctor_fix_setting(doctor, "log-rate", "1000");
-        break;
-    case LOSS_FAMILY_LIMIT:
-        doctor_fix_from_log(doctor, total_key(loss));
-        doctor_fix_setting(doctor, "max-family-series", "100000");
-        break;
-    case LOSS_QUANTILE_MEMORY:
-        doctor_fix_setting(doctor, "max-quantile-memory", "512M");
-        break;
-    case LOSS_DISCARDED:
-        doctor_fix(doctor_service_command(doctor, "enable"), "have it start before the model server");
-        break;
-    default:
-        doctor_fix_from_log(doctor, LOSSES[loss].reason ? textf("reason=%s", LOSSES[loss].reason) : total_key(loss));
+static void fix_shm_size(const struct doctor *doctor, const struct counted_loss *loss) {
+    (void)doctor;
+    (void)loss;
+    doctor_fix("sudo mount -o remount,size=50% " IMSHM_DIRECTORY, RESTART_SERVER);
+}
+
+static void fix_version(const struct doctor *doctor, const struct counted_loss *loss) {
+    (void)doctor;
+    (void)loss;
+    doctor_fix("sudo apt-get install --only-upgrade infermeter", "then restart the daemon");
+}
+
+static void fix_log_rate(const struct doctor *doctor, const struct counted_loss *loss) {
+    (void)loss;
+    doctor_fix_setting(doctor, "log-rate", "1000");
+}
+
+static void fix_log_target(const struct doctor *doctor, const struct counted_loss *loss) {
+    (void)loss;
+    doctor_fix_setting(doctor, "log-level", "warn");
+}
+
+static void fix_series_limit(const struct doctor *doctor, const struct counted_loss *loss) {
+    fix_from_log(doctor, loss);
+    doctor_fix_setting(doctor, "max-family-series", "100000");
+}
+
+static void fix_quantile_memory(const struct doctor *doctor, const struct counted_loss *loss) {
+    (void)loss;
+    doctor_fix_setting(doctor, "max-quantile-memory", "512M");
+}
+
+static void fix_start_order(const struct doctor *doctor, const struct counted_loss *loss) {
+    (void)loss;
+    doctor_fix(doctor_service_command(doctor, "enable"), "have it start before the model server");
+}
+
+/* The first rule that matches applies. A loss that leaves the figures whole is only a note. */
+static const struct loss_rule {
+    const char *key;    /* NULL matches any */
+    const char *reason; /* the same */
+    enum finding finding;
+    loss_fix *fix;
+    const char *advice; /* NULL for the catalog's */
+} RULES[] = {
+    {"records_dropped", "ring_full", FINDING_PROBLEM, fix_ring_size, NULL},
+    {"records_dropped", "ring_busy", FINDING_PROBLEM, fix_shm_size, NULL},
+    {"records_dropped", "no_ring", FINDING_PROBLEM, fix_shm_size, NULL},
+    {"records_dropped", "unknown_kind", FINDING_PROBLEM, fix_version, NULL},
+    {"records_dropped", "series_removed", FINDING_NOTE, fix_from_log, NULL},
+    {"records_dropped", "log_no_room", FINDING_NOTE, fix_ring_size, NULL},
+    {"records_dropped", "log_rate", FINDING_NOTE, fix_log_rate, NULL},
+    {"records_dropped", "gpu_capturing", FINDING_NOTE, fix_from_log, NULL},
+    {"records_invalid", "zero_time", FINDING_NOTE, fix_from_log, NULL},
+    {"segments_rejected", "version", FINDING_PROBLEM, fix_version, NULL},
+    {"segments_discarded", NULL, FINDING_PROBLEM, fix_start_order, NULL},
+    {"series_overflow", NULL, FINDING_PROBLEM, fix_series_limit,
+     "--max-family-series, --max-series or --max-models was passed"},
+    {"series_rejected", "no_room", FINDING_PROBLEM, fix_shm_size, NULL},
+    {"series_rejected", "bad_type", FINDING_PROBLEM, fix_version, NULL},
+    {"input_repaired", NULL, FINDING_NOTE, fix_from_log, NULL},
+    {"quantiles_coarsened", NULL, FINDING_NOTE, fix_quantile_memory,
+     "histograms need more than --max-quantile-memory, so some quantiles are less exact"},
+    {"log_lines_lost", NULL, FINDING_NOTE, fix_log_target, "a slow or full log target did not take them"},
+    /* Only a daemon of 0.1.0 counts these. */
+    {"quantile_samples_dropped", NULL, FINDING_PROBLEM, fix_quantile_memory,
+     "histograms need more than --max-quantile-memory, so some quantiles are absent"},
+    {NULL, NULL, FINDING_PROBLEM, fix_from_log, NULL},
+};
+
+static bool matches(const char *pattern, const char *text) {
+    return !pattern || (text && strcmp(pattern, text) == 0);
+}
+
+static const struct loss_rule *find_rule(const struct counted_loss *loss) {
+    const struct loss_rule *rule = RULES;
+    while (!matches(rule->key, loss->key) || !matches(rule->reason, loss->reason))
+        rule++;
+    return rule;
+}
+
+static bool adds_to(enum loss cause, const char *key) {
+    return strcmp(CATALOG[LOSSES[cause].metric].name, textf("infermeter_%s_total", key)) == 0;
+}
+
+static bool is_in_catalog(const char *key) {
+    for (enum loss cause = LOSS_NONE + 1; cause < LOSS_COUNT; cause++)
+        if (adds_to(cause, key))
+            return true;
+    return false;
+}
+
+static const char *catalog_advice(const struct counted_loss *loss) {
+    for (enum loss cause = LOSS_NONE + 1; cause < LOSS_COUNT; cause++)
+        if (adds_to(cause, loss->key) && matches(LOSSES[cause].reason, loss->reason))
+            return LOSSES[cause].advice;
+    return "the cause is newer than this tool";
+}
+
+static enum finding finding_of(const struct doctor *doctor, const struct loss_rule *rule, const char *key) {
+    /* Beside the daemon, a rejected segment that is still there has been reported with the producers. */
+    if (doctor->claimed && strcmp(key, "segments_rejected") == 0)
+        return FINDING_NOTE;
+    /* A newer daemon's total may well be routine. */
+    if (!rule->key && !is_in_catalog(key))
+        return FINDING_NOTE;
+    return rule->finding;
+}
+
+static void report_loss(struct doctor *doctor, const struct counted_loss *loss) {
+    const struct loss_rule *rule = find_rule(loss);
+    doctor_report(doctor, finding_of(doctor, rule, loss->key), "losses", "%s %s%s: %s.", figure_count(loss->count),
+                  loss->key, loss->reason ? textf(" (%s)", loss->reason) : "",
+                  rule->advice ? rule->advice : catalog_advice(loss));
+    rule->fix(doctor, loss);
+}
+
+static void report_total(struct doctor *doctor, const char *key, double total, json_t *by_reason) {
+    const char *reason;
+    json_t *count;
+    if (!json_object_size(by_reason))
+        report_loss(doctor, &(struct counted_loss){key, NULL, total});
+    json_object_foreach(by_reason, reason, count) {
+        if (json_number_value(count) > 0)
+            report_loss(doctor, &(struct counted_loss){key, printable(reason), json_number_value(count)});
     }
 }
 
-/* Returns whether anything was counted for this cause. */
-static bool check_cause(struct doctor *doctor, const json_t *losses, enum loss loss) {
-    const char *reason = LOSSES[loss].reason, *key = total_key(loss);
-    double count = number_at(losses, reason ? textf("by_reason.%s.%s", key, reason) : key);
-    /* The three limits on series share one count, which is told once. */
-    if (!(count > 0) || loss == LOSS_SERIES_LIMIT || loss == LOSS_MODEL_LIMIT)
-        return false;
-    doctor_report(doctor, is_harmless(doctor, loss) ? FINDING_NOTE : FINDING_PROBLEM, "losses", "%s %s%s: %s.",
-                  figure_count(count), key, reason ? textf(" (%s)", reason) : "",
-                  loss == LOSS_FAMILY_LIMIT ? "--max-family-series, --max-series or --max-models was passed"
-                                            : LOSSES[loss].advice);
-    fix(doctor, loss);
-    return true;
+static void report_waiting(struct doctor *doctor, double waiting) {
+    double all = waiting + (double)json_array_size(json_at(doctor->snapshot, "producers"));
+    doctor_report(doctor, FINDING_PROBLEM, "producers",
+                  "%s left undrained: the daemon is at --max-producers, or short of file descriptors.",
+                  figure_plural(waiting, "producer"));
+    doctor_fix_setting(doctor, "max-producers", textf("%.0f", 2 * all));
+    doctor_fix(textf("sudo prlimit --pid $$ --nofile=%.0f", fmax(4 * all, 65536)),
+               "or this, in the shell that starts it; in a unit, LimitNOFILE=");
+}
+
+static void report_forgotten(struct doctor *doctor, const json_t *losses) {
+    double models = fmax(number_at(losses, "models_forgotten"), 0);
+    double series = fmax(number_at(losses, "series_forgotten"), 0);
+    if (models + series > 0)
+        doctor_report(doctor, FINDING_OK, "losses", "The daemon has forgotten %s and %s series that had ended.",
+                      figure_plural(models, "model"), figure_count(series));
 }
 
 void doctor_check_losses(struct doctor *doctor) {
-    const json_t *losses = json_at(doctor->snapshot, "losses");
-    double waiting = number_at(losses, "producers_waiting");
-    double records = number_at(losses, "records_dropped") + number_at(losses, "records_invalid");
-    bool any = waiting > 0;
+    json_t *losses = json_at(doctor->snapshot, "losses");
     if (!losses)
         return;
-    if (waiting > 0) {
-        double drained = (double)json_array_size(json_at(doctor->snapshot, "producers"));
-        doctor_report(doctor, FINDING_PROBLEM, "producers", "--max-producers leaves %s undrained.",
-                      figure_plural(waiting, "producer"));
-        doctor_fix_setting(doctor, "max-producers", textf("%.0f", 2 * (drained + waiting)));
-    }
-    for (enum loss loss = LOSS_NONE + 1; loss < LOSS_COUNT; loss++)
-        any |= check_cause(doctor, losses, loss);
+    double waiting = number_at(losses, "producers_waiting");
+    bool any = waiting > 0;
     if (any)
-        return;
-    if (records > 0) {
-        doctor_report(doctor, FINDING_PROBLEM, "losses", "%s lost, for reasons that are newer than this tool.",
-                      figure_plural(records, "record"));
-        doctor_fix(textf("infermeter top --url %s", shell_word(doctor->remote.address.bytes)), "lists them");
-    } else {
-        doctor_report(doctor, FINDING_OK, "losses", "Nothing has been dropped, refused or found invalid.");
+        report_waiting(doctor, waiting);
+    const char *key;
+    json_t *total;
+    json_object_foreach(losses, key, total) {
+        if (!(json_number_value(total) > 0) || is_routine_count(key) || strcmp(key, "producers_waiting") == 0)
+            continue;
+        report_total(doctor, printable(key), json_number_value(total),
+                     json_object_get(json_at(losses, "by_reason"), key));
+        any = true;
     }
+    if (!any)
+        doctor_report(doctor, FINDING_OK, "losses", "Nothing has been dropped, refused or found invalid.");
+    report_forgotten(doctor, losses);
 }

@@ -1,16 +1,18 @@
 /* Doctor's checks of producers: those that the daemon drains, and why it does not drain the rest. */
-#include "cli/doctor.h"
+#include "cli/doctor_checks.h"
 
 #include <grp.h>
 #include <pwd.h>
 #include <sys/stat.h>
 
+#define UNKNOWN_GROUP ((gid_t)-1)
+
 enum { MOST_NAMED = 3 };
 
 static const char *describe(const struct inspected *segment) {
     if (segment->refusal)
-        return shown(segment->name);
-    return textf("pid %u (%s)", segment->pid, shown(*segment->model ? segment->model : segment->command));
+        return printable(segment->name);
+    return textf("pid %u (%s)", segment->pid, printable(*segment->model ? segment->model : segment->command));
 }
 
 static const char *path_word(const struct inspected *segment) {
@@ -38,7 +40,16 @@ static gid_t shared_group(const struct doctor *doctor, bool *is_automatic) {
     struct stat folder;
     *is_automatic =
         stat("/etc/infermeter", &folder) == 0 && (!doctor->process.pid || doctor->process.gid == folder.st_gid);
-    return *is_automatic ? folder.st_gid : doctor->process.pid ? doctor->process.gid : (gid_t)-1;
+    if (*is_automatic)
+        return folder.st_gid;
+    return doctor->process.pid ? doctor->process.gid : UNKNOWN_GROUP;
+}
+
+static const char *group_word(gid_t gid) {
+    if (gid == UNKNOWN_GROUP)
+        return "GROUP";
+    const struct group *group = getgrgid(gid);
+    return group ? shell_word(group->gr_name) : textf("%u", gid);
 }
 
 static void explain_access(struct doctor *doctor, const struct inspected *segment) {
@@ -46,17 +57,16 @@ static void explain_access(struct doctor *doctor, const struct inspected *segmen
     gid_t gid = shared_group(doctor, &is_automatic);
     const struct passwd *owner = getpwuid(segment->uid);
     const char *user = owner ? shell_word(owner->pw_name) : textf("%u", segment->uid);
-    const struct group *known = getgrgid(gid);
-    const char *group = known ? shell_word(known->gr_name) : gid == (gid_t)-1 ? "GROUP" : textf("%u", gid);
+    const char *group = group_word(gid);
     doctor_report(doctor, FINDING_PROBLEM, "access",
                   "The daemon may not read the segment of %s: it has user %s, group %u and mode %04o.",
                   describe(segment), user, segment->gid, segment->mode & 07777);
     doctor_fix(textf("sudo chgrp -h %s %s && sudo chmod 660 %s", group, path_word(segment), path_word(segment)),
-               gid == (gid_t)-1 ? "for now, where GROUP is one of the daemon's" : "for now");
+               gid == UNKNOWN_GROUP ? "for now, where GROUP is one of the daemon's" : "for now");
     if (segment->uid && owner)
         doctor_fix(textf("sudo usermod -aG %s %s", group, user), "for the model server's next start");
     if (!is_automatic)
-        doctor_fix(textf("export INFERMETER_GROUP=%s", gid == (gid_t)-1 ? "GID" : textf("%u", gid)),
+        doctor_fix(textf("export INFERMETER_GROUP=%s", gid == UNKNOWN_GROUP ? "GID" : textf("%u", gid)),
                    "for the model server's next start");
 }
 
@@ -89,15 +99,18 @@ static void explain_unseen(struct doctor *doctor, const struct inspected *segmen
 
 /* Returns how many of the channel's producers run beside us. */
 static size_t check_segments(struct doctor *doctor) {
-    size_t running = 0, unseen = 0;
+    size_t running = 0;
+    size_t unseen = 0;
     for (size_t i = 0; i < doctor->after.count; i++) {
         const struct inspected *segment = &doctor->after.segments[i];
         if (strcmp(segment->channel, doctor->channel) != 0 || !may_be_live(segment))
             continue;
         running++;
-        if (doctor->snapshot && doctor->claimed && !snapshot_producer(doctor->snapshot, segment->name) &&
-            was_there_before(doctor, segment) && unseen++ < MOST_NAMED)
+        bool is_unseen = doctor->snapshot && doctor->claimed && !snapshot_producer(doctor->snapshot, segment->name) &&
+                         was_there_before(doctor, segment);
+        if (is_unseen && unseen < MOST_NAMED)
             explain_unseen(doctor, segment);
+        unseen += is_unseen;
         if (segment->refusal || segment->minor_version <= IMSHM_MINOR)
             continue;
         doctor_report(doctor, FINDING_NOTE, "version",
@@ -117,12 +130,12 @@ static void fix_sharing(void) {
 
 /* Returns whether it found producers that are cut off from the daemon. */
 static bool check_sharing(struct doctor *doctor, size_t running_here, size_t drained) {
-    pid_t outsider = doctor->claimed ? process_find_outsider(doctor->channel) : 0;
+    pid_t pid = doctor->claimed ? process_find_in_another_shm(doctor->channel) : 0;
     bool apart = doctor->snapshot && !doctor->claimed;
-    if (outsider) {
+    if (pid) {
         doctor_report(doctor, drained ? FINDING_NOTE : FINDING_PROBLEM, "memory",
                       "Pid %d records on channel %s in a separate " IMSHM_DIRECTORY ", which this daemon cannot see.",
-                      outsider, doctor->channel);
+                      pid, doctor->channel);
     } else if (apart && (doctor->remote.on_this_host || (running_here && !drained))) {
         doctor_report(doctor, running_here || !drained ? FINDING_PROBLEM : FINDING_NOTE, "memory",
                       "The daemon has a separate " IMSHM_DIRECTORY ", so it cannot see %s here.",
@@ -144,7 +157,10 @@ static void check_other_channels(struct doctor *doctor, bool found_nothing) {
             continue;
         last = segment->channel;
         bool served = inspect_has_daemon(&doctor->after, last);
-        if ((served && !found_nothing) || named++ >= MOST_NAMED)
+        if (served && !found_nothing)
+            continue;
+        named++;
+        if (named > MOST_NAMED)
             continue;
         doctor_report(doctor, FINDING_NOTE, "channel", "There is a producer on channel %s, which has %s daemon: %s.",
                       last, served ? "its own" : "no", describe(segment));
@@ -169,9 +185,10 @@ static void check_activity(struct doctor *doctor) {
     const json_t *producer;
     json_array_foreach(json_at(doctor->snapshot, "producers"), i, producer) {
         double pid = number_at(producer, "pid");
-        const char *who = textf("pid %.0f (%s)", pid,
-                                shown(text_at(producer, json_at(producer, "model_name") ? "model_name" : "command")));
-        if (strcmp(shown(text_at(producer, "level")), "off") == 0)
+        const char *who =
+            textf("pid %.0f (%s)", pid,
+                  printable(text_at(producer, json_at(producer, "model_name") ? "model_name" : "command")));
+        if (strcmp(printable(text_at(producer, "level")), "off") == 0)
             report_off(doctor, who, pid);
         if (!json_is_true(json_at(producer, "stalled")))
             continue;

@@ -5,14 +5,15 @@
 #include "cli/styled.h"
 
 json_t *json_at(const json_t *value, const char *path) {
-    json_t *found;
-    for (size_t length;; path += length + 1, value = found) {
-        length = strcspn(path, ".");
+    for (;;) {
+        size_t length = strcspn(path, ".");
         char key[64];
         snprintf(key, sizeof key, "%.*s", (int)length, path);
-        found = json_object_get(value, key);
+        json_t *found = json_object_get(value, key);
         if (!path[length])
             return json_is_null(found) ? NULL : found;
+        value = found;
+        path += length + 1;
     }
 }
 
@@ -41,26 +42,36 @@ static const char *three_digits(double value) {
     double size = fabs(value);
     if (size >= 999.5)
         return figure_count(value);
-    return size < 0.9995 ? textf("%.3g", value) : textf("%.*f", size < 9.995 ? 2 : size < 99.95 ? 1 : 0, value);
+    if (size >= 99.95)
+        return textf("%.0f", value);
+    if (size >= 9.995)
+        return textf("%.1f", value);
+    if (size >= 0.9995)
+        return textf("%.2f", value);
+    return textf("%.3g", value);
 }
 
 const char *figure_number(double value) {
     double size = fabs(value);
     if (size >= 999500 && size < 1e15) {
-        int scale = size < 999.5e6 ? 0 : size < 999.5e9 ? 1 : 2;
+        int scale = (size >= 999.5e6) + (size >= 999.5e9);
         return textf("%s%c", three_digits(value / pow(1000, scale + 2)), "MGT"[scale]);
     }
     return isnan(value) || value == trunc(value) ? figure_count(value) : three_digits(value);
 }
 
 const char *figure_with_unit(double value, const char *unit) {
-    return isnan(value) ? "-" : textf("%s%s%s", figure_number(value), *unit ? " " : "", unit);
+    if (isnan(value) || !*unit)
+        return figure_number(value);
+    return textf("%s %s", figure_number(value), unit);
 }
 
 const char *figure_seconds(double seconds) {
     const char *units[] = {"s", "ms", glyph("µs", "us"), "ns"};
-    if (isnan(seconds) || seconds == 0)
-        return isnan(seconds) ? "-" : "0";
+    if (isnan(seconds))
+        return "-";
+    if (seconds == 0)
+        return "0";
     size_t unit = 0;
     for (; unit + 1 < COUNT_OF(units) && fabs(seconds) < 0.9995; unit++)
         seconds *= 1000;
@@ -89,11 +100,24 @@ const char *figure_bytes(double bytes) {
 }
 
 const char *figure_percent(double fraction) {
-    return isnan(fraction) ? "-" : textf("%.*f%%", fraction != 0 && fabs(fraction) < 0.0995 ? 1 : 0, fraction * 100);
+    if (isnan(fraction))
+        return "-";
+    int decimals = fraction != 0 && fabs(fraction) < 0.0995 ? 1 : 0;
+    return textf("%.*f%%", decimals, fraction * 100);
 }
 
 const char *figure_plural(double count, const char *noun) {
     return textf("%s %s%s", figure_count(count), noun, count == 1 ? "" : "s");
+}
+
+const char *figure_quantile(const json_t *summary, const char *figure) {
+    bool is_approximate = json_at(summary, "quantile_error_ratio") && strcmp(figure, "-") != 0;
+    return is_approximate ? textf("~%s", figure) : figure;
+}
+
+bool is_routine_count(const char *key) {
+    return strcmp(key, "records_applied") == 0 || strcmp(key, "series_forgotten") == 0 ||
+           strcmp(key, "models_forgotten") == 0;
 }
 
 const char *labels_text(const json_t *labels) {
@@ -101,7 +125,7 @@ const char *labels_text(const json_t *labels) {
     const char *name;
     json_t *value;
     json_object_foreach((json_t *)labels, name, value) {
-        buffer_printf(&out, "%c%s=", out.size ? ',' : '{', shown(name));
+        buffer_printf(&out, "%c%s=", out.size ? ',' : '{', printable(name));
         text_add_quoted(&out, json_is_string(value) ? json_string_value(value) : "");
     }
     if (out.size)
@@ -111,5 +135,5 @@ const char *labels_text(const json_t *labels) {
 
 const char *model_text(const json_t *model) {
     const char *name = text_at(model, "model_name");
-    return textf("%s%s", name ? shown(name) : "(no name)", labels_text(json_at(model, "labels")));
+    return textf("%s%s", name ? printable(name) : "(no name)", labels_text(json_at(model, "labels")));
 }

@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 #include <math.h>
+#include <stdbool.h>
 
 /* Follows keys with dots between. Whatever is missing, null or of another type gives NULL or NaN. */
 json_t *json_at(const json_t *value, const char *path);
@@ -19,6 +20,11 @@ const char *figure_percent(double fraction);
 const char *figure_with_unit(double value, const char *unit);
 /* "1 producer", "2 producers" */
 const char *figure_plural(double count, const char *noun);
+/* `figure` is a quantile of this histogram's summary. It gains a ~ if it is less exact than promised. */
+const char *figure_quantile(const json_t *summary, const char *figure);
+
+/* Whether this key of a snapshot's losses counts what a healthy daemon does. */
+bool is_routine_count(const char *key);
 
 /* {a="1",b="2"}, or nothing for no labels. */
 const char *labels_text(const json_t *labels);

@@ -13,11 +13,11 @@ static int run_command(const struct command *command, const struct arguments *ar
         return EXIT_SUCCESS;
     }
     if (arguments->word_count > command->max_operands) {
-        complain("unexpected argument \"%s\"; see --help", shown(arguments->words[command->max_operands]));
+        print_error("unexpected argument \"%s\"; see --help", printable(arguments->words[command->max_operands]));
         return EXIT_USAGE;
     }
     if (arguments->word_count < command->min_operands) {
-        complain("%s needs %s; see --help", command_word(&command->spec), command->spec.operands);
+        print_error("%s needs %s; see --help", command_word(&command->spec), command->spec.operands);
         return EXIT_USAGE;
     }
     return command->run(arguments);
@@ -33,7 +33,7 @@ static int read_and_run(const struct command *command, int argc, char **argv) {
         arguments.word_count = argc - 1;
         status = run_command(command, &arguments);
     } else {
-        complain("%s", buffer_text(&error));
+        print_error("%s", buffer_text(&error));
     }
     buffer_free(&error);
     options_free(&options);
@@ -62,7 +62,7 @@ static int dispatch(int argc, char **argv) {
     const struct command *command = command_find(word);
     if (command)
         return read_and_run(command, argc - 1, argv + 1);
-    complain("\"%s\" is not a command%s; see --help", shown(word), *word == '-' ? " (flags come after it)" : "");
+    print_error("\"%s\" is not a command%s; see --help", printable(word), *word == '-' ? " (flags come after it)" : "");
     return EXIT_USAGE;
 }
 
@@ -70,7 +70,7 @@ int main(int argc, char **argv) {
     styled_start();
     int status = dispatch(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout)) {
-        complain("cannot write the output: %s", strerror(errno));
+        print_error("cannot write the output: %s", strerror(errno));
         status = EXIT_USAGE;
     }
     scratch_clear();

@@ -19,7 +19,8 @@ static char *contents(const char *path) {
 }
 
 static bool same_file(const char *path, const char *other) {
-    struct stat a, b;
+    struct stat a;
+    struct stat b;
     return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
@@ -86,20 +87,43 @@ static const char *tcp_address(const char *hex, unsigned port) {
     return textf(count == 1 ? "%s:%u" : "[%s]:%u", host, port);
 }
 
-static const char *listening_address(pid_t pid) {
-    char *rest, hex[33], port[5], inode[21], path[108];
-    if (same_file(textf("/proc/%d/ns/net", pid), "/proc/self/ns/net")) {
-        rest = (char *)textf("%s%s", contents("/proc/net/tcp"), contents("/proc/net/tcp6"));
-        for (const char *line; (line = strsep(&rest, "\n"));) /* state 0A is listening */
-            if (sscanf(line, "%*s %32[0-9A-F]:%4s %*s 0A %*s %*s %*s %*s %*s %20s", hex, port, inode) == 3 &&
-                holds_socket(pid, inode))
-                return tcp_address(hex, (unsigned)strtoul(port, NULL, 16));
+/* These two return the address at which the process listens, or NULL. */
+
+static const char *find_tcp_listener(pid_t pid) {
+    if (!same_file(textf("/proc/%d/ns/net", pid), "/proc/self/ns/net"))
+        return NULL;
+    char *rest = (char *)textf("%s%s", contents("/proc/net/tcp"), contents("/proc/net/tcp6"));
+    while (rest) {
+        char hex[33];
+        char port[5];
+        char inode[21];
+        const char *line = strsep(&rest, "\n");
+        /* State 0A is listening. */
+        if (sscanf(line, "%*s %32[0-9A-F]:%4s %*s 0A %*s %*s %*s %*s %*s %20s", hex, port, inode) == 3 &&
+            holds_socket(pid, inode))
+            return tcp_address(hex, (unsigned)strtoul(port, NULL, 16));
     }
-    rest = contents(textf("/proc/%d/net/unix", pid));
-    for (const char *line; (line = strsep(&rest, "\n"));) /* flag 10000 is listening */
+    return NULL;
+}
+
+static const char *find_unix_listener(pid_t pid) {
+    char *rest = contents(textf("/proc/%d/net/unix", pid));
+    while (rest) {
+        char inode[21];
+        char path[108];
+        const char *line = strsep(&rest, "\n");
+        /* Flag 10000 is listening. */
         if (sscanf(line, "%*s %*s %*s 00010000 %*s %*s %20s %107[^\n]", inode, path) == 2 && holds_socket(pid, inode))
             return *path == '/' ? textf("unix:%s", path) : textf("unix:/proc/%d/cwd/%s", pid, path);
-    return "";
+    }
+    return NULL;
+}
+
+static const char *listening_address(pid_t pid) {
+    const char *address = find_tcp_listener(pid);
+    if (!address)
+        address = find_unix_listener(pid);
+    return address ? address : "";
 }
 
 struct daemon_process process_find_daemon(const char *channel) {
@@ -115,17 +139,19 @@ struct daemon_process process_find_daemon(const char *channel) {
 }
 
 /* Reading a process's maps can hold it up for a moment, so that is done only where it may tell. */
-static bool is_outsider(pid_t pid, const char *channel) {
+static bool records_in_another_shm(pid_t pid, const char *channel) {
     const char *directory = textf("/proc/%d/root" IMSHM_DIRECTORY, pid);
     if (access(directory, F_OK) != 0 || same_file(directory, IMSHM_DIRECTORY))
         return false;
     char *rest = contents(textf("/proc/%d/maps", pid));
-    for (const char *line; (line = strsep(&rest, "\n"));)
+    while (rest) {
+        const char *line = strsep(&rest, "\n");
         if (strstr(line, IMSHM_DIRECTORY "/") && imshm_is_segment_name(strrchr(line, '/') + 1, channel))
             return true;
+    }
     return false;
 }
 
-pid_t process_find_outsider(const char *channel) {
-    return find_process(is_outsider, channel);
+pid_t process_find_in_another_shm(const char *channel) {
+    return find_process(records_in_another_shm, channel);
 }

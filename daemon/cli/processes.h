@@ -16,4 +16,4 @@ struct daemon_process {
 struct daemon_process process_find_daemon(const char *channel);
 
 /* A process that has one of the channel's segments in another /dev/shm than ours, or 0. */
-pid_t process_find_outsider(const char *channel);
+pid_t process_find_in_another_shm(const char *channel);

@@ -2,12 +2,12 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/figures.h"
 #include "cli/processes.h"
 #include "cli/styled.h"
+#include "cli/user_file.h"
 #include "export/snapshot.h"
 #include "http/access.h"
 
@@ -15,7 +15,7 @@
 #include <pwd.h>
 #include <unistd.h>
 
-enum { MAX_BODY_BYTES = 256 << 20, MAX_SETTINGS_BYTES = 1 << 20, POLL_MS = 30 };
+enum { MAX_BODY_BYTES = 256 << 20, MAX_SETTINGS_BYTES = 1 << 20, MAX_CERTIFICATES_BYTES = 4 << 20, POLL_MS = 30 };
 
 const char *service_settings_path(const char *channel) {
     return textf("/etc/infermeter/%s.env", channel);
@@ -26,10 +26,12 @@ static const char *service_address(const char *channel) {
     static const char KEY[] = "INFERMETER_LISTEN=";
     struct buffer file = {0};
     const char *address = "";
-    file_read(service_settings_path(channel), MAX_SETTINGS_BYTES, &file);
-    for (char *rest = (char *)scratch_take(&file), *line; (line = strsep(&rest, "\n"));)
-        if (strncmp(line = text_trim(line), KEY, strlen(KEY)) == 0)
+    user_file_read(service_settings_path(channel), MAX_SETTINGS_BYTES, &file);
+    for (char *rest = (char *)scratch_take(&file); rest;) {
+        char *line = text_trim(strsep(&rest, "\n"));
+        if (strncmp(line, KEY, strlen(KEY)) == 0)
             address = text_trim(line + strlen(KEY));
+    }
     return address;
 }
 
@@ -37,6 +39,11 @@ static const char *service_address(const char *channel) {
 static bool may_have_token(uid_t uid) {
     const struct passwd *service = getpwnam("infermeter");
     return uid == geteuid() || uid == 0 || (service && uid == service->pw_uid);
+}
+
+/* The PATH of unix:PATH, or NULL for any other address. */
+static const char *socket_path(const char *address) {
+    return strncasecmp(address, "unix:", strlen("unix:")) == 0 ? address + strlen("unix:") : NULL;
 }
 
 /* The running daemon's own socket if we may see it, or else what it would have been told. */
@@ -49,8 +56,9 @@ static const char *find_address(const struct target *target) {
         address = service_address(target_channel(target));
     if (!*address)
         address = "127.0.0.1:9478";
-    bool is_unix = strncasecmp(address, "unix:", strlen("unix:")) == 0;
-    return textf("%s%s", is_unix ? "" : target->ca_file ? "https://" : "http://", address);
+    if (socket_path(address))
+        return textf("%s", address);
+    return textf("%s://%s", target->ca_file ? "https" : "http", address);
 }
 
 static char *url_part(CURLU *url, CURLUPart part) {
@@ -72,28 +80,36 @@ static const char *path_prefix(char *path) {
     return path;
 }
 
-static bool aim_at_url(struct remote *remote, CURLU *url, const char *address) {
+static bool is_this_host(const char *host) {
+    static const char *const NAMES[] = {"localhost", "[::1]", "[::]", "0.0.0.0"};
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
+        if (strcasecmp(host, NAMES[i]) == 0)
+            return true;
+    return strncmp(host, "127.", strlen("127.")) == 0 && !host[strspn(host, "0123456789.")];
+}
+
+static bool set_url(struct remote *remote, CURLU *url, const char *address) {
     if (curl_url_set(url, CURLUPART_URL, strstr(address, "://") ? address : textf("http://%s", address), 0))
         return false;
-    const char *scheme = url_part(url, CURLUPART_SCHEME), *host = url_part(url, CURLUPART_HOST);
-    const char *port = url_part(url, CURLUPART_PORT), *prefix = path_prefix(url_part(url, CURLUPART_PATH));
+    const char *scheme = url_part(url, CURLUPART_SCHEME);
+    const char *host = url_part(url, CURLUPART_HOST);
+    const char *port = url_part(url, CURLUPART_PORT);
+    const char *prefix = path_prefix(url_part(url, CURLUPART_PATH));
     if ((strcmp(scheme, "http") != 0 && strcmp(scheme, "https") != 0) || !*host)
         return false;
     buffer_printf(&remote->address, "%s://%s%s%s%s", scheme, host, *port ? ":" : "", port, prefix);
-    remote->on_this_host = !strcasecmp(host, "localhost") || !strcmp(host, "[::1]") || !strcmp(host, "[::]") ||
-                           !strcmp(host, "0.0.0.0") ||
-                           (!strncmp(host, "127.", 4) && !host[strspn(host, "0123456789.")]);
+    remote->on_this_host = is_this_host(host);
     curl_url_set(url, CURLUPART_PATH, textf("%s/snapshot", prefix), 0);
     curl_url_set(url, CURLUPART_QUERY, NULL, 0);
     curl_easy_setopt(remote->easy, CURLOPT_URL, url_part(url, CURLUPART_URL));
     return true;
 }
 
-static bool aim(struct remote *remote, const char *address) {
-    const char *path = strncasecmp(address, "unix:", strlen("unix:")) == 0 ? address + strlen("unix:") : NULL;
+static bool set_address(struct remote *remote, const char *address) {
+    const char *path = socket_path(address);
     CURLU *url = must(curl_url());
     remote->address.size = 0;
-    bool aimed = (!path || *path) && aim_at_url(remote, url, path ? "localhost" : address);
+    bool valid = (!path || *path) && set_url(remote, url, path ? "localhost" : address);
     curl_url_cleanup(url);
     if (path) {
         remote->address.size = 0;
@@ -103,19 +119,39 @@ static bool aim(struct remote *remote, const char *address) {
     /* A proxy from the environment is for other hosts: its localhost is not ours. */
     curl_easy_setopt(remote->easy, CURLOPT_NOPROXY, remote->on_this_host ? "*" : NULL);
     buffer_text(&remote->address);
-    return aimed;
+    return valid;
 }
 
 static bool use_token(struct remote *remote, const char *path) {
     struct buffer token = {0};
-    int failure = file_read(path, MAX_SETTINGS_BYTES, &token);
-    const char *problem = failure ? strerror(failure) : token_parse(&token);
+    const char *problem = user_file_read(path, MAX_SETTINGS_BYTES, &token);
+    if (!problem)
+        problem = token_parse(&token);
     if (problem)
-        complain("--token-file: cannot use %s: %s", shown(path), problem);
+        print_error("--token-file: cannot use %s: %s", printable(path), problem);
     else
         remote->headers = must(curl_slist_append(NULL, textf("Authorization: Bearer %s", token.bytes)));
     curl_easy_setopt(remote->easy, CURLOPT_HTTPHEADER, remote->headers);
     buffer_free(&token);
+    return !problem;
+}
+
+/* curl would open the file anew for each connection, and wait for ever if it were a pipe. */
+static bool use_certificates(struct remote *remote, const char *path) {
+    struct buffer pem = {0};
+    const char *problem = user_file_read(path, MAX_CERTIFICATES_BYTES, &pem);
+    if (!problem && !pem.size)
+        problem = "it is empty";
+    if (!problem) {
+        struct curl_blob blob = {pem.bytes, pem.size, CURL_BLOB_COPY};
+        CURLcode result = curl_easy_setopt(remote->easy, CURLOPT_CAINFO_BLOB, &blob);
+        problem = result ? curl_easy_strerror(result) : NULL;
+    }
+    if (problem)
+        print_error("--ca-file: cannot use %s: %s", printable(path), problem);
+    curl_easy_setopt(remote->easy, CURLOPT_CAINFO, NULL);
+    curl_easy_setopt(remote->easy, CURLOPT_CAPATH, NULL);
+    buffer_free(&pem);
     return !problem;
 }
 
@@ -133,21 +169,15 @@ bool remote_open(struct remote *remote, const struct target *target) {
     curl_easy_setopt(remote->easy, CURLOPT_WRITEDATA, &remote->body);
     curl_easy_setopt(remote->easy, CURLOPT_TIMEOUT_MS, (long)((target->timeout_ns + NS_PER_MS - 1) / NS_PER_MS));
     curl_easy_setopt(remote->easy, CURLOPT_USERAGENT, "infermeter/" INFERMETER_VERSION);
-    if (target->ca_file) {
-        if (access(target->ca_file, R_OK) != 0) {
-            complain("--ca-file: cannot use %s: %s", shown(target->ca_file), strerror(errno));
-            return false;
-        }
-        curl_easy_setopt(remote->easy, CURLOPT_CAINFO, target->ca_file);
-        curl_easy_setopt(remote->easy, CURLOPT_CAPATH, NULL);
-    }
+    if (target->ca_file && !use_certificates(remote, target->ca_file))
+        return false;
     if (target->token_file && !use_token(remote, target->token_file))
         return false;
     const char *address = target->url ? target->url : find_address(target);
-    if (aim(remote, address))
+    if (set_address(remote, address))
         return true;
-    complain("%s takes http://HOST:PORT, https://HOST:PORT or unix:PATH, not \"%s\"",
-             target->url ? "--url" : "INFERMETER_LISTEN is of no use; --url", shown(address));
+    print_error("%s takes http://HOST:PORT, https://HOST:PORT or unix:PATH, not \"%s\"",
+                target->url ? "--url" : "INFERMETER_LISTEN is of no use; --url", printable(address));
     return false;
 }
 
@@ -162,7 +192,8 @@ void remote_close(struct remote *remote) {
 }
 
 static CURLcode transfer(struct remote *remote) {
-    int running = 1, queued;
+    int running = 1;
+    int queued;
     remote->body.size = 0;
     curl_multi_add_handle(remote->multi, remote->easy);
     while (curl_multi_perform(remote->multi, &running) == CURLM_OK && running &&
@@ -176,7 +207,7 @@ static CURLcode transfer(struct remote *remote) {
 
 static json_t *fail(struct remote *remote, enum remote_failure failure, const char *predicate) {
     remote->failure = failure;
-    buffer_printf(&remote->problem, "%s %s", shown(remote->address.bytes), predicate);
+    buffer_printf(&remote->problem, "%s %s", printable(remote->address.bytes), predicate);
     buffer_text(&remote->problem);
     return NULL;
 }
@@ -210,7 +241,7 @@ static json_t *fail_transfer(struct remote *remote, CURLcode result) {
 json_t *remote_snapshot(struct remote *remote) {
     /* A daemon that has come back may be somewhere else. */
     if (remote->failure && !remote->target->url)
-        aim(remote, find_address(remote->target));
+        set_address(remote, find_address(remote->target));
     remote->failure = REMOTE_OK;
     remote->problem.size = 0;
     long status = 0;
@@ -222,21 +253,22 @@ json_t *remote_snapshot(struct remote *remote) {
         return fail(remote, REMOTE_UNAUTHORIZED,
                     remote->headers ? "refused the token" : "needs a token: see --token-file");
     if (status != 200)
-        return fail(remote, REMOTE_STRANGER, textf("answered /snapshot with HTTP status %ld", status));
+        return fail(remote, REMOTE_NOT_THE_DAEMON, textf("answered /snapshot with HTTP status %ld", status));
     json_t *snapshot = json_loadb(buffer_text(&remote->body), remote->body.size, JSON_DECODE_INT_AS_REAL, NULL);
     double schema = number_at(snapshot, "schema_version");
     if (schema == SNAPSHOT_SCHEMA_VERSION && text_at(snapshot, "daemon.channel"))
         return snapshot;
     json_decref(snapshot);
     if (!(schema > SNAPSHOT_SCHEMA_VERSION))
-        return fail(remote, REMOTE_STRANGER, "answers, but is not infermeterd");
+        return fail(remote, REMOTE_NOT_THE_DAEMON, "answers, but is not infermeterd");
     return fail(remote, REMOTE_OTHER_SCHEMA,
                 textf("serves snapshots of schema %g, and this tool reads %d", schema, SNAPSHOT_SCHEMA_VERSION));
 }
 
 const json_t *snapshot_producer(const json_t *snapshot, const char *segment) {
     size_t i;
-    const json_t *producers = json_at(snapshot, "producers"), *producer;
+    const json_t *producers = json_at(snapshot, "producers");
+    const json_t *producer;
     json_array_foreach(producers, i, producer) {
         const char *name = text_at(producer, "segment");
         if (name && strcmp(name, segment) == 0)

@@ -20,7 +20,7 @@ struct remote {
         REMOTE_UNAUTHORIZED,
         REMOTE_UNTRUSTED,
         REMOTE_WRONG_SCHEME,
-        REMOTE_STRANGER,
+        REMOTE_NOT_THE_DAEMON,
         REMOTE_OTHER_SCHEMA
     } failure;
     struct buffer problem;

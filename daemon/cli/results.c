@@ -7,9 +7,15 @@
 
 enum { KNOWN_SCHEMA = 1 };
 
+/* Every row repeats its model's name, so a small file can ask for a report that no memory would hold. */
+enum { MAX_MEASUREMENTS = 500000, MAX_NAME_BYTES = 64 << 20 };
+
 struct reader {
-    struct buffer items, *error;
-    const char *span, *model;
+    struct buffer items;
+    struct buffer *error;
+    const char *span;
+    const char *model;
+    size_t name_bytes; /* of all the measurements */
 };
 
 /* NaN for a null, and for a missing key that is not `needed`. Anything else must be a number from `least` up. */
@@ -19,16 +25,27 @@ static double read_figure(struct reader *reader, const char *name, const json_t 
     double number = number_at(object, key);
     if (number >= least || json_is_null(value) || (!value && !needed) || reader->error->size)
         return number;
-    buffer_printf(reader->error, "in \"%s\", %s is %s", name, key,
-                  !value                  ? "missing"
-                  : json_is_number(value) ? "negative"
-                                          : "not a number");
+    const char *fault = "not a number";
+    if (!value)
+        fault = "missing";
+    else if (json_is_number(value))
+        fault = "negative";
+    buffer_printf(reader->error, "in \"%s\", %s is %s", name, key, fault);
     return NAN;
 }
 
+/* Returns NULL once the file has been refused. */
 static struct measurement *add(struct reader *reader, const char *name, const char *unit, enum goal goal,
                                struct sample sample) {
     struct measurement measurement = {reader->model, name, unit, goal, sample, NAN};
+    if (reader->error->size)
+        return NULL;
+    reader->name_bytes += strlen(name) + (reader->model ? strlen(reader->model) : 0);
+    if (reader->items.size / sizeof measurement == MAX_MEASUREMENTS || reader->name_bytes > MAX_NAME_BYTES) {
+        buffer_printf(reader->error, "it holds over %s measurements, or %s of their names",
+                      figure_count(MAX_MEASUREMENTS), figure_bytes(MAX_NAME_BYTES));
+        return NULL;
+    }
     buffer_add(&reader->items, &measurement, sizeof measurement);
     return (struct measurement *)(void *)(reader->items.bytes + reader->items.size) - 1;
 }
@@ -39,14 +56,13 @@ static void read_benchmarks(struct reader *reader, const json_t *benchmarks) {
     json_array_foreach(benchmarks, i, benchmark) {
         if (!text_at(benchmark, "name"))
             buffer_printf(reader->error, "benchmark %zu has no name", i + 1);
-        const char *name = shown(text_at(benchmark, "name"));
+        const char *name = printable(text_at(benchmark, "name"));
         struct sample sample;
         sample.count = read_figure(reader, name, benchmark, "runs", 0, true);
         sample.mean = read_figure(reader, name, benchmark, "mean_seconds", 0, true);
         sample.stddev = read_figure(reader, name, benchmark, "stddev_seconds", 0, true);
-        if (reader->error->size)
+        if (!add(reader, name, "s", GOAL_LOWER, sample))
             return;
-        add(reader, name, "s", GOAL_LOWER, sample);
     }
 }
 
@@ -72,7 +88,7 @@ static void read_timers(struct reader *reader, const char *kind, json_t *by_name
     const char *name;
     json_t *timer;
     json_object_foreach(by_name, name, timer)
-        read_histogram(reader, textf("%s %s", kind, shown(name)), timer, "_seconds", "s", GOAL_LOWER);
+        read_histogram(reader, textf("%s %s", kind, printable(name)), timer, "_seconds", "s", GOAL_LOWER);
 }
 
 static void read_model(struct reader *reader, const json_t *model) {
@@ -120,7 +136,8 @@ static void read_snapshot(struct reader *reader, struct results *results, const 
     json_array_foreach(json_at(root, "series"), i, item) {
         if (!json_at(item, reader->span))
             continue;
-        const char *name = shown(text_at(item, "name")), *suffix = strrchr(name, '_');
+        const char *name = printable(text_at(item, "name"));
+        const char *suffix = strrchr(name, '_');
         bool is_time = suffix && strcmp(suffix, "_seconds") == 0;
         read_histogram(reader, textf("%s%s", name, labels_text(json_at(item, "labels"))), item, "", is_time ? "s" : "",
                        is_time ? GOAL_LOWER : GOAL_NONE);

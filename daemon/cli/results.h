@@ -8,7 +8,8 @@
 
 struct measurement {
     const char *model; /* NULL for a benchmark, or a series of the producer's own */
-    const char *name, *unit;
+    const char *name;
+    const char *unit;
     enum goal { GOAL_NONE, GOAL_LOWER, GOAL_HIGHER } goal;
     struct sample sample; /* a rate has only a mean */
     /* How many independent values there are at most, where one event counts as many. Otherwise NaN. */
@@ -18,8 +19,11 @@ struct measurement {
 struct results {
     enum { RESULTS_BENCHMARKS, RESULTS_SNAPSHOT } kind;
     struct measurement *items;
-    size_t count, models;
-    double daemon_start, time; /* of a snapshot */
+    size_t count;
+    size_t models;
+    /* Of a snapshot, in Unix seconds. */
+    double daemon_start;
+    double time;
 };
 
 /* `span` is "since_start" or "last_60s". Returns false with the cause appended to `error`. Either

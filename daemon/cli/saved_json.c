@@ -11,7 +11,8 @@
 static const char *wide_encoding(const unsigned char *bytes, size_t size) {
     if (size < 4)
         return NULL;
-    unsigned first = bytes[0] << 8 | bytes[1], second = bytes[2] << 8 | bytes[3];
+    unsigned first = bytes[0] << 8 | bytes[1];
+    unsigned second = bytes[2] << 8 | bytes[3];
     if (!first)
         return second ? "UTF-32BE" : NULL;
     if (first == 0xfffe || !bytes[1])
@@ -31,8 +32,10 @@ static bool to_utf8(const char *bytes, size_t size, struct buffer *text, struct 
         buffer_printf(error, "it is in %s, which this system cannot convert: save it as UTF-8", encoding);
         return false;
     }
-    size_t left = size, room = 2 * size;
-    char *in = (char *)bytes, *out = buffer_reserve(text, room);
+    size_t left = size;
+    size_t room = 2 * size;
+    char *in = (char *)bytes;
+    char *out = buffer_reserve(text, room);
     bool converted = iconv(converter, &in, &left, &out, &room) != (size_t)-1 || errno == EINVAL;
     iconv_close(converter);
     buffer_commit(text, out);
@@ -63,13 +66,15 @@ static const char *recognise(const char *text) {
 /* A file that is cut within a word or a number fails there, and not at its end. */
 static void explain(const char *text, size_t size, const json_error_t *problem, struct buffer *error) {
     enum json_error_code code = json_error_code(problem);
-    const char *start = text + strspn(text, " \t\r\n"), *known = recognise(start);
-    bool begins_well = *start == '{' || *start == '[', ends_well = text[size - 1] == '}' || text[size - 1] == ']';
+    const char *start = text + strspn(text, " \t\r\n");
+    const char *known = recognise(start);
+    bool begins_well = *start == '{' || *start == '[';
+    bool ends_well = text[size - 1] == '}' || text[size - 1] == ']';
     if (known)
         buffer_add_text(error, known);
     else if (!begins_well)
         buffer_printf(error, "it is not JSON: it starts with \"%s\"",
-                      shown(textf("%.*s", (int)strcspn(textf("%.40s", start), "\r\n"), start)));
+                      printable(textf("%.*s", (int)strcspn(textf("%.40s", start), "\r\n"), start)));
     else if (code == json_error_end_of_input_expected)
         buffer_printf(error, "more follows the JSON, on line %d: was it appended to with >>?", problem->line);
     else if (code == json_error_premature_end_of_input || (!ends_well && (size_t)problem->position + 4 >= size))
@@ -80,12 +85,14 @@ static void explain(const char *text, size_t size, const json_error_t *problem, 
         buffer_printf(error, "line %d is not UTF-8: save it as UTF-8", problem->line);
     else
         buffer_printf(error, "bad JSON on line %d, column %d: %s", problem->line, problem->column,
-                      shown(problem->text));
+                      printable(problem->text));
 }
 
 static json_t *parse_utf8(char *text, size_t size, struct buffer *error) {
-    while (strncmp(text, "\xef\xbb\xbf", 3) == 0)
-        text += 3, size -= 3;
+    while (strncmp(text, "\xef\xbb\xbf", 3) == 0) {
+        text += 3;
+        size -= 3;
+    }
     /* Padding, and the Ctrl-Z with which some Windows tools end a file. */
     while (size && (!text[size - 1] || text[size - 1] == 0x1a || isspace((unsigned char)text[size - 1])))
         size--;

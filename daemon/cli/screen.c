@@ -123,5 +123,7 @@ enum input screen_wait(int timeout_ms) {
             return INPUT_QUIT;
         key = getch();
     }
-    return stopping ? INPUT_QUIT : key == ERR ? INPUT_NONE : translate(key);
+    if (stopping)
+        return INPUT_QUIT;
+    return key == ERR ? INPUT_NONE : translate(key);
 }

@@ -30,15 +30,15 @@ bool styled_has_colour(void) {
     return !refused || !*refused;
 }
 
-static const char *keep(char *text) {
+static const char *scratch_add(char *text) {
     buffer_add(&scratch, &text, sizeof text);
     return text;
 }
 
 const char *scratch_take(struct buffer *text) {
-    const char *kept = keep(copy_text(buffer_text(text)));
+    const char *copy = scratch_add(copy_text(buffer_text(text)));
     buffer_free(text);
-    return kept;
+    return copy;
 }
 
 void scratch_clear(void) {
@@ -49,7 +49,7 @@ void scratch_clear(void) {
 
 const char *textv(const char *format, va_list values) {
     char *text;
-    return keep(must(vasprintf(&text, format, values) < 0 ? NULL : text));
+    return scratch_add(must(vasprintf(&text, format, values) < 0 ? NULL : text));
 }
 
 const char *textf(const char *format, ...) {
@@ -61,10 +61,11 @@ const char *textf(const char *format, ...) {
 }
 
 /* The quoted form, less the quotes and the escapes that only they need. */
-const char *shown(const char *text) {
+const char *printable(const char *text) {
     if (!text)
         return "-";
-    struct buffer quoted = {0}, out = {0};
+    struct buffer quoted = {0};
+    struct buffer out = {0};
     text_add_quoted(&quoted, text);
     for (size_t i = 1; i + 1 < quoted.size; i++) {
         if (quoted.bytes[i] == '\\' && strchr("\"\\", quoted.bytes[i + 1]))
@@ -76,12 +77,16 @@ const char *shown(const char *text) {
 }
 
 const char *shell_word(const char *text) {
-    text = shown(text);
+    text = printable(text);
     if (*text && !text[strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.,/:@=")])
         return text;
     struct buffer out = {0};
-    for (; *text; text++)
-        *text == '\'' ? buffer_add_text(&out, "'\\''") : buffer_add_char(&out, *text);
+    for (; *text; text++) {
+        if (*text == '\'')
+            buffer_add_text(&out, "'\\''");
+        else
+            buffer_add_char(&out, *text);
+    }
     return textf("'%s'", scratch_take(&out));
 }
 
@@ -108,8 +113,16 @@ int styled_lines(const char *text) {
     return lines;
 }
 
+const char *take_line(const char **text) {
+    int length = (int)strcspn(*text, "\n");
+    const char *line = textf("%.*s", length, *text);
+    *text += length + ((*text)[length] != '\0');
+    return line;
+}
+
 const char *fitted(const char *text, int width) {
-    int room = abs(width), used = styled_width(text);
+    int room = abs(width);
+    int used = styled_width(text);
     if (used <= room)
         return width < 0 ? textf("%*s%s", room - used, "", text) : textf("%s%*s", text, room - used, "");
     if (!room)
@@ -135,7 +148,8 @@ const char *repeated(const char *text, int times) {
 const char *wrapped(const char *style, const char *text, int width) {
     struct buffer out = {0};
     const char *line = "";
-    for (char *rest = (char *)textf("%s", text), *word; (word = strsep(&rest, " "));) {
+    for (char *rest = (char *)textf("%s", text); rest;) {
+        const char *word = strsep(&rest, " ");
         bool full = *line && styled_width(line) + 1 + styled_width(word) > width;
         if (full)
             buffer_printf(&out, "%s%s" PLAIN "\n", style, line);
@@ -173,7 +187,7 @@ void styled_print(FILE *out, const char *text) {
     }
 }
 
-void complain(const char *format, ...) {
+void print_error(const char *format, ...) {
     va_list values;
     va_start(values, format);
     fflush(stdout);

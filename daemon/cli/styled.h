@@ -1,5 +1,5 @@
 /* Text for people. A style is a control byte within the text, and lasts until the next one. Other
- * people's text comes in only through shown(), which leaves no control in it, so it can neither set
+ * people's text comes in only through printable(), which leaves no control in it, so it can neither set
  * a style nor reach the terminal as a command. */
 #pragma once
 
@@ -39,13 +39,15 @@ const char *scratch_take(struct buffer *text); /* leaves the buffer empty */
 void scratch_clear(void);
 
 /* Untrusted text, with controls and stray bytes spelled out (\u001b). NULL gives "-". */
-const char *shown(const char *text);
+const char *printable(const char *text);
 /* Untrusted text as one word of a shell command. */
 const char *shell_word(const char *text);
 
 /* In terminal columns. */
 int styled_width(const char *text);
 int styled_lines(const char *text); /* how many newlines */
+/* Returns the next line without its newline, or an empty one at the end, and moves *text past it. */
+const char *take_line(const char **text);
 /* Pads to `width` columns, or cuts with an ellipsis. A negative width pads on the left. */
 const char *fitted(const char *text, int width);
 const char *repeated(const char *text, int times);
@@ -58,4 +60,4 @@ int output_width(void);
 /* Styles become escape sequences on a terminal, and nothing anywhere else. Lines lose trailing spaces. */
 void styled_print(FILE *out, const char *text);
 /* One line on standard error, after the tool's name. */
-void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void print_error(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -4,6 +4,9 @@
 
 enum { GAP = 2, MAX_COLUMNS = 16, SHORTEST_NAME = 14 };
 
+/* One huge name must not pad every other row to its length. Without a limit on width, it sticks out. */
+enum { WIDEST_COLUMN = 250 };
+
 void table_add(struct table *table, const char *const *cells) {
     buffer_add(&table->cells, cells, strlen(table->columns) * sizeof *cells);
 }
@@ -23,7 +26,7 @@ static int natural_width(const struct table *table, size_t column) {
         if (width > widest)
             widest = width;
     }
-    return widest;
+    return widest < WIDEST_COLUMN ? widest : WIDEST_COLUMN;
 }
 
 /* Returns how many columns fit. Each gets the least that it can do with, and names share the rest. */
@@ -39,9 +42,12 @@ static size_t lay_out(const struct table *table, int room, int *widths) {
     }
     for (int before = 0; room != before;) {
         before = room;
-        for (size_t i = 0; i < count && room > 0; i++)
-            if (widths[i] < wanted[i])
-                widths[i]++, room--;
+        for (size_t i = 0; i < count && room > 0; i++) {
+            if (widths[i] < wanted[i]) {
+                widths[i]++;
+                room--;
+            }
+        }
     }
     return count;
 }
@@ -51,9 +57,13 @@ const char *table_text(struct table *table, int width) {
     size_t count = lay_out(table, width ? width : 1 << 30, widths);
     struct buffer out = {0};
     for (size_t row = 0; row < table_rows(table); row++) {
-        for (size_t i = 0; i < count; i++)
-            buffer_printf(&out, "%*s%s%s" PLAIN, i ? GAP : 0, "", row || table->headless ? "" : DIM,
-                          fitted(cell(table, row, i), table->columns[i] == 'r' ? -widths[i] : widths[i]));
+        const char *style = row || table->headless ? "" : DIM;
+        for (size_t i = 0; i < count; i++) {
+            const char *text = cell(table, row, i);
+            if (width || styled_width(text) < widths[i])
+                text = fitted(text, table->columns[i] == 'r' ? -widths[i] : widths[i]);
+            buffer_printf(&out, "%*s%s%s" PLAIN, i ? GAP : 0, "", style, text);
+        }
         buffer_add_char(&out, '\n');
     }
     buffer_free(&table->cells);

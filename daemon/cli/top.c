@@ -14,19 +14,26 @@
 struct top {
     const struct arguments *arguments;
     struct remote remote;
-    json_t *snapshot, *history; /* the last snapshot that came */
+    json_t *snapshot; /* the last snapshot that came */
+    json_t *history;
     uint64_t answered_ns;
-    struct buffer problem, chosen; /* why no newer one has; the text of the model in view */
-    int scroll, page;              /* in lines: how far down the view is, and how many it holds */
-    bool paused, all_rows, done;
+    struct buffer problem; /* why no newer one has */
+    struct buffer chosen;  /* the text of the model in view */
+    int scroll;            /* how many lines down the view is */
+    int page;              /* how many it holds */
+    bool paused;
+    bool all_rows;
+    bool done;
 };
 
 /* The models that --model allows, in an array that the caller frees. */
 static json_t *allowed_models(const struct top *top) {
-    json_t *models = json_array(), *model;
+    json_t *models = json_array();
+    json_t *model;
     size_t i;
     json_array_foreach(json_at(top->snapshot, "models"), i, model) {
-        const char *wanted = top->arguments->model, *name = text_at(model, "model_name");
+        const char *wanted = top->arguments->model;
+        const char *name = text_at(model, "model_name");
         if (!wanted || (name && strcmp(name, wanted) == 0))
             json_array_append(models, model);
     }
@@ -35,7 +42,8 @@ static json_t *allowed_models(const struct top *top) {
 
 /* Until a key picks one, it is the first that is running. */
 static size_t chosen_index(struct top *top, const json_t *models) {
-    size_t i, running = 0;
+    size_t i;
+    size_t running = 0;
     const json_t *model;
     json_array_foreach(models, i, model) {
         if (strcmp(model_text(model), buffer_text(&top->chosen)) == 0)
@@ -49,8 +57,8 @@ static size_t chosen_index(struct top *top, const json_t *models) {
 
 static void choose_next(struct top *top, int step) {
     json_t *models = allowed_models(top);
-    size_t count = json_array_size(models),
-           next = count ? (chosen_index(top, models) + count + (size_t)step) % count : 0;
+    size_t count = json_array_size(models);
+    size_t next = count ? (chosen_index(top, models) + count + (size_t)step) % count : 0;
     top->chosen.size = 0;
     if (count)
         buffer_add_text(&top->chosen, model_text(json_array_get(models, next)));
@@ -65,9 +73,9 @@ static void update(struct top *top) {
     if (!snapshot) {
         buffer_add_text(&top->problem, top->remote.problem.bytes);
     } else if (!target->url && target->channel && strcmp(channel, target->channel) != 0) {
-        buffer_printf(&top->problem, "%s serves channel %s, not %s", shown(top->remote.address.bytes), shown(channel),
-                      target->channel);
-        top->remote.failure = REMOTE_STRANGER; /* so that it looks again */
+        buffer_printf(&top->problem, "%s serves channel %s, not %s", printable(top->remote.address.bytes),
+                      printable(channel), target->channel);
+        top->remote.failure = REMOTE_NOT_THE_DAEMON; /* so that it looks again */
         json_decref(snapshot);
     } else {
         json_decref(top->snapshot);
@@ -86,8 +94,8 @@ static const char *model_title(const json_t *models, size_t index) {
 
 static const char *heading(struct top *top, const char *title, int width) {
     const json_t *daemon = json_at(top->snapshot, "daemon");
-    const char *facts[] = {shown(top->remote.address.bytes),
-                           daemon ? textf("channel %s", shown(text_at(daemon, "channel"))) : NULL,
+    const char *facts[] = {printable(top->remote.address.bytes),
+                           daemon ? textf("channel %s", printable(text_at(daemon, "channel"))) : NULL,
                            textf("up %s", figure_age(number_at(daemon, "uptime_seconds"))), NULL};
     const char *bar = frame_bar(textf(TITLE "infermeter" PLAIN "  %s", title), facts, width);
     if (!top->problem.size)
@@ -99,7 +107,7 @@ static const char *heading(struct top *top, const char *title, int width) {
 }
 
 static const char *missing_model(const struct top *top) {
-    return textf("the daemon has no model named \"%s\"", shown(top->arguments->model));
+    return textf("the daemon has no model named \"%s\"", printable(top->arguments->model));
 }
 
 static const char *footer(const struct top *top, size_t models, int last_line, int lines, int width) {
@@ -115,7 +123,7 @@ static const char *footer(const struct top *top, size_t models, int last_line, i
     }
     const char *facts[] = {last_line < lines ? textf("%s below", figure_plural(lines - last_line, "line")) : NULL,
                            NULL};
-    return frame_bar(textf("%.*s", (int)strlen(text) - 2 * !!*text, text), facts, width);
+    return frame_bar(textf("%.*s", *text ? (int)strlen(text) - 2 : 0, text), facts, width);
 }
 
 static const char *skip_lines(const char *text, int lines) {
@@ -128,34 +136,65 @@ static const char *skip_lines(const char *text, int lines) {
 static void draw(struct top *top) {
     json_t *models = allowed_models(top);
     size_t index = chosen_index(top, models);
-    struct scene scene = {top->snapshot, json_array_get(models, index), screen_width(), top->all_rows};
-    const char *head = textf("%s\n", heading(top, model_title(models, index), scene.width));
-    const char *lead = scene.model ? headline_text(top->history, scene.model, scene.width)
-                       : top->snapshot && top->arguments->model
-                           ? textf("%s\n", wrapped(WARN, textf("So far, %s.", missing_model(top)), scene.width))
-                           : "";
-    const char *body = textf("%s%s", lead, frame_panels(&scene, FRAME_MODEL | FRAME_DAEMON));
-    int lines = styled_lines(body), room = (int)fmax(screen_height() - styled_lines(head) - 1, 0);
+    struct panel_context context = {top->snapshot, json_array_get(models, index), screen_width(), top->all_rows};
+    const char *head = textf("%s\n", heading(top, model_title(models, index), context.width));
+    const char *lead = "";
+    if (context.model)
+        lead = headline_text(top->history, context.model, context.width);
+    else if (top->snapshot && top->arguments->model)
+        lead = textf("%s\n", wrapped(WARN, textf("So far, %s.", missing_model(top)), context.width));
+    const char *body = textf("%s%s", lead, frame_panels(&context, FRAME_MODEL | FRAME_DAEMON));
+    int lines = styled_lines(body);
+    int room = (int)fmax(screen_height() - styled_lines(head) - 1, 0);
     top->scroll = (int)fmax(fmin(top->scroll, lines - room), 0);
     top->page = room;
     body = skip_lines(body, top->scroll);
     screen_show(textf("%s%.*s%s%s", head, (int)(skip_lines(body, room) - body), body, repeated("\n", room - lines),
-                      footer(top, json_array_size(models), top->scroll + room, lines, scene.width)));
+                      footer(top, json_array_size(models), top->scroll + room, lines, context.width)));
     json_decref(models);
     scratch_clear();
 }
 
 static void take_input(struct top *top, int timeout_ms) {
     enum input input = screen_wait(timeout_ms);
-    top->done |= input == INPUT_QUIT;
-    top->paused ^= input == INPUT_PAUSE;
-    top->all_rows ^= input == INPUT_ALL_ROWS;
-    top->scroll += (input == INPUT_DOWN) - (input == INPUT_UP);
-    top->scroll += top->page * ((input == INPUT_PAGE_DOWN) - (input == INPUT_PAGE_UP));
-    if (input == INPUT_HOME || input == INPUT_END)
-        top->scroll = input == INPUT_END ? INT_MAX : 0;
-    if (input == INPUT_NEXT || input == INPUT_PREVIOUS)
-        choose_next(top, input == INPUT_NEXT ? 1 : -1);
+    switch (input) {
+    case INPUT_QUIT:
+        top->done = true;
+        break;
+    case INPUT_PAUSE:
+        top->paused = !top->paused;
+        break;
+    case INPUT_ALL_ROWS:
+        top->all_rows = !top->all_rows;
+        break;
+    case INPUT_UP:
+        top->scroll--;
+        break;
+    case INPUT_DOWN:
+        top->scroll++;
+        break;
+    case INPUT_PAGE_UP:
+        top->scroll -= top->page;
+        break;
+    case INPUT_PAGE_DOWN:
+        top->scroll += top->page;
+        break;
+    case INPUT_HOME:
+        top->scroll = 0;
+        break;
+    case INPUT_END:
+        top->scroll = INT_MAX;
+        break;
+    case INPUT_NEXT:
+        choose_next(top, 1);
+        break;
+    case INPUT_PREVIOUS:
+        choose_next(top, -1);
+        break;
+    case INPUT_REDRAW:
+    case INPUT_NONE:
+        break;
+    }
     if (input != INPUT_NONE && !top->done)
         draw(top);
 }
@@ -192,21 +231,21 @@ static void watch(struct top *top) {
 static int print_frame(struct top *top) {
     update(top);
     json_t *models = allowed_models(top);
-    struct scene scene = {top->snapshot, NULL, output_width(), true};
+    struct panel_context context = {top->snapshot, NULL, output_width(), true};
     size_t count = json_array_size(models);
     bool found = top->snapshot && (count || !top->arguments->model);
     if (found)
-        styled_print(stdout, heading(top, model_title(models, 0), scene.width));
+        styled_print(stdout, heading(top, model_title(models, 0), context.width));
     for (size_t i = 0; found && (i < count || !i); i++) {
-        scene.model = json_array_get(models, i);
+        context.model = json_array_get(models, i);
         if (i)
-            styled_print(stdout, textf("\n%s\n", fitted(model_title(models, i), scene.width)));
-        styled_print(stdout, textf("\n%s%s", scene.model ? headline_text(NULL, scene.model, scene.width) : "",
-                                   frame_panels(&scene, i + 1 < count ? FRAME_MODEL : FRAME_MODEL | FRAME_DAEMON)));
+            styled_print(stdout, textf("\n%s\n", fitted(model_title(models, i), context.width)));
+        styled_print(stdout, textf("\n%s%s", context.model ? headline_text(NULL, context.model, context.width) : "",
+                                   frame_panels(&context, i + 1 < count ? FRAME_MODEL : FRAME_MODEL | FRAME_DAEMON)));
         scratch_clear();
     }
     if (!found)
-        complain("%s; see infermeter doctor", top->snapshot ? missing_model(top) : buffer_text(&top->problem));
+        print_error("%s; see infermeter doctor", top->snapshot ? missing_model(top) : buffer_text(&top->problem));
     json_decref(models);
     return found ? EXIT_SUCCESS : EXIT_FAILURE;
 }

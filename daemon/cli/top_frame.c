@@ -16,44 +16,63 @@ const char *frame_bar(const char *left, const char *const *facts, int width) {
     return textf("%s" DIM "%s" PLAIN "\n", fitted(left, width - styled_width(right)), right);
 }
 
-const char *frame_alerts(const json_t *snapshot, int width) {
-    const json_t *producer, *stalled = NULL;
-    size_t i, stalls = 0, off = 0;
-    json_array_foreach(json_at(snapshot, "producers"), i, producer) {
-        if (json_is_true(json_at(producer, "stalled")) && !stalls++)
-            stalled = producer;
-        off += strcmp(shown(text_at(producer, "level")), "off") == 0;
+static const char *stall_alert(const json_t *producers) {
+    const json_t *first = NULL;
+    size_t stalls = 0;
+    size_t i;
+    const json_t *producer;
+    json_array_foreach(producers, i, producer) {
+        if (!json_is_true(json_at(producer, "stalled")))
+            continue;
+        if (!first)
+            first = producer;
+        stalls++;
     }
-    double lost = number_at(snapshot, "losses.records_dropped") + number_at(snapshot, "losses.records_invalid");
-    struct buffer out = {0};
-    if (stalled)
-        buffer_add_text(&out, wrapped(BAD,
-                                      textf("Stalled: pid %.0f of %s has work, and has been silent for %s%s.",
-                                            number_at(stalled, "pid"), model_text(stalled),
-                                            figure_age(number_at(stalled, "idle_seconds")),
-                                            stalls > 1 ? textf(" (and %zu more)", stalls - 1) : ""),
-                                      width));
-    const char *warnings[] = {
-        off ? textf("%s at level off: infermeter level basic turns recording on.", figure_plural(off, "producer"))
-            : NULL,
-        lost > 0 ? textf("%s dropped or invalid: infermeter doctor says why.", figure_plural(lost, "record")) : NULL,
-        json_array_size(json_at(snapshot, "producers"))
-            ? NULL
-            : textf("No producer is running. Start a server that calls infermeter_open, with INFERMETER_CHANNEL=%s. "
-                    "If one is running, infermeter doctor says why it is not here.",
-                    shown(text_at(snapshot, "daemon.channel")))};
-    for (i = 0; i < COUNT_OF(warnings); i++)
-        if (warnings[i])
-            buffer_add_text(&out, wrapped(WARN, warnings[i], width));
-    return scratch_take(&out);
+    if (!first)
+        return NULL;
+    return textf("Stalled: pid %.0f of %s has work, and has been silent for %s%s.", number_at(first, "pid"),
+                 model_text(first), figure_age(number_at(first, "idle_seconds")),
+                 stalls > 1 ? textf(" (and %zu more)", stalls - 1) : "");
 }
 
-/* Takes the next line from `text`, or an empty one at its end. */
-static const char *take_line(const char **text) {
-    int length = (int)strcspn(*text, "\n");
-    const char *line = textf("%.*s", length, *text);
-    *text += length + ((*text)[length] != '\0');
-    return line;
+static size_t count_at_level_off(const json_t *producers) {
+    size_t off = 0;
+    size_t i;
+    const json_t *producer;
+    json_array_foreach(producers, i, producer)
+        off += strcmp(printable(text_at(producer, "level")), "off") == 0;
+    return off;
+}
+
+static void add_warning(struct buffer *out, const char *text, int width) {
+    buffer_add_text(out, wrapped(WARN, text, width));
+}
+
+const char *frame_alerts(const json_t *snapshot, int width) {
+    const json_t *producers = json_at(snapshot, "producers");
+    const char *stall = stall_alert(producers);
+    size_t off = count_at_level_off(producers);
+    double lost = number_at(snapshot, "losses.records_dropped") + number_at(snapshot, "losses.records_invalid");
+    struct buffer out = {0};
+    if (stall)
+        buffer_add_text(&out, wrapped(BAD, stall, width));
+    if (off)
+        add_warning(
+            &out, textf("%s at level off: infermeter level basic turns recording on.", figure_plural(off, "producer")),
+            width);
+    if (lost > 0)
+        add_warning(&out, textf("%s dropped or invalid: infermeter doctor says why.", figure_plural(lost, "record")),
+                    width);
+    if (number_at(snapshot, "losses.quantiles_coarsened") > 0)
+        add_warning(&out, "--max-quantile-memory ran short, so quantiles marked ~ are approximate.", width);
+    if (!json_array_size(producers))
+        add_warning(
+            &out,
+            textf("No producer is running. Start a server that calls infermeter_open, with INFERMETER_CHANNEL=%s. "
+                  "If one is running, infermeter doctor says why it is not here.",
+                  printable(text_at(snapshot, "daemon.channel"))),
+            width);
+    return scratch_take(&out);
 }
 
 static const char *side_by_side(const char **columns, int count, int lines, int width) {
@@ -67,7 +86,7 @@ static const char *side_by_side(const char **columns, int count, int lines, int 
 }
 
 /* Each panel goes under the shortest column, so what matters most is nearest the top. */
-const char *frame_panels(const struct scene *scene, enum frame_parts parts) {
+const char *frame_panels(const struct panel_context *context, enum frame_parts parts) {
     static const struct {
         panel *draw;
         enum frame_parts part;
@@ -75,13 +94,14 @@ const char *frame_panels(const struct scene *scene, enum frame_parts parts) {
                   {panel_speculation, FRAME_MODEL}, {panel_devices, FRAME_DAEMON},   {panel_lanes, FRAME_MODEL},
                   {panel_kernels, FRAME_MODEL},     {panel_producers, FRAME_DAEMON}, {panel_losses, FRAME_DAEMON},
                   {panel_series, FRAME_DAEMON}};
-    int count = (int)fmin(fmax((scene->width + GUTTER) / (double)(NARROWEST_COLUMN + GUTTER), 1), MAX_COLUMNS);
-    int heights[MAX_COLUMNS] = {0}, tallest = 0;
+    int count = (int)fmin(fmax((context->width + GUTTER) / (double)(NARROWEST_COLUMN + GUTTER), 1), MAX_COLUMNS);
+    int heights[MAX_COLUMNS] = {0};
+    int tallest = 0;
     const char *columns[MAX_COLUMNS] = {"", "", ""};
-    struct scene column = *scene;
-    column.width = (scene->width + GUTTER) / count - GUTTER;
+    struct panel_context column = *context;
+    column.width = (context->width + GUTTER) / count - GUTTER;
     for (size_t i = 0; i < COUNT_OF(PANELS); i++) {
-        bool wanted = parts & PANELS[i].part && (scene->model || PANELS[i].part == FRAME_DAEMON);
+        bool wanted = parts & PANELS[i].part && (context->model || PANELS[i].part == FRAME_DAEMON);
         const char *text = wanted ? PANELS[i].draw(&column) : NULL;
         if (!text)
             continue;

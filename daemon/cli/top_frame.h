@@ -10,4 +10,4 @@ const char *frame_bar(const char *left, const char *const *facts, int width);
 const char *frame_alerts(const json_t *snapshot, int width);
 
 enum frame_parts { FRAME_MODEL = 1, FRAME_DAEMON = 2 };
-const char *frame_panels(const struct scene *scene, enum frame_parts parts);
+const char *frame_panels(const struct panel_context *context, enum frame_parts parts);

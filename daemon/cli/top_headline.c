@@ -6,18 +6,23 @@
 
 enum { NARROWEST = 8, WIDEST = 30, GAP = 2 };
 
+#define TTFT "requests.time_to_first_token.last_60s"
+#define ITL "requests.inter_token_latency.last_60s"
+
 static const struct tile {
-    const char *title, *path;
+    const char *title;
+    const char *path;
     const char *(*write)(double value);
     double ceiling;
+    const char *summary; /* for a quantile, the path of the summary that it is in */
 } TILES[] = {
-    {"tokens/s", "tokens_per_second", figure_number, 0},
-    {"TTFT p99", "requests.time_to_first_token.last_60s.p99_seconds", figure_seconds, 0},
-    {"ITL p99", "requests.inter_token_latency.last_60s.p99_seconds", figure_seconds, 0},
-    {"waiting", "scheduler.waiting", figure_number, 0},
-    {"KV cache", "scheduler.kv_cache_usage_ratio", figure_percent, 1},
-    {"accepted", "acceptance_rate", figure_percent, 1},
-    {"J/token", "energy.last_60s.joules_per_token", figure_number, 0},
+    {"tokens/s", "tokens_per_second", figure_number, 0, NULL},
+    {"TTFT p99", TTFT ".p99_seconds", figure_seconds, 0, TTFT},
+    {"ITL p99", ITL ".p99_seconds", figure_seconds, 0, ITL},
+    {"waiting", "scheduler.waiting", figure_number, 0, NULL},
+    {"KV cache", "scheduler.kv_cache_usage_ratio", figure_percent, 1, NULL},
+    {"accepted", "acceptance_rate", figure_percent, 1, NULL},
+    {"J/token", "energy.last_60s.joules_per_token", figure_number, 0, NULL},
 };
 
 /* A point is an array: a value for each tile, then what the next point's rate needs. */
@@ -36,7 +41,8 @@ static void append(json_t *point, double value) {
 static json_t *make_point(const json_t *model, double uptime, const json_t *last) {
     json_t *point = json_array();
     double tokens = number_at(model, "generated_tokens");
-    double made = tokens - value_in(last, TOKENS), seconds = uptime - value_in(last, UPTIME);
+    double made = tokens - value_in(last, TOKENS);
+    double seconds = uptime - value_in(last, UPTIME);
     for (size_t i = 0; i < COUNT_OF(TILES); i++)
         append(point, i == TOKEN_RATE && made >= 0 && seconds > 0 ? made / seconds : number_at(model, TILES[i].path));
     append(point, tokens);
@@ -46,7 +52,8 @@ static json_t *make_point(const json_t *model, double uptime, const json_t *last
 
 void headline_record(json_t *history, const json_t *snapshot) {
     const char *name;
-    json_t *points, *model;
+    json_t *points;
+    json_t *model;
     size_t i;
     /* Every model gets a gap, which those that are present then fill. */
     json_object_foreach(history, name, points) {
@@ -80,9 +87,26 @@ static bool is_measured(const json_t *model, const json_t *points, size_t tile) 
     return measured;
 }
 
+static const char *value_text(const json_t *model, const json_t *points, size_t index) {
+    const struct tile *tile = &TILES[index];
+    double live_rate = value_in(json_array_get(points, json_array_size(points) - 1), TOKEN_RATE);
+    if (index == TOKEN_RATE && !isnan(live_rate))
+        return tile->write(live_rate);
+    const char *figure = tile->write(number_at(model, tile->path));
+    return tile->summary ? figure_quantile(json_at(model, tile->summary), figure) : figure;
+}
+
+/* A tile's lines are its title, its value and its sparkline. */
+static const char *tile_line(const json_t *model, const json_t *points, size_t tile, int line, int width) {
+    if (line == 0)
+        return textf(DIM "%s", TILES[tile].title);
+    if (line == 1)
+        return textf(BOLD "%s", value_text(model, points, tile));
+    return sparkline(points, tile, width);
+}
+
 const char *headline_text(const json_t *history, const json_t *model, int width) {
     const json_t *points = json_object_get(history, model_text(model));
-    double live_rate = value_in(json_array_get(points, json_array_size(points) - 1), TOKEN_RATE);
     size_t tiles[COUNT_OF(TILES)];
     int count = 0;
     for (size_t tile = 0; tile < COUNT_OF(TILES); tile++)
@@ -91,17 +115,15 @@ const char *headline_text(const json_t *history, const json_t *model, int width)
     if (!count)
         return "";
     /* When they need several rows, the rows are made even. */
-    int most = (int)fmax((width + GAP) / (double)(NARROWEST + GAP), 1), rows = (count + most - 1) / most;
-    int across = (count + rows - 1) / rows, each = (int)fmin(fmax((width + GAP) / (double)across - GAP, 1), WIDEST);
+    int most = (int)fmax((width + GAP) / (double)(NARROWEST + GAP), 1);
+    int rows = (count + most - 1) / most;
+    int across = (count + rows - 1) / rows;
+    int each = (int)fmin(fmax((width + GAP) / (double)across - GAP, 1), WIDEST);
     struct buffer out = {0};
     for (int first = 0; first < count; first += across) {
         for (int line = 0; line < (points ? 3 : 2); line++) {
             for (int i = first; i < count && i < first + across; i++) {
-                const struct tile *tile = &TILES[tiles[i]];
-                double value = tiles[i] == TOKEN_RATE && !isnan(live_rate) ? live_rate : number_at(model, tile->path);
-                const char *text = line == 0   ? textf(DIM "%s", tile->title)
-                                   : line == 1 ? textf(BOLD "%s", tile->write(value))
-                                               : sparkline(points, tiles[i], each);
+                const char *text = tile_line(model, points, tiles[i], line, each);
                 buffer_printf(&out, "%*s%s" PLAIN, i > first ? GAP : 0, "", fitted(text, each));
             }
             buffer_add_char(&out, '\n');

@@ -7,23 +7,24 @@
 enum { FEW_ROWS = 8 };
 
 /* What is left beside `taken` columns of text, within reason. */
-static int bar_width(const struct scene *scene, int taken) {
-    return (int)fmin(fmax(scene->width - taken, 6), 24);
+static int bar_width(const struct panel_context *context, int taken) {
+    return (int)fmin(fmax(context->width - taken, 6), 24);
 }
 
-static size_t rows_shown(const struct scene *scene, size_t count) {
-    return scene->all_rows || count <= FEW_ROWS + 1 ? count : FEW_ROWS;
+static size_t rows_shown(const struct panel_context *context, size_t count) {
+    return context->all_rows || count <= FEW_ROWS + 1 ? count : FEW_ROWS;
 }
 
 /* `count` is the length of the list that the table's rows come from, or 0 if they are all there. */
-static const char *finish(const struct scene *scene, const char *title, const char *remark, struct table *table,
-                          size_t count) {
-    size_t hidden = count - rows_shown(scene, count);
+static const char *finish(const struct panel_context *context, const char *title, const char *remark,
+                          struct table *table, size_t count) {
+    size_t hidden = count - rows_shown(context, count);
     bool empty = table_rows(table) <= !table->headless;
-    const char *rows = table_text(table, scene->width);
-    return empty ? NULL
-                 : textf("%s\n%s%s", chart_rule(title, remark, scene->width), rows,
-                         hidden ? textf(DIM "and %zu more (a shows all)" PLAIN "\n", hidden) : "");
+    const char *rows = table_text(table, context->width);
+    if (empty)
+        return NULL;
+    const char *more = hidden ? textf(DIM "and %zu more (a shows all)" PLAIN "\n", hidden) : "";
+    return textf("%s\n%s%s", chart_rule(title, remark, context->width), rows, more);
 }
 
 static const char *count_at(const json_t *value, const char *path) {
@@ -34,9 +35,20 @@ static const char *percent_at(const json_t *value, const char *path) {
 }
 
 /* At least as wide as most times are, so that columns keep still as the figures change. */
-static const char *time_at(const json_t *value, const char *path) {
-    const char *text = figure_seconds(number_at(value, path));
+static const char *padded_time(const char *text) {
     return styled_width(text) < 7 ? fitted(text, -7) : text;
+}
+
+static const char *time_at(const json_t *value, const char *path) {
+    return padded_time(figure_seconds(number_at(value, path)));
+}
+
+static const char *time_quantile(const json_t *summary, const char *key) {
+    return padded_time(figure_quantile(summary, figure_seconds(number_at(summary, key))));
+}
+
+static const char *plain_quantile(const json_t *summary, const char *key) {
+    return figure_quantile(summary, figure_number(number_at(summary, key)));
 }
 
 /* A list in order of falling weight. */
@@ -47,8 +59,11 @@ struct ranked {
 };
 
 static int by_weight(const void *left, const void *right) {
-    const struct ranked *a = left, *b = right;
-    return a->weight != b->weight ? (a->weight < b->weight) - (a->weight > b->weight) : strcmp(a->name, b->name);
+    const struct ranked *a = left;
+    const struct ranked *b = right;
+    if (a->weight != b->weight)
+        return a->weight < b->weight ? 1 : -1;
+    return strcmp(a->name, b->name);
 }
 
 /* Takes an object or an array. The caller frees the result. */
@@ -68,7 +83,7 @@ static struct ranked *rank(json_t *list, const char *weight_path, size_t *count)
     return items;
 }
 
-const char *panel_latency(const struct scene *scene) {
+const char *panel_latency(const struct panel_context *context) {
     static const char *const ROWS[][2] = {{"first token", "requests.time_to_first_token.last_60s"},
                                           {"  in the queue", "requests.queue.last_60s"},
                                           {"  in prefill", "requests.prefill.last_60s"},
@@ -77,63 +92,65 @@ const char *panel_latency(const struct scene *scene) {
                                           {"whole request", "requests.duration.last_60s"},
                                           {"step", "steps.duration.last_60s"}};
     /* On a narrow screen it is p90 that goes, and not the tail. */
-    bool wide = scene->width >= 43;
+    bool wide = context->width >= 43;
     struct table table = {.columns = wide ? "lrrrr" : "lrr"};
     TABLE_ROW(&table, "", "p50", wide ? "p90" : "p99", "p99", "max");
     for (size_t i = 0; i < COUNT_OF(ROWS); i++) {
-        const json_t *row = json_at(scene->model, ROWS[i][1]);
+        const json_t *row = json_at(context->model, ROWS[i][1]);
         if (row)
-            TABLE_ROW(&table, ROWS[i][0], time_at(row, "p50_seconds"),
-                      time_at(row, wide ? "p90_seconds" : "p99_seconds"), time_at(row, "p99_seconds"),
+            TABLE_ROW(&table, ROWS[i][0], time_quantile(row, "p50_seconds"),
+                      time_quantile(row, wide ? "p90_seconds" : "p99_seconds"), time_quantile(row, "p99_seconds"),
                       time_at(row, "max_seconds"));
     }
-    return finish(scene, "Latency", "last 60 s", &table, 0);
+    return finish(context, "Latency", "last 60 s", &table, 0);
 }
 
 /* With no steps to divide by, a timer's share is of all the timers together. */
-static const char *timers(const struct scene *scene, const char *key, const char *title, const char *remark) {
+static const char *timers(const struct panel_context *context, const char *key, const char *title, const char *remark) {
     size_t count;
-    struct ranked *items = rank(json_at(scene->model, key), "last_60s.sum_seconds", &count);
-    bool stepped = json_at(scene->model, "steps") != NULL;
+    struct ranked *items = rank(json_at(context->model, key), "last_60s.sum_seconds", &count);
+    bool stepped = json_at(context->model, "steps") != NULL;
     double total = 0;
     for (size_t i = 0; i < count; i++)
         total += items[i].weight;
     struct table table = {.columns = "nrrrl"};
     TABLE_ROW(&table, "", stepped ? "per step" : "mean", "p99 each", "share", "");
-    for (size_t i = 0; i < rows_shown(scene, count); i++) {
+    for (size_t i = 0; i < rows_shown(context, count); i++) {
         const json_t *recent = json_at(items[i].value, "last_60s");
         double share = stepped ? number_at(recent, "step_time_ratio") : items[i].weight / total;
-        TABLE_ROW(&table, shown(items[i].name), time_at(recent, stepped ? "seconds_per_step" : "mean_seconds"),
-                  time_at(recent, "p99_seconds"), figure_percent(share),
-                  chart_bar(share, bar_width(scene, 43), ACCENT));
+        TABLE_ROW(&table, printable(items[i].name), time_at(recent, stepped ? "seconds_per_step" : "mean_seconds"),
+                  time_quantile(recent, "p99_seconds"), figure_percent(share),
+                  chart_bar(share, bar_width(context, 43), ACCENT));
     }
     free(items);
-    return finish(scene, title, remark, &table, count);
+    return finish(context, title, remark, &table, count);
 }
 
-const char *panel_phases(const struct scene *scene) {
-    const json_t *steps = json_at(scene->model, "steps");
+const char *panel_phases(const struct panel_context *context) {
+    const json_t *steps = json_at(context->model, "steps");
     if (!(number_at(steps, "duration.last_60s.count") > 0))
-        return timers(scene, "phases", "Phases", "last 60 s");
-    return timers(scene, "phases", "Where a step goes",
+        return timers(context, "phases", "Phases", "last 60 s");
+    return timers(context, "phases", "Where a step goes",
                   textf("%s a step", figure_seconds(number_at(steps, "duration.last_60s.mean_seconds"))));
 }
 
-const char *panel_lanes(const struct scene *scene) {
-    return timers(scene, "lanes", "GPU lanes", "last 60 s");
+const char *panel_lanes(const struct panel_context *context) {
+    return timers(context, "lanes", "GPU lanes", "last 60 s");
 }
 
-static void add_meter(const struct scene *scene, struct table *table, const char *name, double fraction,
+static void add_meter(const struct panel_context *context, struct table *table, const char *name, double fraction,
                       const char *style, const char *remark) {
     if (isnan(fraction))
         return;
     TABLE_ROW(table, name,
-              textf("%s %s " DIM "%s", chart_bar(fraction, bar_width(scene, 40), style),
+              textf("%s %s " DIM "%s", chart_bar(fraction, bar_width(context, 40), style),
                     fitted(figure_percent(fraction), -4), remark));
 }
 
 static const char *fullness_style(double fraction) {
-    return fraction >= 0.95 ? BAD : fraction >= 0.8 ? WARN : ACCENT;
+    if (fraction >= 0.95)
+        return BAD;
+    return fraction >= 0.8 ? WARN : ACCENT;
 }
 
 /* "3 a, 1 b" for those of `keys` that are above 0, or for all of the object's if `keys` is NULL. */
@@ -143,14 +160,17 @@ static const char *counts_above_zero(json_t *object, const char *keys) {
     json_t *value;
     json_object_foreach(object, name, value) {
         if (json_number_value(value) > 0 && (!keys || strstr(keys, textf(" %s ", name))))
-            buffer_printf(&out, "%s%s %s", out.size ? ", " : "", figure_number(json_number_value(value)), shown(name));
+            buffer_printf(&out, "%s%s %s", out.size ? ", " : "", figure_number(json_number_value(value)),
+                          printable(name));
     }
     return scratch_take(&out);
 }
 
-const char *panel_load(const struct scene *scene) {
-    const json_t *model = scene->model, *requests = json_at(model, "requests");
-    json_t *scheduler = json_at(model, "scheduler"), *outcomes = json_at(requests, "outcomes");
+const char *panel_load(const struct panel_context *context) {
+    const json_t *model = context->model;
+    const json_t *requests = json_at(model, "requests");
+    json_t *scheduler = json_at(model, "scheduler");
+    json_t *outcomes = json_at(requests, "outcomes");
     double kv = number_at(scheduler, "kv_cache_usage_ratio");
     double slots = number_at(scheduler, "ssm_slots_used") / number_at(scheduler, "ssm_slots_capacity");
     const char *now = counts_above_zero(scheduler, " running waiting prefilling swapped ");
@@ -168,22 +188,23 @@ const char *panel_load(const struct scene *scene) {
         TABLE_ROW(&table, "batch size",
                   textf("%s " DIM "max %s", figure_number(number_at(scheduler, "batch_size.last_60s.mean_sequences")),
                         count_at(scheduler, "batch_size.last_60s.max_sequences")));
-    add_meter(scene, &table, "KV cache", kv, fullness_style(kv),
+    add_meter(context, &table, "KV cache", kv, fullness_style(kv),
               textf("peak %s", percent_at(scheduler, "kv_cache_usage_ratio_peak")));
-    add_meter(scene, &table, "SSM slots", slots, fullness_style(slots), "");
-    add_meter(scene, &table, "prefix hits", number_at(model, "prefix_cache.last_60s.hit_ratio"), ACCENT, "");
-    add_meter(scene, &table, "within SLO", number_at(requests, "within_slo_ratio"), ACCENT,
+    add_meter(context, &table, "SSM slots", slots, fullness_style(slots), "");
+    add_meter(context, &table, "prefix hits", number_at(model, "prefix_cache.last_60s.hit_ratio"), ACCENT, "");
+    add_meter(context, &table, "within SLO", number_at(requests, "within_slo_ratio"), ACCENT,
               textf("%s/s", figure_number(number_at(requests, "goodput_per_second"))));
     if (*finished)
         TABLE_ROW(&table, "finished", finished);
     if (*failed)
         TABLE_ROW(&table, "cut short", textf(WARN "%s", failed));
-    return finish(scene, "Load", "", &table, 0);
+    return finish(context, "Load", "", &table, 0);
 }
 
 /* Of the verifies that drafted as far as `depth`, the share that accepted as far. */
 static double accepted_to_depth(const json_t *by_width, size_t depth) {
-    double reached = 0, drafted = 0;
+    double reached = 0;
+    double drafted = 0;
     size_t i;
     const json_t *width;
     json_array_foreach(by_width, i, width) {
@@ -196,8 +217,9 @@ static double accepted_to_depth(const json_t *by_width, size_t depth) {
     return reached / drafted;
 }
 
-const char *panel_speculation(const struct scene *scene) {
-    const json_t *speculation = json_at(scene->model, "speculation"), *bins = json_at(speculation, "by_confidence");
+const char *panel_speculation(const struct panel_context *context) {
+    const json_t *speculation = json_at(context->model, "speculation");
+    const json_t *bins = json_at(speculation, "by_confidence");
     const json_t *by_width = json_at(speculation, "by_width");
     if (!speculation)
         return NULL;
@@ -205,8 +227,8 @@ const char *panel_speculation(const struct scene *scene) {
     size_t depths = 0;
     while (!isnan(accepted_to_depth(by_width, depths + 1)))
         depths++;
-    for (size_t depth = 1; depth <= rows_shown(scene, depths); depth++)
-        add_meter(scene, &table, textf("depth %zu", depth), accepted_to_depth(by_width, depth), ACCENT, "");
+    for (size_t depth = 1; depth <= rows_shown(context, depths); depth++)
+        add_meter(context, &table, textf("depth %zu", depth), accepted_to_depth(by_width, depth), ACCENT, "");
     double rates[32];
     size_t count = 0;
     for (; count < COUNT_OF(rates) && count < json_array_size(bins); count++)
@@ -214,44 +236,46 @@ const char *panel_speculation(const struct scene *scene) {
     if (count)
         TABLE_ROW(&table, "confidence", textf(DIM "low %s" DIM " high", chart_sparkline(rates, count, 1, (int)count)));
     double length = number_at(speculation, "last_60s.mean_accepted_length_tokens");
-    return finish(scene, "Drafts accepted", isnan(length) ? "" : textf("%s tokens a verify", figure_number(length)),
+    return finish(context, "Drafts accepted", isnan(length) ? "" : textf("%s tokens a verify", figure_number(length)),
                   &table, depths);
 }
 
-const char *panel_kernels(const struct scene *scene) {
+const char *panel_kernels(const struct panel_context *context) {
     size_t count;
-    struct ranked *items = rank(json_at(scene->model, "gpu.kernels"), "seconds", &count);
-    double sampled = number_at(scene->model, "gpu.sampled_seconds");
+    struct ranked *items = rank(json_at(context->model, "gpu.kernels"), "seconds", &count);
+    double sampled = number_at(context->model, "gpu.sampled_seconds");
     struct table table = {.columns = "nrrn"};
     TABLE_ROW(&table, "", "share", "each", "lane");
-    for (size_t i = 0; i < rows_shown(scene, count); i++)
-        TABLE_ROW(&table, shown(text_at(items[i].value, "kernel")),
+    for (size_t i = 0; i < rows_shown(context, count); i++)
+        TABLE_ROW(&table, printable(text_at(items[i].value, "kernel")),
                   figure_percent(sampled > 0 ? items[i].weight / sampled : NAN),
                   figure_seconds(items[i].weight / number_at(items[i].value, "launches")),
-                  shown(text_at(items[i].value, "lane")));
+                  printable(text_at(items[i].value, "lane")));
     free(items);
-    return finish(scene, "Top kernels", textf("of %s sampled", figure_seconds(sampled)), &table, count);
+    return finish(context, "Top kernels", textf("of %s sampled", figure_seconds(sampled)), &table, count);
 }
 
 static const char *device_state(const json_t *device) {
     const char *throttle = json_string_value(json_array_get(json_at(device, "throttled"), 0));
-    return !json_is_true(json_at(device, "up")) ? BAD "down " : throttle ? textf(WARN "(%s) ", shown(throttle)) : "";
+    if (!json_is_true(json_at(device, "up")))
+        return BAD "down ";
+    return throttle ? textf(WARN "(%s) ", printable(throttle)) : "";
 }
 
-const char *panel_devices(const struct scene *scene) {
-    const json_t *devices = json_at(scene->snapshot, "gpu.devices");
+const char *panel_devices(const struct panel_context *context) {
+    const json_t *devices = json_at(context->snapshot, "gpu.devices");
     struct table table = {.columns = "nrrrr"};
     TABLE_ROW(&table, "", "busy", "power", "memory", "temp");
-    for (size_t i = 0; i < rows_shown(scene, json_array_size(devices)); i++) {
+    for (size_t i = 0; i < rows_shown(context, json_array_size(devices)); i++) {
         const json_t *device = json_array_get(devices, i);
         TABLE_ROW(&table,
                   textf("%zu %s" PLAIN "%s", i, device_state(device),
-                        shown(text_at(device, json_at(device, "name") ? "name" : "uuid"))),
+                        printable(text_at(device, json_at(device, "name") ? "name" : "uuid"))),
                   percent_at(device, "utilization_ratio"), figure_with_unit(number_at(device, "power_watts"), "W"),
                   figure_bytes(number_at(device, "memory_used_bytes")),
                   figure_with_unit(number_at(device, "temperature_celsius"), glyph("°C", "C")));
     }
-    return finish(scene, "GPUs", "", &table, json_array_size(devices));
+    return finish(context, "GPUs", "", &table, json_array_size(devices));
 }
 
 static const char *producer_state(const json_t *producer) {
@@ -264,46 +288,50 @@ static const char *producer_state(const json_t *producer) {
     return idle >= 2 ? textf(DIM "idle %s", figure_age(idle)) : GOOD "active";
 }
 
-const char *panel_producers(const struct scene *scene) {
-    const json_t *producers = json_at(scene->snapshot, "producers");
+const char *panel_producers(const struct panel_context *context) {
+    const json_t *producers = json_at(context->snapshot, "producers");
     struct table table = {.columns = "rnllr"};
     TABLE_ROW(&table, "pid", "model", "state", "level", "lost");
-    for (size_t i = 0; i < rows_shown(scene, json_array_size(producers)); i++) {
+    for (size_t i = 0; i < rows_shown(context, json_array_size(producers)); i++) {
         const json_t *producer = json_array_get(producers, i);
         double lost = number_at(producer, "records_dropped") + number_at(producer, "records_invalid");
         TABLE_ROW(&table, textf("%.0f", number_at(producer, "pid")),
                   json_at(producer, "model_name") ? model_text(producer)
-                                                  : textf(DIM "(%s)", shown(text_at(producer, "command"))),
-                  producer_state(producer), shown(text_at(producer, "level")),
+                                                  : textf(DIM "(%s)", printable(text_at(producer, "command"))),
+                  producer_state(producer), printable(text_at(producer, "level")),
                   textf("%s%s", lost > 0 ? WARN : "", figure_number(lost)));
     }
-    return finish(scene, "Producers",
-                  textf("%s records", figure_number(number_at(scene->snapshot, "losses.records_applied"))), &table,
+    return finish(context, "Producers",
+                  textf("%s records", figure_number(number_at(context->snapshot, "losses.records_applied"))), &table,
                   json_array_size(producers));
 }
 
-const char *panel_losses(const struct scene *scene) {
-    json_t *losses = json_at(scene->snapshot, "losses"), *total;
+const char *panel_losses(const struct panel_context *context) {
+    json_t *losses = json_at(context->snapshot, "losses");
+    json_t *total;
     const char *kind;
     struct table table = {.columns = "ln", .headless = true};
     json_object_foreach(losses, kind, total) {
-        if (!(json_number_value(total) > 0) || strcmp(kind, "records_applied") == 0)
+        if (!(json_number_value(total) > 0) || is_routine_count(kind))
             continue;
         const char *reasons = counts_above_zero(json_object_get(json_at(losses, "by_reason"), kind), NULL);
-        TABLE_ROW(&table, shown(kind), textf(WARN "%s", *reasons ? reasons : figure_number(json_number_value(total))));
+        TABLE_ROW(&table, printable(kind),
+                  textf(WARN "%s", *reasons ? reasons : figure_number(json_number_value(total))));
     }
-    return finish(scene, "Losses", "see infermeter doctor", &table, 0);
+    return finish(context, "Losses", "see infermeter doctor", &table, 0);
 }
 
-const char *panel_series(const struct scene *scene) {
-    const json_t *all = json_at(scene->snapshot, "series");
+const char *panel_series(const struct panel_context *context) {
+    const json_t *all = json_at(context->snapshot, "series");
     struct table table = {.columns = "nr", .headless = true};
-    for (size_t i = 0; i < rows_shown(scene, json_array_size(all)); i++) {
-        const json_t *series = json_array_get(all, i), *recent = json_at(series, "last_60s");
-        TABLE_ROW(&table, textf("%s" DIM "%s", shown(text_at(series, "name")), labels_text(json_at(series, "labels"))),
-                  recent ? textf(DIM "p50 " PLAIN "%s " DIM "p99 " PLAIN "%s", figure_number(number_at(recent, "p50")),
-                                 figure_number(number_at(recent, "p99")))
+    for (size_t i = 0; i < rows_shown(context, json_array_size(all)); i++) {
+        const json_t *series = json_array_get(all, i);
+        const json_t *recent = json_at(series, "last_60s");
+        TABLE_ROW(&table,
+                  textf("%s" DIM "%s", printable(text_at(series, "name")), labels_text(json_at(series, "labels"))),
+                  recent ? textf(DIM "p50 " PLAIN "%s " DIM "p99 " PLAIN "%s", plain_quantile(recent, "p50"),
+                                 plain_quantile(recent, "p99"))
                          : figure_number(number_at(series, "value")));
     }
-    return finish(scene, "Other series", "", &table, json_array_size(all));
+    return finish(context, "Other series", "", &table, json_array_size(all));
 }

@@ -5,16 +5,26 @@
 
 #include <stdbool.h>
 
-struct scene {
-    const json_t *snapshot, *model; /* the model may be NULL */
+struct panel_context {
+    const json_t *snapshot;
+    const json_t *model; /* may be NULL */
     int width;
     bool all_rows; /* or only the first few of a long list */
 };
 
 /* Returns NULL if there is nothing to show. */
-typedef const char *panel(const struct scene *scene);
+typedef const char *panel(const struct panel_context *context);
 
 /* Of one model. */
-panel panel_latency, panel_phases, panel_load, panel_speculation, panel_lanes, panel_kernels;
+panel panel_latency;
+panel panel_phases;
+panel panel_load;
+panel panel_speculation;
+panel panel_lanes;
+panel panel_kernels;
+
 /* Of the daemon. */
-panel panel_devices, panel_producers, panel_losses, panel_series;
+panel panel_devices;
+panel panel_producers;
+panel panel_losses;
+panel panel_series;

@@ -5,7 +5,9 @@
 /* The regularised incomplete beta function, by its continued fraction (DLMF 8.17.22), evaluated
  * from the front with Lentz's method. It converges fast for x below (a + 1) / (a + b + 2). */
 static double beta_fraction(double a, double b, double x, double one_less_x) {
-    double value = 1, upper = 1, lower = 0;
+    double value = 1;
+    double upper = 1;
+    double lower = 0;
     for (int n = 1; n < 10000; n++) {
         double m = floor(n / 2.0);
         double term = (n % 2 ? -(a + m) * (a + b + m) : m * (b - m)) * x / ((a + n - 1) * (a + n));
@@ -22,17 +24,25 @@ double student_tails(double t, double freedom) {
     /* Here it is normal to five digits, and lgamma's differences would start to lose theirs. */
     if (freedom > 1e6)
         return erfc(fabs(t) / M_SQRT2);
-    double a = freedom / 2, x = freedom / (freedom + t * t), rest = t * t / (freedom + t * t);
+    double a = freedom / 2;
+    double x = freedom / (freedom + t * t);
+    double rest = t * t / (freedom + t * t);
     return x < (a + 1) / (a + 2.5) ? beta_fraction(a, 0.5, x, rest) : 1 - beta_fraction(0.5, a, rest, x);
 }
 
 double student_critical(double p, double freedom) {
-    double low = 0, high = 2;
-    while (high < 1e30 && student_tails(high, freedom) > p)
-        low = high, high *= 2;
+    double low = 0;
+    double high = 2;
+    while (high < 1e30 && student_tails(high, freedom) > p) {
+        low = high;
+        high *= 2;
+    }
     while (high - low > 1e-10 * high) {
         double middle = (low + high) / 2;
-        *(student_tails(middle, freedom) > p ? &low : &high) = middle;
+        if (student_tails(middle, freedom) > p)
+            low = middle;
+        else
+            high = middle;
     }
     return high;
 }
@@ -45,10 +55,12 @@ struct welch welch_test(struct sample a, struct sample b, double confidence) {
     double unit = fmax(fmax(fabs(a.mean), fabs(b.mean)), fmax(a.stddev, b.stddev));
     if (unit == 0)
         return (struct welch){1, NAN, NAN};
-    double mean_a = a.mean / unit, mean_b = b.mean / unit;
+    double mean_a = a.mean / unit;
+    double mean_b = b.mean / unit;
     /* The floor keeps rounding from passing for a change between two constants. */
     double variance_a = fmax(pow(a.stddev / unit, 2) / a.count, 1e-20);
-    double variance_b = fmax(pow(b.stddev / unit, 2) / b.count, 1e-20), variance = variance_a + variance_b;
+    double variance_b = fmax(pow(b.stddev / unit, 2) / b.count, 1e-20);
+    double variance = variance_a + variance_b;
     double freedom =
         1 / (pow(variance_a / variance, 2) / (a.count - 1) + pow(variance_b / variance, 2) / (b.count - 1));
     result.p = student_tails((mean_a - mean_b) / sqrt(variance), freedom);
@@ -56,8 +68,10 @@ struct welch welch_test(struct sample a, struct sample b, double confidence) {
         return result;
 
     /* The ratios r that the test would accept: (a - r b)^2 <= t^2 (variance_a + r^2 variance_b). */
-    double t = student_critical(1 - confidence, freedom), middle = mean_a * mean_b;
-    double leading = mean_b * mean_b - t * t * variance_b, constant = mean_a * mean_a - t * t * variance_a;
+    double t = student_critical(1 - confidence, freedom);
+    double middle = mean_a * mean_b;
+    double leading = mean_b * mean_b - t * t * variance_b;
+    double constant = mean_a * mean_a - t * t * variance_a;
     double root = t * sqrt(variance_a * leading + variance_b * mean_a * mean_a);
     result.low = constant > 0 ? constant / (middle + root) : 0;
     result.high = leading > 0 ? (middle + root) / leading : INFINITY;

@@ -3,12 +3,16 @@
 #pragma once
 
 struct sample {
-    double count, mean, stddev;
+    double count;
+    double mean;
+    double stddev;
 };
 
 struct welch {
-    double p;         /* two-sided; NaN if either side has under two values, or no deviation is known */
-    double low, high; /* of a.mean / b.mean; NaN unless both are positive, and `high` may be infinite */
+    double p; /* two-sided; NaN if either side has under two values, or no deviation is known */
+    /* The interval of a.mean / b.mean. NaN unless both are positive; `high` may be infinite. */
+    double low;
+    double high;
 };
 
 struct welch welch_test(struct sample a, struct sample b, double confidence);

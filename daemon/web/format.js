@@ -8,7 +8,10 @@ const WHOLE = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 const THREE_DIGITS = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
 const COMPACT = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
 
-const formatNumber = orDash((value) => (value >= 1e6 ? COMPACT : value >= 100 ? WHOLE : THREE_DIGITS).format(value));
+const formatNumber = orDash((value) => {
+  if (value >= 1e6) return COMPACT.format(value);
+  return (value >= 100 ? WHOLE : THREE_DIGITS).format(value);
+});
 const formatPercent = orDash((ratio) => `${Number((ratio * 100).toFixed(1))}%`);
 const formatWholePercent = orDash((ratio) => `${Math.round(ratio * 100)}%`);
 
@@ -23,6 +26,13 @@ const formatSeconds = inUnits([1, "s"], [1e-3, "ms"], [1e-6, "µs"], [1e-9, "ns"
 const formatBytes = inUnits([2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"], [1, "B"]);
 const formatJoules = inUnits([1e6, "MJ"], [1e3, "kJ"], [1, "J"], [1e-3, "mJ"]);
 const formatWatts = inUnits([1e3, "kW"], [1, "W"]);
+
+// A quantile of a histogram's summary, marked if it is less exact than promised.
+function formatQuantile(summary, name) {
+  const seconds = summary[`${name}_seconds`];
+  const isApproximate = isMeasured(seconds) && isMeasured(summary.quantile_error_ratio);
+  return (isApproximate ? "~" : "") + formatSeconds(seconds);
+}
 
 function formatAge(seconds) {
   const [size, unit] = [[86400, "days"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];

@@ -50,9 +50,13 @@ function producersCard({ producers }) {
   return widen(card("producers", "Producers", count, content));
 }
 
+// What a healthy daemon counts among its losses.
+const ROUTINE_COUNTS = ["records_applied", "series_forgotten", "models_forgotten"];
+
 // A row for each reason, or for the whole kind of loss if it has no reasons.
-function lossRows({ records_applied: _, by_reason: reasons, ...totals }) {
+function lossRows({ by_reason: reasons, ...totals }) {
   return Object.entries(totals)
+    .filter(([kind]) => !ROUTINE_COUNTS.includes(kind))
     .flatMap(([kind, total]) => Object.entries(reasons[kind] ?? { "": total }).map((reason) => [kind, ...reason]))
     .filter(([, , count]) => count);
 }
@@ -67,7 +71,10 @@ function lossesCard({ losses }) {
   const content = rows.length
     ? [table(columns, rows), note("The daemon's log explains each reason and its remedy.")]
     : el("p", dot("green", `Nothing lost in ${plural(losses.records_applied, "record")}.`));
-  return card("losses", "Losses", "since start", content);
+  const { models_forgotten: models, series_forgotten: series } = losses;
+  const forgotten = models + series > 0 &&
+    note(`Ended and since forgotten: ${plural(models, "model")} and ${formatNumber(series)} series.`);
+  return card("losses", "Losses", "since start", content, forgotten);
 }
 
 function alerts({ producers, losses, gpu }, model) {
@@ -83,6 +90,8 @@ function alerts({ producers, losses, gpu }, model) {
     model?.live_producers === 0 && banner("amber", "This model has no live producer. Its totals remain."),
     dropped >= 0.001 &&
       banner("amber", `${formatPercent(dropped)} of records were dropped, so quantiles miss samples. Totals do not.`),
+    losses.quantiles_coarsened > 0 &&
+      banner("amber", "--max-quantile-memory ran short, so quantiles marked ~ are approximate."),
     ["failed", "stale"].includes(gpu?.status) && banner("amber", `No GPU readings: ${gpu.detail ?? gpu.status}`),
     model?.gpu?.tracing_up === false && banner("amber", "Kernel tracing was asked for, and is not working."),
   ];

@@ -11,8 +11,8 @@ function tile(id, title, text, detail) {
 
 function latencyTile(id, title, histogram) {
   if (!histogram?.since_start.count) return null;
-  const { p50_seconds: p50, p99_seconds: p99 } = histogram.last_60s;
-  return tile(id, title, formatSeconds(p50), `60 s median · p99 ${formatSeconds(p99)}`);
+  const recent = histogram.last_60s;
+  return tile(id, title, formatQuantile(recent, "p50"), `60 s median · p99 ${formatQuantile(recent, "p99")}`);
 }
 
 function tiles(model) {
@@ -59,7 +59,7 @@ function phasesCard({ phases, steps }) {
     step?.count
       ? ["Per step", (row) => formatSeconds(row.seconds_per_step)]
       : ["Mean", (row) => formatSeconds(row.mean_seconds)],
-    ["p99", (row) => formatSeconds(row.p99_seconds)],
+    ["p99", (row) => formatQuantile(row, "p99")],
   ];
   const explanation = step?.count
     ? `A step takes ${formatSeconds(step.mean_seconds)} on average. p99 is of one firing.`
@@ -102,7 +102,7 @@ function latencyCard({ requests }) {
     ["Stage", (row) => row.name, "left"],
     ["", (row) => bar("amber", ratio(row.mean_seconds, whole)), "grow"],
     ["Mean", (row) => formatSeconds(row.mean_seconds)],
-    ["p99", (row) => formatSeconds(row.p99_seconds)],
+    ["p99", (row) => formatQuantile(row, "p99")],
   ];
   return card("stages", "Where a request's time goes", RECENT, table(columns, rows));
 }
@@ -134,8 +134,8 @@ function lanesCard({ lanes, gpu }) {
     ["Lane", (row) => nameOf(row.name), "left"],
     ["", (row) => bar("teal", ratio(row.sum_seconds, total)), "grow"],
     ["Share", (row) => formatPercent(ratio(row.sum_seconds, total))],
-    ["p50", (row) => formatSeconds(row.p50_seconds)],
-    ["p99", (row) => formatSeconds(row.p99_seconds)],
+    ["p50", (row) => formatQuantile(row, "p50")],
+    ["p99", (row) => formatQuantile(row, "p99")],
   ];
   const busy = (row) => formatPercent(ratio(gpu.lane_busy_seconds[row.name], gpu.sampled_seconds));
   if (gpu?.sampled_seconds) columns.push(["Busy", busy]);

@@ -157,10 +157,64 @@ def test_drops_invalid_records_and_limits(problems, channel, start_daemon, start
     dropped = daemon.snapshot()["losses"]["records_dropped"]
     start_producer("waits")
     assert [(text.split(":")[0], fixes[0]) for _, text, fixes in problems()] == [
-        ("--max-producers leaves 1 producer undrained.", f"infermeterd --channel {channel} --max-producers 4"),
+        ("1 producer left undrained", f"infermeterd --channel {channel} --max-producers 4"),
         (f"{dropped} records_dropped (ring_full)", "export INFERMETER_RING_KB=1024"),
         ("1 records_invalid (bad_value)", "grep reason=bad_value LOG"),
     ]
+
+
+def with_losses(daemon, by_reason=None, **totals):
+    """A server of the daemon's snapshot, with these counts."""
+    snapshot = daemon.snapshot()
+    snapshot["losses"].update(totals, by_reason=by_reason or {})
+    return serving(json.dumps(snapshot))
+
+
+def test_forgetting_what_has_ended_is_no_fault(tool, daemon, producer):
+    reasons = {"series_forgotten": {"age": 1200, "limit": 30, "replaced": 4}, "models_forgotten": {"age": 1}}
+    with with_losses(daemon, reasons, series_forgotten=1234, models_forgotten=1) as url:
+        report, frame = tool("doctor", "--url", url), tool("top", "--url", url)
+    assert re.findall(r"(\w+) +losses +(.*)", report) == [
+        ("ok", "Nothing has been dropped, refused or found invalid."),
+        ("ok", "The daemon has forgotten 1 model and 1,234 series that had ended."),
+    ]
+    assert "Losses" not in frame
+
+
+def test_coarser_quantiles_and_repairs_are_notes(tool, daemon, producer):
+    reasons = {"input_repaired": {"label_clash": 2, "bounds": 1}}
+    with with_losses(
+        daemon, reasons, input_repaired=3, quantiles_coarsened=7, log_lines_lost=8, of_a_later_release=9
+    ) as url:
+        report = tool("doctor", "--url", url)
+    assert sorted(re.findall(r"(\w+) +losses +(.*?):", report)) == [
+        ("note", "1 input_repaired (bounds)"),
+        ("note", "2 input_repaired (label_clash)"),
+        ("note", "7 quantiles_coarsened"),
+        ("note", "8 log_lines_lost"),
+        ("note", "9 of_a_later_release"),
+    ]
+    assert "--max-quantile-memory 512M" in report and "log_lines_lost: a slow or full" in report
+
+
+def test_a_newer_reason_is_told_beside_known_ones(problems, daemon, producer):
+    with with_losses(daemon, {"records_dropped": {"no_ring": 1, "later": 2}}, records_dropped=3) as url:
+        known, newer = (text for _, text, _ in problems("--url", url))
+    assert known.startswith("1 records_dropped (no_ring): there was no room")
+    assert newer == "2 records_dropped (later): the cause is newer than this tool."
+
+
+def test_waiting_producers_may_lack_descriptors(problems, daemon, producer):
+    with with_losses(daemon, producers_waiting=2) as url:
+        ((_, text, fixes),) = problems("--url", url)
+    assert text == "2 producers left undrained: the daemon is at --max-producers, or short of file descriptors."
+    assert fixes[1] == "sudo prlimit --pid $$ --nofile=65536"
+
+
+@pytest.mark.parametrize(("used", "finding"), [(40, "ok"), (50, "note"), (61, "PROBLEM")])
+def test_the_room_that_producers_leave_to_the_host(tool, daemon, own_shm, used, finding):
+    report = tool("doctor", "--url", daemon.url, status=1, prefix=own_shm("64m", f"fallocate -l {used}M /dev/shm/nccl"))
+    assert re.search(rf"(\w+) +memory +/dev/shm .* {64 - used} MiB free of 64 MiB", report)[1] == finding
 
 
 def test_a_stall(problems, start_daemon, producer):

@@ -124,6 +124,23 @@ def test_with_nothing_to_show_it_says_what_to_do(tool, channel, start_daemon):
         assert "HTTP status 502" in tool("top", "--url", url, status=1)
 
 
+def test_quantiles_that_are_less_exact_are_marked(tool, daemon, producer):
+    start = producer.now() - 1000 * MS
+    producer.begin(0, 10, start)
+    producer.output(0, 1, start + 250 * MS)
+    producer.end(0, 0, start + 300 * MS)
+    snapshot = daemon.snapshot()
+    assert "~" not in tool("top", env={"COLUMNS": "200"})
+    snapshot["models"][0]["requests"]["time_to_first_token"]["last_60s"]["quantile_error_ratio"] = 0.04
+    snapshot["losses"]["quantiles_coarsened"] = 1
+    with serving(json.dumps(snapshot)) as url:
+        frame = tool("top", "--url", url)
+    assert "quantiles marked ~ are approximate" in frame
+    assert re.search(r"TTFT p99.*\n\S+ +~250 ms", frame)
+    assert re.search(r"first token +~250 ms +~250 ms +~250 ms +250 ms", frame)
+    assert re.search(r"whole request +300 ms +300 ms", frame)
+
+
 def test_addresses_as_people_give_them(tool, daemon, tmp_path):
     proxied = {"http_proxy": f"socks5h://localhost{tmp_path}/absent", "no_proxy": "", "NO_PROXY": ""}
     address = f"127.0.0.1:{daemon.port}"

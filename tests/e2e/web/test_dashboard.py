@@ -260,3 +260,25 @@ def test_a_build_without_chart_js_says_so_and_shows_the_rest(start_daemon, start
     browser.open(start_daemon(program=tmp_path / "infermeterd").url)
     browser.wait_for("#tile-tokens", "3 in all")
     assert "Charts are missing" in browser.text("#alerts")
+
+
+@in_browser
+def test_forgetting_is_no_loss_and_coarse_quantiles_are_marked(browser, daemon, producer):
+    def change_snapshots(statements):
+        """The page's next snapshots, as `s`, pass through these."""
+        browser.evaluate(f"""{{
+            const parse = JSON.parse;
+            JSON.parse = (text) => {{ const s = parse(text); if (s.losses) {{ {statements} }} return s; }};
+        }}""")
+
+    record_known_figures(producer)
+    browser.open(daemon.url)
+    change_snapshots("s.losses.series_forgotten = 5; s.losses.models_forgotten = 1;")
+    browser.wait_for("#losses", "forgotten: 1 model and 5 series")
+    assert "Nothing lost" in browser.text("#losses") and "~" not in browser.text("body")
+    change_snapshots("""
+        s.losses.quantiles_coarsened = 1;
+        s.models[0].requests.time_to_first_token.last_60s.quantile_error_ratio = 0.04;
+    """)
+    browser.wait_for("#tile-ttft", "~250 ms 60 s median · p99 ~250 ms")
+    assert "marked ~ are approximate" in browser.text("body") and "~" not in browser.text("#tile-itl")

@@ -13,7 +13,8 @@ struct doctor {
     json_t *snapshot; /* NULL unless the channel's daemon answered */
     /* Every channel's segments, from before the snapshot and from after it. One that is in both was
      * there for the daemon to see, however producers come and go. */
-    struct inspection before, after;
+    struct inspection before;
+    struct inspection after;
     bool claimed; /* a daemon holds the channel in our /dev/shm */
     struct daemon_process process;
     size_t problems;
@@ -33,9 +34,3 @@ const char *doctor_service_command(const struct doctor *doctor, const char *verb
 const char *doctor_channel_flag(const struct doctor *doctor);
 void doctor_fix_setting(const struct doctor *doctor, const char *flag, const char *value);
 void doctor_fix_from_log(const struct doctor *doctor, const char *word);
-
-void doctor_check_daemon(struct doctor *doctor, const json_t *answer);
-void doctor_check_memory(struct doctor *doctor);
-void doctor_check_producers(struct doctor *doctor);
-void doctor_check_losses(struct doctor *doctor);
-void doctor_check_gpu(struct doctor *doctor);
