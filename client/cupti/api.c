@@ -1,20 +1,22 @@
 #include "api.h"
 
-#include <infermeter.h>
+#include "settings.h"
 
 #include <dlfcn.h>
-#include <limits.h>
+#include <stdlib.h>
 
 struct cupti_api cupti;
 
 /* Two copies in one process would fight, and PyTorch brings its own. So one that is loaded comes first. */
 static void *open_library(void) {
     static const char *const NAMES[] = {"libcupti.so.13", "libcupti.so.12", TOOLKIT_CUPTI};
-    char path[PATH_MAX];
-    const char *chosen = imcore_setting("INFERMETER_CUPTI_LIBRARY", NULL, path, sizeof path);
+    char *chosen = setting_text("INFERMETER_CUPTI_LIBRARY");
     void *library = NULL;
-    if (chosen)
-        return dlopen(chosen, RTLD_NOW);
+    if (chosen) {
+        library = dlopen(chosen, RTLD_NOW);
+        free(chosen);
+        return library;
+    }
     for (size_t i = 0; !library && i < sizeof NAMES / sizeof *NAMES; i++)
         library = dlopen(NAMES[i], RTLD_NOW | RTLD_NOLOAD);
     /* Of the rest, the version that we were built with is likeliest to suit the driver. */
@@ -29,8 +31,9 @@ const char *cupti_load(void) {
         library = open_library();
     if (!library)
         return dlerror();
-#define RESOLVE(name)                                     \
-    if (!(*(void **)&cupti.name = dlsym(library, #name))) \
+#define RESOLVE(name)                              \
+    *(void **)&cupti.name = dlsym(library, #name); \
+    if (!cupti.name)                               \
         return "the CUPTI library lacks " #name;
     CUPTI_CALLS(RESOLVE)
     return NULL;

@@ -15,7 +15,9 @@ struct buffer {
 };
 
 static struct buffer *_Atomic returned;
-static atomic_size_t lent, queued, discarded_records;
+static atomic_size_t lent;
+static atomic_size_t queued;
+static atomic_size_t discarded_records;
 
 /* Every later version of the record starts with this one's fields. */
 typedef CUpti_ActivityKernel9 kernel_record;
@@ -37,7 +39,9 @@ void CUPTIAPI buffers_lend(uint8_t **bytes, size_t *size, size_t *most_records) 
 }
 
 void CUPTIAPI buffers_take_back(CUcontext context, uint32_t stream, uint8_t *bytes, size_t size, size_t filled) {
-    (void)context, (void)stream, (void)size;
+    (void)context;
+    (void)stream;
+    (void)size;
     if (!bytes)
         return;
     struct buffer *buffer = (struct buffer *)(void *)(bytes - offsetof(struct buffer, bytes));
@@ -62,13 +66,15 @@ bool buffers_are_out(void) {
 uint64_t buffers_read(struct totals *totals) {
     size_t dropped = 0;
     uint64_t kernels = 0;
-    for (struct buffer *buffer = atomic_exchange(&returned, NULL), *next; buffer; buffer = next) {
+    struct buffer *buffer = atomic_exchange(&returned, NULL);
+    while (buffer) {
         const kernel_record *kernel;
         for (CUpti_Activity *record = NULL; (kernel = next_kernel(buffer, &record)); kernels++)
             totals_add(totals, lane_of_launch(kernel->correlationId), kernel->name, kernel->start, kernel->end);
-        next = buffer->next;
+        struct buffer *next = buffer->next;
         free(buffer);
         queued--;
+        buffer = next;
     }
     /* Reading CUPTI's count resets it. */
     if (cupti.cuptiActivityGetNumDroppedRecords(NULL, 0, &dropped) != CUPTI_SUCCESS)

@@ -23,7 +23,8 @@ bool busy_add(struct busy *busy, uint64_t start_ns, uint64_t end_ns) {
 }
 
 static int by_start(const void *a, const void *b) {
-    const struct busy_span *first = a, *second = b;
+    const struct busy_span *first = a;
+    const struct busy_span *second = b;
     return first->start_ns < second->start_ns ? -1 : first->start_ns > second->start_ns;
 }
 
@@ -50,13 +51,15 @@ static void forget_oldest(struct busy *busy) {
     size_t surplus = busy->count - KEPT_SPANS;
     busy->forgotten_ns = busy->spans[surplus - 1].end_ns;
     memmove(busy->spans, busy->spans + surplus, KEPT_SPANS * sizeof *busy->spans);
-    busy->count = busy->merged = KEPT_SPANS;
+    busy->count = KEPT_SPANS;
+    busy->merged = KEPT_SPANS;
 }
 
 uint64_t busy_take(struct busy *busy) {
     if (busy->count == busy->merged)
         return 0;
-    size_t first = first_affected(busy), last = first;
+    size_t first = first_affected(busy);
+    size_t last = first;
     uint64_t before_ns = length_from(busy, first);
     struct busy_span *spans = busy->spans;
     qsort(spans + first, busy->count - first, sizeof *spans, by_start);
@@ -66,7 +69,8 @@ uint64_t busy_take(struct busy *busy) {
         if (spans[i].end_ns > spans[last].end_ns)
             spans[last].end_ns = spans[i].end_ns;
     }
-    busy->count = busy->merged = last + 1;
+    busy->count = last + 1;
+    busy->merged = busy->count;
     uint64_t growth_ns = length_from(busy, first) - before_ns;
     if (busy->count > 2 * KEPT_SPANS)
         forget_oldest(busy);

@@ -8,9 +8,12 @@
 /* All zeros is empty. */
 struct busy {
     struct busy_span {
-        uint64_t start_ns, end_ns;
+        uint64_t start_ns;
+        uint64_t end_ns;
     } * spans; /* the first `merged` are in order and apart; the rest have just been added */
-    size_t merged, count, capacity;
+    size_t merged;
+    size_t count;
+    size_t capacity;
     uint64_t forgotten_ns; /* where the spans that were let go, to bound the memory, ended */
 };
 

@@ -7,7 +7,8 @@ char *__cxa_demangle(const char *mangled, char *out, size_t *length, int *status
 
 /* The length without the last parenthesis and what it closes. */
 static size_t without_parameters(const char *name) {
-    size_t length = strlen(name), depth = 0;
+    size_t length = strlen(name);
+    size_t depth = 0;
     for (size_t i = length; i-- && name[length - 1] == ')';) {
         depth += (size_t)((name[i] == ')') - (name[i] == '('));
         if (!depth)

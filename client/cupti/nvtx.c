@@ -2,9 +2,9 @@
  * involves no CUPTI. A thread's lane is its outermost pushed range or, if INFERMETER_NVTX_LANES lists
  * names, the innermost range that has one of them. */
 #include "lanes.h"
+#include "settings.h"
 
 #define NVTX_NO_IMPL
-#include <infermeter.h>
 #include <nvtx3/nvToolsExt.h>
 
 #include <pthread.h>
@@ -86,9 +86,7 @@ static nvtxDomainHandle_t create_domain(const char *name) {
 }
 
 static void read_setting(void) {
-    char buffer[4096];
-    const char *names = imcore_setting("INFERMETER_NVTX_LANES", NULL, buffer, sizeof buffer);
-    listed = names ? strdup(names) : NULL;
+    listed = setting_text("INFERMETER_NVTX_LANES");
 }
 
 static void hook(const NvtxExportTableCallbacks *callbacks, NvtxCallbackModule module, unsigned id,

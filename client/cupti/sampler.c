@@ -1,13 +1,14 @@
 /*            level kernel              window over
  *   DORMANT ------------> TRACING <----------------> RESTING
  *      ^                     |        next is due       |
- *      |                     +--- a CUPTI call fails ---+---> STOOD_BACK
+ *      |                     +--- a CUPTI call fails ---+---> FAILED
  *      +------------------------- level lowered --------+---------+
  */
 #include "sampler.h"
 
 #include "buffers.h"
 #include "session.h"
+#include "settings.h"
 
 #include <infermeter/log.h>
 #include <infermeter/remove.h>
@@ -25,8 +26,10 @@ enum { SILENT_WINDOWS_ALLOWED = 2 };
 struct sampler {
     infermeter *m;
     struct totals *totals;
-    uint64_t window_ns, period_ns, random;
-    enum { DORMANT, TRACING, RESTING, STOOD_BACK } state;
+    uint64_t window_ns;
+    uint64_t period_ns;
+    uint64_t random;
+    enum { DORMANT, TRACING, RESTING, FAILED } state;
     uint64_t due_ns;     /* when the window or the rest ends */
     uint64_t counted_ns; /* the end of the time that has been counted as sampled */
     unsigned silent_windows;
@@ -43,16 +46,11 @@ static void warn(infermeter *m, const char *advice, const char *detail) {
     infermeter_log(m, INFERMETER_LOG_WARN, advice, &field, 1);
 }
 
-static uint32_t setting(infermeter *m, const char *name, uint32_t fallback, uint32_t most) {
-    char *end;
-    char buffer[32];
-    const char *text = imcore_setting(name, "", buffer, sizeof buffer);
-    unsigned long value = strtoul(text, &end, 10);
-    if (!*end && value && value <= most)
-        return (uint32_t)value;
-    if (*text)
+static uint32_t read_count(infermeter *m, const char *name, uint32_t fallback, uint32_t most) {
+    uint32_t count = fallback;
+    if (!setting_count(name, most, &count))
         warn(m, "a setting is not a whole number in its range, and was ignored", name);
-    return fallback;
+    return count;
 }
 
 struct sampler *sampler_new(infermeter *m) {
@@ -60,10 +58,10 @@ struct sampler *sampler_new(infermeter *m) {
     if (!sampler)
         return NULL;
     sampler->m = m;
-    sampler->window_ns = setting(m, "INFERMETER_KERNEL_WINDOW_MS", DEFAULT_WINDOW_MS, MAX_MS) * NS_PER_MS;
-    sampler->period_ns = setting(m, "INFERMETER_KERNEL_PERIOD_MS", DEFAULT_PERIOD_MS, MAX_MS) * NS_PER_MS;
+    sampler->window_ns = read_count(m, "INFERMETER_KERNEL_WINDOW_MS", DEFAULT_WINDOW_MS, MAX_MS) * NS_PER_MS;
+    sampler->period_ns = read_count(m, "INFERMETER_KERNEL_PERIOD_MS", DEFAULT_PERIOD_MS, MAX_MS) * NS_PER_MS;
     sampler->random = now_ns() ^ (uint64_t)getpid() << 32;
-    sampler->totals = totals_new(m, setting(m, "INFERMETER_KERNEL_NAMES", DEFAULT_NAMES, MAX_NAMES));
+    sampler->totals = totals_new(m, read_count(m, "INFERMETER_KERNEL_NAMES", DEFAULT_NAMES, MAX_NAMES));
     if (sampler->totals)
         return sampler;
     free(sampler);
@@ -154,7 +152,8 @@ static bool is_settling(const struct sampler *sampler) {
 
 static const char *sample(struct sampler *sampler, bool wanted) {
     const char *problem = NULL;
-    bool is_due = now_ns() >= sampler->due_ns, rests = sampler->period_ns > sampler->window_ns;
+    bool is_due = now_ns() >= sampler->due_ns;
+    bool rests = sampler->period_ns > sampler->window_ns;
     count_sampled_time(sampler);
     if (sampler->state == TRACING && (!wanted || (is_due && rests))) {
         problem = close_window(sampler);
@@ -174,15 +173,17 @@ static const char *sample(struct sampler *sampler, bool wanted) {
 
 uint64_t sampler_tick(struct sampler *sampler) {
     bool wanted = infermeter_get_level(sampler->m) == INFERMETER_LEVEL_KERNEL;
-    const char *problem = sampler_is_attached(sampler)          ? sample(sampler, wanted)
-                          : wanted && sampler->state == DORMANT ? attach(sampler)
-                                                                : NULL;
+    const char *problem = NULL;
+    if (sampler_is_attached(sampler))
+        problem = sample(sampler, wanted);
+    else if (wanted && sampler->state == DORMANT)
+        problem = attach(sampler);
     if (problem) {
         warn(sampler->m, "kernel tracing is not working", problem);
         detach(sampler);
         session_end(); /* an attach may have got half way */
         infermeter_set(sampler->m, sampler->up, 0);
-        sampler->state = STOOD_BACK;
+        sampler->state = FAILED;
     }
     if (!wanted && sampler->state != DORMANT && !(sampler->state == RESTING && is_settling(sampler))) {
         detach(sampler);

@@ -21,13 +21,16 @@ static const CUpti_CallbackId LAUNCH_CALLS[] = {
 };
 
 static CUpti_SubscriberHandle subscriber;
-static bool subscribed, tracing;
-static atomic_bool saw_launch, died;
+static bool subscribed;
+static bool tracing;
+static atomic_bool saw_launch;
+static atomic_bool died;
 
 /* This runs on the program's threads, and may make no CUDA call. */
 static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {
     const CUpti_CallbackData *call = data;
-    (void)unused, (void)id;
+    (void)unused;
+    (void)id;
     if (domain != CUPTI_CB_DOMAIN_DRIVER_API) {
         died = true;
     } else if (call->callbackSite == CUPTI_API_ENTER) {
@@ -37,14 +40,22 @@ static void CUPTIAPI on_callback(void *unused, CUpti_CallbackDomain domain, CUpt
     }
 }
 
+static const char *likely_cause(CUptiResult result) {
+    switch (result) {
+    case CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED:
+        return ": another profiler holds CUPTI";
+    case CUPTI_ERROR_NOT_INITIALIZED:
+        return ": the driver may be too old for this CUPTI";
+    default:
+        return "";
+    }
+}
+
 static const char *explain(const char *call, CUptiResult result) {
     static char text[160];
     if (result == CUPTI_SUCCESS)
         return NULL;
-    snprintf(text, sizeof text, "%s failed with CUPTI error %d%s", call, (int)result,
-             result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED ? ": another profiler holds CUPTI"
-             : result == CUPTI_ERROR_NOT_INITIALIZED                  ? ": the driver may be too old for this CUPTI"
-                                                                      : "");
+    snprintf(text, sizeof text, "%s failed with CUPTI error %d%s", call, (int)result, likely_cause(result));
     return text;
 }
 
@@ -78,13 +89,21 @@ static const char *check_alive(void) {
 
 /* Launches are watched for a little longer at both ends, so that each traced kernel has its lane. The
  * plain KERNEL kind is not for us: it would make kernels run one at a time. */
+static const char *start_tracing(void) {
+    const char *problem = watch_launches(true);
+    return problem ? problem : TRY(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+}
+
+static const char *stop_tracing(void) {
+    const char *problem = TRY(cuptiActivityDisable, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+    return problem ? problem : watch_launches(false);
+}
+
 const char *session_trace(bool on) {
     const char *problem = check_alive();
     if (problem || on == tracing)
         return problem;
-    problem = on ? watch_launches(true) : TRY(cuptiActivityDisable, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
-    if (!problem)
-        problem = on ? TRY(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) : watch_launches(false);
+    problem = on ? start_tracing() : stop_tracing();
     if (!problem)
         tracing = on;
     return problem;
@@ -105,5 +124,6 @@ void session_end(void) {
         cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
         cupti.cuptiUnsubscribe(subscriber);
     }
-    subscribed = tracing = false;
+    subscribed = false;
+    tracing = false;
 }

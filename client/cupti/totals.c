@@ -11,9 +11,12 @@
 
 struct kernel {
     char *mangled; /* NULL for an empty slot, or for an overflow series */
-    uint64_t hash, new_ns, new_launches;
+    uint64_t hash;
+    uint64_t new_ns;
+    uint64_t new_launches;
     uint32_t lane;
-    infermeter_counter_id seconds, launches;
+    infermeter_counter_id seconds;
+    infermeter_counter_id launches;
 };
 
 struct lane {
@@ -24,10 +27,13 @@ struct lane {
 
 struct totals {
     infermeter *m;
-    uint64_t invalid, lost;
-    bool warned_of_overflow, warned_of_lateness;
+    uint64_t invalid;
+    uint64_t lost;
+    bool warned_of_overflow;
+    bool warned_of_lateness;
     struct lane lanes[LANE_LIMIT];
-    uint32_t room, slot_count;
+    uint32_t room;
+    uint32_t slot_count;
     struct kernel slots[]; /* open addressing, never more than half full */
 };
 
@@ -79,7 +85,9 @@ static struct kernel *kernel_of(struct totals *totals, uint32_t lane, const char
     for (; kernel->mangled; kernel = &totals->slots[(size_t)(kernel - totals->slots + 1) % totals->slot_count])
         if (kernel->hash == hash && kernel->lane == lane && strcmp(kernel->mangled, mangled) == 0)
             return kernel;
-    if (!totals->room || !(kernel->mangled = strdup(mangled)))
+    if (totals->room)
+        kernel->mangled = strdup(mangled);
+    if (!kernel->mangled)
         return overflow_of(totals, lane);
     char label[KERNEL_LABEL_BYTES];
     totals->room--;
@@ -112,7 +120,8 @@ static void publish_kernel(infermeter *m, struct kernel *kernel) {
         return;
     infermeter_add(m, kernel->seconds, (double)kernel->new_ns / 1e9);
     infermeter_add(m, kernel->launches, (double)kernel->new_launches);
-    kernel->new_ns = kernel->new_launches = 0;
+    kernel->new_ns = 0;
+    kernel->new_launches = 0;
 }
 
 static void publish_busy(struct totals *totals, uint32_t number) {
@@ -137,7 +146,8 @@ void totals_publish(struct totals *totals) {
         IMCORE_TALLY(header, IMSHM_INVALID_GPU_TIME, totals->invalid);
     if (header && totals->lost)
         IMCORE_TALLY(header, IMSHM_DROPPED_GPU_TRACE, totals->lost);
-    totals->invalid = totals->lost = 0;
+    totals->invalid = 0;
+    totals->lost = 0;
     for (uint32_t lane = 0; lane < LANE_LIMIT; lane++) {
         publish_busy(totals, lane);
         publish_kernel(totals->m, &totals->lanes[lane].overflow);

@@ -2,6 +2,7 @@
  * infermeter_cupti_start, or has the CUDA driver inject us through CUDA_INJECTION64_PATH. */
 #include "lanes.h"
 #include "sampler.h"
+#include "settings.h"
 
 #pragma GCC visibility push(default)
 #include <infermeter/cuda.h>
@@ -45,7 +46,8 @@ static void *run(void *sampler) {
 }
 
 static int start_thread(struct sampler *sampler) {
-    sigset_t all, before;
+    sigset_t all;
+    sigset_t before;
     sem_init(&tracer.stop, 0, 0);
     sigfillset(&all); /* the program's signals are for its own threads */
     pthread_sigmask(SIG_BLOCK, &all, &before);
@@ -67,7 +69,7 @@ int infermeter_cupti_start(infermeter *m) {
     tracer.running = !error;
     if (error)
         tracer.owner = 0;
-    if (!error)
+    else
         atexit(close_at_exit);
     return error;
 }
@@ -89,8 +91,9 @@ EXPORTED int InitializeInjection(void);
 int InitializeInjection(void) {
     if (tracer.owner || tracer.injected)
         return 1;
-    char model[IMSHM_MAX_NAME_BYTES + 1];
-    tracer.injected = infermeter_open(imcore_setting("INFERMETER_MODEL", NULL, model, sizeof model));
+    char *model = setting_text("INFERMETER_MODEL");
+    tracer.injected = infermeter_open(model);
+    free(model);
     infermeter_cupti_start(tracer.injected);
     return 1;
 }

@@ -1,13 +1,37 @@
 """What the process's surroundings say: settings, prometheus_client's mode, and Ray Serve."""
 
+import codecs
+import functools
 import os
 import sys
 
 _REPLICA_ACTOR_PREFIX = "SERVE_REPLICA::"
 
+# The daemon has the same words.
+_TRUE = ("true", "t", "yes", "on", "1")
+_FALSE = ("false", "f", "no", "off", "0")
 
-def is_on(setting: str) -> bool:
-    return os.environ.get(setting, "").strip().lower() in ("1", "t", "true", "yes", "on")
+
+def setting(name: str) -> str:
+    """A variable as the daemon reads it: without a byte-order mark, white space and one pair of quotes."""
+    value = os.fsencode(os.environ.get(name, "")).removeprefix(codecs.BOM_UTF8).strip()
+    if len(value) >= 2 and value[0] in b"\"'" and value[-1] == value[0]:
+        value = value[1:-1]
+    return os.fsdecode(value)
+
+
+@functools.cache
+def _warn_once(name: str, value: str) -> None:
+    import logging
+
+    logging.getLogger("infermeter").warning("%s takes true or false, not %r, so it is off", name, value)
+
+
+def is_on(name: str) -> bool:
+    value = setting(name)
+    if value and value.lower() not in _TRUE + _FALSE:
+        _warn_once(name, value)
+    return value.lower() in _TRUE
 
 
 def is_multiprocess() -> bool:
@@ -34,9 +58,7 @@ def _replica_id() -> str | None:
 
 def label_replica() -> None:
     """Under Ray Serve, adds ReplicaId to INFERMETER_LABELS, where the replica's subprocesses find it too."""
-    labels = os.environ.get("INFERMETER_LABELS", "").strip()
-    if labels[:1] in "\"'" and labels.endswith(labels[:1]):
-        labels = labels[1:-1]  # the daemon takes off quotes around the whole setting
+    labels = setting("INFERMETER_LABELS")
     if any(pair.partition("=")[0].strip() == "ReplicaId" for pair in labels.split(",")):
         return
     if replica := _replica_id():

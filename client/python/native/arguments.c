@@ -39,7 +39,7 @@ bool unpack(const struct signature *signature, PyObject *const *args, Py_ssize_t
     return true;
 }
 
-bool tolerate(bool valid, const char *rule) {
+bool check_value(bool valid, const char *rule) {
     if (valid || !strict)
         return true;
     PyErr_SetString(PyExc_ValueError, rule);
@@ -72,7 +72,7 @@ bool read_count(PyObject *object, uint32_t *count) {
         return false;
     bool valid = integer >= 0 && integer <= IMSHM_MAX_COUNT;
     *count = valid ? (uint32_t)integer : UINT32_MAX;
-    return tolerate(valid, "A count must be from 0 to 2**31 - 1.");
+    return check_value(valid, "A count must be from 0 to 2**31 - 1.");
 }
 
 bool read_time(infermeter *m, PyObject *object, uint64_t *ns) {
@@ -84,7 +84,7 @@ bool read_time(infermeter *m, PyObject *object, uint64_t *ns) {
     if (!read_integer(object, &integer))
         return false;
     *ns = integer < 0 ? 0 : (uint64_t)integer;
-    return tolerate(integer >= 0, "A time must come from Meter.now() or time.monotonic_ns().");
+    return check_value(integer >= 0, "A time must come from Meter.now() or time.monotonic_ns().");
 }
 
 void count_bad_value(infermeter *m) {

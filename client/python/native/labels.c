@@ -25,7 +25,8 @@ static inline bool same(PyObject *a, PyObject *b) {
 
 /* Borrows the label values, in the order of the names. Returns false unless the call is a right one. */
 static inline bool gather(PyObject *labelnames, PyObject *args, PyObject *keywords, PyObject **values) {
-    Py_ssize_t count = PyTuple_GET_SIZE(labelnames), named = keywords ? PyDict_GET_SIZE(keywords) : 0;
+    Py_ssize_t count = PyTuple_GET_SIZE(labelnames);
+    Py_ssize_t named = keywords ? PyDict_GET_SIZE(keywords) : 0;
     if (!count || count > IMSHM_MAX_LABELS)
         return false;
     if (!named && PyTuple_GET_SIZE(args) == count) {
@@ -35,14 +36,18 @@ static inline bool gather(PyObject *labelnames, PyObject *args, PyObject *keywor
     }
     if (named != count || PyTuple_GET_SIZE(args))
         return false;
-    PyObject *name, *value;
-    for (Py_ssize_t i = 0, position = 0; i < count; i++) {
+    PyObject *name;
+    PyObject *value;
+    Py_ssize_t position = 0;
+    for (Py_ssize_t i = 0; i < count; i++) {
         PyDict_Next(keywords, &position, &name, &value);
         /* Keywords mostly come in the order of the names, so the search starts there. */
         Py_ssize_t at = i;
-        while (!LIKELY(same(name, PyTuple_GET_ITEM(labelnames, at))))
-            if ((at = at + 1 < count ? at + 1 : 0) == i)
+        while (!LIKELY(same(name, PyTuple_GET_ITEM(labelnames, at)))) {
+            at = at + 1 < count ? at + 1 : 0;
+            if (at == i)
                 return false;
+        }
         values[at] = value;
     }
     return true;
@@ -80,7 +85,9 @@ static struct child_slot *slot_for(struct metric *self, Py_uhash_t hash, PyObjec
 /* Moves the children that were not removed into a table at most a quarter full. */
 static void rebuild(struct metric *self) {
     struct child_slot *old = self->slots;
-    size_t old_count = self->slot_count, live = 0, count = 4;
+    size_t old_count = self->slot_count;
+    size_t live = 0;
+    size_t count = 4;
     for (size_t i = 0; i < old_count; i++)
         live += old[i].values && !old[i].child->removed;
     while (count < 4 * live)
@@ -100,30 +107,31 @@ static void rebuild(struct metric *self) {
     free_slots(old, old_count); /* last, as it can run finalisers */
 }
 
-static void remember(struct metric *self, Py_uhash_t hash, PyObject *values, struct metric *child) {
+static void cache_child(struct metric *self, Py_uhash_t hash, PyObject *values, struct metric *child) {
     if (self->slots_used >= self->slot_count / 2)
         rebuild(self);
     if (self->slots_used >= self->slot_count / 2)
         return;
-    struct child_slot *slot = slot_for(self, hash, values), old = *slot;
+    struct child_slot *slot = slot_for(self, hash, values);
+    struct child_slot old = *slot;
     *slot = (struct child_slot){hash, Py_NewRef(values), (struct metric *)Py_NewRef(child)};
     self->slots_used += !old.values;
     Py_XDECREF(old.values);
     Py_XDECREF(old.child);
 }
 
-static PyObject *ask_python(struct metric *self, PyObject *args, PyObject *keywords) {
+static PyObject *call_python_child(struct metric *self, PyObject *args, PyObject *keywords) {
     return PyObject_CallMethod((PyObject *)self, "_child", "OO", args, keywords ? keywords : Py_None);
 }
 
-static __attribute__((noinline)) PyObject *learn(struct metric *self, Py_uhash_t hash, PyObject *const *values,
-                                                 Py_ssize_t count) {
+static __attribute__((noinline)) PyObject *look_up_slowly(struct metric *self, Py_uhash_t hash, PyObject *const *values,
+                                                          Py_ssize_t count) {
     PyObject *key = PyTuple_New(count);
     for (Py_ssize_t i = 0; key && i < count; i++)
         PyTuple_SET_ITEM(key, i, Py_NewRef(values[i]));
-    PyObject *child = key ? ask_python(self, key, NULL) : NULL;
+    PyObject *child = key ? call_python_child(self, key, NULL) : NULL;
     if (child && PyObject_TypeCheck(child, &MetricType))
-        remember(self, hash, key, (struct metric *)child);
+        cache_child(self, hash, key, (struct metric *)child);
     Py_XDECREF(key);
     return child;
 }
@@ -132,17 +140,17 @@ static __attribute__((noinline)) PyObject *learn(struct metric *self, Py_uhash_t
 static PyObject *labels(struct metric *self, PyObject *args, PyObject *keywords) {
     PyObject *values[IMSHM_MAX_LABELS];
     if (!self->labelnames || !gather(self->labelnames, args, keywords, values))
-        return ask_python(self, args, keywords);
+        return call_python_child(self, args, keywords);
     Py_ssize_t count = PyTuple_GET_SIZE(self->labelnames);
     Py_uhash_t hash = 0;
     for (Py_ssize_t i = 0; i < count; i++) {
         /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the names are distinct, so each got a value. */
         if (!LIKELY(is_plain(values[i])))
-            return ask_python(self, args, keywords);
+            return call_python_child(self, args, keywords);
         hash = (hash + (Py_uhash_t)hash_of(values[i])) * 0x9e3779b97f4a7c15U;
     }
     struct metric *child = self->slots ? find_slot(self, hash, values, count)->child : NULL;
-    return LIKELY(child && !child->removed) ? Py_NewRef(child) : learn(self, hash, values, count);
+    return LIKELY(child && !child->removed) ? Py_NewRef(child) : look_up_slowly(self, hash, values, count);
 }
 
 static PyObject *accept_labels(struct metric *self, PyObject *labelnames) {
@@ -162,7 +170,8 @@ static int clear(struct metric *self) {
     struct child_slot *slots = self->slots;
     size_t count = self->slot_count;
     self->slots = NULL;
-    self->slot_count = self->slots_used = 0;
+    self->slot_count = 0;
+    self->slots_used = 0;
     free_slots(slots, count);
     return 0;
 }

@@ -15,9 +15,11 @@ enum { KNOWN_OUTCOMES = SPAN_LANE + 1 };
 
 static PyObject *create(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(keywords)) {
     struct meter *self = (struct meter *)type->tp_alloc(type, 0);
-    for (int i = 0; self && i <= KNOWN_OUTCOMES; i++)
-        if (!(self->known[i] = PyDict_New()))
+    for (int i = 0; self && i <= KNOWN_OUTCOMES; i++) {
+        self->known[i] = PyDict_New();
+        if (!self->known[i])
             Py_CLEAR(self);
+    }
     return (PyObject *)self;
 }
 
@@ -56,14 +58,22 @@ static PyObject *enabled(struct meter *self, void *Py_UNUSED(closure)) {
     return PyBool_FromLong(infermeter_enabled(self->m));
 }
 
+static uint64_t register_names(infermeter *m, int kind, const char *first, const char *second) {
+    if (kind == SPAN_PHASE)
+        return infermeter_phase(m, first).ref;
+    if (kind == SPAN_LANE)
+        return infermeter_lane(m, first).ref;
+    return infermeter_spec_outcome(m, first, second).ref;
+}
+
 /* `key` is a name, or the tuple (mode, outcome). */
 static PyObject *register_key(struct meter *self, int kind, PyObject *key) {
-    const char *first, *second = NULL;
-    PyObject *texts = PyObject_CallMethod((PyObject *)self, "_encode", "O", key), *ref = NULL;
+    const char *first;
+    const char *second = NULL;
+    PyObject *texts = PyObject_CallMethod((PyObject *)self, "_encode", "O", key);
+    PyObject *ref = NULL;
     if (texts && PyArg_ParseTuple(texts, "y|y", &first, &second))
-        ref = PyLong_FromUnsignedLongLong(kind == SPAN_PHASE  ? infermeter_phase(self->m, first).ref
-                                          : kind == SPAN_LANE ? infermeter_lane(self->m, first).ref
-                                                              : infermeter_spec_outcome(self->m, first, second).ref);
+        ref = PyLong_FromUnsignedLongLong(register_names(self->m, kind, first, second));
     Py_XDECREF(texts);
     if (ref && PyDict_SetItem(self->known[kind], key, ref))
         Py_CLEAR(ref);
@@ -132,20 +142,21 @@ static PyObject *prefix_lookup(struct meter *self, PyObject *const *args, Py_ssi
     static const struct signature SIGNATURE = {"prefix_lookup", 2, {"queried", "hit"}};
     uint32_t n[2] = {0};
     if (!read_counts(&SIGNATURE, args, count, keywords, n) ||
-        !tolerate(n[1] <= n[0], "More tokens hit than were queried."))
+        !check_value(n[1] <= n[0], "More tokens hit than were queried."))
         return NULL;
     infermeter_prefix_lookup(self->m, n[0], n[1]);
     Py_RETURN_NONE;
 }
 
-static bool tolerate_verify(uint32_t drafted, uint32_t accepted) {
-    return tolerate(IMSHM_VERIFY_IS_VALID(drafted, accepted), "A verify checks 1 to 64 drafts, and accepts no more.");
+static bool check_verify(uint32_t drafted, uint32_t accepted) {
+    return check_value(IMSHM_VERIFY_IS_VALID(drafted, accepted),
+                       "A verify checks 1 to 64 drafts, and accepts no more.");
 }
 
 static PyObject *spec_verify(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     static const struct signature SIGNATURE = {"spec_verify", 2, {"drafted", "accepted"}};
     uint32_t n[2] = {0};
-    if (!read_counts(&SIGNATURE, args, count, keywords, n) || !tolerate_verify(n[0], n[1]))
+    if (!read_counts(&SIGNATURE, args, count, keywords, n) || !check_verify(n[0], n[1]))
         return NULL;
     infermeter_spec_verify(self->m, n[0], n[1]);
     Py_RETURN_NONE;
@@ -175,11 +186,11 @@ static PyObject *spec_confidence(struct meter *self, PyObject *const *args, Py_s
     if (!numbers)
         return NULL;
     uint32_t drafted = (uint32_t)Py_MIN(PyTuple_GET_SIZE(numbers), IMSHM_MAX_DRAFTS + 1);
-    bool good = tolerate_verify(drafted, accepted);
+    bool good = check_verify(drafted, accepted);
     for (uint32_t i = 0; good && i < drafted && i < IMSHM_MAX_DRAFTS; i++) {
         double logprob = 0;
         good = read_number(PyTuple_GET_ITEM(numbers, i), &logprob) &&
-               tolerate(logprob <= 0, "A log-probability must be 0 or less.");
+               check_value(logprob <= 0, "A log-probability must be 0 or less.");
         logprobs[i] = (float)logprob;
     }
     Py_DECREF(numbers);
@@ -195,15 +206,16 @@ static PyObject *publish(struct meter *self, PyObject *const *args, Py_ssize_t c
                                                {"waiting", "running", "prefilling", "swapped", "kv_blocks_free",
                                                 "kv_blocks_total", "ssm_slots_used", "ssm_slots_total",
                                                 "kv_block_tokens"}};
-    uint32_t n[9] = {0}, all = 0;
+    uint32_t n[9] = {0};
+    uint32_t all = 0;
     if (!read_counts(&SIGNATURE, args, count, keywords, n))
         return NULL;
     for (int i = 0; i < 9; i++)
         all |= n[i];
     infermeter_scheduler_state s = {n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], {0}};
-    if (!tolerate((!s.kv_blocks_total || s.kv_blocks_free <= s.kv_blocks_total) &&
-                      (!s.ssm_slots_total || s.ssm_slots_used <= s.ssm_slots_total),
-                  "Free blocks or used slots are above their total."))
+    if (!check_value((!s.kv_blocks_total || s.kv_blocks_free <= s.kv_blocks_total) &&
+                         (!s.ssm_slots_total || s.ssm_slots_used <= s.ssm_slots_total),
+                     "Free blocks or used slots are above their total."))
         return NULL;
     /* The client would take a negative total for a very large one. */
     if (all > IMSHM_MAX_COUNT)

@@ -57,8 +57,8 @@ static PyObject *counter_inc(struct metric *self, PyObject *const *args, Py_ssiz
     struct update update;
     if (!prepare(self, self->observable, "inc") || !read_update(&SIGNATURE, args, count, keywords, &update))
         return NULL;
-    if (strict && !tolerate(update.amount >= 0 && update.amount <= DBL_MAX,
-                            "Counters can only be incremented by finite, non-negative amounts."))
+    if (strict && !check_value(update.amount >= 0 && update.amount <= DBL_MAX,
+                               "Counters can only be incremented by finite, non-negative amounts."))
         return NULL;
     infermeter_add(shared_handle, (infermeter_counter_id){self->ref}, update.amount);
     return check_exemplar(self, update.extra);
@@ -73,7 +73,7 @@ static inline PyObject *adjust(struct metric *self, const struct signature *sign
     /* No later change could undo one that is not finite. */
     if (LIKELY(isfinite(update.amount)))
         infermeter_adjust(shared_handle, (infermeter_gauge_id){self->ref}, sign * update.amount);
-    else if (tolerate(false, "Gauges can only be moved by finite amounts."))
+    else if (check_value(false, "Gauges can only be moved by finite amounts."))
         count_bad_value(shared_handle);
     else
         return NULL;
@@ -119,7 +119,7 @@ static PyObject *gauge_set(struct metric *self, PyObject *const *args, Py_ssize_
 static inline bool read_observation(struct metric *self, const struct signature *signature, PyObject *const *args,
                                     Py_ssize_t count, PyObject *keywords, struct update *update) {
     return prepare(self, self->observable, "observe") && read_update(signature, args, count, keywords, update) &&
-           (!strict || tolerate(isfinite(update->amount), "Only finite values can be observed."));
+           (!strict || check_value(isfinite(update->amount), "Only finite values can be observed."));
 }
 
 static PyObject *summary_observe(struct metric *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {

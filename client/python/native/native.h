@@ -29,7 +29,7 @@ bool unpack(const struct signature *signature, PyObject *const *args, Py_ssize_t
             PyObject **out);
 
 /* In strict mode, raises ValueError unless `valid`. Returns whether to go on. */
-bool tolerate(bool valid, const char *rule);
+bool check_value(bool valid, const char *rule);
 
 bool read_any_number(PyObject *object, double *number);
 
@@ -49,7 +49,7 @@ bool read_time(infermeter *m, PyObject *object, uint64_t *ns);
 /* Counts a call that had nothing fit to send. */
 void count_bad_value(infermeter *m);
 
-/* module.c */
+/* describe.c */
 
 /* (errno, its sentence or None, the level or -1 with no segment, channel, whether a daemon serves it). */
 PyObject *describe_handle(infermeter *m);
@@ -71,17 +71,26 @@ struct child_slot {
 struct metric {
     PyObject ob_base;
     unsigned long long ref;
-    char observable, adjustable, removed;
+    char observable;
+    char adjustable;
+    char removed;
     PyObject *labelnames;
     struct child_slot *slots; /* a cache in front of the parent's dictionary of children */
-    size_t slot_count, slots_used;
+    size_t slot_count;
+    size_t slots_used;
 };
 
-extern PyTypeObject MetricType, CounterType, GaugeType, SummaryType, HistogramType;
+extern PyTypeObject MetricType;
+extern PyTypeObject CounterType;
+extern PyTypeObject GaugeType;
+extern PyTypeObject SummaryType;
+extern PyTypeObject HistogramType;
 
 /* meter.c, span.c and request.c. A handle is never unmapped, so these keep no reference to its Meter. */
 
-extern PyTypeObject MeterType, SpanType, RequestType;
+extern PyTypeObject MeterType;
+extern PyTypeObject SpanType;
+extern PyTypeObject RequestType;
 
 enum span_kind { SPAN_PHASE, SPAN_LANE, SPAN_STEP };
 

@@ -29,18 +29,18 @@ bool read_outcome(PyObject *object, infermeter_outcome *outcome) {
     while (object && found <= INFERMETER_ERROR && PyUnicode_CompareWithASCIIString(object, NAMES[found]))
         found++;
     *outcome = (infermeter_outcome)found;
-    return tolerate(found <= INFERMETER_ERROR, "An outcome must be completed, length, cancelled, timeout or error.");
+    return check_value(found <= INFERMETER_ERROR, "An outcome must be completed, length, cancelled, timeout or error.");
 }
 
-static bool tolerate_if_ended(struct request *self) {
-    return tolerate(!self->ended, "The request has ended.");
+static bool check_not_ended(struct request *self) {
+    return check_value(!self->ended, "The request has ended.");
 }
 
 static PyObject *scheduled(struct request *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     static const struct signature SIGNATURE = {"scheduled", 0, {"at"}};
     PyObject *at = NULL;
     uint64_t ns;
-    if (!unpack(&SIGNATURE, args, count, keywords, &at) || !read_time(self->m, at, &ns) || !tolerate_if_ended(self))
+    if (!unpack(&SIGNATURE, args, count, keywords, &at) || !read_time(self->m, at, &ns) || !check_not_ended(self))
         return NULL;
     infermeter_request_scheduled(self->m, &self->state, ns);
     Py_RETURN_NONE;
@@ -52,7 +52,7 @@ static PyObject *output(struct request *self, PyObject *const *args, Py_ssize_t 
     uint32_t tokens = 1;
     uint64_t ns;
     if (!unpack(&SIGNATURE, args, count, keywords, given) || !read_count(given[0], &tokens) ||
-        !read_time(self->m, given[1], &ns) || !tolerate_if_ended(self))
+        !read_time(self->m, given[1], &ns) || !check_not_ended(self))
         return NULL;
     infermeter_request_output(self->m, &self->state, tokens, ns);
     Py_RETURN_NONE;
@@ -70,7 +70,7 @@ static PyObject *end(struct request *self, PyObject *const *args, Py_ssize_t cou
     infermeter_outcome outcome;
     uint64_t ns;
     if (!unpack(&SIGNATURE, args, count, keywords, given) || !read_outcome(given[0], &outcome) ||
-        !read_time(self->m, given[1], &ns) || !tolerate_if_ended(self))
+        !read_time(self->m, given[1], &ns) || !check_not_ended(self))
         return NULL;
     return finish(self, outcome, ns);
 }

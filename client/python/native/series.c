@@ -30,7 +30,10 @@ static uint64_t register_by_kind(const char *kind, const char *name, const char 
 
 static PyObject *register_series(PyObject *Py_UNUSED(module), PyObject *args) {
     /* There is room for one label too many, so that the client refuses the series and says why. */
-    const char *kind, *name, *help, *labels[2 * (IMSHM_MAX_LABELS + 1) + 1] = {0};
+    const char *kind;
+    const char *name;
+    const char *help;
+    const char *labels[2 * (IMSHM_MAX_LABELS + 1) + 1] = {0};
     PyObject *texts;
     Py_buffer bounds;
     int mode;

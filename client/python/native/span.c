@@ -14,8 +14,10 @@ struct span {
     infermeter *m;
     enum span_kind kind;
     uint64_t subject;
-    struct entry *entries, only; /* `entries` points to `only` until there are two at once */
-    size_t entry_count, entry_room;
+    struct entry *entries; /* points to `only` until there are two at once */
+    struct entry only;
+    size_t entry_count;
+    size_t entry_room;
 };
 
 PyObject *span_new(infermeter *m, enum span_kind kind, uint64_t subject) {
@@ -77,7 +79,8 @@ static uint64_t take_start(struct span *self) {
 }
 
 static PyObject *leave(struct span *self, PyObject *const *Py_UNUSED(args), Py_ssize_t Py_UNUSED(count)) {
-    uint64_t end_ns = infermeter_now(self->m), start_ns = self->entry_count ? take_start(self) : 0;
+    uint64_t end_ns = infermeter_now(self->m);
+    uint64_t start_ns = self->entry_count ? take_start(self) : 0;
     /* One that began at level off is no mistake. A step must still be told of the level, for its gaps. */
     if (start_ns || !end_ns)
         record_times(self, start_ns, end_ns);
@@ -87,10 +90,11 @@ static PyObject *leave(struct span *self, PyObject *const *Py_UNUSED(args), Py_s
 static PyObject *record(struct span *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     static const struct signature SIGNATURE = {"record", 1, {"start", "end"}};
     PyObject *given[2] = {0};
-    uint64_t start_ns, end_ns;
+    uint64_t start_ns;
+    uint64_t end_ns;
     if (!unpack(&SIGNATURE, args, count, keywords, given) || !read_time(self->m, given[0], &start_ns) ||
         !read_time(self->m, given[1], &end_ns) ||
-        !tolerate(!end_ns || start_ns <= end_ns, "The end is before the start."))
+        !check_value(!end_ns || start_ns <= end_ns, "The end is before the start."))
         return NULL;
     record_times(self, start_ns, end_ns);
     return PyLong_FromUnsignedLongLong(end_ns);

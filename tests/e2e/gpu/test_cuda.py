@@ -339,6 +339,29 @@ def test_a_bad_setting_is_named_and_its_default_is_used(daemon, start_tracing):
     assert "was ignored" in daemon.wait_for_log("INFERMETER_KERNEL_NAMES")[0]
 
 
+def test_the_librarys_settings_as_people_save_them(toolkit, daemon, channel):
+    values = {
+        "MODEL": "theirs",
+        "NVTX_LANES": "prefill,decode",
+        "CUPTI_LIBRARY": next(DOUBLES.glob("libcupti.so*")),
+        "KERNEL_WINDOW_MS": "1.5e+06",
+        "KERNEL_PERIOD_MS": "1000",
+    }
+    settings = {
+        **dict.fromkeys(["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"], str(CUPTI_LIBRARY)),
+        **{f"INFERMETER_{name}": f'\ufeff "{value}" \r' for name, value in values.items()},
+        "LD_LIBRARY_PATH": str(DOUBLES),
+        "INFERMETER_KERNEL_NAMES": "''\r",
+        "INFERMETER_LEVEL": "kernel",
+    }
+    command = [CUDA_DRIVER.with_name("unmodified"), "2"]
+    with subprocess.Popen(command, env=environment(channel, settings), stdin=subprocess.PIPE):
+        scrape_when(daemon, lambda scrape: scrape(UP) == 1)
+    scrape = daemon.scrape()
+    assert [scrape(LAUNCHES, model_name="theirs", lane=lane) for lane in ("prefill", "decode")] == [6, 60]
+    assert "was ignored" not in daemon.log()
+
+
 def test_a_forked_child_makes_no_cuda_or_cupti_call_and_exits(daemon, start_tracing, calls):
     producer = start_tracing()
     lane = producer.lane("decode")
