@@ -1,14 +1,24 @@
 /* The autoscaler pack in a toy controller. Each line of standard input is the load on one variant,
- * in requests a second. It decides on replicas, and takes it that they are there by the next line.
- *
- * Usage: autoscaler_loop < LOADS */
+ * in requests a second. It decides on replicas, and takes it that they are there by the next line. */
 #include <infermeter/autoscaler.h>
 
 #include <math.h>
 
+static const char USAGE[] = "Usage: autoscaler_loop < LOADS\n\n"
+                            "Decides on replicas for each line of input, which is a load in requests a second.\n";
+
 enum { REQUESTS_PER_REPLICA = 10, MAX_REPLICAS = 8 };
 
-int main(void) {
+int main(int argc, char **argv) {
+    if (argc == 2 && strcmp(argv[1], "--help") == 0) {
+        fputs(USAGE, stdout);
+        return EXIT_SUCCESS;
+    }
+    if (argc > 1) {
+        fputs(USAGE, stderr);
+        return 2;
+    }
+
     infermeter *m = infermeter_open(NULL);
     infermeter_autoscaler_id autoscaler = infermeter_autoscaler(m);
     infermeter_autoscaler_variant_id variant = infermeter_autoscaler_variant(m, "llama-8b", "serving", "H100");
@@ -16,7 +26,8 @@ int main(void) {
     infermeter_autoscaler_scaling_id down = infermeter_autoscaler_scaling(m, "llama-8b", "serving", "down", "load");
 
     int32_t current = 0;
-    for (char line[256], *end; fgets(line, sizeof line, stdin); fflush(stdout)) {
+    for (char line[256]; fgets(line, sizeof line, stdin); fflush(stdout)) {
+        char *end;
         uint64_t start = infermeter_now(m);
         double needed = ceil(strtod(line, &end) / REQUESTS_PER_REPLICA);
         if (end == line || !(needed >= 0)) {

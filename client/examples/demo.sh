@@ -1,10 +1,29 @@
 #!/usr/bin/env bash
-# Usage: demo.sh BUILD [SECONDS]
-# Runs the daemon and the simulated engine on a channel of their own, and prints live figures.
 set -euo pipefail
+
+usage() {
+    cat <<END
+Usage: demo.sh BUILD [SECONDS]
+
+Runs the daemon and the simulated engine from the folder BUILD on a channel of their own, and prints
+live figures. It runs for SECONDS, or until Ctrl-C if that is 0 or left out.
+END
+}
+
+refuse() {
+    echo "demo.sh: $1; see --help" >&2
+    exit 2
+}
+
+if [[ ${1:-} == --help ]]; then
+    usage
+    exit
+fi
+(($# == 1 || $# == 2)) || refuse 'it takes a folder, and perhaps a number of seconds'
 build=$1
-duration=${2:-0}
-[[ $duration =~ ^[0-9]+$ ]] || { echo "DEMO_SECONDS must be a whole number, not \"$duration\"" >&2; exit 2; }
+[[ -x $build/infermeterd && -x $build/examples/simulated_engine ]] || refuse "\"$build\" holds no build of infermeter"
+[[ ${2:-0} =~ ^[0-9]{1,9}$ ]] || refuse "the seconds (DEMO_SECONDS) must be a whole number, not \"$2\""
+duration=$((10#${2:-0}))
 
 export INFERMETER_CHANNEL=demo-$$
 log=$(mktemp)
@@ -23,18 +42,32 @@ finish() {
 trap finish EXIT
 trap 'exit 0' INT TERM
 
+# If the daemon does not start, this has its exit status.
 start_daemon() {
-    "$build/infermeterd" --listen "$1" --slo-ttft 500ms --slo-tpot 15ms --log-level info --log-format text 2>"$log" &
+    "$build/infermeterd" --slo-ttft 500ms --slo-tpot 15ms --log-level info --log-format text "$@" 2>"$log" &
     daemon=$!
     until url=$(grep -o 'address=[^ ]*' "$log"); do
-        kill -0 "$daemon" 2>/dev/null || return 1
+        if ! kill -0 "$daemon" 2>/dev/null; then
+            wait "$daemon"
+            return
+        fi
         sleep 0.05
     done
     url=http://${url#address=}
 }
 
-# The usual port, or any free one if a real daemon has that.
-start_daemon "${INFERMETER_LISTEN:-127.0.0.1:9478}" || start_daemon 127.0.0.1:0 || { cat "$log" >&2; exit 1; }
+# The daemon reads INFERMETER_LISTEN itself. If a real one has that port (status 1, where a bad
+# setting gives 2), any free port will do.
+status=0
+start_daemon || status=$?
+if ((status == 1)); then
+    status=0
+    start_daemon --listen 127.0.0.1:0 || status=$?
+fi
+if ((status)); then
+    cat "$log" >&2
+    exit "$status"
+fi
 "$build/examples/simulated_engine" &
 engine=$!
 

@@ -1,11 +1,15 @@
 /* Times three pieces of a token sampler with infermeter/bench.h.
  *
- * Usage: sampler_benchmark [text|markdown|json [VOCABULARY]]
- *
  *     sampler_benchmark json 4096 > before.json
  *     sampler_benchmark json 8192 > after.json
  *     infermeter compare before.json after.json */
 #include <infermeter/bench.h>
+
+static const char USAGE[] =
+    "Usage: sampler_benchmark [text|markdown|json [VOCABULARY]]\n\n"
+    "Times three pieces of a token sampler. The vocabulary has 1 to 100000000 tokens, and 4096 by default.\n";
+
+enum { MAX_VOCABULARY = 100000000 };
 
 struct sampler {
     float *logits;
@@ -36,16 +40,41 @@ static void min_p_count(void *context) {
     INFERMETER_BENCH_KEEP(kept);
 }
 
-int main(int argc, char **argv) {
+static bool parse_format(const char *text, unsigned *format) {
     static const char *const FORMATS[] = {
         [INFERMETER_BENCH_TEXT] = "text", [INFERMETER_BENCH_MARKDOWN] = "markdown", [INFERMETER_BENCH_JSON] = "json"};
-    unsigned format = 0;
-    while (argc > 1 && format < 3 && strcmp(argv[1], FORMATS[format]) != 0)
-        format++;
-    struct sampler sampler = {.vocabulary = argc > 2 ? strtoul(argv[2], NULL, 10) : 4096};
-    if (format == 3 || !sampler.vocabulary || !(sampler.logits = calloc(sampler.vocabulary, sizeof(float)))) {
-        fprintf(stderr, "Usage: %s [text|markdown|json [VOCABULARY]]\n", argv[0]);
+    for (*format = 0; *format < sizeof FORMATS / sizeof *FORMATS; ++*format)
+        if (strcmp(text, FORMATS[*format]) == 0)
+            return true;
+    return false;
+}
+
+static bool parse_vocabulary(const char *text, size_t *vocabulary) {
+    char *end;
+    double number = strtod(text, &end);
+    if (*end || !(number >= 1 && number <= MAX_VOCABULARY))
+        return false;
+    *vocabulary = (size_t)number;
+    return (double)*vocabulary == number;
+}
+
+int main(int argc, char **argv) {
+    unsigned format = INFERMETER_BENCH_TEXT;
+    struct sampler sampler = {.vocabulary = 4096};
+    if (argc == 2 && strcmp(argv[1], "--help") == 0) {
+        fputs(USAGE, stdout);
+        return EXIT_SUCCESS;
+    }
+    if (argc > 3 || (argc > 1 && !parse_format(argv[1], &format)) ||
+        (argc > 2 && !parse_vocabulary(argv[2], &sampler.vocabulary))) {
+        fputs(USAGE, stderr);
         return 2;
+    }
+
+    sampler.logits = calloc(sampler.vocabulary, sizeof(float));
+    if (!sampler.logits) {
+        perror(argv[0]);
+        return EXIT_FAILURE;
     }
     for (size_t i = 0; i < sampler.vocabulary; i++) {
         draw(&sampler);

@@ -1,7 +1,5 @@
 /* A simulated inference engine: it runs no model, and sleeps where a real one would compute. It is
- * shaped like a continuous-batching server with speculative decoding, to show where each call goes.
- *
- * Usage: simulated_engine [SECONDS [MODEL]] */
+ * shaped like a continuous-batching server with speculative decoding, to show where each call goes. */
 #include <infermeter.h>
 #include <infermeter/log.h>
 #include <infermeter/request.h>
@@ -10,11 +8,17 @@
 
 #include <math.h>
 
+static const char USAGE[] = "Usage: simulated_engine [SECONDS [MODEL]]\n\n"
+                            "Records made-up figures for infermeterd, under the name MODEL (simulated-8b by default).\n"
+                            "It runs for SECONDS, or until Ctrl-C if that is 0 or left out.\n";
+
 enum { MAX_REQUESTS = 96, MAX_BATCH = 32, KV_BLOCKS = 2048, BLOCK_TOKENS = 16, DRAFTS = 4 };
 
 struct request {
     enum { FREE, WAITING, RUNNING } state;
-    uint32_t prompt_tokens, tokens_left, blocks;
+    uint32_t prompt_tokens;
+    uint32_t tokens_left;
+    uint32_t blocks;
     infermeter_request metrics;
 };
 
@@ -24,9 +28,16 @@ static infermeter_scheduler_state state = {
 static volatile sig_atomic_t stopping;
 
 static infermeter *m;
-static infermeter_phase_id schedule_phase, prefill_phase, draft_phase, verify_phase, sample_phase;
-static infermeter_lane_id prefill_lane, decode_lane;
-static infermeter_counter_id all_accepted, some_rejected, rejected_requests;
+static infermeter_phase_id schedule_phase;
+static infermeter_phase_id prefill_phase;
+static infermeter_phase_id draft_phase;
+static infermeter_phase_id verify_phase;
+static infermeter_phase_id sample_phase;
+static infermeter_lane_id prefill_lane;
+static infermeter_lane_id decode_lane;
+static infermeter_counter_id all_accepted;
+static infermeter_counter_id some_rejected;
+static infermeter_counter_id rejected_requests;
 
 static void register_metrics(const char *model) {
     m = infermeter_open(model);
@@ -107,11 +118,12 @@ static void emit(struct request *r, uint32_t tokens, uint64_t t) {
     bool cancelled = drand48() < 0.0004;
     if (r->tokens_left && !cancelled)
         return;
-    infermeter_request_end(m, &r->metrics,
-                           cancelled         ? INFERMETER_CANCELLED
-                           : drand48() < 0.1 ? INFERMETER_LENGTH
-                                             : INFERMETER_COMPLETED,
-                           t);
+    infermeter_outcome outcome = INFERMETER_COMPLETED;
+    if (cancelled)
+        outcome = INFERMETER_CANCELLED;
+    else if (drand48() < 0.1)
+        outcome = INFERMETER_LENGTH;
+    infermeter_request_end(m, &r->metrics, outcome, t);
     r->state = FREE;
     state.running--;
     state.kv_blocks_free += r->blocks;
@@ -167,15 +179,36 @@ static void on_signal(int number) {
     stopping = number;
 }
 
+static bool parse_seconds(const char *text, double *seconds) {
+    char *end;
+    *seconds = strtod(text, &end);
+    return end != text && !*end && *seconds >= 0;
+}
+
 int main(int argc, char **argv) {
-    double seconds = argc > 1 ? strtod(argv[1], NULL) : 0, start = seconds_now(), next_arrival = start;
+    double seconds = 0;
+    if (argc == 2 && strcmp(argv[1], "--help") == 0) {
+        fputs(USAGE, stdout);
+        return EXIT_SUCCESS;
+    }
+    if (argc > 3 || (argc > 1 && !parse_seconds(argv[1], &seconds)) || (argc > 2 && argv[2][0] == '-')) {
+        fputs(USAGE, stderr);
+        return 2;
+    }
+
     signal(SIGINT, on_signal);
     signal(SIGTERM, on_signal);
     register_metrics(argc > 2 ? argv[2] : "simulated-8b");
     puts("This engine is simulated: it runs no model, and its figures are made up.");
     fflush(stdout);
 
-    for (double now; !stopping && ((now = seconds_now()) < start + seconds || seconds <= 0);) {
+    double start = seconds_now();
+    double end = seconds > 0 ? start + seconds : INFINITY;
+    double next_arrival = start;
+    while (!stopping) {
+        double now = seconds_now();
+        if (now >= end)
+            break;
         /* The load swells and ebbs, so that the queue has something to show. */
         while (next_arrival <= now) {
             arrive();

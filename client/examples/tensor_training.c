@@ -1,14 +1,19 @@
 /* The tensor pack in a toy library: it fits a linear model by gradient descent, and then quantizes
- * the weights. Too high a learning rate makes it diverge, which shows an error.
- *
- * Usage: tensor_training [LEARNING_RATE] */
+ * the weights. Too high a learning rate makes it diverge, which shows an error. */
 #include <infermeter/tensor.h>
 
 #include <math.h>
 
+static const char USAGE[] =
+    "Usage: tensor_training [LEARNING_RATE]\n\n"
+    "Fits a toy model, and prints its weights and its loss. The rate is above 0, and 0.5 by default.\n";
+
 enum { SAMPLES = 256, FEATURES = 32, ROUNDS = 100 };
 
-static float inputs[SAMPLES][FEATURES], targets[SAMPLES], errors[SAMPLES], weights[FEATURES];
+static float inputs[SAMPLES][FEATURES];
+static float targets[SAMPLES];
+static float errors[SAMPLES];
+static float weights[FEATURES];
 
 static infermeter *m;
 static infermeter_tensor_id tensor;
@@ -59,8 +64,23 @@ static void print_quantized(void) {
         printf("%d%c", quantized[j], j + 1 < FEATURES ? ' ' : '\n');
 }
 
+static bool parse_rate(const char *text, float *rate) {
+    char *end;
+    *rate = strtof(text, &end);
+    return !*end && *rate > 0 && isfinite(*rate);
+}
+
 int main(int argc, char **argv) {
-    float rate = argc > 1 ? strtof(argv[1], NULL) : 0.5F, loss = 0;
+    float rate = 0.5F;
+    if (argc == 2 && strcmp(argv[1], "--help") == 0) {
+        fputs(USAGE, stdout);
+        return EXIT_SUCCESS;
+    }
+    if (argc > 2 || (argc > 1 && !parse_rate(argv[1], &rate))) {
+        fputs(USAGE, stderr);
+        return 2;
+    }
+
     m = infermeter_open(NULL);
     tensor = infermeter_tensor(m);
     subtract = infermeter_tensor_op(m, "subtract");
@@ -78,8 +98,13 @@ int main(int argc, char **argv) {
     infermeter_tensor_set_memory(m, &data, sizeof inputs + sizeof targets);
     infermeter_tensor_read_resident_memory(m, &tensor);
 
-    for (int i = 0; i < ROUNDS && isfinite(loss = forward()); i++)
+    float loss = 0;
+    for (int i = 0; i < ROUNDS; i++) {
+        loss = forward();
+        if (!isfinite(loss))
+            break;
         backward(rate);
+    }
     if (isfinite(loss))
         print_quantized();
     else

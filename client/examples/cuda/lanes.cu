@@ -10,8 +10,16 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
-constexpr int WIDTH = 1 << 16, THREADS = 256, LAYERS = 16, PROMPT_TOKENS = 512, OUTPUT_TOKENS = 64;
+static const char USAGE[] = "Usage: cuda_lanes [SECONDS]\n\n"
+                            "Runs a toy engine on the first GPU for SECONDS (10 by default), and records its lanes.\n";
+
+constexpr int WIDTH = 1 << 16;
+constexpr int THREADS = 256;
+constexpr int LAYERS = 16;
+constexpr int PROMPT_TOKENS = 512;
+constexpr int OUTPUT_TOKENS = 64;
 
 static void check(cudaError_t error) {
     if (error == cudaSuccess)
@@ -50,8 +58,24 @@ static cudaGraphExec_t capture_decode(cudaStream_t stream, float *state) {
     return decode;
 }
 
+static bool parse_seconds(const char *text, double *seconds) {
+    char *end;
+    *seconds = std::strtod(text, &end);
+    return end != text && !*end && *seconds >= 0;
+}
+
 int main(int argc, char **argv) {
-    auto until = std::chrono::steady_clock::now() + std::chrono::seconds(argc > 1 ? std::atoi(argv[1]) : 10);
+    double seconds = 10;
+    if (argc == 2 && std::strcmp(argv[1], "--help") == 0) {
+        std::fputs(USAGE, stdout);
+        return EXIT_SUCCESS;
+    }
+    if (argc > 2 || (argc > 1 && !parse_seconds(argv[1], &seconds))) {
+        std::fputs(USAGE, stderr);
+        return 2;
+    }
+
+    auto until = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
     cudaStream_t stream;
     float *state;
     check(cudaSetDevice(0));

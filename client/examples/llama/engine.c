@@ -14,7 +14,9 @@ static const float LEAST_LOGPROB_TO_GO_ON = -1.2F;
 struct request {
     struct request *next;
     infermeter_request metrics;
-    uint32_t prompt_tokens, count, limit;
+    uint32_t prompt_tokens;
+    uint32_t count;
+    uint32_t limit;
     llama_token tokens[]; /* the prompt and the output, `count` in all, and during a step the drafts */
 };
 
@@ -140,7 +142,8 @@ static void draft_by_model(struct model *drafter, struct request *r, uint32_t ro
 
 /* Lookup is nearly free, so it goes first. One place is left for the target's own token. */
 static void draft(const struct engine_settings *settings, struct request *r, struct drafts *drafts) {
-    uint32_t left = r->limit - r->count - 1, room = left < settings->max_drafts ? left : settings->max_drafts;
+    uint32_t left = r->limit - r->count - 1;
+    uint32_t room = left < settings->max_drafts ? left : settings->max_drafts;
     if (settings->lookup)
         draft_by_lookup(settings->target, r, room, drafts);
     if (settings->drafter && !drafts->count)
@@ -151,7 +154,8 @@ static void draft(const struct engine_settings *settings, struct request *r, str
  * Returns the number of drafts kept. */
 static uint32_t sample(const struct model *target, struct request *r, uint32_t drafted) {
     for (uint32_t accepted = 0;; accepted++) {
-        llama_token choice = model_likeliest(target, drafted - accepted, NULL), *place = &r->tokens[r->count++];
+        llama_token choice = model_likeliest(target, drafted - accepted, NULL);
+        llama_token *place = &r->tokens[r->count++];
         bool agrees = accepted < drafted && *place == choice;
         *place = choice;
         if (!agrees)
@@ -160,7 +164,11 @@ static uint32_t sample(const struct model *target, struct request *r, uint32_t d
 }
 
 static void count_verify(struct engine *engine, const struct drafts *drafts, uint32_t accepted) {
-    enum verify_outcome outcome = accepted == drafts->count ? ALL_ACCEPTED : accepted ? SOME_ACCEPTED : NONE_ACCEPTED;
+    enum verify_outcome outcome = SOME_ACCEPTED;
+    if (accepted == drafts->count)
+        outcome = ALL_ACCEPTED;
+    else if (!accepted)
+        outcome = NONE_ACCEPTED;
     infermeter_spec_verify(engine->m, drafts->count, accepted);
     infermeter_add(engine->m, engine->verify_outcomes[drafts->mode][outcome], 1);
     if (drafts->mode == DRAFT_BY_MODEL)
@@ -174,7 +182,8 @@ static void count_verify(struct engine *engine, const struct drafts *drafts, uin
 static void emit(struct engine *engine, struct request *r, uint32_t count, uint64_t t) {
     const struct model *target = engine->settings.target;
     FILE *out = engine->settings.out;
-    bool completed = model_is_end(target, r->tokens[r->count - 1]), finished = completed || r->count == r->limit;
+    bool completed = model_is_end(target, r->tokens[r->count - 1]);
+    bool finished = completed || r->count == r->limit;
     infermeter_request_output(engine->m, &r->metrics, count, t);
     engine->totals.generated_tokens += count;
     if (out) {
@@ -211,7 +220,10 @@ void engine_step(struct engine *engine) {
         fail_request(engine, dequeue(engine), "llama_decode refused the batch");
         return;
     }
-    t = infermeter_mark(m, is_new ? engine->prefill : drafts.count ? engine->verify : engine->decode, t);
+    if (is_new)
+        t = infermeter_mark(m, engine->prefill, t);
+    else
+        t = infermeter_mark(m, drafts.count ? engine->verify : engine->decode, t);
 
     uint32_t accepted = sample(settings->target, r, drafts.count);
     t = infermeter_mark(m, engine->sample, t);

@@ -9,15 +9,23 @@
 enum { ENGINE_MAX_DRAFTS = 64 };
 
 struct engine_settings {
-    struct model *target, *drafter; /* drafter may be NULL */
-    bool lookup;                    /* draft by copying what followed the same tokens earlier */
-    uint32_t max_tokens, max_drafts;
+    struct model *target;
+    struct model *drafter; /* may be NULL */
+    bool lookup;           /* draft by copying what followed the same tokens earlier */
+    uint32_t max_tokens;
+    uint32_t max_drafts;
     FILE *out; /* for the generated text, or NULL */
 };
 
 /* Kept apart from the metrics, so that the daemon's figures can be checked against them. */
 struct engine_totals {
-    uint32_t steps, prompt_tokens, cached_tokens, generated_tokens, verifies, draft_tokens, accepted_tokens;
+    uint32_t steps;
+    uint32_t prompt_tokens;
+    uint32_t cached_tokens;
+    uint32_t generated_tokens;
+    uint32_t verifies;
+    uint32_t draft_tokens;
+    uint32_t accepted_tokens;
     uint32_t outcomes[INFERMETER_ERROR + 1];
 };
 
@@ -27,11 +35,18 @@ enum verify_outcome { NONE_ACCEPTED, SOME_ACCEPTED, ALL_ACCEPTED, VERIFY_OUTCOME
 struct engine {
     struct engine_settings settings;
     struct engine_totals totals;
-    struct request *first, *last; /* the queue, whose first is running or runs next */
+    struct request *first; /* the queue, whose first is running or runs next */
+    struct request *last;
     uint32_t queued;
 
     infermeter *m;
-    infermeter_phase_id tokenize, prefill, draft, decode, verify, sample, print;
+    infermeter_phase_id tokenize;
+    infermeter_phase_id prefill;
+    infermeter_phase_id draft;
+    infermeter_phase_id decode;
+    infermeter_phase_id verify;
+    infermeter_phase_id sample;
+    infermeter_phase_id print;
     infermeter_counter_id verify_outcomes[DRAFT_MODES][VERIFY_OUTCOMES];
 };
 

@@ -20,7 +20,8 @@ enum { MAX_TOKENS = 1 << 24, MAX_THREADS = 512 };
 
 struct flags {
     const char *draft_path;
-    uint32_t context_tokens, threads;
+    uint32_t context_tokens;
+    uint32_t threads;
     struct engine_settings engine;
 };
 
@@ -42,8 +43,8 @@ __attribute__((noreturn, format(printf, 1, 2))) static void fail(const char *for
 
 static uint32_t number(const char *flag, uint32_t most) {
     char *end;
-    unsigned long value = strtoul(optarg, &end, 10);
-    if (*end || value < 1 || value > most)
+    double value = strtod(optarg, &end);
+    if (*end || !(value >= 1 && value <= most) || value != (uint32_t)value)
         fail("%s takes a number from 1 to %u, not \"%s\"", flag, most, optarg);
     return (uint32_t)value;
 }
@@ -102,7 +103,8 @@ static void print_totals(const struct engine_totals *totals) {
 
 int main(int argc, char **argv) {
     struct flags flags = read_flags(argc, argv);
-    struct model target, drafter;
+    struct model target;
+    struct model drafter;
     flags.engine.target = load(&target, argv[optind], &flags);
     if (flags.draft_path) {
         flags.engine.drafter = load(&drafter, flags.draft_path, &flags);

@@ -123,7 +123,8 @@ bool model_evaluate(struct model *model, const llama_token *tokens, uint32_t cou
 
 llama_token model_likeliest(const struct model *model, uint32_t from_last, float *logprob) {
     const float *logits = llama_get_logits_ith(model->context, -1 - (int32_t)from_last);
-    llama_token best = 0, count = llama_vocab_n_tokens(model->vocab);
+    llama_token best = 0;
+    llama_token count = llama_vocab_n_tokens(model->vocab);
     for (llama_token token = 1; token < count; token++)
         best = logits[token] > logits[best] ? token : best;
     if (!logprob)

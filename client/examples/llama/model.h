@@ -12,7 +12,8 @@ struct model {
     const struct llama_vocab *vocab;
     struct llama_batch batch;
     llama_token *cached; /* the tokens that the KV cache holds */
-    uint32_t cached_count, capacity;
+    uint32_t cached_count;
+    uint32_t capacity;
     char name[128];
 };
 

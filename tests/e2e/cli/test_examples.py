@@ -1,0 +1,55 @@
+"""Every example says how it is used, and refuses what it does not understand before it records anything."""
+
+import subprocess
+
+import pytest
+
+from harness import BUILD, REPOSITORY, segments
+from harness.common import environment
+
+FOLDER = REPOSITORY / "client/examples"
+
+BAD_ARGUMENTS = {
+    "autoscaler_loop": [["loads.txt"]],
+    "cuda_lanes": [["soon"], ["-1"], ["1", "2"]],
+    "demo.sh": [[], ["nowhere"], [BUILD, "soon"], [BUILD, "1", "2"]],
+    "kvcache_router": [["prompts.txt"]],
+    "sampler_benchmark": [["xml"], ["json", "0"], ["json", "64k"], ["json", "-1"], ["json", "1.5"], ["json", "1", "2"]],
+    "simulated_engine": [["soon"], [""], ["-1"], ["nan"], ["1x"], ["1", "--help"], ["1", "m", "n"]],
+    "tensor_training": [["fast"], ["0"], ["inf"], ["1", "2"]],
+}
+
+
+@pytest.fixture
+def run(channel):
+    def run(name, *arguments, env=None):
+        program = FOLDER / name if name.endswith(".sh") else BUILD / "examples" / name
+        if name == "cuda_lanes" and not program.exists():
+            pytest.skip("built without nvcc")
+        variables = environment(channel, {"INFERMETER_LISTEN": "127.0.0.1:0", **(env or {})})
+        options = dict(env=variables, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
+        return subprocess.run([program, *arguments], **options)
+
+    return run
+
+
+def test_no_example_is_left_out():
+    names = {path.stem for path in FOLDER.glob("*.c")} | {path.name for path in FOLDER.glob("*.sh")}
+    assert names | {"cuda_lanes"} == set(BAD_ARGUMENTS)
+
+
+@pytest.mark.parametrize("name", BAD_ARGUMENTS)
+def test_help_and_bad_arguments(run, channel, name):
+    done = run(name, "--help")
+    assert (done.returncode, done.stdout.split()[:2], done.stderr) == (0, ["Usage:", name], "")
+    for arguments in [["--bogus"], *BAD_ARGUMENTS[name]]:
+        done = run(name, *arguments)
+        assert (done.returncode, done.stdout, name in done.stderr) == (2, "", True), arguments
+    assert segments(channel) == []
+
+
+def test_the_demo_reads_its_address_as_the_daemon_does(run):
+    done = run("demo.sh", BUILD, "1", env={"INFERMETER_LISTEN": '\ufeff"127.0.0.2:0"\r'})
+    assert (done.returncode, "The dashboard is at http://127.0.0.2:" in done.stdout) == (0, True)
+    done = run("demo.sh", BUILD, "1", env={"INFERMETER_LISTEN": "nonsense"})
+    assert (done.returncode, "INFERMETER_LISTEN takes" in done.stderr) == (2, True)
