@@ -134,6 +134,7 @@ static const struct command COMPARE = {
 };
 
 static const struct command_spec *const COMMANDS[] = {&TOP.spec, &DOCTOR.spec, &LEVEL.spec, &COMPARE.spec};
+enum { COMMAND_COUNT = COUNT_OF(COMMANDS) }; /* NOLINT(bugprone-sizeof-expression): it does hold pointers */
 
 const struct command_spec TOOL_COMMAND = {
     .name = "infermeter",
@@ -141,11 +142,11 @@ const struct command_spec TOOL_COMMAND = {
     .options = TOOL_FLAGS,
     .option_count = COUNT_OF(TOOL_FLAGS),
     .commands = COMMANDS,
-    .command_count = COUNT_OF(COMMANDS),
+    .command_count = COMMAND_COUNT,
 };
 
 const struct command *command_find(const char *word) {
-    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+    for (size_t i = 0; i < COMMAND_COUNT; i++)
         if (strcmp(word, command_word(COMMANDS[i])) == 0)
             return (const struct command *)COMMANDS[i]; /* whose first member it is */
     return NULL;

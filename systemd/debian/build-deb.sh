@@ -1,9 +1,19 @@
 #!/bin/sh
-# Usage: build-deb.sh DIRECTORY VERSION DEB_VERSION BUILD_PACKAGE...
 # Builds the Debian packages into DIRECTORY. debhelper wants debian/ at the top of a tree that it
 # may write to, so it gets a copy of the sources.
 set -eu
-out=$1 version=$2 deb_version=$3
+usage='Usage: build-deb.sh DIRECTORY VERSION DEB_VERSION BUILD_PACKAGE...'
+if [ "${1:-}" = --help ]; then
+    echo "$usage"
+    exit
+fi
+if [ $# -lt 4 ]; then
+    echo "$usage" >&2
+    exit 2
+fi
+out=$1
+version=$2
+deb_version=$3
 shift 3
 
 maintainer=${DEB_MAINTAINER:-$(git log -1 --format='%an <%ae>' 2>/dev/null || echo "$(id -un) <$(id -un)@$(uname -n)>")}
