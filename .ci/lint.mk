@@ -1,6 +1,7 @@
-# Formatting, static analysis, types, and a build with -Werror under both compilers.
+# Formatting, static analysis, types, the structure, and a build with -Werror under both compilers.
 
 LINT_PACKAGES += clang-format clang-tidy shellcheck
+TYPED_PYTHON += .ci/structure.py
 SOURCE_FOLDERS = shm_protocol client daemon tests systemd docs
 sources = $(filter-out $(FROZEN),$(shell find $(wildcard $(SOURCE_FOLDERS)) -name build -prune -o -type f \( $(1) \) -print))
 FORMATTED = $(call sources,-name '*.[ch]' -o -name '*.cc' -o -name '*.cu')
@@ -14,6 +15,7 @@ TIDIED = $(filter-out $(TIDY_SKIP),$(call sources,-name '*.c' -o -name '*.cc'))
 lint: ## Check formatting, static analysis and types
 	@$(SUBMAKE) deps TEST_PACKAGES='$(TEST_PACKAGES) $(LINT_PACKAGES)'
 	@$(SUBMAKE) lint-format lint-python lint-tidy lint-werror
+	@$(SUBMAKE) lint-structure
 
 format: $(VENV)/ready ## Format the C and Python sources in place
 	@clang-format -i $(FORMATTED)
@@ -39,3 +41,6 @@ $(BUILD)/tidy/%.cc.ok: %.cc .clang-tidy $(HEADERS)
 # clang-tidy reports clang's warnings, so this adds gcc's. Its output is what `make test` needs next.
 lint-werror:
 	@$(SUBMAKE) WERROR=-Werror test-programs
+
+lint-structure: $(BUILD)/infermeter
+	@python3 .ci/structure.py $< $(CC) $(DAEMON_FLAGS)
