@@ -12,6 +12,6 @@ soak: ## Run the fault test for 10 minutes, or SOAK_SECONDS, and watch memory an
 	@$(SUBMAKE) -s deps fault-programs $(VENV)/ready
 	$(FAULT_PYTEST) tests/fault/slow_soak.py
 
-test-mutants: ## Break the publish order, the spill and the reaping, and see the fault test catch each
+test-mutants: ## Break the client and the daemon a line at a time, and see the fault test catch each
 	@$(SUBMAKE) -s deps $(VENV)/ready
 	$(FAULT_PYTEST) tests/fault/slow_mutants.py

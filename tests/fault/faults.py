@@ -103,7 +103,10 @@ def kill_the_daemon(stage):
 
 
 def fill_shm(stage):
-    """Leaves room for nothing, or for part of a segment. Hosts then open, fork and start threads."""
+    """Leaves room for nothing, for part of a segment, for one with no ring, or for small rings.
+
+    Hosts then open, fork and start threads.
+    """
     parent, ballast = stage.take_resident(), Path("/dev/shm/ballast")
     with ballast.open("wb", buffering=0) as file:
         for step in (1 << 20, 4096):
@@ -112,7 +115,10 @@ def fill_shm(stage):
                     os.posix_fallocate(file.fileno(), os.fstat(file.fileno()).st_size, step)
             except OSError as error:
                 assert error.errno == errno.ENOSPC
-        spare = stage.random.choice([0, 0, stage.random.randrange(200_000)])
+        shm = os.statvfs(ballast)
+        # A client takes nothing from the last sixteenth, and no ring from the last quarter.
+        share = stage.random.choice([0, 1 / 16, 1 / 8, 1 / 4])
+        spare = int(shm.f_blocks * shm.f_frsize * share) + stage.random.choice([0, stage.random.randrange(400_000)])
         file.truncate(max(0, ballast.stat().st_size - spare))
     heir = stage.hosts.fork(parent, stage.order(threads=3), stage.order())
     stage.residents += [parent, heir, stage.start(stage.order())]
@@ -134,9 +140,11 @@ def exhaust_descriptors(stage):
     resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
 
 
-DAMAGE = [
+RING_DAMAGE = [
     lambda file: file.put("Q", segment.FIRST_RING, 1 << 50),
     lambda file: file.put("Q", segment.FIRST_RING, file.get("Q", segment.FIRST_RING) + 3),
+]
+DAMAGE = [
     lambda file: file.put("I", segment.RING_COUNT, 1000),
     lambda file: file.put("I", segment.DICTIONARY_END, 0),
     lambda file: file.put("I", segment.DICTIONARY_END, file.get("I", segment.DICTIONARY_END) + 64),
@@ -152,8 +160,9 @@ def damage_a_segment(stage):
     stage.check()
     path = stage.segment_of(victim)
     stage.damaged.add(path)
-    stage.random.choice(DAMAGE)(SegmentFile(path))
-    stage.ledger.expect("set aside", 1, 1)
+    file = SegmentFile(path)
+    stage.random.choice(DAMAGE + RING_DAMAGE if file.get("I", segment.RING_COUNT) else DAMAGE)(file)
+    stage.ledger.segment_damaged(victim)
     stage.churn(4)
     stage.check()
     victim.signal(signal.SIGKILL)

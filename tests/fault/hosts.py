@@ -5,14 +5,25 @@ import mmap
 import os
 import signal
 import time
-from collections import Counter
 
 from harness import BUILD
 from harness.common import environment
 
 SEATS, MAX_THREADS, MODELS = 64, 3, 3
-QUANTITIES = ("calls", "invalid", "samples", "events", "tokens", "drafts")
-PER_MODEL = ("events", "tokens", "drafts")
+TOTALS = ("events", "tokens", "drafts", "prompt tokens", "finished tokens")
+OUTCOMES = ("completed", "length", "cancelled", "timeout", "error")
+SAMPLES = (
+    "observations",
+    "verifies",
+    "queue times",
+    "first tokens",
+    "output gaps",
+    "durations",
+    "phases",
+    "lanes",
+    "steps",
+)
+QUANTITIES = ("nothing", "calls", "invalid", *TOTALS, "arrivals", *OUTCOMES, *SAMPLES)
 FOR_EVER = 2**63
 PR_SET_CHILD_SUBREAPER, PTRACE_SINGLESTEP, PTRACE_SEIZE = 36, 9, 0x4206
 LIBC = ctypes.CDLL(None)
@@ -28,7 +39,16 @@ class Account(ctypes.Structure):
 
 class Order(ctypes.Structure):
     _fields_ = words(
-        "seed", "threads", "calls", "pause_us", "fuse_us", "fuse_signal", "fuse_before_open", "heir", "leave"
+        "seed",
+        "threads",
+        "calls",
+        "pause_us",
+        "arrivals",
+        "fuse_us",
+        "fuse_signal",
+        "fuse_before_open",
+        "heir",
+        "leave",
     )
 
 
@@ -51,15 +71,19 @@ def soon(condition, failure):
 class Host:
     def __init__(self, number, seat):
         self.number, self.seat, self.orders = number, seat, 1
+        self.model = f"m{seat.model}"
         self.status = None
 
     def total(self, column):
-        """What it has "begun" or "done", by the ledger's keys."""
-        totals = Counter()
-        for account in self.seat.accounts:
-            for quantity, amount in zip(QUANTITIES, getattr(account, column)[:], strict=True):
-                totals[(quantity, f"m{self.seat.model}") if quantity in PER_MODEL else quantity] += amount
-        return totals
+        """What it has "begun" or "done" of each quantity, and of requests' "ends" in all."""
+        threads = [getattr(account, column)[:] for account in self.seat.accounts]
+        totals = dict(zip(QUANTITIES, map(sum, zip(*threads, strict=True)), strict=True))
+        return totals | {"ends": sum(totals[outcome] for outcome in OUTCOMES)}
+
+    def open_requests(self):
+        """It must be idle."""
+        done = self.total("done")
+        return done["arrivals"] - done["ends"]
 
     def signal(self, number):
         os.kill(self.seat.pid, number)

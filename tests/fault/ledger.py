@@ -1,14 +1,39 @@
 """What a scrape must show, worked out from the hosts' own accounts.
 
-Each quantity has a least and a most. They differ only by calls that were in flight, and by what a
-killed daemon may have taken with it. Settling closes the gap, so doubt never adds up over a run.
+Each quantity has a least and a most. They differ only by calls that were in flight, by samples that
+may have dropped, and by what a killed daemon may have taken with it. Settling closes the gap, so
+doubt never adds up over a run.
 """
 
 from collections import Counter
+from collections.abc import Callable
 
-from .hosts import MODELS
+from harness import Daemon
+
+from .hosts import MODELS, OUTCOMES, SAMPLES, TOTALS, Host
 
 COUNTING_SUFFIXES = ("_total", "_count", "_bucket")
+
+METRICS = {
+    "events": "events_total",
+    "tokens": "infermeter_generated_tokens_total",
+    "drafts": "infermeter_spec_draft_tokens_total",
+    "prompt tokens": "infermeter_prompt_tokens_total",
+    "finished tokens": "infermeter_finished_output_tokens_total",
+    "ends": "infermeter_requests_total",
+    "observations": "samples_count",
+    "verifies": "infermeter_spec_verify_steps_total",
+    "queue times": "infermeter_request_queue_seconds_count",
+    "first tokens": "infermeter_time_to_first_token_seconds_count",
+    "output gaps": "infermeter_output_gap_seconds_count",
+    "durations": "infermeter_request_duration_seconds_count",
+    "phases": "infermeter_phase_duration_seconds_count",
+    "lanes": "infermeter_gpu_lane_duration_seconds_count",
+    "steps": "infermeter_step_duration_seconds_count",
+}
+
+# By a quantity, or by a quantity and a model.
+Amounts = Counter[str | tuple[str, str]]
 
 
 def shown_in(scrape):
@@ -17,16 +42,36 @@ def shown_in(scrape):
     shown = {
         "calls": applied + dropped + invalid,
         "invalid": invalid,
-        "samples": (scrape("samples_count") or 0) + (scrape("infermeter_spec_verify_steps_total") or 0) + dropped,
         # A host killed before it had signed its segment leaves an empty one, with nothing to lose.
         "set aside": scrape(rejected) - scrape(rejected, reason="empty"),
         "discarded": scrape("infermeter_segments_discarded_total"),
     }
     for model in (f"m{number}" for number in range(MODELS)):
-        shown["events", model] = scrape("events_total", model_name=model) or 0
-        shown["tokens", model] = scrape("infermeter_generated_tokens_total", model_name=model) or 0
-        shown["drafts", model] = scrape("infermeter_spec_draft_tokens_total", model_name=model) or 0
+        for outcome in (*OUTCOMES, "abandoned"):
+            shown[outcome, model] = scrape(METRICS["ends"], model_name=model, outcome=outcome) or 0
+        for quantity, metric in METRICS.items():
+            shown[quantity, model] = scrape(metric, model_name=model) or 0
+    shown["samples"] = dropped + sum(scrape(METRICS[kind]) or 0 for kind in SAMPLES)
     return {key: int(value) for key, value in shown.items()}
+
+
+def certain(host: Host, totals: dict[str, int]) -> Amounts:
+    """What these calls show, whichever of their records drop."""
+    amounts = Amounts({(quantity, host.model): totals[quantity] for quantity in (*TOTALS, *OUTCOMES, "ends")})
+    amounts.update(calls=totals["calls"], invalid=totals["invalid"], samples=sum(totals[kind] for kind in SAMPLES))
+    return amounts
+
+
+def at_least(host: Host) -> Amounts:
+    return certain(host, host.total("done"))
+
+
+def at_most(host: Host) -> Amounts:
+    """Each sample may be shown. And an arrival is no sample, but its record may be among the dropped."""
+    begun = host.total("begun")
+    amounts = certain(host, begun)
+    amounts.update({(kind, host.model): begun[kind] for kind in SAMPLES}, samples=begun["arrivals"])
+    return amounts
 
 
 class Ledger:
@@ -35,19 +80,35 @@ class Ledger:
         # What the hosts that still have a seat do not explain.
         self.least, self.most = Counter(), Counter()
         self.shown, self.counters = {}, {}
+        self.damaged = set()
         self.figures = Counter()
 
-    def _with_hosts(self, base, column):
+    def _with_hosts(self, base: Amounts, bound: Callable[[Host], Amounts]) -> Amounts:
         totals = Counter(base)
         for host in self.hosts:
-            totals.update(host.total(column))
+            totals.update(bound(host))
         return totals
 
     def close_account(self, host):
         begun, done = host.total("begun"), host.total("done")
-        self.least.update(done)
-        self.most.update(begun)
+        self.least.update(at_least(host))
+        self.most.update(at_most(host))
         self.figures.update({"calls": done["calls"], "calls cut short by a kill": begun["calls"] - done["calls"]})
+        self.figures.update(requests=done["arrivals"], spans=done["phases"] + done["lanes"] + done["steps"])
+        if host in self.damaged:
+            self.damaged.remove(host)
+            return
+        # A request whose end was cut short has its outcome or is abandoned, and never both or neither.
+        self.expect(("ends", host.model), done["arrivals"] - done["ends"], begun["arrivals"] - begun["ends"])
+        self.expect(("abandoned", host.model), done["arrivals"] - begun["ends"], begun["arrivals"] - done["ends"])
+        self.figures["requests abandoned"] += done["arrivals"] - begun["ends"]
+
+    def segment_damaged(self, host: Host) -> None:
+        """It must be idle and drained. The daemon need not trust what the segment says of open requests."""
+        self.damaged.add(host)
+        self.expect("set aside", 1, 1)
+        for quantity in ("ends", "abandoned"):
+            self.expect((quantity, host.model), 0, host.open_requests())
 
     def expect(self, key, least, most):
         self.least[key] += least
@@ -59,15 +120,15 @@ class Ledger:
 
     def daemon_killed(self):
         """It has forgotten all that it showed, and perhaps all else that had been begun."""
-        self.least.subtract(self._with_hosts(self.most, "begun"))
+        self.least.subtract(self._with_hosts(self.most, at_most))
         self.most.subtract(self.shown)
         self.shown, self.counters = {}, {}
 
     def check(self, daemon):
         """Scrapes, at any moment. It must show all that was done before, and no more than was begun."""
-        least = self._with_hosts(self.least, "done")
+        least = self._with_hosts(self.least, at_least)
         scrape = daemon.scrape()
-        most = self._with_hosts(self.most, "begun")
+        most = self._with_hosts(self.most, at_most)
         self.shown = shown_in(scrape)
         aside = self.shown["set aside"]
         assert aside <= most["set aside"], f"harmed: {aside - most['set aside']} healthy segments were set aside"
@@ -77,13 +138,26 @@ class Ledger:
         for key, before in self.counters.items():
             assert scrape.samples.get(key, -1) >= before, f"fell: {key} from {before} to {scrape.samples.get(key)}"
         self.counters = {key: value for key, value in scrape.samples.items() if key[0].endswith(COUNTING_SUFFIXES)}
-        self.figures.update({"scrapes checked": 1, "scrapes with no room for doubt": least == most})
+        exact = all(least[key] == most[key] for key in self.shown if key[0] not in SAMPLES)
+        self.figures.update({"scrapes checked": 1, "scrapes with no room for doubt": exact})
         return scrape
 
     def settle(self, daemon):
         """Every host must be idle. The daemon's word then decides the calls that were in flight."""
         scrape = self.check(daemon)
-        self.least = Counter(self.shown)
-        self.least.subtract(self._with_hosts({}, "done"))
-        self.most = Counter(self.least)
+        self.least, self.most = Counter(self.shown), Counter(self.shown)
+        self.least.subtract(self._with_hosts(Counter(), at_least))
+        self.most.subtract(self._with_hosts(Counter(), at_most))
+        self._check_open_requests(daemon)
         return scrape
+
+    def _check_open_requests(self, daemon: Daemon) -> None:
+        for entry in daemon.snapshot()["models"]:
+            model = entry["model_name"]
+            # A daemon that follows a killed one may say nothing of a model's requests until it counts one.
+            if not entry["requests"] and not self.shown["prompt tokens", model] + self.shown["ends", model]:
+                continue
+            value = entry["requests"]["open"]
+            truth = sum(host.open_requests() for host in self.hosts if host.model == model)
+            verdict = "lost" if value < truth else "counted twice"
+            assert value == truth, f"{verdict}: {'open', model} is {value}, and {truth} are open"

@@ -32,6 +32,7 @@ class Stage:
         self.ledger = Ledger(self.hosts)
         self.residents = []  # hosts that live from round to round
         self.damaged = set()  # segments that may outstay their hosts for a scan or two
+        self.arrivals = True  # whether requests begin in this round
         self.figures = Counter()
         self.start_daemon()
 
@@ -48,6 +49,7 @@ class Stage:
             "threads": self.random.choice([1, 1, 2, MAX_THREADS]),
             "calls": self.random.randrange(1, 10_000),
             "pause_us": self.random.choice([0, 100, 1000]),
+            "arrivals": self.arrivals,
         }
         return Order(**chosen | fields)
 
@@ -92,6 +94,8 @@ class Stage:
         return self.ledger.check(self.daemon)
 
     def begin_round(self):
+        """In some rounds no request begins, so that every drop is a sample's and the samples add up exactly."""
+        self.arrivals = self.random.random() < 0.6
         for host in self.residents:
             host.give(self.order())
         self.residents += [self.start(self.order()) for _ in range(RESIDENTS - len(self.residents))]
