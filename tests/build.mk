@@ -6,11 +6,19 @@ VENV := $(TOOLS)/venv
 REQUIREMENTS := $(wildcard tests/requirements.txt tests/*/*/requirements.txt)
 
 # Most tests wait on other processes, so more workers than cores is faster.
-PYTEST = INFERMETER_TEST_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -c tests/pytest.ini tests -n 6 $(PYTEST_FLAGS)
+PYTEST = INFERMETER_TEST_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -c tests/pytest.ini -n 6
 ASAN = BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='-O1 -g' CXXFLAGS='-O1 -g'
 TSAN = BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O1 -g'
 
-.PHONY: test test-programs test-unit test-e2e test-asan test-tsan
+# The tests in which the daemon's threads meet: the logs' writers, the dumps' writer and NVML's reader,
+# through reloads, restarts, open streams and stops.
+RACE_TESTS = $(addprefix tests/e2e/,daemon/test_logs.py daemon/test_recorder.py daemon/test_service.py \
+	daemon/test_state.py gpu/test_devices.py http/test_events.py http/test_http.py http/test_http_access.py \
+	promises/test_fresh.py)
+RACE_PROGRAMS = $(addprefix $(BUILD)/,infermeterd tests/driver tests/ring_race tests/doubles/libnvidia-ml.so.1)
+RACE_REPORTS = $(abspath $(BUILD))/reports
+
+.PHONY: test test-programs test-unit test-e2e test-asan test-tsan test-races
 
 test: deps ## Run every test: unit and end-to-end, then again under the sanitizers
 	@$(SUBMAKE) test-programs $(VENV)/ready $(TOOLS)/prometheus-ready
@@ -25,16 +33,23 @@ test-unit: $(BUILD)/tests/unit_tests ## Run the unit tests
 	$<
 
 test-e2e: test-programs $(VENV)/ready $(TOOLS)/prometheus-ready ## Run the end-to-end tests; PYTEST_FLAGS='-k fork' picks some
-	$(PYTEST)
+	$(PYTEST) tests $(PYTEST_FLAGS)
 
 test-asan: ## Run both kinds under AddressSanitizer and UndefinedBehaviorSanitizer
 	@$(SUBMAKE) $(ASAN) test-programs
 	@$(SUBMAKE) $(ASAN) test-unit
 	@$(SUBMAKE) $(ASAN) test-e2e PYTEST_FLAGS='-m "not unsanitized" $(PYTEST_FLAGS)'
 
-test-tsan: ## Run the ring under ThreadSanitizer
-	@$(SUBMAKE) $(TSAN) $(BUILD)/tsan/tests/ring_race
-	setarch -R $(BUILD)/tsan/tests/ring_race
+test-tsan: ## Run the ring and the daemon under ThreadSanitizer
+	@$(SUBMAKE) $(TSAN) test-races
+
+# Reports go to files, since a daemon that its test kills has no exit status to fail with.
+# ThreadSanitizer needs addresses that are not randomised.
+test-races: $(RACE_PROGRAMS) $(VENV)/ready
+	setarch -R $(BUILD)/tests/ring_race
+	@rm -rf $(RACE_REPORTS) && mkdir $(RACE_REPORTS)
+	TSAN_OPTIONS=log_path=$(RACE_REPORTS)/race setarch -R env $(PYTEST) -m 'not unsanitized' $(RACE_TESTS) $(PYTEST_FLAGS); \
+		status=$$?; ! grep -rh '' $(RACE_REPORTS) && exit $$status
 
 $(VENV)/ready: $(REQUIREMENTS)
 	@echo "Installing into $(VENV):" $$(sed 's/#.*//' $^)

@@ -5,7 +5,7 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = REPOSITORY / os.environ.get("INFERMETER_TEST_BUILD", "build")
 TOOLS = REPOSITORY / "build/tools/bin"
-SANITIZED = BUILD.name == "asan"
+SANITIZED = BUILD.name in ("asan", "tsan")
 
 
 def wait_until(condition, timeout=20.0):
