@@ -58,17 +58,17 @@ MUTANTS = {
         "IMSHM_SPILL_TICKS",
         r"lost: \('finished tokens'",
     ),
-    "requests: a timeout is counted as an error": Mutant(
+    "requests: every outcome is counted as completed": Mutant(
         "client/core/request.h",
-        "< INFERMETER_ERROR",
-        "< INFERMETER_TIMEOUT",
-        r"lost: \('timeout'",
+        "IMSHM_REQUESTS_ENDED + ",
+        "IMSHM_REQUESTS_ENDED + 0 * ",
+        r"counted twice: \('completed'",
     ),
-    "requests: a begin is counted twice": Mutant(
+    "requests: a begin is not tallied, so none is open or abandoned": Mutant(
         "client/core/request.h",
-        "tally[IMSHM_REQUESTS_BEGUN], 1U)",
-        "tally[IMSHM_REQUESTS_BEGUN], 2U)",
-        r"counted twice: \('(abandoned|open)'",
+        "IMSHM_REQUESTS_BEGUN",
+        "IMSHM_SPILL_TICKS",
+        r"lost: \('(abandoned|open)'",
     ),
     "requests: every output is taken for the first": Mutant(
         "client/core/request.h",
@@ -98,7 +98,7 @@ MUTANTS = {
         "daemon/ingest/ingest.c",
         "bool seized = segment_seize(&producer->segment);",
         "bool seized = segment_seize(&producer->segment) || producer->serial % 16 == 0;",
-        "lost",
+        r"lost|counted twice: \('(abandoned|ends)'",
     ),
 }
 
