@@ -2,8 +2,12 @@
 
 BENCH_PACKAGES = prometheus-cpp-dev
 LINT_PACKAGES += $(BENCH_PACKAGES)
-TYPED_PYTHON += $(addprefix tests/bench/,peer_python.py rig.py run.py)
+TYPED_PYTHON += $(addprefix tests/bench/,peer_python.py release.py rig.py run.py stalls.py work.py)
 BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls peer_render load recorder_cost)
+
+# The release to measure beside. tests/e2e/compat/build.mk unpacks and builds it.
+BENCH_RELEASE = build/releases/0.1.0
+RELEASE_BUILD = $(BENCH_RELEASE)/build
 
 # Where OpenTelemetry C++ is installed, if it is. Debian 12 has no package; conda-forge has libopentelemetry-cpp.
 OTEL_PREFIX ?=
@@ -11,24 +15,33 @@ TIDY_SKIP += tests/bench/otel.cc
 OTEL_BUILD = -DWITH_OTEL tests/bench/otel.cc -isystem $(OTEL_PREFIX)/include -L$(OTEL_PREFIX)/lib \
 	-Wl,-rpath,$(OTEL_PREFIX)/lib -lopentelemetry_metrics -lopentelemetry_resources -lopentelemetry_common
 
-.PHONY: bench bench-programs
-bench: ## Measure speed and memory beside the peers (about 4 minutes); BENCH_FLAGS='calls scrapes' picks parts
-	@$(SUBMAKE) deps TEST_PACKAGES='g++ curl python3-venv $(BENCH_PACKAGES)'
-	@$(SUBMAKE) -s bench-programs $(VENV)/ready >&2
-	@$(VENV)/bin/python tests/bench/run.py $(BUILD) $(BENCH_FLAGS)
+.PHONY: bench bench-programs bench-release
+bench: ## Measure speed and memory beside the peers and the last release (about 12 minutes); BENCH_FLAGS='calls release:drain' picks parts
+	@$(SUBMAKE) deps TEST_PACKAGES='g++ curl git python3-dev python3-venv util-linux $(BENCH_PACKAGES)'
+	@$(SUBMAKE) -s bench-programs $(if $(filter release% latency%,$(or $(BENCH_FLAGS),release)),bench-release) $(VENV)/ready >&2
+	@$(VENV)/bin/python tests/bench/run.py $(BUILD) $(RELEASE_BUILD) $(BENCH_FLAGS)
 	@$(if $(BENCH_FLAGS),,$(MAKE) -s --no-print-directory bench-python)
 
 bench-programs: $(PROGRAMS) $(EXAMPLES) $(BENCH_PROGRAMS)
 
+# Today's producers are built against the release's headers. The rest is the release's own.
+bench-release: $(PYTHON_BUILT) $(RELEASE_BUILD)/bench/calls $(RELEASE_BUILD)/bench/load
+	@$(SUBMAKE) -C $(BENCH_RELEASE) BUILD=build \
+		$(addprefix build/,examples/simulated_engine bench/recorder_cost python/infermeter/_native.so)
+	@cp $(BENCH_RELEASE)/client/python/infermeter/*.py $(RELEASE_BUILD)/python/infermeter
+
+$(RELEASE_BUILD)/bench/calls $(RELEASE_BUILD)/bench/load: $(BENCH_RELEASE)/ready
+$(RELEASE_BUILD)/bench/%: private override BUILD = $(RELEASE_BUILD)
+
 # Loops this short run at half speed if they happen to straddle a cache line, so all start on one.
-$(BUILD)/bench/calls: CXXFLAGS += -falign-functions=64 -falign-loops=64
-$(BUILD)/bench/calls: tests/bench/calls.cc tests/bench/otel.h $(HEADERS)
-	$(call SAY,CXX) $(CLIENT_CXX) $< -o $@ -lprometheus-cpp-core $(if $(OTEL_PREFIX),$(OTEL_BUILD))
+$(BUILD)/bench/calls $(RELEASE_BUILD)/bench/calls: tests/bench/calls.cc tests/bench/otel.h $(HEADERS)
+	$(call SAY,CXX) $(CLIENT_CXX) -falign-functions=64 -falign-loops=64 $< -o $@ \
+		-lprometheus-cpp-core $(if $(OTEL_PREFIX),$(OTEL_BUILD))
 
 $(BUILD)/bench/peer_render: tests/bench/peer_render.cc
 	$(call SAY,CXX) $(CLIENT_CXX) $< -o $@ -lprometheus-cpp-core
 
-$(BUILD)/bench/load: tests/bench/load.c $(HEADERS)
+$(BUILD)/bench/load $(RELEASE_BUILD)/bench/load: tests/bench/load.c $(HEADERS)
 	$(call SAY,CC) $(CLIENT_CC) $< -o $@ -lm
 
 $(BUILD)/bench/recorder_cost: $(BUILD)/obj/tests/bench/recorder_cost.o $(LIBRARY)

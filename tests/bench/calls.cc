@@ -1,7 +1,10 @@
 // What one recording call costs the host, and the daemon, beside the peers and the limits.
 //
-// Usage: calls DAEMON_PID. Prints "name nanoseconds" for each repeat of each case, interleaved. Calls
-// come in bursts that fit the ring, and the daemon empties it between bursts, outside the timing.
+// Usage: calls DAEMON_PID. Each line of input names the groups of cases to run once, and the answer is
+// a line of each case's name and nanoseconds. Calls come in bursts that fit the ring, and the daemon
+// empties it between bursts, outside the timing.
+//
+// It is built against released headers too, so it uses only the public calls and the protocol.
 #include "otel.h"
 
 #include <infermeter.h>
@@ -13,33 +16,87 @@
 
 #include <algorithm>
 #include <atomic>
+#include <fstream>
 #include <functional>
+#include <iostream>
+#include <map>
 #include <random>
+#include <set>
+#include <sstream>
 #include <thread>
 #include <vector>
 
 namespace {
 
-constexpr size_t BURST = 24576, REPEATS = 61, REQUESTS = 256, PHASES = 10;
+constexpr size_t BURST = 24576, REQUESTS = 256, PHASES = 10;
 constexpr size_t CALLS_PER_STEP = 2 + PHASES + REQUESTS + 1, STEPS = BURST / CALLS_PER_STEP;
 const std::vector<double> BOUNDS = {0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10};
 
 double values[BURST];
-infermeter *on;
 clockid_t daemon_clock;
+cpu_set_t usable_cores;
+
+using Cases = std::vector<std::pair<const char *, std::function<double()>>>;
+
+uint64_t clock_ns(clockid_t clock) {
+    timespec now;
+    clock_gettime(clock, &now);
+    return uint64_t(now.tv_sec) * 1000000000 + uint64_t(now.tv_nsec);
+}
 
 uint64_t now_ns() {
-    return imcore_clock_ns(CLOCK_MONOTONIC);
+    return clock_ns(CLOCK_MONOTONIC);
 }
 
-void wait_until_drained(infermeter *m) {
-    for (uint32_t i = 0; i < m->process.ring_count; i++) {
-        auto *ring =
-            reinterpret_cast<imshm_ring *>(reinterpret_cast<char *>(m->process.header) + IMCORE_RING_OFFSET(m, i));
-        while (IMSHM_ACQUIRE(&ring->tail) != ring->head)
-            sched_yield();
-    }
+// Keeps a thread, or with 0 this one, to the first or the second usable core.
+void pin(pid_t thread, int which) {
+    cpu_set_t cores = usable_cores;
+    for (int core = 0, seen = 0; core < CPU_SETSIZE; core++)
+        if (CPU_ISSET(core, &cores) && seen++ != which)
+            CPU_CLR(core, &cores);
+    sched_setaffinity(thread, sizeof cores, &cores);
 }
+
+std::set<imshm_header *> mapped_segments() {
+    std::set<imshm_header *> segments;
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);) {
+        void *start = nullptr;
+        if (line.find(IMSHM_DIRECTORY "/" IMSHM_PREFIX) != std::string::npos &&
+            line.find("s 00000000 ") != std::string::npos && std::istringstream(line) >> start)
+            segments.insert(static_cast<imshm_header *>(start));
+    }
+    return segments;
+}
+
+// An open handle, and the segment that opening it mapped.
+struct Handle {
+    infermeter *m;
+    imshm_header *header = nullptr;
+
+    explicit Handle(const char *model) {
+        auto before = mapped_segments();
+        m = infermeter_open(model);
+        for (auto *segment : mapped_segments())
+            if (!before.count(segment))
+                header = segment;
+        if (!header || infermeter_error(m)) {
+            fprintf(stderr, "calls: cannot record: %s\n", strerror(infermeter_error(m)));
+            exit(EXIT_FAILURE);
+        }
+    }
+
+    imshm_ring *ring(size_t index) const {
+        char *rings = reinterpret_cast<char *>(header) + header->rings_offset;
+        return reinterpret_cast<imshm_ring *>(rings + index * header->ring_stride);
+    }
+
+    void wait_until_drained() const {
+        for (uint32_t i = 0; i < header->ring_count; i++)
+            while (IMSHM_ACQUIRE(&ring(i)->tail) != ring(i)->head)
+                sched_yield();
+    }
+};
 
 template <typename Call> __attribute__((noinline)) double time_burst(Call call, size_t count = BURST) {
     uint64_t start = now_ns();
@@ -53,12 +110,7 @@ template <typename Call> double time_two_threads(Call call) {
     std::atomic<int> ready{0};
     double times[2];
     auto run = [&](int which) {
-        cpu_set_t cores;
-        sched_getaffinity(0, sizeof cores, &cores);
-        for (int core = 0, seen = 0; core < CPU_SETSIZE; core++)
-            if (CPU_ISSET(core, &cores) && seen++ != which)
-                CPU_CLR(core, &cores);
-        sched_setaffinity(0, sizeof cores, &cores);
+        pin(0, which);
         call(1);
         for (ready++; ready < 2;)
             continue;
@@ -71,10 +123,11 @@ template <typename Call> double time_two_threads(Call call) {
 }
 
 // The limit for a sidecar: the ring write alone, into the same ring, which the same daemon drains.
-double time_bare_write(infermeter_histogram_id histogram) {
-    imshm_ring *ring = imcore_claim(on, 2 * BURST, IMCORE_DROP);
-    IMCORE_LEAVE(ring);
-    return time_burst([ring, bytes = on->inherited.ring_bytes, first = histogram.ref | IMSHM_OBSERVE](double value) {
+double time_bare_write(const Handle &handle, infermeter_histogram_id histogram) {
+    imshm_ring *ring = handle.ring(0); // this thread's, which recorded first
+    uint32_t bytes = handle.header->ring_bytes;
+    ring->limit = IMSHM_ACQUIRE(&ring->tail) + bytes;
+    return time_burst([ring, bytes, first = histogram.ref | IMSHM_OBSERVE](double value) {
         uint64_t bits = imshm_bits(value);
         imshm_ring_put(ring, bytes, first, &bits, 1);
     });
@@ -92,11 +145,12 @@ struct AtomicHistogram {
 };
 
 struct Engine {
+    infermeter *on;
     infermeter_phase_id phases[PHASES];
     infermeter_request requests[REQUESTS];
     infermeter_scheduler_state state = {};
 
-    Engine() {
+    explicit Engine(infermeter *m) : on(m) {
         for (size_t i = 0; i < PHASES; i++)
             phases[i] = infermeter_phase(on, std::to_string(i).c_str());
         for (auto &request : requests)
@@ -121,27 +175,54 @@ struct Engine {
 };
 
 // All the CPU that the daemon uses, polling included, while it drains a run of bursts.
-double daemon_cost(const std::function<double()> &burst, size_t calls) {
+double daemon_cost(const Handle &handle, const std::function<double()> &burst, size_t calls) {
     constexpr int BURSTS = 100;
-    uint64_t start = imcore_clock_ns(daemon_clock);
-    for (int i = 0; i < BURSTS; i++, wait_until_drained(on))
+    uint64_t start = clock_ns(daemon_clock);
+    for (int i = 0; i < BURSTS; i++, handle.wait_until_drained())
         burst();
-    return double(imcore_clock_ns(daemon_clock) - start) / double(BURSTS * calls);
+    return double(clock_ns(daemon_clock) - start) / double(BURSTS * calls);
 }
 
-// Every call on a fresh handle is timed by itself, so first touches count. A clock read is included.
-void print_tails(const char *name, const std::function<void(double)> &call, infermeter *m) {
+// Every call is timed by itself, so first touches count. A clock read is included. Returns the worst.
+double print_tails(const char *name, const std::function<void(double)> &call, const Handle *handle = nullptr) {
     std::vector<uint64_t> times(41 * BURST, 1);
     for (size_t i = 0; i < times.size(); i++) {
-        if (m && i % BURST == 0)
-            wait_until_drained(m);
+        if (handle && i % BURST == 0)
+            handle->wait_until_drained();
         uint64_t start = now_ns();
         call(values[i % BURST]);
         times[i] = now_ns() - start;
     }
-    printf("%s_first %lu\n", name, times[0]);
     std::sort(times.begin() + 1, times.end());
-    printf("%s_p999 %lu\n%s_worst %lu\n", name, times[times.size() * 999 / 1000], name, times.back());
+    printf("%s_first %lu %s_p999 %lu ", name, times[0], name, times[times.size() * 999 / 1000]);
+    return double(times.back());
+}
+
+double print_tails_of_a_fresh_handle() {
+    Handle fresh("fresh");
+    auto histogram = infermeter_histogram(fresh.m, "latency", nullptr, nullptr, nullptr, 0);
+    auto observe = [m = fresh.m, histogram](double value) { infermeter_observe(m, histogram, value); };
+    double worst = print_tails("tail", observe, &fresh);
+    infermeter_close(fresh.m);
+    return worst;
+}
+
+// A new order each time, so that no case always inherits the same state of the caches.
+void serve(const std::map<std::string, Cases> &groups, const Handle &handle, std::mt19937_64 &random) {
+    for (std::string line; std::getline(std::cin, line);) {
+        Cases cases;
+        std::istringstream words(line);
+        for (std::string group; words >> group;)
+            cases.insert(cases.end(), groups.at(group).begin(), groups.at(group).end());
+        std::shuffle(cases.begin(), cases.end(), random);
+        for (const auto &[name, run] : cases) {
+            double ns = run();
+            printf("%s %.4f ", name, ns);
+            handle.wait_until_drained();
+        }
+        puts("");
+        fflush(stdout);
+    }
 }
 
 } // namespace
@@ -149,20 +230,23 @@ void print_tails(const char *name, const std::function<void(double)> &call, infe
 int main(int argc, char **argv) {
     if (argc != 2 || clock_getcpuclockid(atoi(argv[1]), &daemon_clock) != 0)
         return EXIT_FAILURE;
+    // A ring's cache lines cost less when the two share a core, so that is not left to the scheduler.
+    sched_getaffinity(0, sizeof usable_cores, &usable_cores);
+    pin(0, 0);
+    pin(atoi(argv[1]), 1);
     std::mt19937_64 random(1);
     std::lognormal_distribution<double> latency(-3, 1);
     for (double &value : values)
         value = latency(random);
 
-    infermeter *m = on = infermeter_open("bench"), *off = infermeter_open("off");
-    if (infermeter_error(m) || infermeter_error(off))
-        return EXIT_FAILURE;
-    off->process.header->level = INFERMETER_LEVEL_OFF;
+    const Handle handle("bench"), silent("off");
+    infermeter *m = handle.m, *off = silent.m;
+    silent.header->level = INFERMETER_LEVEL_OFF;
     auto histogram = infermeter_histogram(m, "latency", nullptr, nullptr, nullptr, 0);
     auto counter = infermeter_counter(m, "events", nullptr, nullptr);
     auto last = infermeter_gauge(m, "last", nullptr, nullptr, INFERMETER_GAUGE_LAST);
     auto sum = infermeter_gauge(m, "sum", nullptr, nullptr, INFERMETER_GAUGE_SUM);
-    Engine engine;
+    Engine engine(m);
     prometheus::Histogram peer_histogram(BOUNDS);
     prometheus::Counter peer_counter;
     prometheus::Gauge peer_gauge;
@@ -177,8 +261,10 @@ int main(int argc, char **argv) {
             [m, phase = engine.phases[0], t = now_ns()](double) mutable { t = infermeter_mark(m, phase, t); });
     };
     auto step_burst = [&] { return engine.time_steps(); };
-    const std::vector<std::pair<const char *, std::function<double()>>> cases = {
-        {"bare", [&] { return time_bare_write(histogram); }},
+    auto no_call = [](double) {};
+    auto read_clock = [](double) { __asm__ volatile("" : : "r"(now_ns())); };
+    std::map<std::string, Cases> groups;
+    groups["calls"] = {
         {"observe", observe_burst},
         {"off", [&] { return time_burst([=](double value) { infermeter_observe(off, histogram, value); }); }},
         {"add", add_burst},
@@ -187,9 +273,10 @@ int main(int argc, char **argv) {
         {"set_last", [&] { return time_burst([=](double value) { infermeter_set(m, last, value); }); }},
         {"set_sum", [&] { return time_burst([=](double value) { infermeter_set(m, sum, value); }); }},
         {"two_threads", [&] { return time_two_threads(observe); }},
-        {"clock", [] { return time_burst([](double) {
-                           __asm__ volatile("" : : "r"(now_ns()));
-                       }); }},
+    };
+    groups["peers"] = {
+        {"bare", [&] { return time_bare_write(handle, histogram); }},
+        {"clock", [&] { return time_burst(read_clock); }},
         {"atomic", [&] { return time_burst([&](double value) { atomic_histogram.observe(value); }); }},
         {"peer_observe", [&] { return time_burst(peer_observe); }},
         {"peer_add", [&] { return time_burst([&](double) { peer_counter.Increment(); }); }},
@@ -199,29 +286,18 @@ int main(int argc, char **argv) {
         {"otel_observe", [] { return time_burst([](double) { otel_record(values, BURST); }, 1) / BURST; }},
 #endif
     };
-    // A new order each time, so that no case always inherits the same state of the caches.
-    auto order = cases;
-    for (size_t repeat = 0; repeat < REPEATS; repeat++) {
-        std::shuffle(order.begin(), order.end(), random);
-        for (const auto &[name, run] : order) {
-            wait_until_drained(m);
-            printf("%s %.4f\n", name, run());
-        }
-        wait_until_drained(m);
-        if (repeat % 8)
-            continue;
-        printf("daemon_observe %.4f\n", daemon_cost(observe_burst, BURST));
-        printf("daemon_add %.4f\n", daemon_cost(add_burst, BURST));
-        printf("daemon_mark %.4f\n", daemon_cost(mark_burst, BURST));
-        printf("daemon_step %.4f\n", daemon_cost(step_burst, STEPS * CALLS_PER_STEP));
-    }
-
-    infermeter *fresh = infermeter_open("fresh");
-    auto fresh_histogram = infermeter_histogram(fresh, "latency", nullptr, nullptr, nullptr, 0);
-    print_tails(
-        "tail", [=](double value) { infermeter_observe(fresh, fresh_histogram, value); }, fresh);
-    print_tails("peer_tail", peer_observe, nullptr);
-    print_tails(
-        "empty_tail", [](double) {}, nullptr);
+    groups["drain"] = {
+        {"daemon_observe", [&] { return daemon_cost(handle, observe_burst, BURST); }},
+        {"daemon_add", [&] { return daemon_cost(handle, add_burst, BURST); }},
+        {"daemon_mark", [&] { return daemon_cost(handle, mark_burst, BURST); }},
+        {"daemon_step", [&] { return daemon_cost(handle, step_burst, STEPS * CALLS_PER_STEP); }},
+    };
+    groups["tails"] = {{"tail_worst", print_tails_of_a_fresh_handle}};
+    groups["peer_tails"] = {
+        {"peer_tail_worst", [&] { return print_tails("peer_tail", peer_observe); }},
+        {"empty_tail_worst", [&] { return print_tails("empty_tail", no_call); }},
+    };
+    handle.wait_until_drained();
+    serve(groups, handle, random);
     return EXIT_SUCCESS;
 }

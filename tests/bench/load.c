@@ -5,8 +5,13 @@
  *   load steady RATE SECONDS   observes at that many records a second
  *   load burst N               observes N times without a pause
  *   load threads N RECORDS     the same from each of N threads
- *   load children N            forks N short lives, one at a time, that each change one series */
+ *   load children N            forks N short lives, one at a time, that each change one series
+ *   load models N              the same, but each is a model of its own with 4 phases and 4 lanes
+ *   load phases N              records a span of each of N phases
+ *   load entries N             registers N counters, each in the smallest entry that there is
+ *   load crowd N               forks N producers that stay */
 #include <infermeter.h>
+#include <infermeter/step.h>
 
 #include <math.h>
 #include <sys/wait.h>
@@ -101,12 +106,75 @@ static void children(void) {
     }
 }
 
+static void record_spans(long phases, long lanes) {
+    uint64_t now_ns = infermeter_now(m);
+    for (long i = 0; i < phases; i++) {
+        char name[24];
+        snprintf(name, sizeof name, "%ld", i);
+        infermeter_phase_span(m, infermeter_phase(m, name), now_ns - 1000, now_ns);
+        if (i < lanes)
+            infermeter_lane_span(m, infermeter_lane(m, name), now_ns - 1000, now_ns);
+    }
+}
+
+static void models(void) {
+    for (long i = 0; i < first; i++) {
+        if (fork() == 0) {
+            char name[32];
+            snprintf(name, sizeof name, "model-%ld", i);
+            m = infermeter_open(name);
+            record_spans(4, 4);
+            infermeter_close(m);
+            _exit(EXIT_SUCCESS);
+        }
+        wait(NULL);
+    }
+}
+
+static void phases(void) {
+    record_spans(first, 0);
+}
+
+static void entries(void) {
+    for (long i = 0; i < first; i++) {
+        char number[24];
+        snprintf(number, sizeof number, "%ld", i);
+        if (!infermeter_counter(m, "c", "", (const char *[]){"n", number, NULL}).ref) {
+            fprintf(stderr, "load: entry %ld was refused: %s\n", i, strerror(infermeter_error(m)));
+            exit(EXIT_FAILURE);
+        }
+    }
+}
+
+/* The parent reads to the end of the pipe, which comes when every child has recorded. They end with the input. */
+static void crowd(void) {
+    int recorded[2];
+    char byte;
+    if (pipe(recorded) != 0)
+        exit(EXIT_FAILURE);
+    for (long i = 0; i < first; i++) {
+        if (fork() == 0) {
+            observe(1);
+            close(recorded[1]);
+            _exit(read(STDIN_FILENO, &byte, 1) < 0);
+        }
+    }
+    close(recorded[1]);
+    if (read(recorded[0], &byte, 1) != 0)
+        exit(EXIT_FAILURE);
+    close(recorded[0]);
+}
+
 int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*run)(void);
+        enum { NOTHING, A_HANDLE, A_HISTOGRAM } needs;
     } LOADS[] = {
-        {"groups", groups}, {"steady", steady}, {"burst", burst}, {"threads", threads}, {"children", children}};
+        {"groups", groups, A_HANDLE},      {"steady", steady, A_HISTOGRAM},     {"burst", burst, A_HISTOGRAM},
+        {"threads", threads, A_HISTOGRAM}, {"children", children, A_HISTOGRAM}, {"models", models, NOTHING},
+        {"phases", phases, A_HANDLE},      {"entries", entries, A_HANDLE},      {"crowd", crowd, A_HISTOGRAM},
+    };
     size_t load = 0;
     while (argc > 2 && load < sizeof LOADS / sizeof *LOADS && strcmp(argv[1], LOADS[load].name) != 0)
         load++;
@@ -116,8 +184,9 @@ int main(int argc, char **argv) {
     second = argc > 3 ? strtol(argv[3], NULL, 10) : 0;
     for (size_t i = 0; i < 4096; i++)
         values[i] = 0.05 * exp(2 * (drand48() + drand48() + drand48() - 1.5));
-    m = infermeter_open(NULL);
-    if (LOADS[load].run != groups)
+    if (LOADS[load].needs >= A_HANDLE)
+        m = infermeter_open(NULL);
+    if (LOADS[load].needs >= A_HISTOGRAM)
         latency = infermeter_histogram(m, "latency_seconds", "Help.", NULL, NULL, 0);
     do {
         LOADS[load].run();

@@ -75,6 +75,14 @@ def vllm_logger(library):
     return {"logger": logger, "scheduler": stats.SchedulerStats(num_running_reqs=BATCH), "values": [step] * UNROLLED}
 
 
+CASES = (
+    Case("`observe()`", "h.observe({})", histogram, 20_000, goal=30),
+    Case("`labels(**five).set()`", "g.labels(**{}).set(0.5)", lambda lib: gauge(lib, 1), 10_000, goal=10),
+    Case("the same, over 10 children", "g.labels(**{}).set(0.5)", lambda lib: gauge(lib, 10), 10_000, goal=10),
+    Case("`inc()`", "c.inc({})", counter, 20_000),
+)
+
+
 def timer(case, library):
     variables = case.prepare(library)
     names = [f"v{i}" for i in range(UNROLLED)]
@@ -120,12 +128,7 @@ def rows(case):
 def main(folder, channel):
     os.environ.update(offline.SETTINGS, INFERMETER_CHANNEL=channel)
     logging.disable()  # vLLM and torch report each GPU library that they lack
-    cases = [
-        Case("`observe()`", "h.observe({})", histogram, 20_000, goal=30),
-        Case("`labels(**five).set()`", "g.labels(**{}).set(0.5)", lambda lib: gauge(lib, 1), 10_000, goal=10),
-        Case("the same, over 10 children", "g.labels(**{}).set(0.5)", lambda lib: gauge(lib, 10), 10_000, goal=10),
-        Case("`inc()`", "c.inc({})", counter, 20_000),
-    ]
+    cases = list(CASES)
     peers = f"prometheus_client {importlib.metadata.version('prometheus_client')}"
     if importlib.util.find_spec("vllm"):
         work = f"vLLM {importlib.metadata.version('vllm')} `record()`, batch {BATCH}"

@@ -17,6 +17,10 @@ from typing import Any
 
 BUILD = Path(sys.argv[1] if len(sys.argv) > 1 else "build")
 
+# The last release's build folder, with these benchmarks' producers built against its headers.
+RELEASE = Path(sys.argv[2] if len(sys.argv) > 2 else "build/releases/0.1.0/build")
+RELEASE_NAME = RELEASE.parent.name
+
 
 class Worker:
     """A program that does its work once for each line of input, and answers with a line."""
@@ -29,10 +33,15 @@ class Worker:
         line: str = self.output.readline()
         return line or sys.exit(f"{self.process.args!r} ended early")
 
-    def again(self) -> str:
-        self.input.write("\n")
+    def again(self, line: str = "") -> str:
+        self.input.write(f"{line}\n")
         self.input.flush()
         return self.wait()
+
+    def figures(self, line: str = "") -> dict[str, float]:
+        """From a program that answers with names and numbers in turn."""
+        words = self.again(line).split()
+        return dict(zip(words[::2], map(float, words[1::2]), strict=True))
 
 
 class Scraper:
@@ -63,11 +72,11 @@ class Scraper:
 
 
 class Daemon:
-    def __init__(self, stack: contextlib.ExitStack, drops_expected: bool) -> None:
-        self.stack, self.channel = stack, f"bench-{secrets.token_hex(4)}"
+    def __init__(self, stack: contextlib.ExitStack, build: Path, prefix: Sequence[str], flags: Sequence[str]) -> None:
+        self.stack, self.build, self.channel = stack, build, f"bench-{secrets.token_hex(4)}"
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith("INFERMETER_")}
         self.environment["INFERMETER_CHANNEL"] = self.channel
-        command = [str(BUILD / "infermeterd"), "--listen", "127.0.0.1:0"]
+        command = [*prefix, str(build / "infermeterd"), "--listen", "127.0.0.1:0", *flags]
         stack.callback(self.remove_segments)
         self.process = stack.enter_context(
             subprocess.Popen(command, env=self.environment, stderr=subprocess.PIPE, text=True)
@@ -77,8 +86,6 @@ class Daemon:
         self.port = next(
             int(found[1]) for line in self.process.stderr if (found := re.search(r"listening.*\.1:(\d+)", line))
         )
-        if not drops_expected:
-            stack.callback(self.require_no_losses)
 
     def remove_segments(self) -> None:
         for path in Path("/dev/shm").glob(f"infermeter.{self.channel}.*"):
@@ -89,9 +96,12 @@ class Daemon:
             sys.exit(f"records were lost, so this run's times mean nothing: {reasons}")
 
     def losses(self) -> Any:
+        return self.snapshot()["losses"]
+
+    def snapshot(self) -> Any:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with opener.open(f"http://127.0.0.1:{self.port}/snapshot") as response:
-            return json.load(response)["losses"]
+            return json.load(response)
 
     def run(self, *command: object) -> Worker:
         words = [str(word) for word in command]
@@ -101,7 +111,7 @@ class Daemon:
         )
 
     def load(self, *arguments: object) -> Worker:
-        worker = self.run(BUILD / "bench/load", *arguments)
+        worker = self.run(self.build / "bench/load", *arguments)
         worker.wait()
         return worker
 
@@ -114,20 +124,28 @@ class Daemon:
     def cpu_ns(self) -> int:
         return time.clock_gettime_ns(~self.process.pid << 3 | 2)  # as clock_getcpuclockid makes it
 
-    def peak_mib(self) -> float:
+    def status_mib(self, key: str) -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+        return int(status.partition(f"{key}:")[2].split()[0]) / 1024
+
+    def peak_mib(self) -> float:
+        return self.status_mib("VmHWM")
 
 
 @contextlib.contextmanager
-def daemon(drops_expected: bool = False) -> Iterator[Daemon]:
-    """A daemon at its default settings."""
+def daemon(
+    build: Path = BUILD, drops_expected: bool = False, prefix: Sequence[str] = (), flags: Sequence[str] = ()
+) -> Iterator[Daemon]:
+    """A daemon at its default settings, but for the flags. Its producers come from the same build."""
     with contextlib.ExitStack() as stack:
-        yield Daemon(stack, drops_expected)
+        started = Daemon(stack, build, prefix, flags)
+        yield started
+        if not drops_expected:
+            started.require_no_losses()
 
 
 def duration(ns: float) -> str:
-    scale, unit = next((s, u) for s, u in ((1e6, "ms"), (1e3, "µs"), (0, "ns")) if ns >= s)
+    scale, unit = next((s, u) for s, u in ((1e9, "s"), (1e6, "ms"), (1e3, "µs"), (0, "ns")) if ns >= s)
     value = ns / (scale or 1)
     return f"{value:.0f} {unit}" if value >= 100 else f"{value:#.3g} {unit}"
 

@@ -1,24 +1,39 @@
-"""Prints the benchmark table. Usage: run.py BUILD [PART]..."""
+"""Prints the benchmark table. Usage: run.py BUILD RELEASE_BUILD [PART]..."""
 
-import signal
 import statistics
 import subprocess
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from rig import BUILD, Daemon, Scraper, Worker, daemon, duration, faster, row, summary, within
-
-GROUPS_IN_10000_LINES = 500
+import release
+import stalls
+from rig import BUILD, daemon, duration, faster, row, summary, within
+from work import (
+    GROUPS_IN_10000_LINES,
+    GROWTH,
+    changed_scrapes,
+    core_share,
+    cpu_for,
+    ended_models,
+    largest_burst,
+    peak_mib_with_100000_series,
+    peak_mib_with_one_engine,
+    worst_healthz_during_exports,
+    worst_scrape_with_the_producer_stopped,
+)
 
 
 def calls() -> None:
     t: dict[str, list[float]] = defaultdict(list)
     with daemon() as d:
-        for line in d.run(BUILD / "bench/calls", d.process.pid).output:
-            t[line.split()[0]].append(float(line.split()[1]))
+        program = d.run(BUILD / "bench/calls", d.process.pid)
+        for groups in [*["calls peers"] * 8, "drain"] * 8 + ["tails peer_tails"]:
+            for name, ns in program.figures(groups).items():
+                t[name].append(ns)
     recorder = subprocess.run([BUILD / "bench/recorder_cost"], capture_output=True, text=True, check=True)
 
     faster("One observation", t["observe"], "prometheus-cpp", t["peer_observe"], 5)
@@ -54,14 +69,6 @@ def calls() -> None:
         row(f"{what}, timer included", ours, f"prometheus-cpp: {peer}; no call: {empty}")
 
 
-def changed_scrapes(load: Worker, scraper: Scraper, count: int) -> list[float]:
-    times = []
-    for _ in range(count):
-        load.again()
-        times.append(scraper.scrape())
-    return times
-
-
 def scrapes() -> None:
     t: dict[str, list[float]] = defaultdict(list)
     with daemon() as fresh, daemon() as worn:
@@ -87,14 +94,6 @@ def scrapes() -> None:
     within("The same after 2,000 producers came and went", t["worn"], "before", t["fresh"], 1.1)
 
 
-def core_share(d: Daemon, seconds: float, every_50_ms: Callable[[], object] = lambda: None) -> float:
-    start, cpu = time.monotonic(), d.cpu_ns()
-    for tick in range(1, int(seconds * 20) + 1):
-        every_50_ms()
-        time.sleep(max(0.0, start + tick / 20 - time.monotonic()))
-    return (d.cpu_ns() - cpu) / 1e9 / (time.monotonic() - start)
-
-
 def upkeep() -> None:
     with daemon() as d:
         load, scraper = d.load("groups", 125), d.scraper()
@@ -111,24 +110,14 @@ def upkeep() -> None:
 
 def latency() -> None:
     with daemon() as d:
-        load, scraper = d.load("groups", 125), d.scraper()
-        load.process.send_signal(signal.SIGSTOP)
-        worst = max(scraper.scrape() for _ in range(200))
-        load.process.send_signal(signal.SIGCONT)
+        worst = worst_scrape_with_the_producer_stopped(d.load("groups", 125), d.scraper())
         row("Worst scrape with the producer stopped", duration(worst), goal="under 100 ms", met=worst < 1e8)
     with daemon() as d:
         d.load("groups", 7150)
-        prober, times = d.scraper(), []
-        urls = [f"http://127.0.0.1:{d.port}/{route}" for route in ("metrics", "snapshot")] * 5
-        with subprocess.Popen(["curl", "--silent", "--noproxy", "*", *urls], stdout=subprocess.DEVNULL) as curl:
-            while curl.poll() is None:
-                times.append(prober.scrape(b"/healthz"))
-        row(
-            "Worst /healthz during exports of 50,000 series",
-            duration(max(times)),
-            goal="under 100 ms",
-            met=max(times) < 1e8,
-        )
+        worst = worst_healthz_during_exports(d, d.scraper())
+        row("Worst /healthz during exports of 50,000 series", duration(worst), goal="under 100 ms", met=worst < 1e8)
+    for case in stalls.PARTS.values():
+        case()
 
 
 def sustained() -> None:
@@ -143,74 +132,28 @@ def sustained() -> None:
 
 
 def bursts() -> None:
-    largest = 0
-    for size in (65536, 66560, 131072):
-        with daemon(drops_expected=True) as d:
-            load = d.load("burst", size)
-            before = d.losses()["records_dropped"]
-            for _ in range(3):
-                time.sleep(2.5)
-                load.again()
-            if d.losses()["records_dropped"] > before:
-                break
-            largest = size
-    row("Largest burst held after an idle spell", f"{largest:,} observations")
+    row("Largest burst held after an idle spell", f"{largest_burst(BUILD):,} observations")
 
 
 def memory() -> None:
     with daemon() as d:
-        d.run(BUILD / "examples/simulated_engine", 3)
-        core_share(d, 3, d.scraper().scrape)
-        d.losses()
-        # Three seconds of an engine do not fill the flight recorder, so all its 4 MiB are added.
-        peak = d.peak_mib() + 4
+        peak = peak_mib_with_one_engine(d)
         row("Peak memory with one engine", f"{peak:.1f} MiB", goal="under 16 MiB", met=peak < 16)
     with daemon(drops_expected=True) as d:
-        load, scraper = d.load("groups", 10_000, 7), d.scraper()
-        start = time.monotonic()
-        while time.monotonic() - start < 62:  # until every slice of every window is in use
-            load.again()
-            scraper.scrape()
-            time.sleep(0.1)
-        d.losses()
+        (peak,) = peak_mib_with_100000_series(d)
         work = "Peak memory with 100,000 series, a tenth of them histograms"
-        row(work, f"{d.peak_mib():.0f} MiB", goal="under 256 MiB", met=d.peak_mib() < 256)
+        row(work, f"{peak:.0f} MiB", goal="under 256 MiB", met=peak < 256)
 
 
 def growth() -> None:
     """The daemon's CPU for one round of work, and its memory, at one size and at ten times that."""
-
-    def series(d: Daemon, scale: int) -> Callable[[], object]:
-        load, scraper = d.load("groups", 500 * scale), d.scraper()
-        return lambda: changed_scrapes(load, scraper, 1)
-
-    def producers(d: Daemon, scale: int) -> Callable[[], object]:
-        loads, scraper = [d.load("groups", 10) for _ in range(20 * scale)], d.scraper()
-        return lambda: ([load.again() for load in loads], scraper.scrape())
-
-    def threads(d: Daemon, scale: int) -> Callable[[], object]:
-        load, scraper = d.load("threads", 4 * scale, 20000), d.scraper()
-        return lambda: changed_scrapes(load, scraper, 1)
-
-    def scrapers(d: Daemon, scale: int) -> Callable[[], object]:
-        d.load("groups", 125)
-        clients = [d.scraper() for _ in range(scale)]
-        return lambda: [client.scrape() for client in clients]
-
-    for what, prepare in {
-        "3,500 series": series,
-        "20 producers": producers,
-        "4 threads": threads,
-        "1 scraper": scrapers,
-    }.items():
+    for what, prepare in GROWTH.items():
         cpu: dict[int, list[float]] = defaultdict(list)
         with daemon() as small, daemon() as large:
             rounds = {1: (small, prepare(small, 1)), 10: (large, prepare(large, 10))}
             for _ in range(25):
                 for scale, (d, work) in rounds.items():
-                    before = d.cpu_ns()
-                    work()
-                    cpu[scale].append(d.cpu_ns() - before)
+                    cpu[scale].append(cpu_for(d, work))
             at_1, at_10 = small.peak_mib(), large.peak_mib()
         within(f"Ten times {what}: CPU for a round", cpu[10], "at 1x", cpu[1], 10)
         row(
@@ -223,12 +166,29 @@ def growth() -> None:
         )
 
 
+def scaling() -> None:
+    cpu: dict[int, list[float]] = defaultdict(list)
+    with daemon() as small, daemon() as large:
+        rounds = {}
+        for models, d in ((205, small), (2048, large)):
+            ended_models(d, models)
+            rounds[models] = (d, partial(d.scraper().scrape, b"/snapshot"))
+        for _ in range(11):
+            for models, (d, work) in rounds.items():
+                cpu[models].append(cpu_for(d, work))
+    within("CPU for /snapshot with 2,048 ended models", cpu[2048], "with 205", cpu[205], 12)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (calls, scrapes, upkeep, latency, sustained, bursts, memory, growth)}
-    if unknown := set(sys.argv[2:]) - set(parts):
+    whole = (calls, scrapes, upkeep, latency, sustained, bursts, memory, growth, scaling, release.release)
+    parts: dict[str, Callable[[], None]] = {part.__name__: part for part in whole}
+    chosen = sys.argv[3:] or list(parts)
+    parts |= {f"latency:{name}": part for name, part in stalls.PARTS.items()}
+    parts |= {f"release:{name}": part for name, part in release.PARTS.items()}
+    if unknown := set(chosen) - set(parts):
         sys.exit(f"no part is named {', '.join(unknown)}; there are {', '.join(parts)}")
     print("| Work | infermeter | Peer | Ratio | Goal | Met |\n|---|---|---|---|---|---|")
-    for name in sys.argv[2:] or parts:
+    for name in chosen:
         parts[name]()
 
 
