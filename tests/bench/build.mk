@@ -24,13 +24,17 @@ bench: ## Measure speed and memory beside the peers and the last release (about 
 
 bench-programs: $(PROGRAMS) $(EXAMPLES) $(BENCH_PROGRAMS)
 
-# Today's producers are built against the release's headers. The rest is the release's own.
 bench-release: $(PYTHON_BUILT) $(RELEASE_BUILD)/bench/calls $(RELEASE_BUILD)/bench/load
-	@$(SUBMAKE) -C $(BENCH_RELEASE) BUILD=build \
-		$(addprefix build/,examples/simulated_engine bench/recorder_cost python/infermeter/_native.so)
-	@cp $(BENCH_RELEASE)/client/python/infermeter/*.py $(RELEASE_BUILD)/python/infermeter
 
-$(RELEASE_BUILD)/bench/calls $(RELEASE_BUILD)/bench/load: $(BENCH_RELEASE)/ready
+# These are the release's own, and building them makes all its headers.
+$(BENCH_RELEASE)/bench-ready: $(BENCH_RELEASE)/ready
+	@$(SUBMAKE) -C $(@D) BUILD=build \
+		$(addprefix build/,examples/simulated_engine bench/recorder_cost python/infermeter/_native.so)
+	@cp $(@D)/client/python/infermeter/*.py $(RELEASE_BUILD)/python/infermeter
+	@touch $@
+
+# Today's producers are built against those headers.
+$(RELEASE_BUILD)/bench/calls $(RELEASE_BUILD)/bench/load: $(BENCH_RELEASE)/bench-ready
 $(RELEASE_BUILD)/bench/%: private override BUILD = $(RELEASE_BUILD)
 
 # Loops this short run at half speed if they happen to straddle a cache line, so all start on one.
