@@ -50,14 +50,33 @@ class Daemon:
         assert response.status == 200, response.body
         return response.body.decode()
 
-    def scrape(self):
-        return Scrape(self.get("/metrics"))
+    def scrape(self, *names):
+        """Of those metrics alone, if any are named."""
+        query = "&".join(f"name[]={name}" for name in names)
+        return Scrape(self.get(f"/metrics?{query}" if names else "/metrics"))
 
-    def snapshot(self):
+    def catch_up(self):
+        """Returns once it has read all that was recorded and knows who has ended. No count is seen by this."""
+        self.get("/snapshot?section=daemon")
+
+    def forgotten(self):
+        """What it has forgotten so far, such as {"series age": 2, "models limit": 1}."""
+        scrape = self.scrape("infermeter_series_forgotten_total", "infermeter_models_forgotten_total")
+        return {
+            f"{what} {labels['reason']}": count
+            for what in ("series", "models")
+            for labels, count in scrape.find(f"infermeter_{what}_forgotten_total")
+            if count
+        }
+
+    def private_kib(self):
+        return private_kib(self.process.pid)
+
+    def snapshot(self, query=""):
         def refuse(constant):
             raise AssertionError(f"{constant} is not JSON")
 
-        return json.loads(self.get("/snapshot"), parse_constant=refuse)
+        return json.loads(self.get(f"/snapshot?{query}" if query else "/snapshot"), parse_constant=refuse)
 
     def model(self):
         """The snapshot's only model."""
@@ -81,6 +100,11 @@ class Daemon:
             self.resume()
             self.process.terminate()
             assert self.process.wait(timeout=30) == 0, self.log()
+
+
+def private_kib(pid):
+    with open(f"/proc/{pid}/status") as status:
+        return int(re.search(r"RssAnon:\s+(\d+)", status.read())[1])
 
 
 def is_stopped(pid):

@@ -16,10 +16,10 @@ class Producer:
     """A process with the real client in it, which makes the calls that a test sends it.
 
     producer.add(counter, 1) calls infermeter_add; programs/driver.c lists the calls. Each returns
-    once the call has been made. times=N repeats it.
+    once the call has been made. times=N repeats it. With opened=False it starts with no handle.
     """
 
-    def __init__(self, channel, model=None, env=None, prefix=(), program=BUILD / "tests/driver", **popen):
+    def __init__(self, channel, model=None, env=None, prefix=(), program=BUILD / "tests/driver", opened=True, **popen):
         self.process = subprocess.Popen(
             [*prefix, program],
             env=environment(channel, env),
@@ -28,7 +28,8 @@ class Producer:
             text=True,
             **popen,
         )
-        self.open(model)
+        if opened:
+            self.open(model)
 
     def call(self, name, *arguments, times=1):
         self.process.stdin.write("\t".join([str(times), name, *map(encode, arguments)]) + "\n")

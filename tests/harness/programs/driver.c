@@ -11,7 +11,7 @@
 #include <infermeter/speculation.h>
 #include <infermeter/step.h>
 
-enum { MAX_WORDS = 600, SLOTS = 1024 };
+enum { MAX_WORDS = 600, SLOTS = 1024, MS = 1000 * 1000 };
 
 static infermeter *m;
 static infermeter_request requests[SLOTS];
@@ -70,6 +70,63 @@ static void many(void) {
         } else {
             infermeter_observe(m, infermeter_histogram(m, args[1], "Help.", labels, NULL, 0), 1);
         }
+    }
+}
+
+/* terse COUNT: that many series of the counter c, with 1 in each, in entries of the least size. */
+static void terse(void) {
+    for (uint64_t i = 0; i < u64(0); i++) {
+        char number[24];
+        snprintf(number, sizeof number, "%lu", i);
+        infermeter_add(m, infermeter_counter(m, "c", NULL, (const char *[]){"n", number, NULL}), 1);
+    }
+}
+
+/* ladders NAME FIRST COUNT LOW FACTOR RUNGS: a histogram for each number, with LOW, LOW * FACTOR, ... in it. */
+static void ladders(void) {
+    for (uint64_t i = u64(1); i < u64(1) + u64(2); i++) {
+        char number[24];
+        snprintf(number, sizeof number, "%lu", i);
+        const char *labels[] = {"n", number, NULL};
+        infermeter_histogram_id histogram = infermeter_histogram(m, args[0], "Help.", labels, NULL, 0);
+        double value = real(3);
+        for (uint64_t rung = 0; rung < u64(5); rung++) {
+            infermeter_observe(m, histogram, value);
+            value *= real(4);
+        }
+    }
+}
+
+/* A span of 1 ms in each of the phases p0, p1, ... and the lanes l0, l1, ... */
+static void spans(uint64_t phases, uint64_t lanes) {
+    uint64_t now = infermeter_now(m);
+    char text[24];
+    for (uint64_t i = 0; i < phases; i++) {
+        snprintf(text, sizeof text, "p%lu", i);
+        infermeter_phase_span(m, infermeter_phase(m, text), now - MS, now);
+    }
+    for (uint64_t i = 0; i < lanes; i++) {
+        snprintf(text, sizeof text, "l%lu", i);
+        infermeter_lane_span(m, infermeter_lane(m, text), now - MS, now);
+    }
+}
+
+/* replicas FIRST COUNT PHASES LANES [stay]: for each number, a handle of the model m with the label
+ * `replica`, which completes a request of one token, records spans, and closes unless it is to stay. */
+static void replicas(void) {
+    for (uint64_t i = u64(0); i < u64(0) + u64(1); i++) {
+        char labels[32];
+        infermeter_request request;
+        snprintf(labels, sizeof labels, "replica=%lu", i);
+        setenv("INFERMETER_LABELS", labels, true);
+        m = infermeter_open("m");
+        uint64_t now = infermeter_now(m);
+        infermeter_request_begin(m, &request, 1, now - MS);
+        infermeter_request_output(m, &request, 1, now);
+        infermeter_request_end(m, &request, INFERMETER_COMPLETED, now);
+        spans(u64(2), u64(3));
+        if (!args[4])
+            infermeter_close(m);
     }
 }
 
@@ -183,6 +240,14 @@ static bool call_for_effect(void) {
         infermeter_dump(m);
     else if (is("many"))
         many();
+    else if (is("terse"))
+        terse();
+    else if (is("ladders"))
+        ladders();
+    else if (is("spans"))
+        spans(u64(0), u64(1));
+    else if (is("replicas"))
+        replicas();
     else
         return false;
     return true;

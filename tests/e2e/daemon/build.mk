@@ -1,0 +1,2 @@
+# To see the order in which a save is made durable.
+TEST_PACKAGES += strace
