@@ -1,8 +1,8 @@
 /* infermeterd: wires the parts together, and takes them down in the reverse order. */
-#include "base/alloc.h"
 #include "base/version.h"
-#include "export/beat.h"
-#include "export/reference.h"
+#include "format/reference.h"
+#include "reader/channel.h"
+#include "service/beat.h"
 #include "settings.h"
 #include "state/state.h"
 
@@ -11,62 +11,69 @@
 enum { EXIT_USAGE = 2 };
 
 struct daemon {
+    const struct settings *settings;
+    struct buffer *error; /* why a part could not start, or stop */
     uv_loop_t loop;
-    struct ingest ingest;
-    struct view view;
+    struct pipeline pipeline;
     struct http_server http;
-    uv_timer_t beat;
+    struct lifecycle lifecycle;
+    struct beat beat;
 };
 
-static void drain(void *ingest) {
-    ingest_drain(ingest);
-}
-
-static void serve(struct daemon *daemon, const struct settings *settings, struct buffer *error) {
-    uv_loop_t *loop = &daemon->loop;
-    struct view *view = &daemon->view;
+/* The server stops first, so that nothing is drained or seen after the totals are saved. */
+static void run_with_state(struct daemon *daemon) {
+    const struct settings *settings = daemon->settings;
+    struct pipeline *pipeline = &daemon->pipeline;
     struct dumper *dumper = NULL;
-    struct state state = {0};
-    view_init(view, &daemon->ingest);
-    if (!http_start(&daemon->http, loop, &settings->http, view, error))
-        return;
-    if (state_restore(&state, settings->state_directory, settings->ingest.channel, view->inference, error) &&
-        dump_start(&dumper, loop, &settings->dump, view, error)) {
-        view->gpu = gpu_start(loop, &settings->gpu, view->inference, drain, &daemon->ingest);
-        beat_start(&daemon->beat, loop, view, settings->beat_ns);
-        service_run(loop, &settings->service, view, &daemon->http, error);
+    struct state state;
+    bool has_started =
+        state_load(&state, settings->state_directory, pipeline->view.channel, pipeline->models, daemon->error) &&
+        dump_start(&dumper, &daemon->loop, &settings->dump, pipeline, daemon->error) &&
+        state_commit(&state, daemon->error);
+    if (has_started) {
+        pipeline_start_gpu(pipeline, &daemon->loop, &settings->pipeline.gpu);
+        beat_start(&daemon->beat, &daemon->loop, pipeline, settings->beat_ns);
+        lifecycle_run(&daemon->lifecycle, pipeline, daemon->error);
         beat_stop(&daemon->beat);
-        dump_stop(dumper);
-        gpu_stop(view->gpu);
     }
+    dump_stop(dumper);
     http_stop(&daemon->http);
-    state_save(&state, view->inference, error);
+    if (has_started)
+        state_save(&state, pipeline->models, daemon->error);
+    state_free(&state);
 }
 
-/* A start that fails leaves its reason in `error`. */
+static void run_with_server(struct daemon *daemon) {
+    const struct settings *settings = daemon->settings;
+    if (!lifecycle_start(&daemon->lifecycle, &daemon->loop, &settings->lifecycle, &daemon->http, daemon->error))
+        return;
+    /* A secret may come through a pipe, whose writer can keep us for ever. */
+    lifecycle_allow_abrupt_end(true);
+    bool has_started = http_start(&daemon->http, &daemon->loop, &settings->http, &daemon->pipeline, daemon->error);
+    lifecycle_allow_abrupt_end(false);
+    if (has_started)
+        run_with_state(daemon);
+    lifecycle_stop(&daemon->lifecycle);
+}
+
 static void run(const struct settings *settings, struct buffer *error) {
-    struct daemon daemon;
+    struct daemon daemon = {.settings = settings, .error = error};
     int status = uv_loop_init(&daemon.loop);
     if (status) {
         buffer_printf(error, "cannot start the event loop: %s", uv_strerror(status));
         return;
     }
-    struct store *store = store_new(&settings->store);
-    struct inference *inference = inference_new(&settings->inference, store);
-    struct recorder *recorder = recorder_new(&settings->recorder);
-    if (ingest_start(&daemon.ingest, &daemon.loop, &settings->ingest, inference, recorder, error)) {
-        serve(&daemon, settings, error);
-        ingest_stop(&daemon.ingest);
+    if (pipeline_start(&daemon.pipeline, &daemon.loop, &settings->pipeline, error)) {
+        run_with_server(&daemon);
+        pipeline_stop(&daemon.pipeline);
     }
-    uv_run(&daemon.loop, UV_RUN_DEFAULT); /* finishes closing the handles */
+    uv_run(&daemon.loop, UV_RUN_DEFAULT); /* finishes closing the handles, and writing any dump */
     if (uv_loop_close(&daemon.loop) != 0)
         buffer_add_text(error, "a handle was left open");
-    recorder_free(recorder);
-    inference_free(inference);
-    store_free(store);
 }
 
 static void prepare_process(void) {
+    lifecycle_hold_signals();
     /* A client that leaves, or a log file at its size limit, is an error to handle and no reason to die. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -78,23 +85,29 @@ static void prepare_process(void) {
     setrlimit(RLIMIT_NOFILE, &descriptors);
 }
 
+static void obey(const struct settings *settings, struct buffer *error) {
+    if (settings->help) {
+        help_print(&DAEMON_COMMAND, stdout);
+    } else if (settings->version) {
+        printf("infermeterd %s (protocol %s)\n", INFERMETER_VERSION, protocol_version());
+    } else if (settings->list_metrics) {
+        reference_print(stdout);
+    } else {
+        prepare_process();
+        if (log_start(&settings->log, error))
+            run(settings, error);
+        log_stop();
+    }
+}
+
 int main(int argc, char **argv) {
     struct settings settings;
     struct buffer error = {0};
-    bool understood = settings_read(&settings, argc, argv, &error);
-    if (understood && settings.help) {
-        help_print(&DAEMON_COMMAND, stdout);
-    } else if (understood && settings.version) {
-        printf("infermeterd %s (protocol %d.%d)\n", INFERMETER_VERSION, IMSHM_MAJOR, IMSHM_MINOR);
-    } else if (understood && settings.list_metrics) {
-        reference_print(stdout);
-    } else if (understood) {
-        prepare_process();
-        if (log_start(&settings.log, &error))
-            run(&settings, &error);
-        log_stop();
+    int status = EXIT_USAGE;
+    if (settings_read(&settings, argc, argv, &error)) {
+        obey(&settings, &error);
+        status = error.size ? EXIT_FAILURE : EXIT_SUCCESS;
     }
-    int status = !understood ? EXIT_USAGE : error.size ? EXIT_FAILURE : EXIT_SUCCESS;
     if (error.size)
         fprintf(stderr, "infermeterd: %s\n", buffer_text(&error));
     buffer_free(&error);

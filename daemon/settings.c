@@ -23,17 +23,17 @@ static const char *parse_log_level(const struct option_spec *spec, const char *t
 static const struct option_spec SPECS[] = {
 #include "http/settings.def"
 
-    {"channel", "NAME", option_channel, AT(ingest.channel), "default",
+    {"channel", "NAME", option_channel, AT(pipeline.ingest.channel), "default",
      "Which producers to drain: those with this INFERMETER_CHANNEL."},
-    {"label", "NAME=VALUE", parse_labels, AT(store.labels), NULL,
+    {"label", "NAME=VALUE", parse_labels, AT(pipeline.store.labels), NULL,
      "A label for every series. Repeat it, or put commas between."},
-    {"compat", "none|vllm", option_choice, AT(inference.compat), "none",
+    {"compat", "none|vllm", option_choice, AT(pipeline.models.compat), "none",
      "Also serve engines' metrics under vLLM's names."},
-    {"stall-after", "DURATION", option_duration, AT(ingest.stall_after_ns), "30s",
+    {"stall-after", "DURATION", option_duration, AT(pipeline.models.stall_after_ns), "30s",
      "How long a producer with work may be silent before /readyz fails."},
-    {"slo-ttft", "DURATION", option_duration, AT(inference.slo_ttft_ns), NULL,
+    {"slo-ttft", "DURATION", option_duration, AT(pipeline.models.slo_ttft_ns), NULL,
      "The objective for time to first token, for goodput."},
-    {"slo-tpot", "DURATION", option_duration, AT(inference.slo_tpot_ns), NULL,
+    {"slo-tpot", "DURATION", option_duration, AT(pipeline.models.slo_tpot_ns), NULL,
      "The objective for time per output token, for goodput."},
 
     {"state-dir", "DIR", option_text, AT(state_directory), NULL,
@@ -42,28 +42,31 @@ static const struct option_spec SPECS[] = {
      "Write the trace and a snapshot here when a producer stalls, dies or asks."},
     {"max-dumps", "N", option_count, AT(dump.max_dumps), "10", "How many dumps to keep."},
     {"max-dump-size", "SIZE", option_bytes, AT(dump.max_bytes), "16M", "Limit on each file of a dump."},
-    {"recorder-memory", "SIZE", option_bytes, AT(recorder.memory_bytes), "4M",
+    {"recorder-memory", "SIZE", option_bytes, AT(pipeline.recorder.memory_bytes), "4M",
      "Memory for the flight recorder behind /trace."},
 
     {"log-level", LOG_LEVELS, parse_log_level, AT(log.level), "info", "The least level logged to standard error."},
     {"log-format", "text|json", option_choice, AT(log.format), "text", "The form of the lines on standard error."},
     {"log-file", "PATH", option_text, AT(log.file), NULL, "Also append JSON lines to this file. SIGHUP reopens it."},
     {"log-file-level", LOG_LEVELS, parse_log_level, AT(log.file_level), "info", "The least level logged to that file."},
-    {"log-rate", "N", option_count, AT(ingest.log_rate), "100", "Events a second that one producer may log."},
+    {"log-rate", "N", option_count, AT(pipeline.ingest.log_rate), "100", "Events a second that one producer may log."},
     {"beat", "DURATION", option_duration, AT(beat_ns), NULL, "Log the headline figures this often."},
 
-    {"max-series", "N", option_count, AT(store.max_series), "100000", "Limit on producers' own series."},
-    {"max-family-series", "N", option_count, AT(store.max_family_series), "10000",
+    {"forget-after", "DURATION", option_duration_or_zero, AT(pipeline.store.forget_after_ns), "5m",
+     "How long a series or model that no live producer holds is served. The newest 32 models and 10,000 series stay."},
+    {"max-series", "N", option_count, AT(pipeline.store.max_series), "100000", "Limit on producers' own series."},
+    {"max-family-series", "N", option_count, AT(pipeline.store.max_family_series), "10000",
      "Limit on the series of one metric."},
-    {"max-models", "N", option_count, AT(inference.max_models), "2048",
+    {"max-models", "N", option_count, AT(pipeline.models.max_models), "2048",
      "Limit on different pairs of model name and INFERMETER_LABELS."},
-    {"max-producers", "N", option_count, AT(ingest.max_producers), "1024", "Limit on live producers being drained."},
-    {"max-quantile-memory", "SIZE", option_bytes, AT(store.max_quantile_bytes), "128M",
+    {"max-producers", "N", option_count, AT(pipeline.ingest.max_producers), "1024",
+     "Limit on live producers being drained."},
+    {"max-quantile-memory", "SIZE", option_bytes, AT(pipeline.store.max_quantile_bytes), "128M",
      "Limit on the memory for histograms' fine buckets."},
 
 #include "gpu/settings.def"
 
-#include "service_settings.def"
+#include "lifecycle_settings.def"
 
     {"list-metrics", NULL, option_switch, AT(list_metrics), NULL, "Print the built-in metrics as Markdown, and exit."},
     {"version", NULL, option_switch, AT(version), NULL, "Print the version, and exit."},
@@ -74,6 +77,7 @@ bool settings_read(struct settings *settings, int argc, char **argv, struct buff
     *settings = (struct settings){.options = {.specs = SPECS, .count = COUNT_OF(SPECS)}};
     if (!options_read(&settings->options, &argc, argv, settings, error))
         return false;
+    settings->pipeline.ingest.spare_descriptors = settings->http.limits.max_connections;
     if (argc == 1)
         return true;
     buffer_add_text(error, "unexpected argument ");
@@ -91,6 +95,6 @@ const struct command_spec DAEMON_COMMAND = {
 };
 
 void settings_free(struct settings *settings) {
-    buffer_free(&settings->store.labels);
+    buffer_free(&settings->pipeline.store.labels);
     options_free(&settings->options);
 }

@@ -2,19 +2,14 @@
 #pragma once
 
 #include "base/help.h"
-#include "export/dump.h"
-#include "gpu/gpu.h"
-#include "service.h"
+#include "lifecycle.h"
+#include "service/dump.h"
 
 struct settings {
     struct http_settings http;
-    struct ingest_settings ingest;
-    struct inference_settings inference;
-    struct store_settings store;
-    struct gpu_settings gpu;
-    struct service_settings service;
+    struct pipeline_settings pipeline;
+    struct lifecycle_settings lifecycle;
     struct log_settings log;
-    struct recorder_settings recorder;
     struct dump_settings dump;
     const char *state_directory;
     uint64_t beat_ns;

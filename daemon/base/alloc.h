@@ -8,11 +8,13 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
+/* The one way to run out: libraries' allocations end here too. */
+_Noreturn void out_of_memory(void);
+
 static inline void *must(void *allocated) {
-    if (allocated)
-        return allocated;
-    fputs("infermeter: out of memory\n", stderr);
-    abort();
+    if (!allocated)
+        out_of_memory();
+    return allocated;
 }
 
 static inline void *alloc_zeroed(size_t bytes) {

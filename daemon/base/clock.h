@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -21,6 +22,16 @@ static inline double ns_to_seconds(uint64_t ns) {
     return (double)ns / 1e9;
 }
 
+/* Times from another time namespace may lie before our clock's zero, so they compare by difference. */
+static inline bool time_is_before(uint64_t a_ns, uint64_t b_ns) {
+    return (int64_t)(a_ns - b_ns) < 0;
+}
+
 static inline double unix_seconds(void) {
     return ns_to_seconds(clock_ns(CLOCK_REALTIME));
+}
+
+/* The wall-clock time of a moment on our clock, which may lie before its zero. */
+static inline double unix_seconds_at(uint64_t time_ns) {
+    return unix_seconds() - (double)(int64_t)(monotonic_ns() - time_ns) / 1e9;
 }

@@ -48,6 +48,13 @@ struct log_settings {
         log_write(&(struct log_event){level, 0, message, log_fields, sizeof log_fields / sizeof *log_fields}); \
     } while (0)
 
+/* For faults that repeat: logs this message once for each subject, which may be NULL. */
+#define LOG_ONCE(subject, level, message, ...) \
+    do {                                       \
+        if (log_is_first(message, subject))    \
+            LOG(level, message, __VA_ARGS__);  \
+    } while (0)
+
 /* Until this succeeds, nothing is logged. On failure it appends the reason to `error`. */
 bool log_start(const struct log_settings *settings, struct buffer *error);
 void log_stop(void);
@@ -62,6 +69,6 @@ void log_fields_as_json(struct buffer *out, const struct log_event *event);
 enum log_level log_threshold(void);
 uint64_t log_lines_lost(void);
 
-/* For faults that repeat: true only the first time for this topic and subject, and for no more than
+/* For LOG_ONCE: true only the first time for this topic and subject, and for no more than
  * a few dozen subjects of one topic. `subject` may be NULL. */
 bool log_is_first(const char *topic, const char *subject);

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/quantity.h"
-#include "ingest/inspect.h"
+#include "reader/inspect.h"
 
 /* Reads 2% or 2 as 0.02. */
 static bool read_percentage(const char *text, double *fraction) {

@@ -5,7 +5,7 @@
 #include "cli/processes.h"
 #include "cli/remote.h"
 #include "cli/styled.h"
-#include "ingest/inspect.h"
+#include "reader/inspect.h"
 
 struct doctor {
     struct remote remote;

@@ -4,7 +4,7 @@
 #include "cli/figures.h"
 #include "cli/remote.h"
 #include "cli/table.h"
-#include "ingest/inspect.h"
+#include "reader/inspect.h"
 
 #include <errno.h>
 

@@ -2,14 +2,14 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/schema.h"
 #include "base/text.h"
+#include "base/token.h"
 #include "base/version.h"
 #include "cli/figures.h"
 #include "cli/processes.h"
 #include "cli/styled.h"
 #include "cli/user_file.h"
-#include "export/snapshot.h"
-#include "http/access.h"
 
 #include <errno.h>
 #include <pwd.h>

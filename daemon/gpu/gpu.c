@@ -1,13 +1,13 @@
 #include "gpu/gpu.h"
 
 #include "base/alloc.h"
-#include "gpu/faults.h"
+#include "catalog/loss.h"
+#include "engine/energy.h"
 #include "gpu/sampler.h"
-#include "inference/energy.h"
-#include "store/gauge.h"
+#include "store/store.h"
 
+#include "base/containers.h"
 #include <errno.h>
-#include <utlist.h>
 
 /* NVML holds a driver-wide lock, and its counters move only about ten times a second. */
 #define MIN_INTERVAL_NS (100 * NS_PER_MS)
@@ -22,7 +22,7 @@ const char *const GPU_THROTTLE_NAMES[GPU_THROTTLE_REASONS] = {NULL,          "ap
                                                               "hw_thermal",  "power_brake",        "display_clock"};
 
 struct gpu {
-    struct inference *inference;
+    struct models *models;
     void (*drain)(void *), *drain_data;
     uv_async_t wake;
     uv_timer_t watchdog;
@@ -33,8 +33,7 @@ struct gpu {
     struct buffer absence; /* why there is no sampler */
     bool is_overdue;
     struct gpu_device *devices;
-    struct series *none_up, *fault_series[GPU_FAULTS];
-    uint64_t faults[GPU_FAULTS]; /* those found on this thread; the sweep has the rest */
+    struct series *none_up;
     struct gpu_sweep sweep;
 };
 
@@ -46,7 +45,7 @@ const char *gpu_parse_interval(const struct option_spec *spec, const char *text,
 }
 
 static struct series *builtin(struct gpu *gpu, enum metric metric, const char *first, const char *second) {
-    return store_builtin(gpu->inference->store, metric, NULL, (const char *[]){first, second});
+    return store_hold_builtin(gpu->models->store, metric, NULL, (const char *[]){first, second});
 }
 
 static void show(struct gpu *gpu, struct series **gauge, enum metric metric, const char *uuid, const char *label,
@@ -98,13 +97,13 @@ static struct energy_reading meter_device(struct gpu *gpu, struct gpu_device *de
     struct meter_step step;
     for (size_t i = 0; i < device->identity.slice_count; i++)
         used.uuids[i + 1] = device->identity.slices[i];
-    if (!reading->up || !meter_advance(&device->meter, reading, gpu->stale_after_ns, gpu->faults, &step))
+    if (!reading->up || !meter_advance(&device->meter, reading, gpu->stale_after_ns, &step))
         return used;
     struct series **total = &device->energy[step.source];
     device->energy_source = METER_SOURCE_NAMES[step.source];
     if (!*total)
         *total = builtin(gpu, METRIC_GPU_ENERGY, device->identity.uuid, device->energy_source);
-    (*total)->value += step.joules;
+    counter_add(*total, step.joules);
     used.from_ns = step.from_ns;
     used.to_ns = step.to_ns;
     used.joules = step.joules;
@@ -135,11 +134,11 @@ static void apply_sweep(struct gpu *gpu) {
         gpu->status = GPU_OK;
     }
     gpu->is_overdue = false;
-    if (!any_meter && !energy_is_metered(gpu->inference))
+    if (!any_meter && !energy_is_metered(gpu->models))
         return;
     /* Every request that was in service before these readings must be known before they are shared. */
     gpu->drain(gpu->drain_data);
-    energy_share(gpu->inference,
+    energy_share(gpu->models,
                  &(struct energy_round){used, sweep->count, sweep->installed, sweep->finished_ns, gpu->stale_after_ns});
 }
 
@@ -155,7 +154,7 @@ static void check_freshness(struct gpu *gpu) {
     if (gpu->is_overdue || monotonic_ns() - last_ns <= gpu->stale_after_ns)
         return;
     gpu->is_overdue = true;
-    gpu_fault(gpu->faults, GPU_FAULT_STALE, NULL, NULL);
+    loss_count(LOSS_NVML_STALE, 1, NULL, NULL);
     show_all_down(gpu, GPU_STALE);
 }
 
@@ -163,24 +162,15 @@ static void check_freshness(struct gpu *gpu) {
 static void on_watchdog(uv_timer_t *timer) {
     struct gpu *gpu = timer->data;
     check_freshness(gpu);
-    if (gpu->is_overdue && energy_is_metered(gpu->inference))
-        energy_share(gpu->inference, &(struct energy_round){.now_ns = monotonic_ns()});
-}
-
-static void show_faults(struct gpu *gpu) {
-    for (enum gpu_fault fault = 0; fault < GPU_FAULTS; fault++) {
-        uint64_t count = gpu->faults[fault] + gpu->sweep.faults[fault];
-        if (!gpu->fault_series[fault] && (gpu->sampler || count))
-            gpu->fault_series[fault] = builtin(gpu, METRIC_GPU_FAULTS, gpu_fault_reason(fault), NULL);
-        if (gpu->fault_series[fault])
-            gpu->fault_series[fault]->value = (double)count;
-    }
+    if (gpu->is_overdue && energy_is_metered(gpu->models))
+        energy_share(gpu->models, &(struct energy_round){.now_ns = monotonic_ns()});
 }
 
 static void start_sampler(struct gpu *gpu, uint64_t interval_ns) {
     struct nvml *nvml = nvml_load(&gpu->absence);
     gpu->sampler = nvml ? sampler_start(nvml, interval_ns, &gpu->wake) : NULL;
     if (gpu->sampler) {
+        store_show_losses(gpu->models->store, METRIC_GPU_FAULTS);
         gpu->status = GPU_STALE;
         uv_timer_start(&gpu->watchdog, on_watchdog, GRACE_NS / NS_PER_MS, GRACE_NS / NS_PER_MS);
         return;
@@ -189,13 +179,13 @@ static void start_sampler(struct gpu *gpu, uint64_t interval_ns) {
         buffer_printf(&gpu->absence, "cannot start a thread for NVML: %s", strerror(errno));
     if (nvml)
         show_all_down(gpu, GPU_FAILED);
-    gpu_fault(gpu->faults, nvml ? GPU_FAULT_CALL : GPU_FAULT_NO_NVML, NULL, buffer_text(&gpu->absence));
+    loss_count(nvml ? LOSS_NVML_CALL : LOSS_NVML_MISSING, 1, NULL, buffer_text(&gpu->absence));
 }
 
-struct gpu *gpu_start(uv_loop_t *loop, const struct gpu_settings *settings, struct inference *inference,
+struct gpu *gpu_start(uv_loop_t *loop, const struct gpu_settings *settings, struct models *models,
                       void (*drain)(void *), void *drain_data) {
     struct gpu *gpu = alloc_zeroed(sizeof *gpu);
-    gpu->inference = inference;
+    gpu->models = models;
     gpu->drain = drain;
     gpu->drain_data = drain_data;
     gpu->started_ns = monotonic_ns();
@@ -209,7 +199,6 @@ struct gpu *gpu_start(uv_loop_t *loop, const struct gpu_settings *settings, stru
     else
         start_sampler(gpu, settings->interval_ns);
     buffer_text(&gpu->absence);
-    show_faults(gpu);
     return gpu;
 }
 
@@ -240,8 +229,7 @@ void gpu_refresh(struct gpu *gpu) {
     if (!gpu || !gpu->sampler)
         return;
     check_freshness(gpu);
-    show_faults(gpu);
-    energy_refresh(gpu->inference, monotonic_ns());
+    energy_refresh(gpu->models, monotonic_ns());
 }
 
 enum gpu_status gpu_status(const struct gpu *gpu, const char **detail) {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/options.h"
+#include "engine/model.h"
 #include "gpu/meter.h"
-#include "inference/model.h"
 
 #include <uv.h>
 
@@ -32,7 +32,7 @@ struct gpu_device {
 };
 
 /* Never fails: without NVML there are no GPU series. `drain` brings the engines up to date. */
-struct gpu *gpu_start(uv_loop_t *loop, const struct gpu_settings *settings, struct inference *inference,
+struct gpu *gpu_start(uv_loop_t *loop, const struct gpu_settings *settings, struct models *models,
                       void (*drain)(void *), void *drain_data);
 void gpu_stop(struct gpu *gpu);
 

@@ -1,7 +1,7 @@
 #include "gpu/meter.h"
 
 #include "base/clock.h"
-#include "gpu/faults.h"
+#include "catalog/loss.h"
 
 #include <math.h>
 
@@ -10,7 +10,7 @@ const char *const METER_SOURCE_NAMES[METER_SOURCES] = {"counter", "integrated"};
 /* Each interval has one source, chosen from its two ends, so a counter that comes and goes neither
  * loses energy nor counts any twice. */
 bool meter_advance(struct meter *meter, const struct gpu_reading *reading, uint64_t longest_ns,
-                   uint64_t faults[GPU_FAULTS], struct meter_step *step) {
+                   struct meter_step *step) {
     struct meter last = *meter, now = {reading->taken_ns, reading->values[GPU_MILLIJOULES], reading->values[GPU_WATTS]};
     if (isnan(now.millijoules) && isnan(now.watts))
         return false;
@@ -21,12 +21,12 @@ bool meter_advance(struct meter *meter, const struct gpu_reading *reading, uint6
     double seconds = ns_to_seconds(now.taken_ns - last.taken_ns), counted = (now.millijoules - last.millijoules) / 1e3;
     *step = (struct meter_step){last.taken_ns, now.taken_ns, fmax(counted, 0), METER_COUNTER};
     if (counted < 0)
-        gpu_fault(faults, GPU_FAULT_COUNTER_FELL, reading->identity.uuid, NULL);
+        loss_count(LOSS_NVML_COUNTER_FELL, 1, reading->identity.uuid, NULL);
     /* The counter moves in steps of about 100 ms, so it can run a little ahead of our clock. */
     if (counted <= GPU_MAX_WATTS * (seconds + 0.1))
         return true;
     if (!isnan(counted))
-        gpu_fault(faults, GPU_FAULT_ABSURD, reading->identity.uuid, "the energy counter leapt");
+        loss_count(LOSS_NVML_ABSURD, 1, reading->identity.uuid, "the energy counter leapt");
 
     step->source = METER_INTEGRATED;
     step->joules = (last.watts + now.watts) / 2 * seconds;

@@ -19,6 +19,6 @@ struct meter_step {
 };
 
 /* Returns whether the reading closes an interval, which is then in `step`. Power is not integrated
- * across more than `longest_ns`. Faults are counted in `faults`. */
+ * across more than `longest_ns`. */
 bool meter_advance(struct meter *meter, const struct gpu_reading *reading, uint64_t longest_ns,
-                   uint64_t faults[GPU_FAULTS], struct meter_step *step);
+                   struct meter_step *step);

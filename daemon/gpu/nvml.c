@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "gpu/faults.h"
+#include "catalog/loss.h"
 #include "gpu/nvml_abi.h"
 
 #include <dlfcn.h>
@@ -92,10 +92,9 @@ static int identify(struct nvml *nvml, nvml_device device, struct gpu_identity *
     return NVML_OK;
 }
 
-static void search_failed(struct nvml *nvml, struct gpu_sweep *sweep, enum gpu_fault fault, const char *what,
-                          int status) {
+static void search_failed(struct nvml *nvml, enum loss fault, const char *what, int status) {
     describe(nvml, nvml->search_problem, sizeof nvml->search_problem, what, status);
-    gpu_fault(sweep->faults, fault, what, nvml->search_problem);
+    loss_count(fault, 1, what, nvml->search_problem);
 }
 
 static void search(struct nvml *nvml, struct gpu_sweep *sweep) {
@@ -114,9 +113,9 @@ static void search(struct nvml *nvml, struct gpu_sweep *sweep) {
         status = CALL(nvml, count, &installed);
     sweep->installed = installed;
     if (status || !installed)
-        search_failed(nvml, sweep, GPU_FAULT_NO_DRIVER, status ? "starting NVML" : "NVML counts no GPU", status);
+        search_failed(nvml, LOSS_NVML_NO_DRIVER, status ? "starting NVML" : "NVML counts no GPU", status);
     if (installed > GPU_MAX_DEVICES)
-        gpu_fault(sweep->faults, GPU_FAULT_ABSURD, "the number of GPUs", NULL);
+        loss_count(LOSS_NVML_ABSURD, 1, "the number of GPUs", NULL);
 
     for (unsigned i = 0; !status && i < installed && i < GPU_MAX_DEVICES; i++) {
         char what[32];
@@ -126,7 +125,7 @@ static void search(struct nvml *nvml, struct gpu_sweep *sweep) {
             refusal = identify(nvml, *device, &sweep->readings[sweep->count].identity);
         snprintf(what, sizeof what, "opening GPU %u", i);
         if (refusal)
-            search_failed(nvml, sweep, is_lost(refusal) ? GPU_FAULT_LOST : GPU_FAULT_CALL, what, refusal);
+            search_failed(nvml, is_lost(refusal) ? LOSS_NVML_DEVICE_LOST : LOSS_NVML_CALL, what, refusal);
         sweep->count += !refusal;
     }
     nvml->searched_ns = monotonic_ns();
@@ -176,7 +175,7 @@ static void take(struct visit *visit, enum gpu_quantity quantity, int status, do
     char subject[2 * GPU_TEXT_BYTES], detail[32];
     snprintf(subject, sizeof subject, "%s of %s", range->what, visit->reading->identity.uuid);
     snprintf(detail, sizeof detail, "%.10g", value);
-    gpu_fault(visit->sweep->faults, GPU_FAULT_ABSURD, subject, detail);
+    loss_count(LOSS_NVML_ABSURD, 1, subject, detail);
 }
 
 static void read_power(struct visit *visit) {
@@ -240,7 +239,7 @@ static void read_device(struct nvml *nvml, struct gpu_sweep *sweep, size_t index
     if (!visit.failure)
         return;
     describe(nvml, detail, sizeof detail, reading->identity.uuid, visit.failure);
-    gpu_fault(sweep->faults, is_lost(visit.failure) ? GPU_FAULT_LOST : GPU_FAULT_CALL, reading->identity.uuid, detail);
+    loss_count(is_lost(visit.failure) ? LOSS_NVML_DEVICE_LOST : LOSS_NVML_CALL, 1, reading->identity.uuid, detail);
     if (!reading->up)
         memcpy(sweep->problem, detail, sizeof detail);
 }

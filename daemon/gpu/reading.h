@@ -35,21 +35,9 @@ struct gpu_reading {
     bool up;
 };
 
-enum gpu_fault {
-    GPU_FAULT_NO_NVML,
-    GPU_FAULT_NO_DRIVER,
-    GPU_FAULT_LOST,
-    GPU_FAULT_CALL,
-    GPU_FAULT_ABSURD,
-    GPU_FAULT_COUNTER_FELL,
-    GPU_FAULT_STALE,
-    GPU_FAULTS
-};
-
 /* One pass over every GPU. */
 struct gpu_sweep {
     uint64_t finished_ns;
-    uint64_t faults[GPU_FAULTS];      /* since the start, so that none is lost with an unread sweep */
     char problem[2 * GPU_TEXT_BYTES]; /* why some GPU could not be read, or empty */
     size_t installed, count;          /* the first includes GPUs that we may not open */
     struct gpu_reading readings[GPU_MAX_DEVICES];

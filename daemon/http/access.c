@@ -3,42 +3,11 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "base/text.h"
+#include "base/token.h"
 
 #include <errno.h>
 
 enum { FILE_MAX_BYTES = 1 << 20 };
-
-/* Windows PowerShell's `>` writes UTF-16. A token is ASCII, so anything else need only stay wrong. */
-static void narrow_utf16(struct buffer *file) {
-    bool little = file->size >= 2 && memcmp(file->bytes, "\xff\xfe", 2) == 0;
-    bool big = file->size >= 2 && memcmp(file->bytes, "\xfe\xff", 2) == 0;
-    if ((!little && !big) || file->size % 2)
-        return;
-    size_t size = 0;
-    for (size_t at = 2; at < file->size; at += 2)
-        file->bytes[size++] = (char)(file->bytes[at + little] ? '\xff' : file->bytes[at + big]);
-    file->size = size;
-}
-
-const char *token_parse(struct buffer *file) {
-    narrow_utf16(file);
-    if (strlen(buffer_text(file)) != file->size)
-        return "it is not text";
-    const char *token = text_trim(file->bytes);
-    file->size = strlen(token);
-    memmove(file->bytes, token, file->size + 1);
-    if (!file->size)
-        return "it is empty";
-    if (file->size > TOKEN_MAX_BYTES)
-        return "a token takes at most 4096 characters";
-    if (strpbrk(file->bytes, "\r\n"))
-        return "it has more than one line, and must hold the token alone";
-    for (const char *c = file->bytes; *c; c++)
-        if (*c <= ' ' || *c > '~')
-            return "a token takes printable ASCII characters, and no spaces";
-    return NULL;
-}
 
 static const char *check_certificate(struct buffer *file) {
     return strstr(buffer_text(file), "CERTIFICATE-----") ? NULL : "it holds no PEM certificate";
@@ -57,7 +26,8 @@ static const struct secret {
   KEY = {"--tls-key", "tls-key", check_key};
 
 /* Reads the file that was named, or else the credential. With neither, it leaves `out` empty. */
-static bool load(const struct secret *secret, const char *named, struct buffer *out, struct buffer *error) {
+static bool load(const struct secret *secret, const char *named, bool may_be_pipe, struct buffer *out,
+                 struct buffer *error) {
     const char *credentials = getenv("CREDENTIALS_DIRECTORY");
     if (!named && (!credentials || !*credentials))
         return true;
@@ -66,8 +36,12 @@ static bool load(const struct secret *secret, const char *named, struct buffer *
         buffer_add_text(&path, named);
     else
         buffer_printf(&path, "%s/%s", credentials, secret->credential);
-    int status = file_read(buffer_text(&path), FILE_MAX_BYTES, out);
-    const char *problem = !status ? secret->check(out) : named || status != ENOENT ? strerror(status) : NULL;
+    int status = (may_be_pipe ? file_read : file_read_regular)(buffer_text(&path), FILE_MAX_BYTES, out);
+    const char *problem = NULL;
+    if (!status)
+        problem = secret->check(out);
+    else if (named || status != ENOENT)
+        problem = file_error_text(status);
     if (problem)
         buffer_printf(error, "%s%s: cannot use %s: %s", named ? "" : "credential ",
                       named ? secret->flag : secret->credential, path.bytes, problem);
@@ -77,9 +51,9 @@ static bool load(const struct secret *secret, const char *named, struct buffer *
 
 bool access_load(struct access *access, const struct access_settings *settings, struct buffer *error) {
     *access = (struct access){.settings = settings};
-    if (!load(&TOKEN, settings->token_file, &access->token, error) ||
-        !load(&CERTIFICATE, settings->tls_cert, &access->tls_cert, error) ||
-        !load(&KEY, settings->tls_key, &access->tls_key, error))
+    if (!load(&TOKEN, settings->token_file, true, &access->token, error) ||
+        !load(&CERTIFICATE, settings->tls_cert, true, &access->tls_cert, error) ||
+        !load(&KEY, settings->tls_key, true, &access->tls_key, error))
         return false;
     if (!access->tls_cert.size == !access->tls_key.size)
         return true;
@@ -89,25 +63,61 @@ bool access_load(struct access *access, const struct access_settings *settings, 
     return false;
 }
 
+struct token_reload {
+    uv_work_t work;
+    struct access *access; /* NULL once that has been freed */
+    const char *token_file;
+    struct buffer token, error;
+    bool is_wanted_again;
+};
+
 void access_free(struct access *access) {
+    if (access->reload)
+        access->reload->access = NULL;
     buffer_free(&access->token);
     buffer_free(&access->tls_cert);
     buffer_free(&access->tls_key);
 }
 
-void access_reload_token(struct access *access) {
-    struct buffer token = {0}, error = {0};
+/* A pipe gave its token at the start, and a second read could wait for ever. */
+static void read_token(uv_work_t *work) {
+    struct token_reload *reload = work->data;
+    if (!load(&TOKEN, reload->token_file, false, &reload->token, &reload->error))
+        buffer_free(&reload->token);
+}
+
+static void on_token_read(uv_work_t *work, int status) {
+    (void)status;
+    struct token_reload *reload = work->data;
+    struct access *access = reload->access;
+    if (access && reload->token.size) {
+        buffer_free(&access->token);
+        buffer_add(&access->token, reload->token.bytes, reload->token.size);
+        LOG(LOG_LEVEL_INFO, "token read again");
+    } else if (access) {
+        LOG(LOG_LEVEL_ERROR, "the old token stays",
+            LOG_TEXT("error", reload->error.size ? buffer_text(&reload->error) : NULL));
+    }
+    if (access)
+        access->reload = NULL;
+    if (access && reload->is_wanted_again)
+        access_reload_token(access, work->loop);
+    buffer_free(&reload->token);
+    buffer_free(&reload->error);
+    free(reload);
+}
+
+void access_reload_token(struct access *access, uv_loop_t *loop) {
     if (!access->token.size)
         return;
-    if (load(&TOKEN, access->settings->token_file, &token, &error) && token.size) {
-        buffer_free(&access->token);
-        access->token = token;
-        LOG(LOG_LEVEL_INFO, "token read again");
+    if (access->reload) {
+        access->reload->is_wanted_again = true;
         return;
     }
-    LOG(LOG_LEVEL_ERROR, "the old token stays", LOG_TEXT("error", error.size ? buffer_text(&error) : NULL));
-    buffer_free(&token);
-    buffer_free(&error);
+    struct token_reload *reload = alloc_zeroed(sizeof *reload);
+    *reload = (struct token_reload){.work.data = reload, .access = access, .token_file = access->settings->token_file};
+    access->reload = reload;
+    uv_queue_work(loop, &reload->work, read_token, on_token_read);
 }
 
 /* The time that this takes depends on the length of the guess alone. */

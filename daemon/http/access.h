@@ -4,8 +4,7 @@
 #include "base/buffer.h"
 
 #include <stdbool.h>
-
-enum { TOKEN_MAX_BYTES = 4096 };
+#include <uv.h>
 
 struct access_settings {
     const char *token_file, *tls_cert, *tls_key;
@@ -15,18 +14,15 @@ struct access_settings {
 struct access {
     const struct access_settings *settings;
     struct buffer token, tls_cert, tls_key;
+    struct token_reload *reload; /* that is under way */
 };
 
 /* Returns false, with the reason in `error`. Either way, call access_free. */
 bool access_load(struct access *access, const struct access_settings *settings, struct buffer *error);
 void access_free(struct access *access);
 
-/* Reads the token again. If that fails, the old one stays. */
-void access_reload_token(struct access *access);
+/* Reads the token again, on another thread. If that fails, the old one stays. */
+void access_reload_token(struct access *access, uv_loop_t *loop);
 
 /* Whether an Authorization header, which may be NULL, lets a request in. */
 bool access_allows(const struct access *access, const char *authorization);
-
-/* Turns a token file's bytes into the token, in place. Returns NULL, or what is wrong, in words that
- * give none of it away. */
-const char *token_parse(struct buffer *file);

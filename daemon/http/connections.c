@@ -1,10 +1,11 @@
 #include "http/connections.h"
 
 #include "base/clock.h"
+#include "catalog/loss.h"
 
+#include "base/containers.h"
 #include <errno.h>
 #include <unistd.h>
-#include <utlist.h>
 
 enum { ACCEPT_PAUSE_MS = 100 };
 
@@ -45,7 +46,7 @@ static void on_deadline(uv_timer_t *timer) {
     struct connections *connections = timer->data;
     while (is_overdue(connections, connections->waiting)) {
         if (connections->waiting->state == CONNECTION_RECEIVING)
-            rejections_count(connections->rejections, REJECTED_TIMEOUT);
+            loss_count(LOSS_HTTP_TIMEOUT, 1, NULL, NULL);
         hang_up(connections, connections->waiting);
     }
     if (!connections->waiting)
@@ -113,14 +114,14 @@ static void on_acceptable(uv_poll_t *watcher, int status, int events) {
         if (errno != EMFILE && errno != ENFILE && errno != ENOBUFS && errno != ENOMEM)
             return;
         /* The client stays in the kernel's queue, so watching on would spin. */
-        rejections_count(connections->rejections, REJECTED_DESCRIPTORS);
+        loss_count(LOSS_HTTP_DESCRIPTORS, 1, NULL, NULL);
         uv_poll_stop(watcher);
         uv_timer_start(&connections->pause, on_pause_end, ACCEPT_PAUSE_MS, 0);
         return;
     }
     bool full = connections->count >= connections->limits->max_connections;
     if (full)
-        rejections_count(connections->rejections, REJECTED_CONNECTIONS);
+        loss_count(LOSS_HTTP_CONNECTIONS, 1, NULL, NULL);
     if (full && !make_room(connections))
         close(fd);
     else

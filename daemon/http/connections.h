@@ -6,7 +6,6 @@
 #pragma once
 
 #include "http/listener.h"
-#include "http/rejections.h"
 
 #include <uv.h>
 
@@ -31,7 +30,6 @@ typedef void connection_taker(void *data, int fd, const struct sockaddr *peer, s
 
 struct connections {
     const struct connection_limits *limits;
-    struct rejections *rejections;
     connection_taker *take;
     void *take_data;
     struct connection *waiting, *answering; /* two queues, oldest first */
@@ -41,7 +39,7 @@ struct connections {
     uv_timer_t deadline, pause;
 };
 
-/* Set the first four fields beforehand. `connections` must outlast the loop. */
+/* Set the first three fields beforehand. `connections` must outlast the loop. */
 void connections_start(struct connections *connections, uv_loop_t *loop, const struct listeners *listeners);
 void connections_stop(struct connections *connections);
 

@@ -1,28 +1,28 @@
 #include "http/reply.h"
 
 #include "base/alloc.h"
-#include "export/gzip.h"
 #include "http/negotiate.h"
 
 /* An ordinary export is rendered in one go, so its figures are of one moment and its length is known.
  * A huge one is streamed, and so are all when many are being sent, which bounds their memory. */
 enum { WHOLE_BYTES = 1 << 20, PIECE_BYTES = 64 << 10, MAX_WHOLE_IN_FLIGHT = 8 };
 #define WHOLE_TURN_NS (5 * NS_PER_MS)
-#define HEAD_TURN_NS (50 * NS_PER_MS) /* longer, since one of unknown length costs its connection */
+#define HEAD_TURN_NS (15 * NS_PER_MS) /* longer, since one of unknown length costs its connection */
 #define SHARED_TURN_NS (2 * NS_PER_MS)
+/* After this, whoever has not had a share waits for the next round, since even one piece each adds up. */
+#define ROUND_NS (5 * NS_PER_MS)
 
 struct transfer {
-    struct view *view;
-    struct body *body; /* NULL once it has all been rendered */
+    struct replies *replies;
+    struct MHD_Connection *connection;
+    const char *content_type;
+    bool is_head;
+    struct transfer *prev, *next; /* among the waiting */
+    struct export export;
+    bool is_rendering;
     struct buffer rendered;
     size_t sent;
-    uint64_t busy_ns;
 };
-
-static size_t in_flight;
-
-/* The last reply's memory, since faulting in fresh pages would take as long as rendering into them. */
-static struct buffer spare;
 
 struct header_search {
     const char *name;
@@ -68,36 +68,50 @@ enum MHD_Result reply_empty(struct MHD_Connection *connection, const char *conte
     return queue(connection, MHD_HTTP_OK, MHD_create_response_from_buffer(0, "", MHD_RESPMEM_PERSISTENT), content_type);
 }
 
-/* Renders at least one piece, which may be empty. */
-static void render(struct transfer *transfer, size_t enough_bytes, uint64_t enough_ns) {
-    uint64_t start_ns = monotonic_ns(), spent_ns = 0;
-    bool more = true;
-    transfer->rendered.size = transfer->sent = 0;
-    while (more && transfer->rendered.size < enough_bytes && spent_ns <= enough_ns) {
-        more = transfer->body->next(transfer->body, &transfer->rendered);
-        spent_ns = monotonic_ns() - start_ns;
-    }
-    transfer->busy_ns += spent_ns;
-    if (more)
-        return;
-    transfer->body->destroy(transfer->body);
-    transfer->body = NULL;
-    view_count_scrape(transfer->view, transfer->busy_ns);
+void replies_free(struct replies *replies) {
+    buffer_free(&replies->spare);
 }
 
-/* Streams share a turn, so that many of them keep the loop no longer than one. */
-static void render_share(struct transfer *transfer) {
-    render(transfer, PIECE_BYTES, SHARED_TURN_NS / in_flight);
+static bool is_round_over(const struct replies *replies) {
+    return monotonic_ns() - replies->round_began_ns >= ROUND_NS;
+}
+
+bool replies_render_share(struct replies *replies, struct export *export, struct buffer *out, size_t enough_bytes) {
+    uint64_t share_ns = SHARED_TURN_NS / replies->rendering_count;
+    if (is_round_over(replies) || !export_refresh(export, share_ns))
+        return true;
+    return export_render(export, out, enough_bytes, share_ns);
+}
+
+const struct view *replies_glance(struct replies *replies) {
+    pipeline_refresh(replies->pipeline, pipeline_ask_refresh(replies->pipeline),
+                     is_round_over(replies) ? 0 : WHOLE_TURN_NS);
+    return &replies->pipeline->view;
+}
+
+static void stop_rendering(struct transfer *transfer) {
+    transfer->replies->rendering_count--;
+    transfer->is_rendering = false;
+    export_free(&transfer->export);
+}
+
+static void finish_rendering(struct transfer *transfer) {
+    pipeline_count_scrape(transfer->replies->pipeline, transfer->export.busy_ns);
+    stop_rendering(transfer);
 }
 
 static ssize_t read_transfer(void *data, uint64_t position, char *out, size_t room) {
     (void)position;
     struct transfer *transfer = data;
-    if (transfer->sent == transfer->rendered.size && transfer->body)
-        render_share(transfer);
-    size_t left = transfer->rendered.size - transfer->sent, size = left < room ? left : room;
+    if (transfer->sent == transfer->rendered.size && transfer->is_rendering) {
+        transfer->rendered.size = transfer->sent = 0;
+        if (!replies_render_share(transfer->replies, &transfer->export, &transfer->rendered, PIECE_BYTES))
+            finish_rendering(transfer);
+    }
+    size_t left = transfer->rendered.size - transfer->sent;
+    size_t size = left < room ? left : room;
     if (!size)
-        return transfer->body ? 0 : MHD_CONTENT_READER_END_OF_STREAM; /* after 0, it asks again next round */
+        return transfer->is_rendering ? 0 : MHD_CONTENT_READER_END_OF_STREAM; /* after 0, it asks again next round */
     memcpy(out, transfer->rendered.bytes + transfer->sent, size);
     transfer->sent += size;
     return (ssize_t)size;
@@ -105,14 +119,15 @@ static ssize_t read_transfer(void *data, uint64_t position, char *out, size_t ro
 
 static void free_transfer(void *data) {
     struct transfer *transfer = data;
-    if (transfer->body)
-        transfer->body->destroy(transfer->body);
-    if (!spare.bytes && transfer->rendered.capacity <= (size_t)2 * WHOLE_BYTES)
-        spare = transfer->rendered;
+    struct replies *replies = transfer->replies;
+    if (transfer->is_rendering)
+        stop_rendering(transfer);
+    if (!replies->spare.bytes && transfer->rendered.capacity <= (size_t)2 * WHOLE_BYTES)
+        replies->spare = transfer->rendered;
     else
         buffer_free(&transfer->rendered);
     free(transfer);
-    in_flight--;
+    replies->in_flight--;
 }
 
 static bool takes_gzip(struct MHD_Connection *connection) {
@@ -122,33 +137,74 @@ static bool takes_gzip(struct MHD_Connection *connection) {
     return gzip;
 }
 
-enum MHD_Result reply_export(const struct http_request *request, struct view *view, body_maker *make, const void *wish,
-                             const char *content_type) {
-    struct MHD_Connection *connection = request->connection;
-    uint64_t start_ns = monotonic_ns();
-    view_refresh(view);
-    struct transfer *transfer = alloc_zeroed(sizeof *transfer);
-    *transfer = (struct transfer){.view = view, .body = make(view, wish), .busy_ns = monotonic_ns() - start_ns};
-    transfer->rendered = spare;
-    spare = (struct buffer){0};
-    bool gzip = takes_gzip(connection);
-    if (gzip)
-        transfer->body = gzip_body(transfer->body);
-    if (++in_flight <= MAX_WHOLE_IN_FLIGHT)
-        render(transfer, WHOLE_BYTES, request->is_head ? HEAD_TURN_NS : WHOLE_TURN_NS);
-    else
-        render_share(transfer);
+static bool is_ready(struct transfer *transfer) {
+    if (transfer->replies->is_stopping)
+        return export_refresh(&transfer->export, 3600 * NS_PER_SECOND);
+    return !is_round_over(transfer->replies) && export_refresh(&transfer->export, WHOLE_TURN_NS);
+}
+
+/* Takes a transfer whose view is fresh. */
+static enum MHD_Result respond(struct transfer *transfer) {
+    struct replies *replies = transfer->replies;
+    bool gzip = transfer->export.is_compressed;
+    transfer->is_rendering = true;
+    transfer->rendered = replies->spare;
+    transfer->rendered.size = 0;
+    replies->spare = (struct buffer){0};
+    replies->rendering_count++;
+    if (++replies->in_flight <= MAX_WHOLE_IN_FLIGHT &&
+        !export_render(&transfer->export, &transfer->rendered, WHOLE_BYTES,
+                       transfer->is_head ? HEAD_TURN_NS : WHOLE_TURN_NS))
+        finish_rendering(transfer);
     struct MHD_Response *response =
-        transfer->body
+        transfer->is_rendering
             ? MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, PIECE_BYTES, read_transfer, transfer, free_transfer)
             : MHD_create_response_from_buffer_with_free_callback_cls(transfer->rendered.size, transfer->rendered.bytes,
                                                                      free_transfer, transfer);
     MHD_add_response_header(must(response), MHD_HTTP_HEADER_VARY, "Accept, Accept-Encoding");
     /* libmicrohttpd 0.9.75 sends the last, empty chunk even for HEAD, where it would pass for the start
      * of the next reply. This closes the connection instead. */
-    if (request->is_head && transfer->body)
+    if (transfer->is_head && transfer->is_rendering)
         MHD_set_response_options(response, MHD_RF_HTTP_VERSION_1_0_ONLY, MHD_RO_END);
     if (gzip)
         MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_ENCODING, "gzip");
-    return queue(connection, MHD_HTTP_OK, response, content_type);
+    return queue(transfer->connection, MHD_HTTP_OK, response, transfer->content_type);
+}
+
+enum MHD_Result reply_export(struct replies *replies, const struct http_request *request, struct export export,
+                             const char *content_type) {
+    struct transfer *transfer = alloc_zeroed(sizeof *transfer);
+    *transfer = (struct transfer){.replies = replies,
+                                  .connection = request->connection,
+                                  .content_type = content_type,
+                                  .is_head = request->is_head,
+                                  .export = export};
+    transfer->export.is_compressed = takes_gzip(request->connection);
+    export_begin(&transfer->export, replies->pipeline);
+    if (!replies->waiting && is_ready(transfer))
+        return respond(transfer);
+    MHD_suspend_connection(request->connection);
+    DL_APPEND(replies->waiting, transfer);
+    return MHD_YES;
+}
+
+static void answer_first_waiting(struct replies *replies) {
+    struct transfer *transfer = replies->waiting;
+    struct MHD_Connection *connection = transfer->connection;
+    DL_DELETE(replies->waiting, transfer);
+    respond(transfer);
+    MHD_resume_connection(connection);
+}
+
+void replies_begin_round(struct replies *replies) {
+    replies->round_began_ns = monotonic_ns();
+    while (replies->waiting && is_ready(replies->waiting))
+        answer_first_waiting(replies);
+    /* Those under way get their time too, or a run of newcomers would keep them waiting. */
+    replies->round_began_ns = monotonic_ns();
+}
+
+void replies_stop(struct replies *replies) {
+    replies->is_stopping = true;
+    replies_begin_round(replies);
 }

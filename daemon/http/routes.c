@@ -3,19 +3,19 @@
 #include "base/alloc.h"
 #include "base/options.h"
 #include "base/text.h"
-#include "export/protobuf.h"
-#include "export/snapshot.h"
-#include "export/text.h"
-#include "export/trace.h"
+#include "format/protobuf.h"
+#include "format/snapshot.h"
+#include "format/text.h"
+#include "format/trace.h"
 #include "http/dashboard.h"
-#include "http/events.h"
 #include "http/negotiate.h"
 #include "http/query.h"
+#include "http/streams.h"
 
 #include <inttypes.h>
 
 struct call {
-    struct http_server *server;
+    const struct routes *routes;
     const struct http_request *request;
     struct buffer problem; /* with a parameter */
 };
@@ -43,45 +43,26 @@ static enum MHD_Result bad_request(struct call *call) {
     return result;
 }
 
-static struct body *make_text(struct view *view, const void *options) {
-    return text_body_with(view, options);
-}
-static struct body *make_openmetrics(struct view *view, const void *options) {
-    return openmetrics_body(view, options);
-}
-static struct body *make_protobuf(struct view *view, const void *options) {
-    return protobuf_body(view, options);
-}
-static struct body *make_snapshot(struct view *view, const void *options) {
-    return snapshot_body_with(view, options);
-}
-static struct body *make_trace(struct view *view, const void *span_ns) {
-    return trace_body(view, *(const uint64_t *)span_ns);
-}
-
 static enum MHD_Result metrics(struct call *call) {
-    static const struct format {
-        body_maker *make;
+    static const struct {
+        enum export_kind kind;
         const char *content_type;
-    } FORMATS[] = {[FORMAT_TEXT] = {make_text, TEXT_CONTENT_TYPE},
-                   [FORMAT_OPENMETRICS] = {make_openmetrics, OPENMETRICS_CONTENT_TYPE},
-                   [FORMAT_PROTOBUF] = {make_protobuf, PROTOBUF_CONTENT_TYPE}};
-    struct exposition_options options = {0};
+    } FORMATS[] = {[FORMAT_TEXT] = {EXPORT_TEXT, TEXT_CONTENT_TYPE},
+                   [FORMAT_OPENMETRICS] = {EXPORT_OPENMETRICS, OPENMETRICS_CONTENT_TYPE},
+                   [FORMAT_PROTOBUF] = {EXPORT_PROTOBUF, PROTOBUF_CONTENT_TYPE}};
+    struct exposition_options options = {.is_delivered = !call->request->is_head};
     bool native;
     if (!read_parameter(call, "created", "false", option_switch, &options.created) ||
         !read_parameter(call, "native", "true", option_switch, &native))
         return bad_request(call);
-    options.max_native_buckets = native ? call->server->settings->max_native_buckets : 0;
+    options.max_native_buckets = native ? call->routes->max_native_buckets : 0;
     query_values(call->request->query, "name", &options.names.patterns);
 
     struct buffer accept = {0};
     enum exposition_format chosen = negotiate_format(request_header(call->request->connection, "Accept", &accept));
-    const struct format *format = &FORMATS[chosen];
-    enum MHD_Result result =
-        reply_export(call->request, call->server->view, format->make, &options, format->content_type);
     buffer_free(&accept);
-    filter_free(&options.names);
-    return result;
+    struct export export = {FORMATS[chosen].kind, .exposition = options};
+    return reply_export(call->routes->replies, call->request, export, FORMATS[chosen].content_type);
 }
 
 static bool read_sections(struct call *call, struct snapshot_options *options) {
@@ -112,29 +93,28 @@ static enum MHD_Result snapshot(struct call *call) {
     struct snapshot_options options = {0};
     if (!read_snapshot_options(call, &options))
         return bad_request(call);
-    enum MHD_Result result =
-        reply_export(call->request, call->server->view, make_snapshot, &options, "application/json");
-    snapshot_options_free(&options);
-    return result;
+    struct export export = {EXPORT_SNAPSHOT, .snapshot = options};
+    return reply_export(call->routes->replies, call->request, export, "application/json");
 }
 
 static enum MHD_Result trace(struct call *call) {
     uint64_t span_ns;
     if (!read_parameter(call, "seconds", "10", option_duration, &span_ns))
         return bad_request(call);
-    return reply_export(call->request, call->server->view, make_trace, &span_ns, "application/json");
+    struct export export = {EXPORT_TRACE, .span_ns = span_ns};
+    return reply_export(call->routes->replies, call->request, export, "application/json");
 }
 
 /* HEAD must not get a chunked reply: see reply_export. */
 static enum MHD_Result events(struct call *call) {
     if (call->request->is_head)
         return reply_empty(call->request->connection, "text/event-stream");
-    struct events_options options = {0};
-    if (!read_parameter(call, "interval", "1s", events_parse_interval, &options.interval_ns) ||
+    struct stream_options options = {0};
+    if (!read_parameter(call, "interval", "1s", streams_parse_interval, &options.interval_ns) ||
         !read_parameter(call, "history", "false", option_switch, &options.with_history) ||
         !read_snapshot_options(call, &options.snapshot))
         return bad_request(call);
-    enum MHD_Result result = events_answer(call->server->events, call->request->connection, &options);
+    enum MHD_Result result = streams_answer(call->routes->streams, call->request->connection, &options);
     snapshot_options_free(&options.snapshot);
     return result;
 }
@@ -147,19 +127,18 @@ static enum MHD_Result healthz(struct call *call) {
 }
 
 static enum MHD_Result readyz(struct call *call) {
-    struct view *view = call->server->view;
     struct buffer reasons = {0};
-    view_refresh(view);
-    for (const struct producer *producer = view->ingest->producers; producer; producer = producer->next) {
+    const struct view *view = replies_glance(call->routes->replies);
+    for (const struct producer *producer = view->models->producers; producer; producer = producer->hh.next) {
         const struct engine *engine = &producer->engine;
-        if (!producer->stalled)
+        if (!producer->is_stalled)
             continue;
         buffer_add_text(&reasons, "stalled: model ");
         text_add_quoted(&reasons, engine->model->name ? engine->model->name : "");
         buffer_printf(&reasons,
                       " (pid %s) has %" PRIu64 " waiting and %" PRIu64
                       " running, and has recorded nothing for %.1f s\n",
-                      producer->pid, engine->scheduler.waiting, engine->scheduler.running,
+                      producer->pid_label, engine->scheduler.waiting, engine->scheduler.running,
                       producer_idle_seconds(producer, monotonic_ns()));
     }
     enum MHD_Result result =
@@ -190,7 +169,7 @@ static enum MHD_Result not_found(struct MHD_Connection *connection) {
     return result;
 }
 
-enum MHD_Result routes_answer(struct http_server *server, const struct http_request *request) {
+enum MHD_Result routes_answer(const struct routes *routes, const struct http_request *request) {
     struct MHD_Connection *connection = request->connection;
     const struct route *route = ROUTES;
     while (route < ROUTES + COUNT_OF(ROUTES) && strcmp(request->path, route->path) != 0)
@@ -198,9 +177,9 @@ enum MHD_Result routes_answer(struct http_server *server, const struct http_requ
     if (route == ROUTES + COUNT_OF(ROUTES))
         return not_found(connection);
     const char *authorization = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_AUTHORIZATION);
-    if (route->access == OPEN || access_allows(&server->access, authorization))
-        return route->answer(&(struct call){server, request, {0}});
-    rejections_count(&server->rejections, REJECTED_TOKEN);
+    if (route->access == OPEN || access_allows(routes->access, authorization))
+        return route->answer(&(struct call){routes, request, {0}});
+    loss_count(LOSS_HTTP_TOKEN, 1, NULL, NULL);
     return reply_text(connection, MHD_HTTP_UNAUTHORIZED,
                       authorization ? "the bearer token is wrong\n"
                                     : "this needs the header Authorization: Bearer TOKEN\n");

@@ -1,7 +1,15 @@
+/* What each path answers. Every route is read-only. */
 #pragma once
 
+#include "http/access.h"
 #include "http/reply.h"
-#include "http/server.h"
+#include "http/streams.h"
 
-/* Every route is read-only. */
-enum MHD_Result routes_answer(struct http_server *server, const struct http_request *request);
+struct routes {
+    struct replies *replies;
+    struct streams *streams;
+    const struct access *access;
+    uint64_t max_native_buckets;
+};
+
+enum MHD_Result routes_answer(const struct routes *routes, const struct http_request *request);

@@ -1,8 +1,8 @@
 #include "http/server.h"
 
 #include "base/alloc.h"
-#include "http/events.h"
 #include "http/routes.h"
+#include "http/streams.h"
 
 #include <limits.h>
 
@@ -81,7 +81,9 @@ static enum MHD_Result on_request(void *data, struct MHD_Connection *connection,
     }
     if (client->headers_seen) {
         connection_request_arrived(&server->connections, &client->connection);
-        return routes_answer(server, &(struct http_request){connection, path, buffer_text(&client->query), is_head});
+        struct routes routes = {&server->replies, server->streams, &server->access,
+                                server->settings->max_native_buckets};
+        return routes_answer(&routes, &(struct http_request){connection, path, buffer_text(&client->query), is_head});
     }
     client->headers_seen = true;
     if (MHD_get_connection_info(connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)->header_size >
@@ -100,7 +102,7 @@ static void on_answered(void *data, struct MHD_Connection *connection, void **co
     struct http_server *server = data;
     const union MHD_ConnectionInfo *info = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_HTTP_STATUS);
     if (info && info->http_status == MHD_HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE)
-        rejections_count(&server->rejections, REJECTED_HEADER_SIZE);
+        loss_count(LOSS_HTTP_HEADER_SIZE, 1, NULL, NULL);
     if (code == MHD_REQUEST_TERMINATED_COMPLETED_OK)
         connection_answered(&server->connections, &client_of(connection)->connection);
 }
@@ -135,9 +137,10 @@ static void on_readable(uv_poll_t *watcher, int status, int events) {
  * back through the loop, so that draining has its turn. */
 static void run(struct http_server *server) {
     MHD_UNSIGNED_LONG_LONG wait_ms = 0;
+    replies_begin_round(&server->replies);
     MHD_run(server->daemon);
     bool timed = MHD_get_timeout(server->daemon, &wait_ms) == MHD_YES;
-    if (timed && !wait_ms)
+    if ((timed && !wait_ms) || server->replies.waiting)
         uv_idle_start(&server->backlog, on_backlog);
     else
         uv_idle_stop(&server->backlog);
@@ -189,17 +192,18 @@ static bool start_library(struct http_server *server, struct buffer *error) {
 
 static void release(struct http_server *server) {
     listeners_close(&server->listeners);
+    replies_free(&server->replies);
     access_free(&server->access);
     buffer_free(&server->address);
 }
 
-bool http_start(struct http_server *server, uv_loop_t *loop, const struct http_settings *settings, struct view *view,
-                struct buffer *error) {
+bool http_start(struct http_server *server, uv_loop_t *loop, const struct http_settings *settings,
+                struct pipeline *pipeline, struct buffer *error) {
     *server = (struct http_server){
         .settings = settings,
-        .view = view,
+        .replies.pipeline = pipeline,
         .connections = {.limits = &settings->limits,
-                        .rejections = &server->rejections,
+
                         .take = take_connection,
                         .take_data = server},
     };
@@ -214,23 +218,24 @@ bool http_start(struct http_server *server, uv_loop_t *loop, const struct http_s
             "serving beyond loopback with no token: whoever can connect can read everything; see --token-file",
             LOG_TEXT("address", buffer_text(&server->address)));
 
-    rejections_register(&server->rejections, view->store);
     uv_poll_init(loop, &server->watcher, MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
     uv_timer_init(loop, &server->timer);
     uv_idle_init(loop, &server->backlog);
     server->watcher.data = server->timer.data = server->backlog.data = server;
     uv_poll_start(&server->watcher, UV_READABLE, on_readable);
     connections_start(&server->connections, loop, &server->listeners);
-    server->events = events_start(loop, view, wake, server);
+    server->streams = streams_start(loop, &server->replies, wake, server);
     return true;
 }
 
 void http_reload(struct http_server *server) {
-    access_reload_token(&server->access);
+    access_reload_token(&server->access, server->timer.loop);
 }
 
 void http_stop(struct http_server *server) {
-    events_stop(server->events);
+    replies_stop(&server->replies);
+    MHD_run(server->daemon);
+    streams_stop(server->streams);
     uv_close((uv_handle_t *)&server->watcher, NULL);
     uv_close((uv_handle_t *)&server->timer, NULL);
     uv_close((uv_handle_t *)&server->backlog, NULL);

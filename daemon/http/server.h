@@ -1,9 +1,10 @@
 /* libmicrohttpd, run on the daemon's own loop. */
 #pragma once
 
-#include "export/view.h"
 #include "http/access.h"
 #include "http/connections.h"
+#include "http/reply.h"
+#include "service/pipeline.h"
 
 struct http_settings {
     const char *listen;
@@ -17,12 +18,11 @@ option_parser http_parse_header_size; /* uint64_t */
 struct http_server {
     const struct http_settings *settings;
     struct MHD_Daemon *daemon;
-    struct view *view;
-    struct events *events;
+    struct replies replies;
+    struct streams *streams;
     struct access access;
     struct listeners listeners;
     struct connections connections;
-    struct rejections rejections;
     struct buffer address;   /* as bound */
     char library_error[256]; /* the first that it reported */
     uv_poll_t watcher;
@@ -31,8 +31,8 @@ struct http_server {
 };
 
 /* Returns false, with the reason in `error`, and then needs no http_stop. */
-bool http_start(struct http_server *server, uv_loop_t *loop, const struct http_settings *settings, struct view *view,
-                struct buffer *error);
+bool http_start(struct http_server *server, uv_loop_t *loop, const struct http_settings *settings,
+                struct pipeline *pipeline, struct buffer *error);
 
 /* For SIGHUP. */
 void http_reload(struct http_server *server);

@@ -1,50 +1,138 @@
 #include "recorder/recorder.h"
 
-#include "base/alloc.h"
+#include "base/containers.h"
 
-#include <utlist.h>
+#include <inttypes.h>
+#include <unistd.h>
 
-/* Logged events have a share of their own, so that the flow of spans does not wash them out. */
-enum { EVENT_SHARE = 8 };
+/* Logged events have an eighth of the memory, so that the flow of spans does not wash them out. The
+ * names of producers that have ended have as much. */
+enum { SHARE = 8 };
 
-struct recorder *recorder_new(const struct recorder_settings *settings) {
+struct recorder *recorder_new(const struct recorder_settings *settings, struct buffer *error) {
+    size_t share_bytes = settings->memory_bytes / SHARE;
+    size_t capacity = (settings->memory_bytes - 2 * share_bytes) / sizeof(struct timed_span);
+    capacity += !capacity;
+    /* The kernel may well promise more than it has, and the spans would fill it in time. */
+    size_t machine_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    struct timed_span *spans = settings->memory_bytes <= machine_bytes ? calloc(capacity, sizeof *spans) : NULL;
+    if (!spans) {
+        buffer_printf(error, "--recorder-memory: %" PRIu64 " MiB is more memory than the daemon can have here",
+                      settings->memory_bytes >> 20);
+        return NULL;
+    }
     struct recorder *recorder = alloc_zeroed(sizeof *recorder);
-    recorder->max_event_bytes = settings->memory_bytes / EVENT_SHARE;
-    recorder->capacity = (settings->memory_bytes - recorder->max_event_bytes) / sizeof(struct timed_span);
-    recorder->capacity += !recorder->capacity;
-    recorder->spans = alloc_zeroed(recorder->capacity * sizeof(struct timed_span));
+    *recorder = (struct recorder){
+        .spans = spans, .capacity = capacity, .max_event_bytes = share_bytes, .max_retired_bytes = share_bytes};
+    recorder->overflow_name = recorder_add_name(recorder, "overflow", 0);
     return recorder;
+}
+
+static size_t name_bytes(const struct recorded_name *name) {
+    return sizeof *name + strlen(name->text) + 1;
+}
+
+static void forget_oldest_name(struct recorder *recorder) {
+    struct recorded_name *oldest = recorder->retired;
+    DL_DELETE(recorder->retired, oldest);
+    recorder->retired_bytes -= name_bytes(oldest);
+    if (oldest->last_span > recorder->nameless_span)
+        recorder->nameless_span = oldest->last_span;
+    free(oldest);
 }
 
 static void forget_oldest_event(struct recorder *recorder) {
     struct logged_event *oldest = recorder->events;
     DL_DELETE(recorder->events, oldest);
     recorder->event_bytes -= oldest->bytes;
+    free(oldest->producer);
     free(oldest);
 }
 
 void recorder_free(struct recorder *recorder) {
     while (recorder->events)
         forget_oldest_event(recorder);
+    while (recorder->retired)
+        forget_oldest_name(recorder);
+    free(recorder->overflow_name);
     free(recorder->spans);
     free(recorder);
 }
 
-void recorder_add_event(struct recorder *recorder, const struct origin *origin, uint64_t time_ns,
-                        const struct log_event *event) {
+struct recorded_name *recorder_add_name(struct recorder *recorder, const char *text, uint32_t pid) {
+    struct recorded_name *name = alloc_zeroed(sizeof *name + strlen(text) + 1);
+    name->id = ++recorder->last_name_id;
+    name->pid = pid;
+    memcpy(name->text, text, strlen(text) + 1);
+    return name;
+}
+
+void recorder_retire_name(struct recorder *recorder, struct recorded_name *name) {
+    if (!recorder_span(recorder, name->last_span)) {
+        free(name);
+        return;
+    }
+    DL_APPEND(recorder->retired, name);
+    recorder->retired_bytes += name_bytes(name);
+    while (recorder->retired && (recorder->retired_bytes > recorder->max_retired_bytes ||
+                                 !recorder_span(recorder, recorder->retired->last_span)))
+        forget_oldest_name(recorder);
+}
+
+static struct timed_span *add_part(struct recorder *recorder, struct recorded_name *producer, const struct event *event,
+                                   enum span_kind kind, uint64_t start_ns, uint64_t end_ns) {
+    struct timed_span *span = recorder_add_span(recorder, producer, event->thread_id, kind, start_ns, end_ns);
+    span->request_id = event->request.id;
+    return span;
+}
+
+/* Each part of a request is noted as it ends, so that one cut short by a crash still shows. */
+void recorder_apply(struct recorder *recorder, struct recorded_name *producer, const struct event *event) {
+    const struct request_event *request = &event->request;
+    struct timed_span *span;
+    switch (event->kind) {
+    case EVENT_STEP:
+        span = recorder_add_span(recorder, producer, event->thread_id, SPAN_STEP, event->step.start_ns,
+                                 event->step.end_ns);
+        span->sequence_length = event->step.sequence_length;
+        break;
+    case EVENT_REQUEST_SCHEDULED:
+        add_part(recorder, producer, event, SPAN_QUEUE, request->begin_ns, request->scheduled_ns);
+        break;
+    case EVENT_REQUEST_FIRST:
+        add_part(recorder, producer, event, SPAN_PREFILL, request->scheduled_ns, request->first_ns);
+        break;
+    case EVENT_REQUEST_END:
+        if (request->output_tokens)
+            add_part(recorder, producer, event, SPAN_DECODE, request->first_ns, request->last_ns);
+        span = add_part(recorder, producer, event, SPAN_REQUEST, request->begin_ns, request->end_ns);
+        span->outcome = (uint8_t)request->outcome;
+        span->prompt_tokens = request->prompt_tokens;
+        span->output_tokens = request->output_tokens;
+        break;
+    default:
+        break;
+    }
+}
+
+void recorder_add_log(struct recorder *recorder, const struct recorded_name *producer, uint32_t thread_id,
+                      uint64_t time_ns, const struct log_event *line) {
     struct buffer text = {0};
-    buffer_add(&text, event->message, strlen(event->message) + 1);
+    buffer_add(&text, line->message, strlen(line->message) + 1);
     size_t fields_at = text.size;
-    log_fields_as_json(&text, event);
+    log_fields_as_json(&text, line);
     buffer_add_char(&text, '\0');
 
-    struct logged_event *kept = alloc_zeroed(sizeof *kept + text.size);
-    *kept = (struct logged_event){
-        .number = ++recorder->event_count, .time_ns = time_ns, .origin = *origin, .bytes = sizeof *kept + text.size};
-    kept->fields = (char *)memcpy(kept->message, text.bytes, text.size) + fields_at;
+    struct logged_event *event = alloc_zeroed(sizeof *event + text.size);
+    *event = (struct logged_event){.number = ++recorder->event_count,
+                                   .time_ns = time_ns,
+                                   .producer = copy_bytes(producer, name_bytes(producer)),
+                                   .thread_id = thread_id,
+                                   .bytes = sizeof *event + text.size + name_bytes(producer)};
+    event->fields = (char *)memcpy(event->message, text.bytes, text.size) + fields_at;
     buffer_free(&text);
-    DL_APPEND(recorder->events, kept);
-    recorder->event_bytes += kept->bytes;
+    DL_APPEND(recorder->events, event);
+    recorder->event_bytes += event->bytes;
     while (recorder->events && recorder->event_bytes > recorder->max_event_bytes)
         forget_oldest_event(recorder);
 }

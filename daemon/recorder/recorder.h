@@ -2,29 +2,32 @@
  * holds the moments before a crash. When it is full, the oldest goes. */
 #pragma once
 
-#include "inference/model.h"
+#include "event/event.h"
 
 struct recorder_settings {
     uint64_t memory_bytes;
 };
 
-/* Who did something. The serial number tells apart producers that show the same pid. */
-struct origin {
-    const struct model *model;
-    uint32_t serial, pid, thread_id;
+/* The recorder's own copy of the name of a producer, a phase or a lane, so that a span depends on
+ * nothing that can be forgotten. */
+struct recorded_name {
+    uint64_t id;
+    uint32_t pid;       /* of a producer */
+    uint64_t last_span; /* the number of the last span that has it */
+    struct recorded_name *prev, *next;
+    char text[];
 };
 
 enum span_kind { SPAN_STEP, SPAN_PHASE, SPAN_LANE, SPAN_QUEUE, SPAN_PREFILL, SPAN_DECODE, SPAN_REQUEST };
 
-/* Times are on the daemon's clock. Models and built-in series never go, so the pointers hold. */
 struct timed_span {
     uint64_t start_ns, end_ns;
     union {
-        const struct series *series; /* of a phase or lane */
+        const struct recorded_name *name; /* of a phase or lane */
         uint64_t request_id, sequence_length;
     };
-    const struct model *model;
-    uint32_t serial, pid, thread_id;
+    const struct recorded_name *producer;
+    uint32_t thread_id;
     uint8_t kind, outcome;
     uint32_t prompt_tokens, output_tokens;
 };
@@ -32,7 +35,8 @@ struct timed_span {
 struct logged_event {
     struct logged_event *prev, *next;
     uint64_t number, time_ns;
-    struct origin origin;
+    struct recorded_name *producer; /* a copy of its own */
+    uint32_t thread_id;
     size_t bytes;
     const char *fields; /* a JSON object */
     char message[];
@@ -40,34 +44,54 @@ struct logged_event {
 
 struct recorder {
     struct timed_span *spans;
-    size_t capacity, next; /* `next` is span_count modulo the capacity */
-    uint64_t span_count;   /* ever recorded */
+    size_t capacity, next;  /* `next` is span_count modulo the capacity */
+    uint64_t span_count;    /* ever recorded */
+    uint64_t nameless_span; /* this one and all before it are forgotten, as some of their names are */
     struct logged_event *events;
     uint64_t event_count;
     size_t event_bytes, max_event_bytes;
+    struct recorded_name *retired; /* the oldest first */
+    size_t retired_bytes, max_retired_bytes;
+    uint64_t last_name_id;
+    struct recorded_name *overflow_name; /* of every phase and lane that was folded at a limit */
 };
 
-struct recorder *recorder_new(const struct recorder_settings *settings);
+/* Returns NULL, with the reason in `error`. */
+struct recorder *recorder_new(const struct recorder_settings *settings, struct buffer *error);
 void recorder_free(struct recorder *recorder);
 
+/* A name is the caller's until it retires it, after which no new span may have it. */
+struct recorded_name *recorder_add_name(struct recorder *recorder, const char *text, uint32_t pid);
+void recorder_retire_name(struct recorder *recorder, struct recorded_name *name);
+
 /* Returns the new span, for the caller to fill in what its kind has besides. */
-static inline struct timed_span *recorder_add_span(struct recorder *recorder, const struct origin *origin,
-                                                   enum span_kind kind, uint64_t start_ns, uint64_t end_ns) {
+static inline struct timed_span *recorder_add_span(struct recorder *recorder, struct recorded_name *producer,
+                                                   uint32_t thread_id, enum span_kind kind, uint64_t start_ns,
+                                                   uint64_t end_ns) {
     struct timed_span *span = &recorder->spans[recorder->next];
     recorder->next = recorder->next + 1 == recorder->capacity ? 0 : recorder->next + 1;
-    recorder->span_count++;
+    producer->last_span = ++recorder->span_count;
     *span = (struct timed_span){
-        start_ns, end_ns, {NULL}, origin->model, origin->serial, origin->pid, origin->thread_id, (uint8_t)kind,
-        0,        0,      0};
+        .start_ns = start_ns, .end_ns = end_ns, .producer = producer, .thread_id = thread_id, .kind = (uint8_t)kind};
     return span;
 }
 
-void recorder_add_event(struct recorder *recorder, const struct origin *origin, uint64_t time_ns,
-                        const struct log_event *event);
+static inline void recorder_add_named_span(struct recorder *recorder, struct recorded_name *producer,
+                                           uint32_t thread_id, enum span_kind kind, uint64_t start_ns, uint64_t end_ns,
+                                           struct recorded_name *name) {
+    recorder_add_span(recorder, producer, thread_id, kind, start_ns, end_ns)->name = name;
+    name->last_span = recorder->span_count;
+}
+
+/* Notes a step, or the parts of a request that an event completes. It passes over other events. */
+void recorder_apply(struct recorder *recorder, struct recorded_name *producer, const struct event *event);
+
+void recorder_add_log(struct recorder *recorder, const struct recorded_name *producer, uint32_t thread_id,
+                      uint64_t time_ns, const struct log_event *line);
 
 /* Spans are numbered from 1 as they arrive. NULL if that one is forgotten, or if `number` is 0. */
 static inline const struct timed_span *recorder_span(const struct recorder *recorder, uint64_t number) {
-    return number && recorder->span_count - number < recorder->capacity
-               ? &recorder->spans[(number - 1) % recorder->capacity]
-               : NULL;
+    if (number <= recorder->nameless_span || recorder->span_count - number >= recorder->capacity)
+        return NULL;
+    return &recorder->spans[(number - 1) % recorder->capacity];
 }

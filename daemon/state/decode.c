@@ -1,27 +1,37 @@
 /* The file is read twice by the same code: once to check all of it, and once to apply it. So a damaged
  * file adds nothing. */
-#include "base/alloc.h"
 #include "base/text.h"
-#include "inference/speculation.h"
-#include "shm_protocol/dictionary.h"
 #include "state/format.h"
+#include "state/restore.h"
 
 #include <jansson.h>
 #include <zlib.h>
 
-struct reader {
-    struct inference *inference; /* NULL while checking */
-    struct family *family;       /* NULL too if the store refused it */
+/* Later than any real one, and small enough to count in nanoseconds. */
+#define LATEST_UNIX_SECONDS 9e9
+
+struct decoding {
+    struct restore restore; /* with no models while checking */
+    uint64_t now_ns;
+    double now_unix_seconds;
     bool in_family;
     enum metric_type type;
-    size_t bound_count;
+    struct bounds bounds;
+    double bound_values[DEFINITION_MAX_BOUNDS];
 };
 
 static bool read_number(const json_t *json, double *value) {
     const char *text = json_string_value(json);
+    if (!text || !*text)
+        return false;
     char *end;
-    *value = text ? strtod(text, &end) : NAN;
-    return text && *text && !*end && !isnan(*value);
+    *value = strtod(text, &end);
+    return !*end && !isnan(*value);
+}
+
+static bool read_count(const json_t *json, uint64_t *count) {
+    *count = (uint64_t)json_integer_value(json);
+    return json_is_integer(json);
 }
 
 static bool is_legal_name(const char *name, bool colons) {
@@ -32,161 +42,194 @@ static bool is_legal_name(const char *name, bool colons) {
 }
 
 static bool read_labels(json_t *object, enum metric_type type, struct labels *labels) {
-    const char *reserved = type == TYPE_HISTOGRAM ? "le" : type == TYPE_SUMMARY ? "quantile" : "", *name;
+    const char *name;
     const json_t *value;
-    labels->count = 0;
+    labels_clear(labels);
     json_object_foreach(object, name, value) {
-        if (!is_legal_name(name, false) || label_name_is_internal(name) || strcmp(name, reserved) == 0 ||
-            !json_is_string(value))
+        if (!is_legal_name(name, false) || !metric_type_allows_label(type, name) || !json_is_string(value))
             return false;
         labels_add(labels, name, json_string_value(value));
     }
     return json_is_object(object) && json_object_size(object) <= LABELS_MAX - LABELS_MAX_GIVEN;
 }
 
-static void leave_family(struct reader *reader) {
-    if (reader->family)
-        store_release_family(reader->inference->store, reader->family);
-    reader->family = NULL;
+static bool read_bounds(struct decoding *decoding, const json_t *listed) {
+    size_t count = json_array_size(listed);
+    if (count > (decoding->type == TYPE_HISTOGRAM ? DEFINITION_MAX_BOUNDS : 0))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (!read_number(json_array_get(listed, i), &decoding->bound_values[i]))
+            return false;
+    decoding->bounds = (struct bounds){decoding->bound_values, count};
+    return bounds_are_valid(decoding->bounds);
 }
 
-static bool read_family(struct reader *reader, json_t *line) {
-    double bounds[IMSHM_MAX_BOUNDS];
-    struct family_spec spec = {.bounds.values = bounds};
+static bool read_family(struct decoding *decoding, json_t *line) {
+    struct family_spec spec = {0};
     const char *type;
     int builtin;
-    json_t *listed;
+    json_t *bounds;
     if (json_unpack(line, "{ss ss sb ss so}", "family", &spec.name, "type", &type, "builtin", &builtin, "help",
-                    &spec.help, "bounds", &listed) != 0)
+                    &spec.help, "bounds", &bounds) != 0)
         return false;
     while (spec.type <= TYPE_SUMMARY && strcmp(type, metric_type_name(spec.type)) != 0)
         spec.type++;
-    spec.bounds.count = json_array_size(listed);
+    spec.builtin = builtin;
+    if (!decoding->in_family)
+        decoding->restore.is_from_0_1 = !json_object_get(line, "written_by");
+    decoding->in_family = true;
+    decoding->type = spec.type;
     if (spec.type > TYPE_SUMMARY || spec.type == TYPE_GAUGE || !is_legal_name(spec.name, true) ||
-        spec.bounds.count > (spec.type == TYPE_HISTOGRAM ? IMSHM_MAX_BOUNDS : 0))
+        !read_bounds(decoding, bounds))
         return false;
-    for (size_t i = 0; i < spec.bounds.count; i++)
-        if (!read_number(json_array_get(listed, i), &bounds[i]) || !isfinite(bounds[i]) ||
-            (i && bounds[i] <= bounds[i - 1]))
-            return false;
-
-    leave_family(reader);
-    *reader = (struct reader){reader->inference, NULL, true, spec.type, spec.bounds.count};
-    if (!reader->inference)
-        return true;
-    /* A metric that only another version has built in is kept like any producer's. */
-    const struct family *known = store_find_family(reader->inference->store, spec.name);
-    spec.builtin = builtin && known && known->spec.builtin;
-    spec.mode = spec.builtin ? known->spec.mode : GAUGE_LAST;
-    reader->family = store_family(reader->inference->store, &spec);
-    if (reader->family && !known)
-        reader->family->inherited = true;
+    if (decoding->restore.models)
+        restore_family(&decoding->restore, spec);
     return true;
 }
 
-static bool read_count(const json_t *json, uint64_t *count) {
-    *count = (uint64_t)json_integer_value(json);
-    return json_is_integer(json);
+/* What was live at the save counts as ending now, with a day's grace. */
+static bool read_end_time(const struct decoding *decoding, const json_t *ended, const json_t *grace,
+                          struct end_time *time) {
+    double seconds;
+    *time = (struct end_time){decoding->now_ns, true};
+    if (!ended)
+        return true;
+    if (!read_number(ended, &seconds) || fabs(seconds) > LATEST_UNIX_SECONDS)
+        return false;
+    double age_seconds = fmin(fmax(decoding->now_unix_seconds - seconds, 0), LATEST_UNIX_SECONDS / 4);
+    *time = (struct end_time){decoding->now_ns - (uint64_t)(age_seconds * 1e9), json_is_true(grace)};
+    return true;
 }
 
-/* `classic` has room for a count for each bound and one more. The caller frees the distribution. */
-static bool read_histogram(const struct reader *reader, const json_t *line, struct distribution *saved,
-                           uint64_t *classic) {
-    const json_t *counts = json_object_get(line, "classic"), *fine = json_object_get(line, "fine");
-    struct moments *m = &saved->moments;
-    uint64_t total = 0, count;
-    bool sound =
-        read_count(json_object_get(line, "count"), &m->count) && read_number(json_object_get(line, "sum"), &m->sum) &&
-        read_number(json_object_get(line, "squares"), &m->squares) &&
-        read_number(json_object_get(line, "min"), &m->min) && read_number(json_object_get(line, "max"), &m->max) &&
-        json_array_size(counts) == reader->bound_count + 1 && json_array_size(fine) % 2 == 0;
-    for (size_t i = 0; sound && i <= reader->bound_count; i++) {
-        sound = read_count(json_array_get(counts, i), &classic[i]);
-        total += classic[i];
-    }
-    struct bucket_packer packer = packer_start();
-    for (size_t i = 0; sound && i < json_array_size(fine); i += 2) {
-        json_int_t key = json_integer_value(json_array_get(fine, i));
-        sound = read_count(json_array_get(fine, i + 1), &count) && key > packer.key && key >= -BUCKETS_MAX_KEY &&
-                key <= BUCKETS_MAX_KEY;
-        if (sound)
-            packer_add(&packer, (int32_t)key, count);
-    }
-    saved->buckets = packer_finish(&packer);
-    return sound && total == m->count;
-}
-
-/* Makes the model, and has it take up the series as if it had created it. */
-static void give_to_model(struct inference *inference, struct series *series, struct labels *identity) {
-    struct model *model = inference_model(inference, identity);
-    series->owner = model;
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        if (inference->store->builtins[metric] != series->family)
-            continue;
-        if (metric == METRIC_REQUESTS || !*CATALOG[metric].labels)
-            model_show(model, metric);
-        speculation_resume(model, metric, series);
-    }
-}
-
-static bool read_series(struct reader *reader, json_t *line) {
-    struct labels labels, identity;
-    struct distribution saved = {0};
-    uint64_t classic[IMSHM_MAX_BOUNDS + 1];
-    double created, value = 0;
-    json_t *model = json_object_get(line, "model");
-    bool sound = reader->in_family && read_labels(json_object_get(line, "labels"), reader->type, &labels) &&
-                 read_number(json_object_get(line, "created"), &created) && created >= 0 && created < 1e12 &&
-                 (!model || read_labels(model, TYPE_HISTOGRAM, &identity)) &&
-                 (reader->type == TYPE_COUNTER ? read_number(json_object_get(line, "value"), &value) && value >= 0
-                                               : read_histogram(reader, line, &saved, classic));
-    if (sound && reader->family) {
-        struct store *store = reader->inference->store;
-        struct series *series = store_hold(store, reader->family, &labels);
-        series->value += value;
-        series->created_unix_seconds = fmin(created, series->created_unix_seconds);
-        if (series->histogram)
-            histogram_restore(series->histogram, &saved, classic);
-        if (model && series != reader->family->overflow)
-            give_to_model(reader->inference, series, &identity);
-        store_release(store, series);
-    }
-    distribution_free(&saved);
+static bool read_classic(const struct decoding *decoding, const json_t *listed, uint64_t *counts) {
+    bool sound = json_array_size(listed) == decoding->bounds.count + 1;
+    for (size_t i = 0; sound && i <= decoding->bounds.count; i++)
+        sound = read_count(json_array_get(listed, i), &counts[i]);
     return sound;
 }
 
-static bool read_lines(const char *at, const char *end, struct inference *inference) {
-    struct reader reader = {.inference = inference};
+static bool read_fine(const json_t *line, struct packed_buckets *buckets) {
+    const json_t *fine = json_object_get(line, "fine");
+    json_int_t coarseness = json_integer_value(json_object_get(line, "coarseness"));
+    if (coarseness < 0 || coarseness > BUCKETS_MAX_COARSENESS || json_array_size(fine) % 2)
+        return false;
+    struct bucket_packer packer = packer_start((uint32_t)coarseness);
+    json_int_t last_key = -BUCKETS_MAX_KEY - 1;
     bool sound = true;
+    for (size_t i = 0; sound && i < json_array_size(fine); i += 2) {
+        json_int_t key = json_integer_value(json_array_get(fine, i));
+        uint64_t count;
+        sound = read_count(json_array_get(fine, i + 1), &count) && key > last_key && key <= BUCKETS_MAX_KEY;
+        if (sound)
+            packer_add(&packer, (int32_t)key, count);
+        last_key = key;
+    }
+    *buckets = packer_finish(&packer);
+    return sound;
+}
+
+static bool read_seen_samples(const struct decoding *decoding, const json_t *seen, struct saved_series *saved) {
+    if (json_is_object(seen))
+        return read_number(json_object_get(seen, "sum"), &saved->seen_value) &&
+               read_classic(decoding, json_object_get(seen, "classic"), saved->seen_classic);
+    saved->seen_value = json_is_true(seen) ? saved->samples.moments.sum : 0;
+    for (size_t i = 0; i <= decoding->bounds.count; i++)
+        saved->seen_classic[i] = json_is_true(seen) ? saved->classic[i] : 0;
+    return true;
+}
+
+static bool read_histogram(const struct decoding *decoding, const json_t *line, struct saved_series *saved) {
+    struct moments *moments = &saved->samples.moments;
+    if (!read_count(json_object_get(line, "count"), &moments->count) ||
+        !read_number(json_object_get(line, "sum"), &moments->sum) ||
+        !read_number(json_object_get(line, "squares"), &moments->squares) ||
+        !read_number(json_object_get(line, "min"), &moments->min) ||
+        !read_number(json_object_get(line, "max"), &moments->max) ||
+        !read_classic(decoding, json_object_get(line, "classic"), saved->classic) ||
+        !read_fine(line, &saved->samples.buckets) || !read_seen_samples(decoding, json_object_get(line, "seen"), saved))
+        return false;
+    uint64_t total = 0;
+    for (size_t i = 0; i <= decoding->bounds.count; i++) {
+        if (saved->seen_classic[i] > saved->classic[i])
+            return false;
+        total += saved->classic[i];
+    }
+    return total == moments->count;
+}
+
+static bool read_counter(const json_t *line, struct saved_series *saved) {
+    const json_t *seen = json_object_get(line, "seen");
+    if (!read_number(json_object_get(line, "value"), &saved->value) || saved->value < 0)
+        return false;
+    saved->seen_value = json_is_true(seen) ? saved->value : 0;
+    return !json_is_string(seen) || (read_number(seen, &saved->seen_value) && saved->seen_value >= 0);
+}
+
+static bool read_identity(const struct decoding *decoding, json_t *line, struct saved_series *saved) {
+    json_t *model = json_object_get(line, "model");
+    saved->has_model = model != NULL;
+    saved->overridden = (uint32_t)json_integer_value(json_object_get(line, "overridden"));
+    return read_labels(json_object_get(line, "labels"), decoding->type, &saved->labels) &&
+           (!model || read_labels(model, TYPE_HISTOGRAM, &saved->model_labels)) &&
+           read_number(json_object_get(line, "created"), &saved->created_unix_seconds) &&
+           saved->created_unix_seconds >= 0 && saved->created_unix_seconds < 1e12 &&
+           read_end_time(decoding, json_object_get(line, "ended"), json_object_get(line, "grace"), &saved->ended) &&
+           read_end_time(decoding, json_object_get(line, "model_ended"), json_object_get(line, "model_grace"),
+                         &saved->model_ended);
+}
+
+static bool read_series(struct decoding *decoding, json_t *line) {
+    struct saved_series saved; /* large, so only what is used is set */
+    saved.value = 0;
+    saved.samples = (struct distribution){0};
+    bool sound = decoding->in_family && read_identity(decoding, line, &saved) &&
+                 (decoding->type == TYPE_COUNTER ? read_counter(line, &saved) : read_histogram(decoding, line, &saved));
+    if (sound && decoding->restore.models)
+        restore_series(&decoding->restore, &saved, decoding->bounds);
+    distribution_free(&saved.samples);
+    return sound;
+}
+
+static bool read_lines(struct decoding *decoding, const char *at, const char *end) {
+    bool sound = true;
+    decoding->now_ns = monotonic_ns();
+    decoding->now_unix_seconds = unix_seconds();
     while (sound && at < end) {
         const char *newline = memchr(at, '\n', (size_t)(end - at));
-        json_t *line = newline ? json_loadb(at, (size_t)(newline - at), 0, NULL) : NULL;
-        at = newline ? newline + 1 : end;
-        sound = json_object_get(line, "family") ? read_family(&reader, line) : read_series(&reader, line);
+        if (!newline)
+            return false;
+        json_t *line = json_loadb(at, (size_t)(newline - at), 0, NULL);
+        sound = json_object_get(line, "family") ? read_family(decoding, line) : read_series(decoding, line);
         json_decref(line);
+        at = newline + 1;
     }
-    leave_family(&reader);
     return sound;
 }
 
 struct state_verdict state_check(const char *bytes, size_t size) {
-    char first_line[64] = "", *rest;
+    char first_line[64] = "";
     const char *newline = size ? memchr(bytes, '\n', size) : NULL;
     if (newline && (size_t)(newline - bytes) < sizeof first_line)
         memcpy(first_line, bytes, (size_t)(newline - bytes));
     if (!newline || strncmp(first_line, STATE_MAGIC, strlen(STATE_MAGIC)) != 0)
-        return (struct state_verdict){0, "it does not start like a state file"};
-    struct state_verdict verdict = {strtoul(first_line + strlen(STATE_MAGIC), &rest, 10), NULL};
-    const char *lines = newline + 1, *end = bytes + size;
+        return (struct state_verdict){.problem = "it does not start like a state file"};
+    char *rest;
+    struct state_verdict verdict = {.version = strtoul(first_line + strlen(STATE_MAGIC), &rest, 10)};
+    struct decoding decoding = {0};
+    const char *lines = newline + 1;
+    const char *end = bytes + size;
     if (verdict.version != STATE_VERSION)
         verdict.problem = "its version is unknown";
     else if (strlen(rest) != 9 || strtoul(rest, NULL, 16) != crc32_z(0, (const Bytef *)lines, (size_t)(end - lines)))
         verdict.problem = "its checksum is wrong";
-    else if (!read_lines(lines, end, NULL))
+    else if (!read_lines(&decoding, lines, end))
         verdict.problem = "a line makes no sense";
+    verdict.is_from_0_1 = decoding.restore.is_from_0_1;
     return verdict;
 }
 
-void state_decode(const char *bytes, size_t size, struct inference *inference) {
-    read_lines((const char *)memchr(bytes, '\n', size) + 1, bytes + size, inference);
+void state_decode(const char *bytes, size_t size, struct models *models) {
+    struct decoding decoding = {.restore.models = models};
+    read_lines(&decoding, (const char *)memchr(bytes, '\n', size) + 1, bytes + size);
+    restore_finish(&decoding.restore);
 }

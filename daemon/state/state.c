@@ -3,22 +3,14 @@
 #include "base/directory.h"
 #include "base/file.h"
 #include "state/format.h"
+#include "store/store.h"
 
+#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
+#include <fnmatch.h>
 #include <unistd.h>
 
-/* Even a power cut must not bring the file back. */
-static int remove_for_good(const char *directory, const char *path) {
-    if (unlink(path) != 0)
-        return errno;
-    int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int status = fd >= 0 && fsync(fd) == 0 ? 0 : errno;
-    if (fd >= 0)
-        close(fd);
-    return status;
-}
+#define MAX_STATE_BYTES (SIZE_MAX / 2)
 
 static int set_aside(const char *path, const char *problem) {
     struct buffer aside = {0};
@@ -31,7 +23,18 @@ static int set_aside(const char *path, const char *problem) {
     return status;
 }
 
-static int load(struct state *state, const char *directory, const struct buffer *bytes, struct inference *inference) {
+/* This version forgets what 0.1.0 kept for ever, so its file is kept for going back to. */
+static int keep_copy(const char *path, const struct buffer *bytes) {
+    struct buffer copy = {0};
+    buffer_printf(&copy, "%s.0.1.0", path);
+    int status = file_replace(buffer_text(&copy), bytes->bytes, bytes->size);
+    if (!status)
+        LOG(LOG_LEVEL_INFO, "the state file is from 0.1.0, so a copy of it is kept", LOG_TEXT("path", copy.bytes));
+    buffer_free(&copy);
+    return status;
+}
+
+static int load(struct state *state, const struct buffer *bytes, struct models *models) {
     const char *path = buffer_text(&state->path);
     struct state_verdict verdict = state_check(bytes->bytes, bytes->size);
     if (verdict.version > STATE_VERSION) {
@@ -44,43 +47,89 @@ static int load(struct state *state, const char *directory, const struct buffer 
     }
     if (verdict.problem)
         return set_aside(path, verdict.problem);
-    int status = remove_for_good(directory, path);
-    if (status)
-        return status;
-    state_decode(bytes->bytes, bytes->size, inference);
-    LOG(LOG_LEVEL_INFO, "totals restored", LOG_TEXT("path", path));
-    return 0;
+    state_decode(bytes->bytes, bytes->size, models);
+    state->was_loaded = true;
+    return verdict.is_from_0_1 ? keep_copy(path, bytes) : 0;
 }
 
-bool state_restore(struct state *state, const char *directory, const char *channel, struct inference *inference,
-                   struct buffer *error) {
+/* A save by 0.1.0 that was cut short left <path>.XXXXXX, with six random letters or digits. A person's
+ * copy can be named so too, as in .backup, but it is a sound file and seldom has a capital. */
+static bool is_leftover(const char *path, const char *suffix) {
+    static const char CAPITALS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    if (strcmp(suffix, FILE_PARTIAL_SUFFIX) == 0 || strcmp(suffix, ".0.1.0" FILE_PARTIAL_SUFFIX) == 0)
+        return true;
+    if (fnmatch(".[[:alnum:]][[:alnum:]][[:alnum:]][[:alnum:]][[:alnum:]][[:alnum:]]", suffix, 0) != 0)
+        return false;
+    if (strpbrk(suffix, CAPITALS))
+        return true;
+    struct buffer bytes = {0};
+    bool was_read = file_read_regular(path, MAX_STATE_BYTES, &bytes) == 0;
+    struct state_verdict verdict = state_check(bytes.bytes, bytes.size);
+    buffer_free(&bytes);
+    return was_read && verdict.problem && verdict.version <= STATE_VERSION;
+}
+
+static void remove_leftovers(const char *directory, const char *name) {
+    DIR *listing = opendir(directory);
+    if (!listing)
+        return;
+    struct buffer path = {0};
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        path.size = 0;
+        buffer_printf(&path, "%s/%s", directory, entry->d_name);
+        if (strncmp(entry->d_name, name, strlen(name)) == 0 &&
+            is_leftover(buffer_text(&path), entry->d_name + strlen(name)))
+            unlink(path.bytes);
+    }
+    buffer_free(&path);
+    closedir(listing);
+}
+
+static bool explain(const struct state *state, int status, const char *verb, struct buffer *error) {
+    if (status)
+        buffer_printf(error, "%s--state-dir: cannot %s %s: %s", error->size ? "; " : "", verb, state->path.bytes,
+                      file_error_text(status));
+    return !status;
+}
+
+bool state_load(struct state *state, const char *directory, const char *channel, struct models *models,
+                struct buffer *error) {
     *state = (struct state){0};
     if (!directory)
         return true;
-    struct buffer bytes = {0};
-    int status = directory_prepare(directory);
     buffer_printf(&state->path, "%s/%s.state", directory, channel);
-    if (!status) {
-        status = file_read(buffer_text(&state->path), SIZE_MAX / 2, &bytes);
-        status = status == ENOENT ? 0 : status ? status : load(state, directory, &bytes, inference);
-    }
+    const char *path = buffer_text(&state->path);
+    int status = directory_prepare(directory);
+    if (status)
+        return explain(state, status, "use", error);
+    remove_leftovers(directory, path + strlen(directory) + 1);
+    struct buffer bytes = {0};
+    status = file_read_regular(path, MAX_STATE_BYTES, &bytes);
+    if (status == ENOENT)
+        status = 0;
+    else if (!status)
+        status = load(state, &bytes, models);
     buffer_free(&bytes);
-    if (!status)
-        return true;
-    buffer_printf(error, "--state-dir: cannot use %s: %s", buffer_text(&state->path), strerror(status));
-    buffer_free(&state->path);
-    return false;
+    return explain(state, status, "use", error);
 }
 
-void state_save(struct state *state, const struct inference *inference, struct buffer *error) {
+bool state_commit(struct state *state, struct buffer *error) {
+    if (!state->was_loaded)
+        return true;
+    LOG(LOG_LEVEL_INFO, "totals restored", LOG_TEXT("path", state->path.bytes));
+    return explain(state, file_remove(state->path.bytes), "use", error);
+}
+
+void state_save(const struct state *state, const struct models *models, struct buffer *error) {
     if (!state->path.size)
         return;
     struct buffer bytes = {0};
-    state_encode(inference, &bytes);
-    int status = file_replace(buffer_text(&state->path), bytes.bytes, bytes.size);
-    if (status)
-        buffer_printf(error, "%s--state-dir: cannot save %s: %s", error->size ? "; " : "", state->path.bytes,
-                      strerror(status));
+    store_refresh(models->store);
+    state_encode(models, &bytes);
+    explain(state, file_replace(state->path.bytes, bytes.bytes, bytes.size), "save", error);
     buffer_free(&bytes);
+}
+
+void state_free(struct state *state) {
     buffer_free(&state->path);
 }

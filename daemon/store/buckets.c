@@ -20,20 +20,26 @@ __attribute__((constructor)) static void compute_edges(void) {
     }
 }
 
-double bucket_middle(int32_t key) {
-    return key ? copysign(exp2((abs(key) - BUCKETS_KEY_OF_ONE - 0.5) / BUCKETS_PER_OCTAVE), key) : 0;
+double bucket_middle(int32_t key, uint32_t coarseness) {
+    double half_width = (1 << coarseness) / 2.0;
+    return key ? copysign(exp2((abs(key) - BUCKETS_KEY_OF_ONE - half_width) / BUCKETS_PER_OCTAVE), key) : 0;
 }
 
-bool dense_cover(struct dense_buckets *dense, uint32_t key, struct bucket_budget *budget) {
+double bucket_error(uint32_t coarseness) {
+    return exp2((1 << coarseness) / 2.0 / BUCKETS_PER_OCTAVE) - 1;
+}
+
+bool dense_cover(struct dense_buckets *dense, uint32_t key, size_t *room_bytes) {
     if (key - dense->first < dense->length)
         return true;
-    uint32_t first = key / BUCKETS_PER_OCTAVE * BUCKETS_PER_OCTAVE, end = first + BUCKETS_PER_OCTAVE;
+    uint32_t first = key / BUCKETS_PER_OCTAVE * BUCKETS_PER_OCTAVE;
+    uint32_t end = first + BUCKETS_PER_OCTAVE;
     if (dense->length && dense->first < first)
         first = dense->first;
     if (dense->length && dense->first + dense->length > end)
         end = dense->first + dense->length;
     size_t more_bytes = (end - first - dense->length) * sizeof *dense->counts;
-    if (budget->used_bytes + more_bytes > budget->limit_bytes)
+    if (more_bytes > *room_bytes)
         return false;
 
     uint64_t *counts = alloc_zeroed((end - first) * sizeof *counts);
@@ -41,18 +47,12 @@ bool dense_cover(struct dense_buckets *dense, uint32_t key, struct bucket_budget
         memcpy(counts + (dense->first - first), dense->counts, dense->length * sizeof *counts);
     free(dense->counts);
     *dense = (struct dense_buckets){first, end - first, counts};
-    budget->used_bytes += more_bytes;
+    *room_bytes -= more_bytes;
     return true;
 }
 
-void dense_free(struct dense_buckets *dense, struct bucket_budget *budget) {
-    budget->used_bytes -= dense->length * sizeof *dense->counts;
-    free(dense->counts);
-    *dense = (struct dense_buckets){0};
-}
-
-struct bucket_packer packer_start(void) {
-    return (struct bucket_packer){.key = KEY_FLOOR};
+struct bucket_packer packer_start(uint32_t coarseness) {
+    return (struct bucket_packer){.coarseness = coarseness, .written_key = KEY_FLOOR, .key = KEY_FLOOR};
 }
 
 static char *put_varint(char *out, uint64_t value) {
@@ -62,22 +62,39 @@ static char *put_varint(char *out, uint64_t value) {
     return out;
 }
 
+static void write_bucket(struct bucket_packer *packer) {
+    if (!packer->count)
+        return;
+    char *out = buffer_reserve(&packer->out, (size_t)2 * VARINT_MAX_BYTES);
+    out = put_varint(out, (uint64_t)(packer->key - packer->written_key));
+    buffer_commit(&packer->out, put_varint(out, packer->count));
+    packer->written_key = packer->key;
+    packer->count = 0;
+}
+
 void packer_add(struct bucket_packer *packer, int32_t key, uint64_t count) {
     if (!count)
         return;
-    char *out = buffer_reserve(&packer->out, (size_t)2 * VARINT_MAX_BYTES);
-    buffer_commit(&packer->out, put_varint(put_varint(out, (uint64_t)(key - packer->key)), count));
+    int32_t mask = (1 << packer->coarseness) - 1;
+    int32_t magnitude = (abs(key) + mask) & ~mask;
+    key = key < 0 ? -magnitude : magnitude;
+    if (key != packer->key)
+        write_bucket(packer);
     packer->key = key;
+    packer->count += count;
 }
 
 struct packed_buckets packer_finish(struct bucket_packer *packer) {
-    size_t size = packer->out.size;
-    return (struct packed_buckets){size ? alloc_resized(packer->out.bytes, size) : NULL, size};
+    write_bucket(packer);
+    uint32_t size = (uint32_t)packer->out.size;
+    if (!size)
+        return (struct packed_buckets){0};
+    return (struct packed_buckets){alloc_resized(packer->out.bytes, size), size, packer->coarseness};
 }
 
 struct packed_buckets packed_from_dense(const struct dense_buckets *negative, uint64_t zeros,
                                         const struct dense_buckets *positive) {
-    struct bucket_packer packer = packer_start();
+    struct bucket_packer packer = packer_start(0);
     for (uint32_t i = negative->length; i--;)
         packer_add(&packer, -(int32_t)(negative->first + i), negative->counts[i]);
     packer_add(&packer, 0, zeros);
@@ -89,19 +106,54 @@ struct packed_buckets packed_from_dense(const struct dense_buckets *negative, ui
 void packed_merge(struct packed_buckets *into, const struct packed_buckets *other) {
     if (!other->size)
         return;
-    struct bucket_packer packer = packer_start();
-    struct bucket_reader a = packed_read(into), b = packed_read(other);
-    bool in_a = bucket_next(&a), in_b = bucket_next(&b);
+    struct bucket_packer packer =
+        packer_start(into->coarseness > other->coarseness ? into->coarseness : other->coarseness);
+    struct bucket_reader a = packed_read(into);
+    struct bucket_reader b = packed_read(other);
+    bool in_a = bucket_next(&a);
+    bool in_b = bucket_next(&b);
     while (in_a || in_b) {
-        bool take_a = in_a && (!in_b || a.key <= b.key), take_b = in_b && (!in_a || b.key <= a.key);
-        packer_add(&packer, take_a ? a.key : b.key, (take_a ? a.count : 0) + (take_b ? b.count : 0));
-        if (take_a)
+        if (in_a && (!in_b || a.key <= b.key)) {
+            packer_add(&packer, a.key, a.count);
             in_a = bucket_next(&a);
-        if (take_b)
+        } else {
+            packer_add(&packer, b.key, b.count);
             in_b = bucket_next(&b);
+        }
     }
     free(into->bytes);
     *into = packer_finish(&packer);
+}
+
+bool packed_coarsen(struct packed_buckets *packed, uint32_t coarseness) {
+    if (packed->coarseness >= coarseness)
+        return false;
+    struct bucket_packer packer = packer_start(coarseness);
+    for (struct bucket_reader reader = packed_read(packed); bucket_next(&reader);)
+        packer_add(&packer, reader.key, reader.count);
+    struct packed_buckets coarse = packer_finish(&packer);
+    if (coarse.size >= packed->size) {
+        free(coarse.bytes);
+        return false;
+    }
+    free(packed->bytes);
+    *packed = coarse;
+    return true;
+}
+
+struct packed_buckets packed_thinned(const struct packed_buckets *packed, uint64_t part, uint64_t whole) {
+    __extension__ typedef unsigned __int128 uint128;
+    struct bucket_packer packer = packer_start(packed->coarseness);
+    uint64_t passed = 0;
+    uint64_t taken = 0;
+    /* Rounding the running total, and not each bucket, makes them add up to `part`. */
+    for (struct bucket_reader reader = packed_read(packed); bucket_next(&reader);) {
+        passed += reader.count;
+        uint64_t due = (uint64_t)(((uint128)passed * part + whole / 2) / whole);
+        packer_add(&packer, reader.key, due - taken);
+        taken = due;
+    }
+    return packer_finish(&packer);
 }
 
 struct bucket_reader packed_read(const struct packed_buckets *packed) {

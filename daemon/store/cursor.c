@@ -1,16 +1,15 @@
-#include "store/cursor.h"
+#include "store/private.h"
 
-#include "store/gauge.h"
-
-#include <utlist.h>
-
-void cursor_open(struct store_cursor *cursor, struct store *store) {
-    *cursor = (struct store_cursor){.store = store, .next_family = store->families, .last_id = store->last_id};
-    DL_APPEND(store->cursors, cursor);
+void cursor_open(struct store_cursor *cursor, const struct store *store) {
+    /* The list of cursors is no part of what the store serves, so a reader may join it. */
+    *cursor = (struct store_cursor){
+        .store = (struct store *)store, .next_family = store->families, .last_id = store->last_id};
+    DL_APPEND(cursor->store->cursors, cursor);
 }
 
 void cursor_close(struct store_cursor *cursor) {
     DL_DELETE(cursor->store->cursors, cursor);
+    cursor->store = NULL;
 }
 
 /* Inlined by force: gcc takes a function that only prefetches for one with no effect, and drops it. */
@@ -27,11 +26,10 @@ __attribute__((always_inline)) static inline void look_ahead(const struct store_
     if (next) {
         prefetch(next->hh.next, sizeof *next + 64);
         prefetch(next->sources, 1);
-        prefetch(next->histogram, sizeof next->histogram->open);
-        if (next->histogram)
-            prefetch(&next->histogram->closed, 1);
-        if (next->histogram)
-            prefetch(next->histogram->classic, 128);
+    }
+    if (next && next->histogram) {
+        prefetch(next->histogram, 128);
+        prefetch(&next->histogram->closed, 384);
     }
     if (family && (!next || !next->hh.next)) {
         prefetch(family->series, sizeof *next + 64);
@@ -40,22 +38,38 @@ __attribute__((always_inline)) static inline void look_ahead(const struct store_
     }
 }
 
-struct series *cursor_next(struct store_cursor *cursor) {
-    for (;;) {
-        struct series *series = cursor->next_series;
-        if (series && series->id <= cursor->last_id) {
-            cursor->next_series = series->hh.next;
-            look_ahead(cursor);
-            if (series_is_present(series))
-                return series;
-        } else if (cursor->next_family) {
-            cursor->next_series = cursor->next_family->series;
-            cursor->next_family = cursor->next_family->hh.next;
-            prefetch(cursor->next_family, sizeof *cursor->next_family);
-        } else {
-            return NULL;
-        }
+const struct family *cursor_next_family(struct store_cursor *cursor) {
+    cursor->family = cursor->next_family;
+    cursor->next_family = cursor->family ? cursor->family->hh.next : NULL;
+    prefetch(cursor->next_family, sizeof *cursor->next_family);
+    cursor_rewind_family(cursor);
+    return cursor->family;
+}
+
+const struct series *cursor_next_series(struct store_cursor *cursor) {
+    while (cursor->next_series && cursor->next_series->id <= cursor->last_id) {
+        const struct series *series = cursor->next_series;
+        cursor->next_series = series->hh.next;
+        look_ahead(cursor);
+        if (series_is_present(series))
+            return series;
     }
+    return NULL;
+}
+
+void cursor_rewind_family(struct store_cursor *cursor) {
+    cursor->next_series = cursor->family ? cursor->family->series : NULL;
+}
+
+void cursor_leave_family(struct store_cursor *cursor) {
+    cursor->next_series = NULL;
+}
+
+void series_mark_seen(const struct series *series) {
+    if (series->histogram)
+        histogram_mark_seen(series->histogram);
+    else if (series->family->spec.type == TYPE_COUNTER && series->seen_value != series->value)
+        ((struct series *)series)->seen_value = series->value;
 }
 
 void cursors_skip_series(struct store *store, const struct series *series) {
@@ -65,7 +79,10 @@ void cursors_skip_series(struct store *store, const struct series *series) {
 }
 
 void cursors_skip_family(struct store *store, const struct family *family) {
-    for (struct store_cursor *cursor = store->cursors; cursor; cursor = cursor->next)
+    for (struct store_cursor *cursor = store->cursors; cursor; cursor = cursor->next) {
+        if (cursor->family == family)
+            cursor->family = NULL;
         if (cursor->next_family == family)
             cursor->next_family = family->hh.next;
+    }
 }

@@ -2,28 +2,35 @@
  * that go meanwhile are skipped and those that come are left out, so none is seen twice. */
 #pragma once
 
-#include "store/store.h"
+#include "store/series.h"
 
+/* The fields are the store's own. */
 struct store_cursor {
     struct store *store;
-    struct family *next_family;
+    struct family *family, *next_family;
     struct series *next_series;
     uint64_t last_id;
     struct store_cursor *prev, *next;
 };
 
-void cursor_open(struct store_cursor *cursor, struct store *store);
+void cursor_open(struct store_cursor *cursor, const struct store *store);
 void cursor_close(struct store_cursor *cursor);
 
-/* The next series that has something to show, or NULL at the end. It is valid until the loop next
- * turns. A change of series->family->id marks the start of a family. */
-struct series *cursor_next(struct store_cursor *cursor);
+/* for (family = cursor_next_family(c); family; ...) for (series = cursor_next_series(c); series; ...)
+ *
+ * Each gives NULL at its end, and what it gives is valid until the loop next turns. Series with
+ * nothing to show are passed over. */
+const struct family *cursor_next_family(struct store_cursor *cursor);
+const struct series *cursor_next_series(struct store_cursor *cursor);
 
-/* Passes over the rest of the current family. */
-static inline void cursor_leave_family(struct store_cursor *cursor) {
-    cursor->next_series = NULL;
+/* The family being walked, or NULL if it has gone. */
+static inline const struct family *cursor_family(const struct store_cursor *cursor) {
+    return cursor->family;
 }
 
-/* For the store, just before it unlists one. */
-void cursors_skip_series(struct store *store, const struct series *series);
-void cursors_skip_family(struct store *store, const struct family *family);
+/* Goes back to that family's first series, or passes over the rest of them. */
+void cursor_rewind_family(struct store_cursor *cursor);
+void cursor_leave_family(struct store_cursor *cursor);
+
+/* Tells the store that a scrape now has this series' counts, so that forgetting it would lose none. */
+void series_mark_seen(const struct series *series);

@@ -1,163 +1,274 @@
 #include "store/histogram.h"
 
-#include "base/alloc.h"
-
 static const struct moments NO_SAMPLES = {.min = INFINITY, .max = -INFINITY};
 
-/* The cells span the positive bounds. Cell 0 takes everything below them, negative values too. */
-static void make_guide(struct bounds_guide *guide, const double *bounds, size_t count) {
-    size_t index = 0;
-    while (index < count && bounds[index] <= 0)
-        index++;
-    int64_t low = (int64_t)imshm_bits(bounds[index]),
-            high = index < count ? (int64_t)imshm_bits(bounds[count - 1]) : low;
-    /* At least 1, so that subtracting `first_cell` from a negative value's bits cannot overflow. */
-    for (guide->shift = 1; (high >> guide->shift) - (low >> guide->shift) >= GUIDE_CELLS;)
-        guide->shift++;
-    guide->first_cell = low >> guide->shift;
-    for (int64_t cell = 1; cell < GUIDE_CELLS; cell++) {
-        /* Positive bounds sort as their bits do. */
-        while (index < count && (int64_t)imshm_bits(bounds[index]) >> guide->shift < guide->first_cell + cell)
-            index++;
-        guide->buckets[cell] = index < UINT8_MAX ? (uint8_t)index : UINT8_MAX;
+/* How many other histograms one that needs room may pack, so that no observation takes long. */
+enum { MOST_PACKED_FOR_ROOM = 8 };
+
+static uint64_t *seen_classic(struct histogram *h) {
+    return (uint64_t *)histogram_seen_classic(h);
+}
+
+static void leave_list(struct histogram *h) {
+    if (h->epoch != EPOCH_NONE)
+        DL_DELETE(h->pool->open, h);
+    else if (h->recent)
+        DL_DELETE(h->pool->idle, h);
+}
+
+/* These two keep the pool's account. */
+static void merge_into(struct histogram *h, struct distribution *stored, const struct distribution *more) {
+    h->pool->packed_bytes -= stored->buckets.size;
+    distribution_merge(stored, more);
+    h->pool->packed_bytes += stored->buckets.size;
+}
+
+static void discard(struct histogram *h, struct distribution *stored) {
+    h->pool->packed_bytes -= stored->buckets.size;
+    distribution_free(stored);
+}
+
+static void discard_dense(struct histogram *h, struct dense_buckets *dense) {
+    h->pool->dense_bytes -= dense->length * sizeof *dense->counts;
+    h->pool->freed_bytes += dense->length * sizeof *dense->counts;
+    free(dense->counts);
+    *dense = (struct dense_buckets){0};
+}
+
+static bool has_left_window(const struct histogram_slice *slice, uint64_t now_epoch) {
+    return slice->epoch + WINDOW_SLICES <= now_epoch;
+}
+
+static void discard_old_slices(struct histogram *h, uint64_t now_epoch) {
+    for (struct histogram_slice **link = &h->recent; *link;) {
+        struct histogram_slice *slice = *link;
+        if (!has_left_window(slice, now_epoch)) {
+            link = &slice->next;
+            continue;
+        }
+        *link = slice->next;
+        discard(h, &slice->distribution);
+        free(slice);
     }
 }
 
-struct histogram *histogram_new(const double *bounds, size_t bound_count, struct bucket_budget *budget) {
-    struct histogram *h = alloc_zeroed(sizeof *h + (bound_count + 1) * sizeof *h->classic);
+struct histogram *histogram_new(struct bounds bounds, struct histogram_pool *pool) {
+    struct histogram *h = alloc_zeroed(sizeof *h + 2 * (bounds.count + 1) * sizeof *h->classic);
+    h->epoch = EPOCH_NONE;
     h->open = NO_SAMPLES;
-    static const double ONLY_INFINITY[] = {INFINITY};
-    h->bounds = bound_count ? bounds : ONLY_INFINITY;
-    make_guide(&h->guide, h->bounds, bound_count);
-    h->bound_count = bound_count;
-    h->budget = budget;
+    h->bounds = bound_set_get(&pool->bound_sets, bounds);
+    h->pool = pool;
     return h;
-}
-
-static void forget(struct histogram *h, struct distribution *kept) {
-    h->budget->used_bytes -= kept->buckets.size;
-    distribution_free(kept);
-}
-
-static void keep(struct histogram *h, struct distribution *kept, const struct distribution *more) {
-    h->budget->used_bytes -= kept->buckets.size;
-    distribution_merge(kept, more);
-    h->budget->used_bytes += kept->buckets.size;
 }
 
 void histogram_free(struct histogram *h) {
     if (!h)
         return;
-    dense_free(&h->positive, h->budget);
-    dense_free(&h->negative, h->budget);
-    forget(h, &h->closed);
-    for (size_t i = 0; i < WINDOW_SLICES; i++)
-        forget(h, &h->recent[i].distribution);
+    leave_list(h);
+    discard_dense(h, &h->positive);
+    discard_dense(h, &h->negative);
+    discard(h, &h->closed);
+    discard_old_slices(h, UINT64_MAX);
+    bound_set_put(&h->pool->bound_sets, h->bounds);
     free(h);
 }
 
-void histogram_restore(struct histogram *h, const struct distribution *saved, const uint64_t *classic) {
-    keep(h, &h->closed, saved);
-    for (size_t i = 0; i <= h->bound_count; i++)
-        h->classic[i] += classic[i];
+static struct distribution copy_open_slice(const struct histogram *h) {
+    struct distribution slice = {h->open, packed_from_dense(&h->negative, h->zeros, &h->positive)};
+    struct bucket_packer packer = packer_start(0);
+    for (size_t i = 0; i < h->pending_count; i++)
+        packer_add(&packer, h->pending[i].key, h->pending[i].weight);
+    struct packed_buckets pending = packer_finish(&packer);
+    packed_merge(&slice.buckets, &pending);
+    free(pending.bytes);
+    return slice;
 }
 
-static struct distribution open_slice(const struct histogram *h) {
-    return (struct distribution){h->open, packed_from_dense(&h->negative, h->zeros, &h->positive)};
+static struct histogram_slice *recent_slice(struct histogram *h, uint64_t epoch) {
+    struct histogram_slice *slice;
+    LL_SEARCH_SCALAR(h->recent, slice, epoch, epoch);
+    if (!slice) {
+        slice = alloc_zeroed(sizeof *slice);
+        slice->epoch = epoch;
+        LL_PREPEND(h->recent, slice);
+    }
+    return slice;
 }
 
-void histogram_open_slice(struct histogram *h, uint64_t epoch) {
-    struct distribution closing = open_slice(h);
-    keep(h, &h->closed, &closing);
+void histogram_close_slice(struct histogram *h) {
+    if (h->epoch == EPOCH_NONE)
+        return;
+    struct distribution closing = copy_open_slice(h);
+    leave_list(h);
+    merge_into(h, &h->closed, &closing);
     if (h->epoch != EPOCH_LONG_AGO) {
-        struct histogram_slice *slice = &h->recent[h->epoch % WINDOW_SLICES];
-        if (slice->epoch != h->epoch)
-            forget(h, &slice->distribution);
-        slice->epoch = h->epoch;
-        keep(h, &slice->distribution, &closing);
+        discard_old_slices(h, h->epoch);
+        merge_into(h, &recent_slice(h, h->epoch)->distribution, &closing);
     }
     distribution_free(&closing);
     /* Starting afresh lets the range shrink again after an outlier. */
-    dense_free(&h->positive, h->budget);
-    dense_free(&h->negative, h->budget);
+    discard_dense(h, &h->positive);
+    discard_dense(h, &h->negative);
     h->zeros = 0;
+    h->pending_count = 0;
     h->open = NO_SAMPLES;
-    h->epoch = epoch;
+    h->epoch = EPOCH_NONE;
+    if (h->recent)
+        DL_APPEND(h->pool->idle, h);
 }
 
-void histogram_add_fine(struct histogram *h, double value, uint64_t weight) {
+void histogram_open_slice(struct histogram *h, uint64_t epoch) {
+    histogram_close_slice(h);
+    leave_list(h);
+    h->epoch = epoch;
+    DL_APPEND(h->pool->open, h);
+}
+
+static struct dense_buckets *side_of(struct histogram *h, int32_t key) {
+    return key > 0 ? &h->positive : &h->negative;
+}
+
+/* Widens the dense buckets to hold the pending samples, as far as there is room. */
+static bool cover_pending(struct histogram *h) {
+    struct histogram_pool *pool = h->pool;
+    size_t used_bytes = pool->dense_bytes + pool->packed_bytes;
+    size_t had_bytes = used_bytes < pool->limit_bytes ? pool->limit_bytes - used_bytes : 0;
+    size_t room_bytes = had_bytes;
+    bool covered = true;
+    for (size_t i = 0; i < h->pending_count && covered; i++)
+        covered = dense_cover(side_of(h, h->pending[i].key), (uint32_t)abs(h->pending[i].key), &room_bytes);
+    pool->dense_bytes += had_bytes - room_bytes;
+    return covered;
+}
+
+static void empty_pending(struct histogram *h) {
+    for (int packed = 0; !cover_pending(h); packed++) {
+        struct histogram *idlest = h->pool->open;
+        if (idlest->epoch == h->epoch || packed == MOST_PACKED_FOR_ROOM) {
+            histogram_close_slice(h);
+            return;
+        }
+        histogram_close_slice(idlest);
+    }
+    for (size_t i = 0; i < h->pending_count; i++) {
+        struct dense_buckets *side = side_of(h, h->pending[i].key);
+        side->counts[(uint32_t)abs(h->pending[i].key) - side->first] += h->pending[i].weight;
+    }
+    h->pending_count = 0;
+}
+
+void histogram_add_fine(struct histogram *h, double value, uint32_t weight) {
     if (fabs(value) <= BUCKETS_ZERO_THRESHOLD) {
         h->zeros += weight;
         return;
     }
-    struct dense_buckets *side = value > 0 ? &h->positive : &h->negative;
-    uint32_t key = bucket_key(fabs(value));
-    if (dense_cover(side, key, h->budget))
-        side->counts[key - side->first] += weight;
-    else
-        h->budget->samples_refused += weight;
+    uint32_t magnitude = bucket_key(fabs(value));
+    if (value < 0 && magnitude - h->negative.first < h->negative.length) {
+        h->negative.counts[magnitude - h->negative.first] += weight;
+        return;
+    }
+    /* They are kept in order, ready to be packed. */
+    int32_t key = value < 0 ? -(int32_t)magnitude : (int32_t)magnitude;
+    size_t at = h->pending_count++;
+    for (; at && h->pending[at - 1].key > key; at--)
+        h->pending[at] = h->pending[at - 1];
+    h->pending[at] = (struct pending_sample){key, weight};
+    if (h->pending_count == HISTOGRAM_PENDING)
+        empty_pending(h);
+}
+
+void histogram_add_all(struct histogram *h, const struct distribution *samples, struct bounds bounds,
+                       const uint64_t *classic) {
+    merge_into(h, &h->closed, samples);
+    for (size_t i = 0; i < bounds.count; i++)
+        h->classic[bound_set_index(h->bounds, bounds.values[i])] += classic[i];
+    h->classic[h->bounds->count] += classic[bounds.count];
+}
+
+void histogram_mark_seen(struct histogram *h) {
+    if (h->seen_count == histogram_count(h))
+        return;
+    h->seen_count = histogram_count(h);
+    h->seen_sum = histogram_sum(h);
+    memcpy(seen_classic(h), h->classic, (h->bounds->count + 1) * sizeof *h->classic);
+}
+
+void histogram_mark_unseen(struct histogram *h) {
+    h->seen_count = 0;
+    h->seen_sum = 0;
+    memset(seen_classic(h), 0, (h->bounds->count + 1) * sizeof *h->classic);
+}
+
+void histogram_restore_seen(struct histogram *h, double sum, const uint64_t *classic) {
+    h->seen_sum += sum;
+    for (size_t i = 0; i <= h->bounds->count; i++) {
+        h->seen_count += classic[i];
+        seen_classic(h)[i] += classic[i];
+    }
+}
+
+void histogram_fold(struct histogram *into, struct histogram *from) {
+    struct distribution all = histogram_since_start(from);
+    uint64_t count = all.moments.count - from->seen_count;
+    if (count && all.moments.count) {
+        struct distribution unseen = {all.moments, packed_thinned(&all.buckets, count, all.moments.count)};
+        unseen.moments.count = count;
+        unseen.moments.sum -= from->seen_sum;
+        unseen.moments.squares *= (double)count / (double)all.moments.count;
+        uint64_t *classic = copy_bytes(from->classic, (from->bounds->count + 1) * sizeof *classic);
+        for (size_t i = 0; i <= from->bounds->count; i++)
+            classic[i] -= seen_classic(from)[i];
+        histogram_add_all(into, &unseen, bound_set_bounds(from->bounds), classic);
+        free(classic);
+        distribution_free(&unseen);
+    }
+    distribution_free(&all);
+    histogram_mark_seen(from);
+}
+
+static bool coarsen(struct histogram *h, struct distribution *stored, uint32_t coarseness) {
+    h->pool->packed_bytes -= stored->buckets.size;
+    bool smaller = packed_coarsen(&stored->buckets, coarseness);
+    h->pool->packed_bytes += stored->buckets.size;
+    return smaller;
+}
+
+bool histogram_coarsen(struct histogram *h, uint32_t coarseness) {
+    bool smaller = coarsen(h, &h->closed, coarseness);
+    for (struct histogram_slice *slice = h->recent; slice; slice = slice->next)
+        smaller |= coarsen(h, &slice->distribution, coarseness);
+    return smaller;
+}
+
+bool histogram_pool_tidy(struct histogram_pool *pool, uint64_t now_epoch) {
+    if (pool->open && pool->open->epoch < now_epoch) {
+        histogram_close_slice(pool->open);
+        return true;
+    }
+    struct histogram *idlest = pool->idle;
+    if (!idlest || !has_left_window(idlest->recent, now_epoch))
+        return false;
+    leave_list(idlest);
+    discard_old_slices(idlest, now_epoch);
+    if (idlest->recent)
+        DL_APPEND(pool->idle, idlest);
+    return true;
 }
 
 struct distribution histogram_since_start(const struct histogram *h) {
-    struct distribution all = open_slice(h);
+    struct distribution all = {0};
+    if (h->open.count)
+        all = copy_open_slice(h);
     distribution_merge(&all, &h->closed);
     return all;
 }
 
 struct distribution histogram_recent(const struct histogram *h, uint64_t now_epoch) {
-    struct distribution recent = epoch_is_recent(h->epoch, now_epoch) ? open_slice(h) : (struct distribution){0};
-    for (size_t i = 0; i < WINDOW_SLICES; i++)
-        if (epoch_is_recent(h->recent[i].epoch, now_epoch))
-            distribution_merge(&recent, &h->recent[i].distribution);
+    struct distribution recent = {0};
+    if (epoch_is_recent(h->epoch, now_epoch))
+        recent = copy_open_slice(h);
+    for (const struct histogram_slice *slice = h->recent; slice; slice = slice->next)
+        if (epoch_is_recent(slice->epoch, now_epoch))
+            distribution_merge(&recent, &slice->distribution);
     return recent;
-}
-
-void distribution_merge(struct distribution *into, const struct distribution *other) {
-    const struct moments *b = &other->moments;
-    struct moments a = into->moments.count ? into->moments : NO_SAMPLES;
-    if (!b->count)
-        return;
-    into->moments = (struct moments){a.count + b->count, a.sum + b->sum, a.squares + b->squares, fmin(a.min, b->min),
-                                     fmax(a.max, b->max)};
-    packed_merge(&into->buckets, &other->buckets);
-}
-
-void distribution_free(struct distribution *distribution) {
-    free(distribution->buckets.bytes);
-    *distribution = (struct distribution){0};
-}
-
-bool distribution_is_complete(const struct distribution *distribution) {
-    uint64_t held = 0;
-    for (struct bucket_reader r = packed_read(&distribution->buckets); bucket_next(&r);)
-        held += r.count;
-    return held == distribution->moments.count;
-}
-
-double distribution_quantile(const struct distribution *distribution, double q) {
-    const struct moments *moments = &distribution->moments;
-    if (!moments->count || !distribution_is_complete(distribution))
-        return NAN;
-    /* Shaved a little, or a product that rounds up would skip a rank. */
-    double rank = q * (double)moments->count * (1 - 0x1p-50);
-    uint64_t seen = 0;
-    for (struct bucket_reader r = packed_read(&distribution->buckets); bucket_next(&r);) {
-        seen += r.count;
-        if ((double)seen >= rank)
-            return fmin(fmax(bucket_middle(r.key), moments->min), moments->max);
-    }
-    return moments->max;
-}
-
-double moments_mean(const struct moments *moments) {
-    return moments->count ? moments->sum / (double)moments->count : NAN;
-}
-
-double moments_deviation(const struct moments *moments) {
-    if (moments->count < 2)
-        return NAN;
-    if (moments->min == moments->max)
-        return 0;
-    double spread = moments->squares - moments->sum * moments_mean(moments);
-    return isfinite(spread) ? sqrt(fmax(spread, 0) / (double)(moments->count - 1)) : NAN;
 }

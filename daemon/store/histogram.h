@@ -1,81 +1,107 @@
 /* A histogram keeps exact classic buckets since start, and fine buckets both since start and for
  * each slice of the recent window. An observation touches only the open slice; the rest is worked
- * out when that slice closes or when somebody reads. */
+ * out when that slice closes or when somebody reads.
+ *
+ * The open slice takes a dense array of buckets only once it has proved busy, and only if there is
+ * room. Otherwise its samples are packed a few at a time, which is slower and loses none. */
 #pragma once
 
-#include "store/buckets.h"
+#include "store/bounds.h"
+#include "store/distribution.h"
 #include "store/window.h"
 
-/* Anything larger could overflow a sum, which would then be lost for good. */
-#define HISTOGRAM_MAX_MAGNITUDE 0x1p960
+enum { HISTOGRAM_PENDING = 8 };
 
-/* Min and max mean nothing while the count is 0. */
-struct moments {
-    uint64_t count;
-    double sum, squares, min, max;
-};
-
-struct distribution {
-    struct moments moments;
-    struct packed_buckets buckets;
-};
-
-/* A short cut to the classic bucket. A positive double's bits rise with it, so their top part picks a
- * cell, which names the first bucket that any value in the cell can fall in. */
-enum { GUIDE_CELLS = 128 };
-struct bounds_guide {
-    int64_t first_cell;
-    int shift;
-    uint8_t buckets[GUIDE_CELLS];
+/* What all histograms share. */
+struct histogram_pool {
+    size_t limit_bytes, dense_bytes, packed_bytes; /* of fine buckets */
+    size_t freed_bytes;                            /* of dense buckets, and roughly of the store's series */
+    struct bound_set *bound_sets;
+    struct histogram *open; /* those with an open slice, the oldest first */
+    struct histogram *idle; /* those with recent slices and no open one, likewise */
 };
 
 struct histogram {
     /* The open slice. */
-    uint64_t epoch;
+    uint64_t epoch; /* EPOCH_NONE if there is none */
     struct moments open;
     struct dense_buckets positive;
-    const double *bounds; /* the family's */
-    struct bounds_guide guide;
-    size_t bound_count;
+    struct bound_set *bounds;
     struct dense_buckets negative;
     uint64_t zeros;
+    size_t pending_count;
+    struct pending_sample {
+        int32_t key;
+        uint32_t weight;
+    } pending[HISTOGRAM_PENDING]; /* those that the dense buckets do not cover */
 
-    struct bucket_budget *budget;
-    struct distribution closed; /* every earlier slice, together */
+    struct histogram_pool *pool;
+    struct histogram *prev, *next; /* in one of the pool's lists, if in any */
     struct histogram_slice {
         uint64_t epoch;
         struct distribution distribution;
-    } recent[WINDOW_SLICES];
-    uint64_t classic[]; /* not cumulative; one for each bound, and one for +Inf */
+        struct histogram_slice *next;
+    } * recent;
+    struct distribution closed; /* every earlier slice, together */
+    /* As a scrape last saw it. */
+    uint64_t seen_count;
+    double seen_sum;
+    /* Not cumulative: one for each bound and one for +Inf. Then the same again, as a scrape saw them. */
+    uint64_t classic[];
 };
 
-/* Unless there are none, the bounds must be followed by +Inf, and outlast the histogram. */
-struct histogram *histogram_new(const double *bounds, size_t bound_count, struct bucket_budget *budget);
+/* Reading. */
+
+static inline uint64_t histogram_count(const struct histogram *h) {
+    return h->closed.moments.count + h->open.count;
+}
+
+static inline double histogram_sum(const struct histogram *h) {
+    return h->closed.moments.sum + h->open.sum;
+}
+
+static inline const uint64_t *histogram_seen_classic(const struct histogram *h) {
+    return h->classic + h->bounds->count + 1;
+}
+
+/* Copies, for the caller to pass to distribution_free. */
+struct distribution histogram_since_start(const struct histogram *histogram);
+struct distribution histogram_recent(const struct histogram *histogram, uint64_t now_epoch);
+
+/* Writing. */
+
+struct histogram *histogram_new(struct bounds bounds, struct histogram_pool *pool);
 void histogram_free(struct histogram *histogram);
 
-/* Adds what an earlier run had counted. `classic` is like the histogram's own. */
-void histogram_restore(struct histogram *histogram, const struct distribution *saved, const uint64_t *classic);
+/* Adds samples of unknown age. `classic` has their counts in the buckets of `bounds`; where those are
+ * not the histogram's own, each bucket's go where its upper bound would. */
+void histogram_add_all(struct histogram *histogram, const struct distribution *samples, struct bounds bounds,
+                       const uint64_t *classic);
+
+/* Notes that a scrape has seen all of it, none of it, or this much more. */
+void histogram_mark_seen(struct histogram *histogram);
+void histogram_mark_unseen(struct histogram *histogram);
+void histogram_restore_seen(struct histogram *histogram, double sum, const uint64_t *classic);
+
+/* Adds what no scrape has seen of `from`, which then counts as seen. Count, sum and classic buckets
+ * are exact. For the quantiles, those samples are taken to be distributed like all of `from`. */
+void histogram_fold(struct histogram *into, struct histogram *from);
+
+/* Packs the open slice, if there is one. */
+void histogram_close_slice(struct histogram *histogram);
+
+/* Returns whether that saved any memory. */
+bool histogram_coarsen(struct histogram *histogram, uint32_t coarseness);
+
+/* Closes one slice that is over, or drops those of one histogram that have left the window. Returns
+ * false if there was nothing to do. */
+bool histogram_pool_tidy(struct histogram_pool *pool, uint64_t now_epoch);
 
 /* The rare parts of histogram_observe. */
 void histogram_open_slice(struct histogram *histogram, uint64_t epoch);
-void histogram_add_fine(struct histogram *histogram, double value, uint64_t weight);
+void histogram_add_fine(struct histogram *histogram, double value, uint32_t weight);
 
-static inline bool histogram_accepts(double value) {
-    return fabs(value) <= HISTOGRAM_MAX_MAGNITUDE;
-}
-
-/* The first bound that is not below `value`. Samples are unpredictable, so the step that a cell
- * with one bound in it needs is taken without a branch. */
-static inline size_t histogram_classic_index(const struct histogram *h, double value) {
-    int64_t cell = ((int64_t)imshm_bits(value) >> h->guide.shift) - h->guide.first_cell;
-    cell = cell < 0 ? 0 : cell;
-    size_t index = h->guide.buckets[cell < GUIDE_CELLS ? cell : GUIDE_CELLS - 1];
-    for (index += h->bounds[index] < value; __builtin_expect(h->bounds[index] < value, 0);)
-        index++;
-    return index;
-}
-
-/* Takes a value that histogram_accepts, and a weight above 0. */
+/* Takes a value of at most SAMPLE_MAX_MAGNITUDE, and a weight above 0. */
 __attribute__((always_inline)) static inline void histogram_observe(struct histogram *h, double value, uint32_t weight,
                                                                     uint64_t epoch) {
     if (__builtin_expect(h->epoch != epoch, 0))
@@ -87,32 +113,10 @@ __attribute__((always_inline)) static inline void histogram_observe(struct histo
         h->open.min = value;
     if (__builtin_expect(value > h->open.max, 0))
         h->open.max = value;
-    h->classic[histogram_classic_index(h, value)] += weight;
+    h->classic[bound_set_index(h->bounds, value)] += weight;
     uint32_t at = value > BUCKETS_ZERO_THRESHOLD ? bucket_key(value) - h->positive.first : UINT32_MAX;
     if (__builtin_expect(at < h->positive.length, 1))
         h->positive.counts[at] += weight;
     else
         histogram_add_fine(h, value, weight);
 }
-
-static inline uint64_t histogram_count(const struct histogram *h) {
-    return h->closed.moments.count + h->open.count;
-}
-static inline double histogram_sum(const struct histogram *h) {
-    return h->closed.moments.sum + h->open.sum;
-}
-
-/* Copies, for the caller to pass to distribution_free. */
-struct distribution histogram_since_start(const struct histogram *histogram);
-struct distribution histogram_recent(const struct histogram *histogram, uint64_t now_epoch);
-
-void distribution_merge(struct distribution *into, const struct distribution *other);
-void distribution_free(struct distribution *distribution);
-
-/* Whether the fine buckets hold every sample. They do unless the budget ran out. */
-bool distribution_is_complete(const struct distribution *distribution);
-
-/* The least sample that has a share `q` of all at or below it. These are NaN when unknown. */
-double distribution_quantile(const struct distribution *distribution, double q);
-double moments_mean(const struct moments *moments);
-double moments_deviation(const struct moments *moments);

@@ -12,6 +12,8 @@ enum { WINDOW_SLICES = 12 };
 
 /* An epoch numbers a slice. This one is for data of unknown age, and lies in no window. */
 #define EPOCH_LONG_AGO UINT64_C(0)
+/* And this stands for no slice at all. */
+#define EPOCH_NONE UINT64_MAX
 
 static inline uint64_t epoch_at(uint64_t now_ns) {
     return now_ns / WINDOW_SLICE_NS + WINDOW_SLICES;

@@ -35,15 +35,15 @@ MUTANTS = {
         r"lost: \('tokens'",
     ),
     "spill: the daemon reads a cell and does not empty it": Mutant(
-        "daemon/ingest/dictionary.c",
+        "daemon/reader/dictionary.c",
         "IMSHM_EXCHANGE(&cell->value, 0)",
         "IMSHM_ACQUIRE(&cell->value)",
         r"counted twice: \('events'",
     ),
     "spill: the daemon does not note which tallies it took": Mutant(
-        "daemon/ingest/tallies.c",
-        "IMSHM_STORE(&producer->segment.shared->tally_taken[i], producer->tallies[i] = tallies[i])",
-        "producer->tallies[i] = tallies[i]",
+        "daemon/reader/tallies.c",
+        "IMSHM_STORE(&tallies->segment->shared->tally_taken[i], tallies->taken[i]);",
+        "",
         "counted twice",
     ),
     "requests: the client loses a prompt's tokens when the ring is full": Mutant(
@@ -89,15 +89,15 @@ MUTANTS = {
         "lost: calls",
     ),
     "reaping: a dead producer's segment is not removed": Mutant(
-        "daemon/ingest/ingest.c",
-        "if (seized)\n        segment_remove(",
-        "if (false)\n        segment_remove(",
+        "daemon/reader/discovery.c",
+        "segment_remove(segment, discovery->directory, candidate->name);",
+        "(void)0;",
         "left behind",
     ),
     "reaping: a live producer is taken for dead": Mutant(
-        "daemon/ingest/ingest.c",
-        "bool seized = segment_seize(&producer->segment);",
-        "bool seized = segment_seize(&producer->segment) || producer->serial % 16 == 0;",
+        "daemon/ingest/roster.c",
+        "member->has_ended = reader_check_ended(reader);",
+        "member->has_ended = reader_check_ended(reader) || producer->serial % 16 == 0;",
         r"lost|counted twice: \('(abandoned|ends)'",
     ),
 }

@@ -26,11 +26,12 @@ static void start_server(void) {
     rig_configure(&rig, 1);
     rig_start(&rig);
     rig.settings.http.listen = "127.0.0.1:0";
-    EXPECT(http_start(&server, &rig.loop, &rig.settings.http, &rig.view, &error), buffer_text(&error));
+    EXPECT(http_start(&server, &rig.loop, &rig.settings.http, &rig.pipeline, &error), buffer_text(&error));
     forgery_open_sample(&producer, rig.channel);
-    view_refresh(&rig.view);
+    pipeline_refresh_now(&rig.pipeline);
     /* If the protocol moved on without forgery.c, every target would pass and see nothing. */
-    EXPECT(rig.ingest.records->value == FORGERY_SAMPLE_RECORDS, "the sample producer");
+    EXPECT(store_own_series(rig.pipeline.store, METRIC_RECORDS)->value == FORGERY_SAMPLE_RECORDS,
+           "the sample producer");
     unlink(producer.path); /* the daemon has it now, and a crash should leave nothing */
     atexit(stop_server);
 }

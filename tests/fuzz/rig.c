@@ -1,10 +1,10 @@
 #include "rig.h"
 
 #include "base/alloc.h"
-#include "export/protobuf.h"
-#include "export/snapshot.h"
-#include "export/text.h"
-#include "export/trace.h"
+#include "format/protobuf.h"
+#include "format/snapshot.h"
+#include "format/text.h"
+#include "format/trace.h"
 #include "sound.h"
 #include "state/format.h"
 #include "target.h"
@@ -35,21 +35,16 @@ void rig_start(struct rig *rig) {
     struct settings *settings = &rig->settings;
     struct buffer error = {0};
     snprintf(rig->channel, sizeof rig->channel, "fuzz-%d", getpid());
-    settings->ingest.channel = rig->channel;
+    settings->pipeline.ingest.channel = rig->channel;
     EXPECT(uv_loop_init(&rig->loop) == 0, "the loop");
-    struct inference *inference = inference_new(&settings->inference, store_new(&settings->store));
-    struct recorder *recorder = recorder_new(&settings->recorder);
-    EXPECT(ingest_start(&rig->ingest, &rig->loop, &settings->ingest, inference, recorder, &error), buffer_text(&error));
-    view_init(&rig->view, &rig->ingest);
+    EXPECT(pipeline_start(&rig->pipeline, &rig->loop, &settings->pipeline, &error), buffer_text(&error));
 }
 
 void rig_stop(struct rig *rig) {
-    ingest_stop(&rig->ingest);
+    store_refresh(rig->pipeline.store); /* or the next input would get this one's losses */
+    pipeline_stop(&rig->pipeline);
     uv_run(&rig->loop, UV_RUN_DEFAULT);
     EXPECT(uv_loop_close(&rig->loop) == 0, "the loop");
-    recorder_free(rig->ingest.recorder);
-    inference_free(rig->ingest.inference);
-    store_free(rig->ingest.store);
 }
 
 static void check(struct body *body, void (*expect_sound)(struct buffer *)) {
@@ -60,18 +55,18 @@ static void check(struct body *body, void (*expect_sound)(struct buffer *)) {
 }
 
 void rig_check_outputs(struct rig *rig) {
-    struct view *view = &rig->view;
+    const struct view *view = &rig->pipeline.view;
     struct exposition_options options = {.created = true, .max_native_buckets = 4};
-    view_refresh(view);
-    check(text_body(view), expect_sound_text);
+    pipeline_refresh_now(&rig->pipeline);
+    check(text_body(view, &options), expect_sound_text);
     check(openmetrics_body(view, &options), expect_sound_text);
     check(protobuf_body(view, &options), expect_sound_protobuf);
-    check(snapshot_body(view), expect_sound_json);
+    check(snapshot_body(view, &(struct snapshot_options){0}), expect_sound_json);
     check(trace_body(view, UINT64_C(1) << 61), expect_sound_json);
 
     /* Or one producer could cost everybody their totals at the next restart. */
     struct buffer state = {0};
-    state_encode(view->inference, &state);
+    state_encode(view->models, &state);
     EXPECT(!state_check(state.bytes, state.size).problem, buffer_text(&state));
     buffer_free(&state);
 }

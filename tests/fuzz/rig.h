@@ -6,8 +6,7 @@
 struct rig {
     struct settings settings;
     uv_loop_t loop;
-    struct ingest ingest;
-    struct view view;
+    struct pipeline pipeline;
     char channel[32];
 };
 

@@ -135,7 +135,7 @@ static void overwrite(struct script *script) {
 
 static void scrape(struct script *script) {
     if (script->scrapes++ < MAX_SCRAPES)
-        view_refresh(&script->rig.view);
+        pipeline_refresh_now(&script->rig.pipeline);
 }
 
 static void die(struct script *script) {
@@ -155,11 +155,11 @@ static void restart_daemon(struct script *script) {
     struct buffer state = {0};
     if (script->restarts++ >= MAX_RESTARTS)
         return;
-    state_encode(script->rig.view.inference, &state);
+    state_encode(script->rig.pipeline.models, &state);
     rig_stop(&script->rig);
     rig_start(&script->rig);
     EXPECT(!state_check(state.bytes, state.size).problem, buffer_text(&state));
-    state_decode(state.bytes, state.size, script->rig.view.inference);
+    state_decode(state.bytes, state.size, script->rig.pipeline.models);
     buffer_free(&state);
 }
 
@@ -187,7 +187,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     rig_check_outputs(&script.rig);
     for (size_t i = 0; i < script.opened; i++)
         forgery_remove(&script.producers[i]);
-    view_refresh(&script.rig.view);
+    pipeline_refresh_now(&script.rig.pipeline);
     rig_stop(&script.rig);
     settings_free(&script.rig.settings);
     return 0;

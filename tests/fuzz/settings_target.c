@@ -10,7 +10,7 @@ enum { MAX_LINES = 32, MAX_RECORDER_BYTES = 1 << 16 };
 
 static void serve(struct rig *rig) {
     struct forgery producer;
-    uint64_t *recorder_bytes = &rig->settings.recorder.memory_bytes;
+    uint64_t *recorder_bytes = &rig->settings.pipeline.recorder.memory_bytes;
     if (*recorder_bytes > MAX_RECORDER_BYTES)
         *recorder_bytes = MAX_RECORDER_BYTES;
     rig_start(rig);

@@ -12,7 +12,7 @@ static void restore(const struct buffer *file, unsigned variant) {
     struct forgery producer;
     rig_configure(&rig, variant);
     rig_start(&rig);
-    state_decode(file->bytes, file->size, rig.view.inference);
+    state_decode(file->bytes, file->size, rig.pipeline.models);
     forgery_open_sample(&producer, rig.channel);
     rig_check_outputs(&rig);
     forgery_remove(&producer);

@@ -1,12 +1,12 @@
 /* Making a segment, finding it and cleaning up after it (client/core/attach.h, client/core/sweep.h,
- * daemon/ingest/segment.c, daemon/ingest/discovery.c).
+ * daemon/reader/segment.c, daemon/reader/discovery.c).
  *
  * A producer has two tries at a file, records once, may fork, and dies at any step. Meanwhile another
  * client sweeps and the daemon looks on. A system call is one step. There is no clock, so the daemon's
  * grace for an empty file can run out at any moment. MADV_DONTFORK is advice number 10. */
 
 #define RELAXED_SIGNATURE_STORE 1    /* client/core/attach.h imcore_fill_segment: store atomic release signature */
-#define NO_FENCE_AFTER_SIGNATURE 2   /* daemon/ingest/segment.c judge: fence acquire */
+#define NO_FENCE_AFTER_SIGNATURE 2   /* daemon/reader/segment.c judge: fence acquire */
 #define CHILD_KEEPS_MAPPING 3        /* client/core/attach.h imcore_map_file: call madvise 10 */
 #define NAME_NOT_CHECKED 4           /* client/core/attach.h imcore_create_file: load st_nlink */
 #define SIGN_BEFORE_FILL 5           /* fault */

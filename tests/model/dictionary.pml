@@ -1,15 +1,15 @@
 /* Using an entry's room again (client/infermeter/remove.h, client/core/registry.h,
- * daemon/ingest/dictionary.c, daemon/ingest/definition.c).
+ * daemon/reader/dictionary.c, daemon/reader/definition.c).
  *
  * The producer twice removes a series and registers another in its place, and then writes a record
  * that names the last. The definition is two words, which both hold the number of their life. */
 
 #define RELAXED_DEFINITION_STORES 1 /* client/core/registry.h imcore_write_entry: store atomic release i8 entry */
 #define RELAXED_TAG_STORE 2         /* client/core/registry.h imcore_write_entry: store atomic release tag */
-#define RELAXED_TAG_LOAD 3          /* daemon/ingest/dictionary.c dictionary_sync: load atomic acquire tag */
+#define RELAXED_TAG_LOAD 3          /* daemon/reader/dictionary.c read_tag: load atomic acquire tag */
 #define RELAXED_EDITS_ADD 4         /* client/core/registry.h imcore_intern: atomicrmw add acq_rel dictionary_edits */
-#define RELAXED_EDITS_LOAD 5        /* daemon/ingest/dictionary.c dictionary_sync: load atomic acquire dictionary_edits */
-#define NO_FENCE_AFTER_COPY 6       /* daemon/ingest/definition.c entry_read: fence acquire */
+#define RELAXED_EDITS_LOAD 5        /* daemon/reader/dictionary.c begin_sync: load atomic acquire dictionary_edits */
+#define NO_FENCE_AFTER_COPY 6       /* daemon/reader/definition.c entry_read: fence acquire */
 #define TAG_NOT_CLEARED 7           /* client/core/registry.h imcore_write_entry: store atomic monotonic tag */
 #define TAG_NOT_READ_AGAIN 8        /* fault */
 #define REUSE_NOT_ANNOUNCED 9       /* fault */

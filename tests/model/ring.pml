@@ -1,12 +1,12 @@
-/* One ring (shm_protocol/ring.h, client/core/writer.h, daemon/ingest/ring.c).
+/* One ring (shm_protocol/ring.h, client/core/writer.h, daemon/reader/ring.c).
  *
  * A thread writes three records. A fourth comes from another thread that shares the ring, or from a
  * signal handler that interrupts the first. The producer dies at any step, and the daemon may be
  * killed once. The positions start just below their limit, and records run into the slack. */
 
 #define RELAXED_HEAD_STORE 1    /* shm_protocol/ring.h imshm_ring_put: store atomic release head */
-#define RELAXED_HEAD_LOAD 2     /* daemon/ingest/ring.c rings_look: load atomic acquire head */
-#define RELAXED_TAIL_STORE 3    /* daemon/ingest/ring.c drain_chunk: store atomic release tail */
+#define RELAXED_HEAD_LOAD 2     /* daemon/reader/ring.c rings_look: load atomic acquire head */
+#define RELAXED_TAIL_STORE 3    /* daemon/reader/ring.c drain_chunk: store atomic release tail */
 #define RELAXED_TAIL_LOAD 4     /* client/core/writer.h imcore_claim: load atomic acquire tail */
 #define RELAXED_TRY_LOCK 5      /* client/core/handle.h imcore_try_lock: atomicrmw xchg acq_rel lock */
 #define RELAXED_UNLOCK 6        /* client/core/writer.h imcore_emit: store atomic release busy */

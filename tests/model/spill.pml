@@ -1,13 +1,13 @@
-/* A counter's spill cell and the SPILLED tally (client/core/instruments.h, daemon/ingest/tallies.c,
- * daemon/ingest/dictionary.c).
+/* A counter's spill cell and the SPILLED tally (client/core/instruments.h, daemon/reader/tallies.c,
+ * daemon/reader/dictionary.c).
  *
  * Two threads find the ring full, and add 1 and 2, and 4. So a sum is also the set of its amounts.
  * The producer dies at any step, and the daemon may be restarted once. */
 
 #define RELAXED_TALLY_ADD 1     /* client/core/instruments.h imcore_spill_amount: atomicrmw add acq_rel tally */
-#define RELAXED_TALLY_LOAD 2    /* daemon/ingest/tallies.c tallies_read: load atomic acquire tally */
+#define RELAXED_TALLY_LOAD 2    /* daemon/reader/tallies.c tallies_look: load atomic acquire tally */
 #define ADD_IS_NOT_ATOMIC 3     /* shm_protocol/atomics.h imshm_add_double: cmpxchg cell */
-#define TAKE_IS_NOT_ATOMIC 4    /* daemon/ingest/dictionary.c take_spill: atomicrmw xchg value */
+#define TAKE_IS_NOT_ATOMIC 4    /* daemon/reader/dictionary.c take_cell: atomicrmw xchg value */
 #define TALLY_BEFORE_CELL 5     /* fault */
 #define TAKE_LEAVES_AMOUNT 6    /* fault */
 #define RESTART_IGNORES_TAKEN 7 /* fault */

@@ -1,6 +1,7 @@
-#include "inference/energy.h"
+#include "engine/energy.h"
 
-#include "base/alloc.h"
+#include "engine/model_series.h"
+#include "engine/models.h"
 #include "gpu/meter.h"
 #include "suites.h"
 
@@ -11,7 +12,7 @@ enum { MAX_GPUS = 4 };
 static const char *const UUIDS[MAX_GPUS] = {"GPU-aa", "GPU-bb", "GPU-cc", "GPU-dd"};
 
 static struct host {
-    struct inference *inference;
+    struct models *models;
     size_t gpus;
     uint64_t read_ns;
     double utilization;
@@ -25,32 +26,33 @@ static void read_meters(uint64_t now_ns, const double *joules) {
         if (joules && !isnan(joules[i]))
             readings[i] = (struct energy_reading){{UUIDS[i]}, host.read_ns, now_ns, joules[i], host.utilization};
     }
-    energy_share(host.inference, &(struct energy_round){readings, host.gpus, host.gpus, now_ns, 3 * NS_PER_SECOND});
+    energy_share(host.models, &(struct energy_round){readings, host.gpus, host.gpus, now_ns, 3 * NS_PER_SECOND});
     host.read_ns = now_ns;
 }
 
 #define READ(at, ...) read_meters(SECONDS(at), (double[MAX_GPUS]){__VA_ARGS__})
 
 static void start_host(size_t gpus) {
-    static const struct store_settings STORE = {1000, 1000, 1 << 24, {0}};
-    static const struct inference_settings INFERENCE = {.max_models = 16};
-    host = (struct host){.inference = inference_new(&INFERENCE, store_new(&STORE)), .gpus = gpus};
+    static const struct store_settings STORE = {
+        .max_series = 1000, .max_family_series = 1000, .max_quantile_bytes = 1 << 24};
+    static const struct model_settings MODELS = {.max_models = 16};
+    host = (struct host){.models = models_new(&MODELS, store_new(&STORE)), .gpus = gpus};
     read_meters(SECONDS(0), NULL);
 }
 
 static void stop_host(void) {
-    struct store *store = host.inference->store;
-    for (struct model *model = host.inference->models; model; model = model->hh.next)
+    struct store *store = host.models->store;
+    for (struct model *model = host.models->all; model; model = model->hh.next)
         while (model->engines)
             engine_detach(model->engines);
-    inference_free(host.inference);
+    models_free(host.models);
     store_free(store);
 }
 
 /* `gpus` has a bit for each GPU that the engine names. */
 static void attach(struct engine *engine, const char *model, unsigned gpus) {
     *engine = (struct engine){.epoch = epoch_at(SECONDS(0))};
-    engine_attach(engine, host.inference, model, "", SECONDS(0));
+    engine_attach(engine, host.models, model, "", SECONDS(0));
     for (size_t i = 0; i < MAX_GPUS; i++)
         if (gpus >> i & 1)
             energy_name_device(engine, UUIDS[i]);
@@ -67,9 +69,9 @@ static void finish(struct engine *engine, uint64_t id, double since, double end)
 }
 
 static void assert_uses(double requests, double idle, double unattributed) {
-    ASSERT_NEAR(energy_used(host.inference, ENERGY_REQUESTS), requests);
-    ASSERT_NEAR(energy_used(host.inference, ENERGY_IDLE), idle);
-    ASSERT_NEAR(energy_used(host.inference, ENERGY_UNATTRIBUTED), unattributed);
+    ASSERT_NEAR(energy_used(host.models, ENERGY_REQUESTS), requests);
+    ASSERT_NEAR(energy_used(host.models, ENERGY_IDLE), idle);
+    ASSERT_NEAR(energy_used(host.models, ENERGY_UNATTRIBUTED), unattributed);
 }
 
 static void assert_samples(struct model *model, uint64_t count, double sum) {
@@ -259,18 +261,6 @@ START_TEST(a_request_on_a_gpu_that_nvml_does_not_show_gives_no_sample) {
     stop_host();
 }
 
-START_TEST(times_from_another_time_namespace_are_moved_to_our_clock) {
-    struct engine engine;
-    start_host(1);
-    attach(&engine, "m", 0);
-    engine.clock_offset_ns = 50 * NS_PER_SECOND;
-    serve(&engine, 1, 50.25);
-    finish(&engine, 1, 50.25, 50.5);
-    READ(1, 100);
-    assert_samples(engine.model, 1, 25);
-    stop_host();
-}
-
 enum { ENGINES = 5, SEATS = 6 };
 
 struct worker {
@@ -325,12 +315,12 @@ static void check_schedule(uint64_t seed, bool orderly) {
         read_meters(SECONDS(now), joules);
         double shared = 0;
         for (enum energy_use use = 0; use < ENERGY_USES; use++)
-            shared += energy_used(host.inference, use);
+            shared += energy_used(host.models, use);
         ck_assert_double_eq_tol(shared, meter, 1e-9 * (1 + meter));
     }
-    for (struct model *model = host.inference->models; model; model = model->hh.next)
+    for (struct model *model = host.models->all; model; model = model->hh.next)
         sampled += histogram_sum(model_series(model, METRIC_REQUEST_ENERGY)->histogram);
-    double requests = energy_used(host.inference, ENERGY_REQUESTS);
+    double requests = energy_used(host.models, ENERGY_REQUESTS);
     ck_assert(sampled > 0);
     if (orderly)
         ASSERT_NEAR(sampled, requests);
@@ -343,13 +333,12 @@ START_TEST(the_three_shares_equal_the_meter_on_random_schedules) {
 }
 
 /* Feeds a meter one reading, and returns the joules that it adds, or NaN for no interval. */
-static double advance(struct meter *meter, uint64_t *faults, double at, double counter_joules, double watts,
-                      enum meter_source expected) {
+static double advance(struct meter *meter, double at, double counter_joules, double watts, enum meter_source expected) {
     struct gpu_reading reading = {.taken_ns = SECONDS(at)};
     struct meter_step step;
     reading.values[GPU_MILLIJOULES] = counter_joules * 1000;
     reading.values[GPU_WATTS] = watts;
-    if (!meter_advance(meter, &reading, 3 * NS_PER_SECOND, faults, &step))
+    if (!meter_advance(meter, &reading, 3 * NS_PER_SECOND, &step))
         return NAN;
     ck_assert_int_eq(step.source, expected);
     return step.joules;
@@ -357,28 +346,26 @@ static double advance(struct meter *meter, uint64_t *faults, double at, double c
 
 START_TEST(with_no_counter_200_watts_for_10_seconds_are_2000_joules) {
     struct meter meter = {0};
-    uint64_t faults[GPU_FAULTS] = {0};
     double joules = 0;
-    ck_assert(isnan(advance(&meter, faults, 0, NAN, 200, METER_INTEGRATED)));
+    ck_assert(isnan(advance(&meter, 0, NAN, 200, METER_INTEGRATED)));
     for (int i = 1; i <= 50; i++)
-        joules += advance(&meter, faults, i / 5.0, NAN, 200, METER_INTEGRATED);
+        joules += advance(&meter, i / 5.0, NAN, 200, METER_INTEGRATED);
     ck_assert_double_eq_tol(joules, 2000, 1e-3);
-    ck_assert(isnan(advance(&meter, faults, 60, NAN, 200, METER_INTEGRATED))); /* nobody knows what a gap drew */
+    ck_assert(isnan(advance(&meter, 60, NAN, 200, METER_INTEGRATED))); /* nobody knows what a gap drew */
 }
 
 START_TEST(a_counter_that_falls_leaps_or_blinks_adds_nothing_false) {
     struct meter meter = {0};
-    uint64_t faults[GPU_FAULTS] = {0};
-    advance(&meter, faults, 0, 5000, 100, METER_COUNTER);
-    ASSERT_NEAR(advance(&meter, faults, 1, 5090, 100, METER_COUNTER), 90);
-    ASSERT_NEAR(advance(&meter, faults, 2, 10, 100, METER_COUNTER), 0);
-    ASSERT_NEAR(advance(&meter, faults, 3, 120, 100, METER_COUNTER), 110);
-    ASSERT_NEAR(advance(&meter, faults, 4, NAN, 100, METER_INTEGRATED), 100);
-    ASSERT_NEAR(advance(&meter, faults, 5, 320, 200, METER_INTEGRATED), 150);
-    ck_assert(isnan(advance(&meter, faults, 6, NAN, NAN, METER_COUNTER)));
-    ASSERT_NEAR(advance(&meter, faults, 7, 720, 200, METER_COUNTER), 400);
-    ASSERT_NEAR(advance(&meter, faults, 8, 1e9, 200, METER_INTEGRATED), 200);
-    ck_assert(faults[GPU_FAULT_COUNTER_FELL] == 1 && faults[GPU_FAULT_ABSURD] == 1);
+    advance(&meter, 0, 5000, 100, METER_COUNTER);
+    ASSERT_NEAR(advance(&meter, 1, 5090, 100, METER_COUNTER), 90);
+    ASSERT_NEAR(advance(&meter, 2, 10, 100, METER_COUNTER), 0);
+    ASSERT_NEAR(advance(&meter, 3, 120, 100, METER_COUNTER), 110);
+    ASSERT_NEAR(advance(&meter, 4, NAN, 100, METER_INTEGRATED), 100);
+    ASSERT_NEAR(advance(&meter, 5, 320, 200, METER_INTEGRATED), 150);
+    ck_assert(isnan(advance(&meter, 6, NAN, NAN, METER_COUNTER)));
+    ASSERT_NEAR(advance(&meter, 7, 720, 200, METER_COUNTER), 400);
+    ASSERT_NEAR(advance(&meter, 8, 1e9, 200, METER_INTEGRATED), 200);
+    ck_assert(loss_take(LOSS_NVML_COUNTER_FELL) == 1 && loss_take(LOSS_NVML_ABSURD) == 1);
 }
 
 SUITE(energy, a_request_in_both_intervals_gets_15_joules_and_one_in_the_second_gets_5,
@@ -388,6 +375,6 @@ SUITE(energy, a_request_in_both_intervals_gets_15_joules_and_one_in_the_second_g
       a_request_reported_only_at_its_end_has_paid_as_one_of_those_running,
       a_busy_gpu_with_no_request_is_not_idle_once_utilization_has_had_time_to_fall,
       a_request_whose_end_was_dropped_stops_drawing_energy, an_engine_that_leaves_between_readings_is_still_charged,
-      a_request_that_was_only_partly_metered_gives_no_sample, times_from_another_time_namespace_are_moved_to_our_clock,
+      a_request_that_was_only_partly_metered_gives_no_sample,
       a_request_on_a_gpu_that_nvml_does_not_show_gives_no_sample, the_three_shares_equal_the_meter_on_random_schedules,
       with_no_counter_200_watts_for_10_seconds_are_2000_joules, a_counter_that_falls_leaps_or_blinks_adds_nothing_false)

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-static struct bucket_budget budget = {.limit_bytes = 1 << 24};
+static struct histogram_pool pool = {.limit_bytes = 1 << 24};
 static const uint64_t NOW = 1000;
 
 START_TEST(keys_are_those_of_a_native_histogram) {
@@ -23,10 +23,10 @@ END_TEST
 
 static void expect_classic_index(const struct histogram *h, double value) {
     size_t expected = 0;
-    while (h->bounds[expected] < value)
+    while (h->bounds->values[expected] < value)
         expected++;
-    if (histogram_classic_index(h, value) != expected)
-        ck_abort_msg("%a is in the wrong one of %zu buckets", value, h->bound_count);
+    if (bound_set_index(h->bounds, value) != expected)
+        ck_abort_msg("%a is in the wrong one of %zu buckets", value, h->bounds->count);
 }
 
 START_TEST(the_classic_bucket_is_the_first_that_reaches_the_value) {
@@ -40,15 +40,14 @@ START_TEST(the_classic_bucket_is_the_first_that_reaches_the_value) {
         for (size_t i = 0; i < count; i++, step *= growth)
             bounds[i] = i ? fmax(bounds[i - 1] + step, nextafter(bounds[i - 1], INFINITY))
                           : (round % 5 - 2) * (round % 7 ? step : 1);
-        bounds[count] = INFINITY;
-        struct histogram *h = histogram_new(bounds, count, &budget);
+        struct histogram *h = histogram_new((struct bounds){bounds, count}, &pool);
         for (size_t i = 0; i < count; i++) {
             expect_classic_index(h, bounds[i]);
             expect_classic_index(h, nextafter(bounds[i], INFINITY));
             expect_classic_index(h, nextafter(bounds[i], -INFINITY));
         }
         for (int sign = -1; sign <= 1; sign++)
-            expect_classic_index(h, sign * HISTOGRAM_MAX_MAGNITUDE);
+            expect_classic_index(h, sign * SAMPLE_MAX_MAGNITUDE);
         expect_classic_index(h, -0.0);
         histogram_free(h);
     }
@@ -63,7 +62,7 @@ START_TEST(quantiles_are_within_one_percent_across_slices_and_signs) {
     enum { COUNT = 5000 };
     static double values[COUNT];
     uint64_t seed = 2;
-    struct histogram *h = histogram_new(NULL, 0, &budget);
+    struct histogram *h = histogram_new((struct bounds){0}, &pool);
     for (size_t i = 0; i < COUNT; i++) {
         values[i] = i % 50 ? pow(10, random_fraction(&seed) * 14 - 9) * (i % 7 ? 1 : -1) : 0;
         histogram_observe(h, values[i], 1, NOW + i / 100);
@@ -76,7 +75,7 @@ START_TEST(quantiles_are_within_one_percent_across_slices_and_signs) {
     }
     distribution_free(&all);
     histogram_free(h);
-    ck_assert_uint_eq(budget.used_bytes, 0);
+    ck_assert_uint_eq(pool.dense_bytes + pool.packed_bytes, 0);
 }
 END_TEST
 
@@ -89,7 +88,7 @@ static struct moments recent_moments(const struct histogram *h, uint64_t epoch) 
 }
 
 START_TEST(the_window_holds_twelve_slices_and_nothing_from_long_ago) {
-    struct histogram *h = histogram_new(NULL, 0, &budget);
+    struct histogram *h = histogram_new((struct bounds){0}, &pool);
     for (uint64_t i = 0; i < 30; i++) {
         histogram_observe(h, 100 - (double)i, 1, NOW + i);
         histogram_observe(h, 1000, 1, EPOCH_LONG_AGO);
@@ -105,7 +104,7 @@ START_TEST(the_window_holds_twelve_slices_and_nothing_from_long_ago) {
 END_TEST
 
 START_TEST(weights_count_in_the_mean_and_the_deviation) {
-    struct histogram *h = histogram_new(NULL, 0, &budget);
+    struct histogram *h = histogram_new((struct bounds){0}, &pool);
     histogram_observe(h, 2, 3, NOW);
     histogram_observe(h, 6, 1, NOW);
     ck_assert_double_eq(moments_mean(&h->open), 3);
@@ -130,7 +129,36 @@ START_TEST(sums_and_peaks_expire_with_their_slices) {
 }
 END_TEST
 
-SUITE(histogram, keys_are_those_of_a_native_histogram, the_classic_bucket_is_the_first_that_reaches_the_value,
+START_TEST(with_no_room_and_at_any_coarseness_quantiles_are_as_exact_as_they_claim) {
+    enum { SAMPLES = 3000 };
+    static double values[SAMPLES];
+    uint64_t seed = 5;
+    pool.limit_bytes = 0;
+    for (uint32_t coarseness = 0; coarseness <= BUCKETS_MAX_COARSENESS; coarseness++) {
+        struct histogram *h = histogram_new((struct bounds){0}, &pool);
+        for (size_t i = 0; i < SAMPLES; i++) {
+            values[i] = exp2(random_fraction(&seed) * 80 - 40) * (i % 4 ? 1 : -1);
+            histogram_observe(h, values[i], 1, NOW);
+            if (i == SAMPLES / 2)
+                histogram_coarsen(h, coarseness);
+        }
+        qsort(values, SAMPLES, sizeof *values, ascending);
+        struct distribution all = histogram_since_start(h);
+        ck_assert_uint_eq(all.buckets.coarseness, coarseness);
+        ck_assert_uint_eq(pool.dense_bytes, 0);
+        for (size_t rank = 1; rank <= SAMPLES; rank += 37) {
+            double error = distribution_quantile(&all, (double)rank / SAMPLES) / values[rank - 1] - 1;
+            ck_assert_double_le(fabs(error), bucket_error(coarseness) * 1.0001);
+        }
+        distribution_free(&all);
+        histogram_free(h);
+    }
+    ck_assert_uint_eq(pool.packed_bytes, 0);
+}
+END_TEST
+
+SUITE(histogram, with_no_room_and_at_any_coarseness_quantiles_are_as_exact_as_they_claim,
+      keys_are_those_of_a_native_histogram, the_classic_bucket_is_the_first_that_reaches_the_value,
       quantiles_are_within_one_percent_across_slices_and_signs,
       the_window_holds_twelve_slices_and_nothing_from_long_ago, weights_count_in_the_mean_and_the_deviation,
       sums_and_peaks_expire_with_their_slices)

@@ -264,8 +264,6 @@ CLASHES = {
     "depth": (lambda p: p.verify(4, 2), "infermeter_spec_accepted_at_depth_total", "2"),
     "mode": (lambda p: p.add(p.spec_outcome("tree", "hit"), 1), "infermeter_spec_verify_outcomes_total", "tree"),
     "model_name": (lambda p: p.tokens(1), "infermeter_generated_tokens_total", "m"),
-    "shard": (lambda p: p.add(p.counter("c", shard="own"), 1), "c", "own"),
-    "zone": (lambda p: p.set(p.gauge("g", zone="own"), 1), "g", "own"),
 }
 
 
@@ -283,10 +281,27 @@ def test_a_producers_label_that_clashes_is_renamed(start_daemon, start_labelled,
     assert sorted(models, key=str) == [("m", {shown: "a"}), ("m", {shown: "b"})]
 
 
-def test_a_producers_label_named_pid_is_renamed_on_a_gauge_for_each_producer(daemon, start_labelled):
-    producer = start_labelled("pid=mine")
-    producer.set(producer.gauge("g", "per_producer"), 1)
-    assert daemon.scrape().find("g") == [({"pid": str(producer.process.pid), "producer_pid": "mine"}, 1)]
+@pytest.mark.parametrize(("kind", "call"), [("counter", "add"), ("gauge", "set")])
+def test_an_own_label_overrides_a_producers_unless_two_would_merge(start_daemon, start_labelled, tmp_path, kind, call):
+    def arrive(shard, amount):
+        producer = start_labelled(f"shard={shard}")
+        producer.call(call, getattr(producer, kind)("x", shard="own"), amount)
+        return producer
+
+    def served():
+        return {labels.get("producer_shard"): value for labels, value in daemon.scrape().find("x", shard="own")}
+
+    daemon, first = start_daemon("--state-dir", tmp_path), arrive("a", 1)
+    assert (served(), daemon.scrape()(REPAIRED)) == ({None: 1}, 0)
+    arrive("b", 2)
+    assert (served(), daemon.scrape()(REPAIRED, reason="label_clash")) == ({None: 1, "b": 2}, 1)
+    if kind == "counter":
+        first.kill()
+        daemon.stop()
+        daemon = start_daemon("--state-dir", tmp_path)
+        arrive("c", 4)
+        arrive("a", 8)
+        assert served() == {None: 9, "b": 2, "c": 4}
 
 
 def test_a_label_with_the_same_value_is_no_clash(daemon, start_labelled):

@@ -66,7 +66,6 @@ def test_mistyped_model_names_fold_into_an_overflow_model(start_daemon, producer
     for n in range(10):
         producer.open(f"model-{n}")
         producer.tokens(1)
-        producer.close()
         scrape = daemon.scrape()
     assert (len(scrape.find("infermeter_generated_tokens_total")), scrape("infermeter_generated_tokens_total")) == (
         4,
@@ -91,7 +90,7 @@ def test_producers_past_the_limit_wait_their_turn(start_daemon, start_producer):
     assert daemon.scrape()("infermeter_producers_waiting") == 0
 
 
-def test_past_the_quantile_memory_counts_stay_exact_and_quantiles_are_absent(start_daemon, producer):
+def test_with_little_quantile_memory_counts_stay_exact_and_no_sample_is_left_out(start_daemon, producer):
     daemon = start_daemon("--max-quantile-memory", "64K")
     narrow, wide = producer.histogram("narrow"), producer.histogram("wide")
     producer.observe(narrow, 1)
@@ -100,12 +99,11 @@ def test_past_the_quantile_memory_counts_stay_exact_and_quantiles_are_absent(sta
     narrow_figures, wide_figures = (entry["since_start"] for entry in daemon.snapshot()["series"])
     assert (narrow_figures["p50"], wide_figures["p50"], wide_figures["count"], wide_figures["max"]) == (
         1,
-        None,
+        1e-30,
         2,
         1e30,
     )
-    assert daemon.scrape()("infermeter_quantile_samples_dropped_total") == 1
-    daemon.wait_for_log("--max-quantile-memory")
+    assert daemon.scrape()("infermeter_quantile_samples_dropped_total") == 0
 
 
 def capped_at(mib):

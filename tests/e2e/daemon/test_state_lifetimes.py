@@ -76,9 +76,9 @@ def test_the_newest_ended_stay_however_old_they_are(start_saving, start_producer
     replicas(first, range(35))
     producer.many("counter", "a", 0, 10_000)
     producer.many("counter", "b", 10_000, 5)
+    producer.kill()
     first.catch_up()
     first.stop()
-    producer.kill()
     lines = read_lines(state_path)
     for line in lines:
         labels = line.get("labels", {})

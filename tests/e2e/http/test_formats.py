@@ -208,13 +208,9 @@ def test_native_buckets_widen_to_fit_their_limit(start_daemon, producer, protoc,
         assert native_buckets(found, side) == {index: indexes.count(index) for index in indexes}
 
 
-@pytest.mark.parametrize(("flags", "query"), [((), "&native=false"), (("--max-quantile-memory", "1"), "")])
-def test_classic_buckets_go_alone_when_asked_or_when_fine_ones_are_missing(
-    start_daemon, producer, protoc, flags, query
-):
-    daemon = start_daemon(*flags)
+def test_classic_buckets_go_alone_when_asked(daemon, producer, protoc):
     producer.observe(producer.histogram("h", [1]), 0.5)
-    found = only_histogram(protoc(fetch(daemon, PROTOBUF, f"?name[]=h{query}")))
+    found = only_histogram(protoc(fetch(daemon, PROTOBUF, "?name[]=h&native=false")))
     assert found["bucket"] == [{"cumulative_count": [1], "upper_bound": [1]}]
     assert not found.keys() & {"schema", "zero_threshold", "positive_span"}
 

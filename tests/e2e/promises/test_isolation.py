@@ -152,7 +152,6 @@ CLASHES = [
     (("counter", "x_total"), ("gauge", "x")),
     (("counter", "x_total"), ("counter", "x")),
     (("counter", "x"), ("gauge", "x_created")),
-    (("histogram", "x", [1, 2]), ("histogram", "x", [1, 3])),
     (("gauge", "x", "sum"), ("gauge", "x", "max")),
 ]
 

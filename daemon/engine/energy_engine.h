@@ -1,0 +1,88 @@
+/* Private to energy.c and energy_engine.c: how each engine uses GPUs, which is the devices that it names
+ * and the requests that it has in service. */
+#pragma once
+
+#include "engine/energy.h"
+
+struct interval {
+    uint64_t from_ns, to_ns;
+};
+
+static inline double length_of(struct interval span) {
+    return span.to_ns > span.from_ns ? (double)(span.to_ns - span.from_ns) : 0;
+}
+
+struct served_request {
+    uint64_t id, since_ns, end_ns;        /* the end is UINT64_MAX while it is open */
+    double joules, metered_ns;            /* the second is summed over the engine's GPUs */
+    bool is_seen, was_unnamed, abandoned; /* by a round; given earlier shares; open when its engine went */
+    UT_hash_handle hh;
+};
+
+static inline struct interval overlap(const struct served_request *request, struct interval interval) {
+    return (struct interval){request->since_ns > interval.from_ns ? request->since_ns : interval.from_ns,
+                             request->end_ns < interval.to_ns ? request->end_ns : interval.to_ns};
+}
+
+/* What each request took of one GPU's energy, for being in service during one interval. */
+struct energy_rate {
+    struct interval interval;
+    double joules_per_ns;
+};
+
+/* Returns the joules added. */
+static inline double add_share(struct served_request *request, struct energy_rate rate) {
+    double service_ns = length_of(overlap(request, rate.interval));
+    request->metered_ns += service_ns;
+    request->joules += service_ns * rate.joules_per_ns;
+    return service_ns * rate.joules_per_ns;
+}
+
+/* It outlives its engine, until the readings that cover its last requests are in. */
+struct gpu_usage {
+    struct engine *engine; /* NULL once gone */
+    struct model *model;
+    char *uuids[ENERGY_MAX_GPUS];
+    size_t uuid_count;
+    struct served_request *requests; /* oldest first */
+    uint64_t open, surplus;          /* requests that are open, and how many too many that was last round */
+    struct buffer rates;             /* of the intervals in which it had unnamed requests, oldest first */
+    /* For the round in hand. */
+    uint64_t gpus;    /* a bit for each reading */
+    size_t unseen;    /* GPUs that it names, and that have no reading */
+    uint64_t unnamed; /* requests that its scheduler says are running, but that it has not told us of */
+    bool is_opaque;   /* it generates tokens, and says nothing of requests */
+    struct gpu_usage *prev, *next;
+};
+
+struct model_energy {
+    double tokens_seen;    /* the model's total at the last round */
+    double tokens, joules; /* generated and used while this run has metered it */
+    double new_joules;     /* used in the round in hand */
+    bool has_requests, is_metered;
+    struct window recent_tokens;
+};
+
+struct energy {
+    struct gpu_usage *usages;
+    struct series *uses[ENERGY_USES];
+    uint64_t served_until_ns[ENERGY_MAX_GPUS]; /* the last interval with a request in service */
+    struct buffer spans;                       /* scratch */
+    bool is_metered;
+};
+
+struct gpu_usage *usage_of(struct engine *engine);
+
+/* Works out which of the round's GPUs the engine uses. */
+void usage_place(struct gpu_usage *usage, const struct energy_round *round);
+
+/* Keeps what unnamed requests took, for when we learn which they were. */
+void usage_keep_rate(struct gpu_usage *usage, struct energy_rate rate);
+
+/* Gives new requests their earlier shares. Returns how many requests the scheduler may count as running. */
+uint64_t usage_catch_up(struct gpu_usage *usage);
+
+/* Samples the ended requests whose readings are in, and frees it if none is left and its engine has gone. */
+void usage_settle(struct gpu_usage *usage, const struct energy_round *round);
+
+void usage_free(struct gpu_usage *usage);

@@ -1,0 +1,37 @@
+#include "engine/model.h"
+
+const char *const OUTCOME_NAMES[OUTCOME_COUNT] = {"completed", "length", "cancelled", "timeout", "error", "abandoned"};
+
+const struct model *model_by_id(const struct models *models, uint64_t id) {
+    const struct model *model;
+    HASH_FIND(hh_by_id, models->by_id, &id, sizeof id, model);
+    return model;
+}
+
+const struct model *model_after(const struct models *models, uint64_t id) {
+    const struct model *model = model_by_id(models, id);
+    if (!model)
+        model = models->all;
+    while (model && model->id <= id)
+        model = model->hh.next;
+    return model;
+}
+
+const struct producer *producer_after(const struct models *models, uint64_t serial) {
+    const struct producer *producer;
+    HASH_FIND(hh, models->producers, &serial, sizeof serial, producer);
+    if (!producer)
+        producer = models->producers;
+    while (producer && producer->serial <= serial)
+        producer = producer->hh.next;
+    return producer;
+}
+
+double model_recent(const struct model *model, enum metric metric, uint64_t now_ns) {
+    return model->recent[metric] ? window_sum(model->recent[metric], epoch_at(now_ns)) : 0;
+}
+
+double model_rate(const struct model *model, enum metric metric, uint64_t now_ns) {
+    double amount = model_recent(model, metric, now_ns);
+    return amount > 0 ? ratio(amount, window_seconds(now_ns, model->since_ns)) : 0;
+}

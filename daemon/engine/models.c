@@ -1,0 +1,276 @@
+#include "engine/models.h"
+
+#include "engine/energy.h"
+#include "engine/model_series.h"
+#include "engine/scheduler.h"
+#include "engine/speculation.h"
+#include "engine/vllm.h"
+#include "store/cursor.h"
+
+/* However old, this many of the newest ended models stay, short of a limit. */
+enum { ENDED_MODELS_KEPT = 32 };
+
+struct models *models_new(const struct model_settings *settings, struct store *store) {
+    struct models *models = alloc_zeroed(sizeof *models);
+    *models = (struct models){.settings = settings, .store = store, .energy = energy_new()};
+    return models;
+}
+
+static void free_model(struct model *model) {
+    struct models *models = model->models;
+    energy_forget_model(model);
+    for (size_t i = 0; i < model->fixed.size / sizeof(struct series *); i++)
+        store_release(((struct series **)(void *)model->fixed.bytes)[i]);
+    buffer_free(&model->fixed);
+    owner_forget(&model->owner);
+    ended_remove(&models->ended, &model->ended);
+    assert(models->all && models->by_id);
+    HASH_DELETE(hh, models->all, model);
+    HASH_DELETE(hh_by_id, models->by_id, model);
+    for (size_t i = 0; i < METRIC_COUNT; i++)
+        free(model->recent[i]);
+    speculation_free(model);
+    free(model->vllm);
+    free(model->labels);
+    free(model);
+}
+
+void models_free(struct models *models) {
+    while (models->all)
+        free_model(models->all);
+    energy_free(models->energy);
+    free(models);
+}
+
+static bool is_overflow(const struct models *models, const char *labels) {
+    bool says_so = false;
+    for (struct label label; labels_next(&labels, &label);) {
+        if (strcmp(label.name, "overflow") == 0 && strcmp(label.value, "true") == 0)
+            says_so = true;
+        else if (!labels_contain(store_labels(models->store), label))
+            return false;
+    }
+    return says_so;
+}
+
+static struct model *find_model(struct models *models, struct labels *identity, struct buffer *key) {
+    struct model *model;
+    /* With the daemon's labels too, so that two models never come to the same series. */
+    labels_add_packed(identity, store_labels(models->store));
+    labels_pack(identity, key);
+    HASH_FIND(hh, models->all, key->bytes, key->size, model);
+    return model;
+}
+
+static struct model *add_model(struct models *models, const struct buffer *key) {
+    struct model *model = alloc_zeroed(sizeof *model);
+    model->models = models;
+    model->id = ++models->last_id;
+    model->labels = copy_bytes(key->bytes, key->size);
+    model->name = labels_find(model->labels, "model_name");
+    model->since_ns = UINT64_MAX;
+    if (models->settings->compat == COMPAT_VLLM)
+        model->vllm = vllm_new();
+    if (is_overflow(models, model->labels))
+        models->overflow = model;
+    HASH_ADD_KEYPTR(hh, models->all, model->labels, key->size, model);
+    HASH_ADD(hh_by_id, models->by_id, id, sizeof model->id, model);
+    return model;
+}
+
+static struct model *hold(struct model *model) {
+    model->holds++;
+    if (model->ended.state != NOT_ENDED) {
+        ended_remove(&model->models->ended, &model->ended);
+        owner_set_ended(&model->owner, false);
+    }
+    return model;
+}
+
+struct model *models_hold_saved(struct models *models, struct labels *identity) {
+    struct buffer key = {0};
+    struct model *model = find_model(models, identity, &key);
+    if (!model)
+        model = add_model(models, &key);
+    buffer_free(&key);
+    return hold(model);
+}
+
+static struct model *hold_overflow(struct models *models) {
+    if (models->overflow)
+        return hold(models->overflow);
+    return models_hold_saved(models, &(struct labels){1, {{"overflow", "true"}}});
+}
+
+void model_refresh(struct model *model, uint64_t now_ns) {
+    scheduler_refresh(model, epoch_at(now_ns));
+    if (model->vllm)
+        vllm_refresh(model);
+}
+
+void model_release(struct model *model, struct end_time time) {
+    struct models *models = model->models;
+    if (--model->holds)
+        return;
+    model_refresh(model, monotonic_ns());
+    /* These count against limits, and may be wanted under other definitions, so they end too. */
+    speculation_release(model);
+    if (model->vllm)
+        vllm_release(model);
+    if (model == models->overflow)
+        return;
+    /* One of a producer that recorded nothing about inference has nothing to be kept for. */
+    if (!model->owner.series && !model->fixed.size && !energy_awaits(model)) {
+        free_model(model);
+        return;
+    }
+    ended_add(&models->ended, &model->ended, time);
+    owner_set_ended(&model->owner, true);
+}
+
+/* Whether it is one of those that last as long as their model, with no limit of their own. */
+static bool is_fixed(const struct family_spec *spec) {
+    return spec->builtin && !(CATALOG[spec->metric].flags & METRIC_LIMITED);
+}
+
+bool models_serve(const struct models *models, const struct family_spec *spec) {
+    if (spec->builtin)
+        return model_metric_is_enabled(models->settings, spec->metric);
+    return models->settings->compat == COMPAT_VLLM || !vllm_has_name(spec->name);
+}
+
+void model_adopt(struct model *model, struct series *series) {
+    const struct family_spec *spec = &series->family->spec;
+    bool is_new = series->owner != &model->owner;
+    owner_add(&model->owner, series);
+    if (!spec->builtin || series->owner != &model->owner)
+        return;
+    if (is_fixed(spec) && is_new) {
+        store_hold_again(series);
+        model_fix(model, series);
+    }
+    if (is_fixed(spec) && (spec->metric == METRIC_REQUESTS || !*CATALOG[spec->metric].labels))
+        model_show(model, spec->metric);
+    speculation_resume(model, series);
+}
+
+static void fold_into(struct model *overflow, struct series *series) {
+    enum metric metric = series->family->spec.metric;
+    struct labels labels;
+    const char *packed = series->labels;
+    labels_clear(&labels);
+    for (struct label label; labels_next(&packed, &label);)
+        if (metric_has_label(metric, label.name))
+            labels_add(&labels, label.name, label.value);
+    labels_add_packed(&labels, overflow->labels);
+    struct series *into = store_hold(series->family, &labels, *CATALOG[metric].bounds);
+    series_fold(into, series);
+    model_adopt(overflow, into);
+    store_release(into);
+}
+
+/* What no scrape has seen of its fixed series goes to the overflow model's, and the store does the rest. */
+static void forget(struct model *model, enum loss why, const char *setting) {
+    struct model *overflow = NULL;
+    loss_count(why, 1, setting, model->name);
+    for (struct series *series = model->owner.series; series; series = series->next_owned) {
+        const struct family_spec *spec = &series->family->spec;
+        /* A counter under vLLM's name is a copy, which the overflow model would make again. */
+        if (!spec->builtin && spec->type == TYPE_COUNTER && !series->holds)
+            series_mark_seen(series);
+        if (!is_fixed(spec) || !series_has_unseen(series))
+            continue;
+        if (!overflow)
+            overflow = hold_overflow(model->models);
+        fold_into(overflow, series);
+    }
+    free_model(model);
+    if (overflow)
+        model_release(overflow, end_time_now());
+}
+
+static struct model *model_in(struct ended *ended) {
+    return ended ? CONTAINER_OF(ended, struct model, ended) : NULL;
+}
+
+static size_t places_taken(const struct models *models) {
+    return HASH_COUNT(models->all) - (models->overflow != NULL);
+}
+
+void models_fold_surplus(struct models *models) {
+    while (places_taken(models) > models->settings->max_models) {
+        struct model *oldest = model_in(ended_oldest(&models->ended));
+        for (struct series *series = oldest->owner.series; series; series = series->next_owned)
+            series_mark_unseen(series);
+        forget(oldest, LOSS_MODEL_DISPLACED, "--max-models");
+    }
+}
+
+static bool make_place(struct models *models) {
+    if (places_taken(models) < models->settings->max_models)
+        return true;
+    struct model *oldest = model_in(ended_oldest(&models->ended));
+    if (oldest)
+        forget(oldest, LOSS_MODEL_DISPLACED, "--max-models");
+    else
+        loss_count(LOSS_MODEL_LIMIT, 1, NULL, NULL);
+    return oldest != NULL;
+}
+
+static struct model *hold_for_engine(struct models *models, struct labels *identity) {
+    struct buffer key = {0};
+    struct model *model = find_model(models, identity, &key);
+    if (!model && !is_overflow(models, key.bytes) && make_place(models))
+        model = add_model(models, &key);
+    buffer_free(&key);
+    return model ? hold(model) : hold_overflow(models);
+}
+
+void engine_attach(struct engine *engine, struct models *models, const char *name, const char *labels,
+                   uint64_t since_ns) {
+    struct labels identity;
+    struct buffer renamed = {0};
+    labels_clear(&identity);
+    if (*name)
+        labels_add(&identity, "model_name", name);
+    const char *clash = labels_add_outer(&identity, labels, store_labels(models->store), true, &renamed);
+    loss_count(LOSS_LABEL_CLASH, clash != NULL, clash, NULL);
+    struct model *model = hold_for_engine(models, &identity);
+    buffer_free(&renamed);
+    if (model->since_ns == UINT64_MAX)
+        model->since_ns = since_ns;
+    if (*name)
+        model_show(model, METRIC_GENERATED_TOKENS);
+    engine->model = model;
+    DL_APPEND(model->engines, engine);
+}
+
+void engine_detach(struct engine *engine) {
+    struct model *model = engine->model;
+    energy_engine_gone(engine);
+    scheduler_set(engine, &(struct scheduler_state){0}, 0);
+    DL_DELETE(model->engines, engine);
+    engine->model = NULL;
+    model_release(model, end_time_now());
+}
+
+bool models_tidy(struct models *models, uint64_t now_ns) {
+    uint64_t after_ns = store_get_settings(models->store)->forget_after_ns;
+    struct ended *due = ended_due(&models->ended, 1, ENDED_MODELS_KEPT, after_ns, now_ns);
+    if (!due)
+        return store_tidy(models->store, now_ns);
+    forget(model_in(due), LOSS_MODEL_AGED, NULL);
+    return true;
+}
+
+bool models_free_memory(struct models *models) {
+    if (!store_is_short_of_memory(models->store))
+        return false;
+    struct ended *oldest = ended_oldest(&models->ended);
+    if (store_forget_oldest_histogram(models->store, oldest))
+        return true;
+    if (!oldest)
+        return store_coarsen(models->store);
+    forget(model_in(oldest), LOSS_MODEL_DISPLACED, "--max-quantile-memory");
+    return true;
+}

@@ -1,0 +1,20 @@
+/* --compat vllm: a model's metrics once more, under vLLM's names, bounds and meanings. */
+#pragma once
+
+#include "engine/model.h"
+
+/* The caller frees it, after vllm_release. */
+struct vllm_mirror *vllm_new(void);
+
+/* Lets go of every series, when the model ends. They are taken up again if it comes back. */
+void vllm_release(struct model *model);
+
+/* Whether a name is of the kind that this makes. */
+bool vllm_has_name(const char *name);
+
+/* Histograms follow sample by sample; counters and gauges are copied before they are read. */
+void vllm_observe(struct engine *engine, enum metric metric, double value);
+void vllm_refresh(struct model *model);
+
+/* The samples that only vLLM takes, of a request that had some output. */
+void vllm_request_ended(struct engine *engine, const struct request_event *request);

@@ -1,6 +1,0 @@
-#pragma once
-
-#include "export/view.h"
-
-/* Takes over a body, and gives it compressed, piece by piece. */
-struct body *gzip_body(struct body *plain);

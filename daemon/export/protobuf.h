@@ -1,9 +1,0 @@
-/* Prometheus's protobuf format, the only one that carries native histograms. */
-#pragma once
-
-#include "export/exposition.h"
-
-#define PROTOBUF_CONTENT_TYPE \
-    "application/vnd.google.protobuf; proto=io.prometheus.client.MetricFamily; encoding=delimited"
-
-struct body *protobuf_body(struct view *view, const struct exposition_options *options);

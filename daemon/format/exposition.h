@@ -1,0 +1,12 @@
+/* What a scrape of /metrics may ask for, whatever its format. */
+#pragma once
+
+#include "format/filter.h"
+#include "format/view.h"
+
+struct exposition_options {
+    struct filter names;
+    bool is_delivered;           /* to a scraper, which then has these counts; not so for HEAD */
+    bool created;                /* OpenMetrics: add _created samples */
+    uint64_t max_native_buckets; /* protobuf: for one series; 0 for classic buckets alone */
+};

@@ -1,0 +1,55 @@
+#include "format/native.h"
+
+#include "base/alloc.h"
+
+static void reverse(struct native_side *side) {
+    for (size_t i = 0; i < side->count / 2; i++) {
+        struct native_bucket first = side->buckets[i];
+        side->buckets[i] = side->buckets[side->count - 1 - i];
+        side->buckets[side->count - 1 - i] = first;
+    }
+}
+
+static void halve_resolution(struct native_side *side) {
+    size_t kept = 0;
+    for (size_t i = 0; i < side->count; i++) {
+        struct native_bucket bucket = side->buckets[i];
+        bucket.index = (bucket.index + (bucket.index > 0)) / 2; /* rounds up */
+        if (kept && side->buckets[kept - 1].index == bucket.index)
+            side->buckets[kept - 1].count += bucket.count;
+        else
+            side->buckets[kept++] = bucket;
+    }
+    side->count = kept;
+}
+
+static bool is_too_fine(const struct native_histogram *native, const struct packed_buckets *packed,
+                        size_t max_buckets) {
+    if (native->schema > BUCKETS_SCHEMA - (int)packed->coarseness)
+        return true;
+    return native->negative.count + native->positive.count > max_buckets && native->schema > NATIVE_MIN_SCHEMA;
+}
+
+struct native_histogram native_from_packed(const struct packed_buckets *packed, size_t max_buckets) {
+    /* One array serves both sides, since the negative keys come first. A packed bucket takes two bytes or more. */
+    struct native_bucket *all = alloc_resized(NULL, packed->size / 2 * sizeof *all), *end = all;
+    struct native_histogram native = {.schema = BUCKETS_SCHEMA, .negative.buckets = all};
+    for (struct bucket_reader reader = packed_read(packed); bucket_next(&reader);) {
+        if (reader.key)
+            *end++ = (struct native_bucket){abs(reader.key) - BUCKETS_KEY_OF_ONE, reader.count};
+        else
+            native.zero_count = reader.count;
+        native.negative.count += reader.key < 0;
+    }
+    native.positive = (struct native_side){all + native.negative.count, (size_t)(end - all) - native.negative.count};
+    reverse(&native.negative);
+    for (; is_too_fine(&native, packed, max_buckets); native.schema--) {
+        halve_resolution(&native.negative);
+        halve_resolution(&native.positive);
+    }
+    return native;
+}
+
+void native_free(struct native_histogram *native) {
+    free(native->negative.buckets);
+}

@@ -1,0 +1,263 @@
+#include "format/trace.h"
+
+#include "base/alloc.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "recorder/recorder.h"
+
+#include <inttypes.h>
+
+enum { PIECE_BYTES = 16384, PIECE_STEPS = 16384, CLOSING_BYTES = 4 };
+
+/* A process (`within` is 0), or one of its rows: a thread, a lane or a request. Viewers get numbers
+ * of our own making, since real pids and thread ids repeat across containers and restarts. */
+struct track {
+    struct track_key {
+        uint64_t producer, kind, within;
+    } key;
+    uint64_t number;
+    UT_hash_handle hh;
+};
+
+enum { TRACK_PROCESS, TRACK_THREAD, TRACK_LANE, TRACK_REQUEST };
+
+/* A place in the recorder, which goes from the newest to the oldest: a size limit then cuts the least
+ * useful end, and a slow reader finds its next span overwritten only when all older ones are too. */
+struct place {
+    uint64_t span_number, event_number;
+    const struct logged_event *event; /* good while the recorder has that number */
+};
+
+/* It takes two passes. The first finds the earliest time, from which timestamps count, or a viewer's
+ * doubles would lose the nanoseconds. */
+struct trace {
+    struct body body;
+    const struct recorder *recorder;
+    uint64_t since_ns, zero_ns, bytes_left;
+    struct place newest, place;
+    bool is_writing;
+    struct track *tracks;
+    char *note;
+};
+
+static const char *span_name(const struct timed_span *span) {
+    static const char *const NAMES[] = {[SPAN_STEP] = "step",
+                                        [SPAN_QUEUE] = "queue",
+                                        [SPAN_PREFILL] = "prefill",
+                                        [SPAN_DECODE] = "decode",
+                                        [SPAN_REQUEST] = "request"};
+    return NAMES[span->kind] ? NAMES[span->kind] : span->name->text;
+}
+
+/* Returns the track's number, and whether it is new and so needs a name. */
+static bool find_track(struct trace *trace, struct track_key key, uint64_t *number) {
+    struct track *track;
+    HASH_FIND(hh, trace->tracks, &key, sizeof key, track);
+    bool is_new = !track;
+    if (is_new) {
+        track = alloc_zeroed(sizeof *track);
+        *track = (struct track){.key = key, .number = HASH_COUNT(trace->tracks) + 1};
+        HASH_ADD(hh, trace->tracks, key, sizeof key, track);
+    }
+    *number = track->number;
+    return is_new;
+}
+
+static void name_track(struct buffer *out, const char *kind, uint64_t process, uint64_t row, struct buffer *name) {
+    buffer_printf(
+        out, ",\n{\"ph\":\"M\",\"name\":\"%s_name\",\"pid\":%" PRIu64 ",\"tid\":%" PRIu64 ",\"args\":{\"name\":", kind,
+        process, row);
+    text_add_quoted(out, buffer_text(name));
+    buffer_add_text(out, "}}");
+    buffer_free(name);
+}
+
+static void add_integer(struct buffer *out, const char *before, uint64_t value) {
+    buffer_add_text(out, before);
+    buffer_commit(out, number_unsigned(buffer_reserve(out, NUMBER_MAX_BYTES), value));
+}
+
+static void add_microseconds(struct buffer *out, const char *before, uint64_t ns) {
+    add_integer(out, before, ns / 1000);
+    buffer_add(out, (char[]){'.', (char)('0' + ns / 100 % 10), (char)('0' + ns / 10 % 10), (char)('0' + ns % 10)}, 4);
+}
+
+/* Starts an event on a track, and leaves its object open. `lane` names a lane's track. */
+static void open_event(struct trace *trace, struct buffer *out, const struct recorded_name *producer,
+                       struct track_key key, const char *lane, const char *name) {
+    struct buffer title = {0};
+    uint64_t process, row;
+    if (find_track(trace, (struct track_key){producer->id, TRACK_PROCESS, 0}, &process)) {
+        buffer_printf(&title, "%s (pid %u)", producer->text, producer->pid);
+        name_track(out, "process", process, process, &title);
+    }
+    if (find_track(trace, key, &row)) {
+        if (key.kind == TRACK_LANE)
+            buffer_printf(&title, "GPU lane %s", lane);
+        else if (key.kind == TRACK_REQUEST)
+            buffer_add_text(&title, "requests");
+        else
+            buffer_printf(&title, key.within ? "thread %u" : "other threads", (unsigned)key.within);
+        name_track(out, "thread", process, row, &title);
+    }
+    buffer_add_text(out, ",\n{\"name\":");
+    text_add_quoted(out, name);
+    add_integer(out, ",\"pid\":", process);
+    add_integer(out, ",\"tid\":", row);
+}
+
+/* Requests overlap freely, so each is an async slice, within which its parts nest. */
+static void add_request_span(struct trace *trace, struct buffer *out, const struct recorded_name *producer,
+                             const struct timed_span *span) {
+    for (int end = 0; end < 2; end++) {
+        open_event(trace, out, producer, (struct track_key){producer->id, TRACK_REQUEST, 0}, NULL, span_name(span));
+        buffer_add_text(out, end ? ",\"cat\":\"request\",\"ph\":\"e\"" : ",\"cat\":\"request\",\"ph\":\"b\"");
+        add_integer(out, ",\"id2\":{\"local\":\"", span->request_id);
+        add_microseconds(out, "\"},\"ts\":", (end ? span->end_ns : span->start_ns) - trace->zero_ns);
+        if (!end)
+            add_integer(out, ",\"args\":{\"request\":", span->request_id);
+        if (!end && span->kind == SPAN_REQUEST)
+            buffer_printf(out, ",\"outcome\":\"%s\",\"prompt_tokens\":%u,\"output_tokens\":%u",
+                          OUTCOME_NAMES[span->outcome], span->prompt_tokens, span->output_tokens);
+        buffer_add_text(out, end ? "}" : "}}");
+    }
+}
+
+static void add_span(struct trace *trace, struct buffer *out, const struct timed_span *span) {
+    static const char *const CATEGORIES[] = {
+        [SPAN_STEP] = ",\"cat\":\"step\"", [SPAN_PHASE] = ",\"cat\":\"phase\"", [SPAN_LANE] = ",\"cat\":\"lane\""};
+    if (span->kind > SPAN_LANE) {
+        add_request_span(trace, out, span->producer, span);
+        return;
+    }
+    const char *name = span_name(span);
+    struct track_key key = {span->producer->id, TRACK_THREAD, span->thread_id};
+    if (span->kind == SPAN_LANE)
+        key = (struct track_key){span->producer->id, TRACK_LANE, span->name->id};
+    open_event(trace, out, span->producer, key, name, name);
+    buffer_add_text(out, CATEGORIES[span->kind]);
+    add_microseconds(out, ",\"ph\":\"X\",\"ts\":", span->start_ns - trace->zero_ns);
+    add_microseconds(out, ",\"dur\":", span->end_ns - span->start_ns);
+    if (span->kind == SPAN_STEP)
+        add_integer(out, ",\"args\":{\"sequence_length\":", span->sequence_length);
+    buffer_add_text(out, span->kind == SPAN_STEP ? "}}" : "}");
+}
+
+static void add_event(struct trace *trace, struct buffer *out, const struct logged_event *event) {
+    open_event(trace, out, event->producer, (struct track_key){event->producer->id, TRACK_THREAD, event->thread_id},
+               NULL, event->message);
+    add_microseconds(out, ",\"cat\":\"log\",\"ph\":\"i\",\"s\":\"t\",\"ts\":", event->time_ns - trace->zero_ns);
+    buffer_printf(out, ",\"args\":%s}", event->fields);
+}
+
+/* Takes the newer of the next span and the next event, and sets the other to NULL. */
+static void step_back(struct trace *trace, const struct timed_span **span, const struct logged_event **event) {
+    const struct logged_event *oldest = trace->recorder->events;
+    struct place *place = &trace->place;
+    *span = recorder_span(trace->recorder, place->span_number);
+    *event = oldest && place->event_number >= oldest->number ? place->event : NULL;
+    if (*span && (!*event || time_is_before((*event)->time_ns, (*span)->end_ns))) {
+        *event = NULL;
+        place->span_number--;
+    } else if (*event) {
+        *span = NULL;
+        place->event = (*event)->prev;
+        place->event_number--;
+    }
+}
+
+static void begin_writing(struct trace *trace, struct buffer *out) {
+    size_t before = out->size;
+    /* The first element is there so that every event can start with a comma. */
+    buffer_printf(
+        out,
+        "{\"displayTimeUnit\":\"ms\",\"otherData\":{\"zero_unix_seconds\":%.6f,\"dump\":%s},\"traceEvents\":[\n"
+        "{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":0,\"tid\":0,\"args\":{\"name\":\"infermeterd\"}}",
+        unix_seconds_at(trace->zero_ns), trace->note);
+    size_t frame_bytes = out->size - before + CLOSING_BYTES;
+    trace->bytes_left = trace->bytes_left > frame_bytes ? trace->bytes_left - frame_bytes : 0;
+    trace->place = trace->newest;
+    trace->is_writing = true;
+}
+
+static void seek_earliest(struct trace *trace, struct buffer *out) {
+    for (int step = 0; step < PIECE_STEPS; step++) {
+        const struct timed_span *span;
+        const struct logged_event *event;
+        step_back(trace, &span, &event);
+        if (!span && !event) {
+            begin_writing(trace, out);
+            return;
+        }
+        uint64_t start_ns = span ? span->start_ns : event->time_ns;
+        uint64_t end_ns = span ? span->end_ns : event->time_ns;
+        if (!time_is_before(end_ns, trace->since_ns) && time_is_before(start_ns, trace->zero_ns))
+            trace->zero_ns = start_ns;
+    }
+}
+
+static bool write_some(struct trace *trace, struct buffer *out) {
+    size_t enough = out->size + PIECE_BYTES;
+    for (int step = 0; step < PIECE_STEPS && out->size < enough; step++) {
+        const struct timed_span *span;
+        const struct logged_event *event;
+        size_t before = out->size;
+        step_back(trace, &span, &event);
+        if (span && !time_is_before(span->end_ns, trace->since_ns))
+            add_span(trace, out, span);
+        if (event && !time_is_before(event->time_ns, trace->since_ns))
+            add_event(trace, out, event);
+        if ((!span && !event) || out->size - before > trace->bytes_left) {
+            out->size = before;
+            buffer_add_text(out, "\n]}\n");
+            return false;
+        }
+        trace->bytes_left -= out->size - before;
+    }
+    return true;
+}
+
+static bool next(struct body *body, struct buffer *out) {
+    struct trace *trace = (struct trace *)body;
+    if (trace->is_writing)
+        return write_some(trace, out);
+    seek_earliest(trace, out);
+    return true;
+}
+
+static void destroy(struct body *body) {
+    struct trace *trace = (struct trace *)body;
+    struct track *track = trace->tracks;
+    HASH_CLEAR(hh, trace->tracks);
+    for (struct track *following; track; track = following) {
+        following = track->hh.next;
+        free(track);
+    }
+    free(trace->note);
+    free(trace);
+}
+
+static struct body *start(const struct view *view, uint64_t span_ns, uint64_t max_bytes, const char *note) {
+    const struct recorder *recorder = view->recorder;
+    struct place newest = {recorder->span_count, recorder->event_count,
+                           recorder->events ? recorder->events->prev : NULL};
+    uint64_t now_ns = monotonic_ns();
+    struct trace *trace = alloc_zeroed(sizeof *trace);
+    *trace = (struct trace){.body = {next, destroy},
+                            .recorder = recorder,
+                            .since_ns = now_ns - span_ns,
+                            .zero_ns = now_ns,
+                            .bytes_left = max_bytes,
+                            .newest = newest,
+                            .place = newest,
+                            .note = copy_text(note)};
+    return &trace->body;
+}
+
+struct body *trace_body(const struct view *view, uint64_t span_ns) {
+    return start(view, span_ns, UINT64_MAX, "null");
+}
+
+struct body *trace_dump_body(const struct view *view, uint64_t max_bytes, const char *note) {
+    return start(view, INT64_MAX / 2, max_bytes, note);
+}

@@ -1,0 +1,64 @@
+/* Following a producer's dictionary. It may hold a million entries, so each job here is a walk that
+ * goes a bounded way at each call, and returns whether it has finished. One walk runs at a time. */
+#pragma once
+
+#include "event/event.h"
+#include "reader/definition.h"
+
+/* What is known of the entry that starts at one block. All zeros where none does. */
+struct slot {
+    uint32_t tag;      /* of the life that has been read; 0 if none has */
+    uint32_t seen_tag; /* at the last look */
+    uint8_t blocks;
+    uint8_t kind;    /* enum entry_kind; ENTRY_NONE unless the sink has accepted it */
+    uint8_t refusal; /* enum loss: why not */
+    bool is_closing; /* it was removed, and every ring has been emptied once since */
+};
+
+struct dictionary {
+    struct segment *segment;
+    struct slot *slots; /* by block, which is also the entry's id */
+    uint32_t end_block, capacity, edits;
+    uint32_t gauge_count;
+    bool has_removed;     /* some removed entry is not yet closed */
+    bool retries_refused; /* the next sync is to offer those again */
+    uint64_t repeat_ns;   /* an estimate of the time that has gone on entries that were known before */
+
+    /* The walk in hand. */
+    uint32_t block; /* 0 between walks */
+    enum { SYNC_NOTE, SYNC_REMOVE, SYNC_DEFINE } sync_stage;
+    uint32_t sync_from, sync_known_end, sync_end;
+    bool is_retrying, is_out_of_names;
+};
+
+/* A hint that touches little memory: whether a sync would find anything. */
+bool dictionary_has_news(const struct dictionary *dictionary);
+
+/* Offers new entries, and reports removals. */
+bool dictionary_sync(struct dictionary *dictionary, struct event_sink *sink);
+
+/* Empties counters' cells. */
+bool dictionary_take_cells(struct dictionary *dictionary, struct event_sink *sink);
+
+/* For after every ring has been emptied. The second such walk after a removal closes the entry. */
+bool dictionary_close_removed(struct dictionary *dictionary, struct event_sink *sink);
+
+/* Reports each gauge that has been set. */
+bool dictionary_read_gauges(struct dictionary *dictionary, struct event_sink *sink);
+
+/* Reads an entry's definition again. On success, call definition_free. */
+bool dictionary_reread(const struct dictionary *dictionary, entry_id entry, struct definition *definition);
+
+void dictionary_free(struct dictionary *dictionary);
+
+/* The slot of the life that a record's reference names, or NULL. */
+static inline const struct slot *dictionary_find(const struct dictionary *dictionary, uint64_t ref) {
+    uint32_t block = IMSHM_REF_BLOCK(ref);
+    if (block >= dictionary->end_block)
+        return NULL;
+    const struct slot *slot = &dictionary->slots[block];
+    return slot->tag >> 8 == ref >> 40 && slot->tag ? slot : NULL;
+}
+
+/* Why a reference names no entry that has been accepted. */
+enum loss dictionary_explain_miss(const struct dictionary *dictionary, uint64_t ref);

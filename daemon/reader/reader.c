@@ -1,0 +1,177 @@
+#include "reader/reader.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "reader/ring.h"
+#include "reader/tallies.h"
+
+/* The order matters. A pass first looks at the rings and the tallies. Whatever those refer to was
+ * published before them, so a dictionary read afterwards knows it, and a clock read afterwards is not
+ * behind any of their times. */
+enum stage { SYNC, STATUS, RECORDS, CELLS, TALLIES, REMOVALS, GAUGES, FINISHED };
+
+struct reader {
+    struct segment segment;
+    struct rings rings;
+    struct dictionary dictionary;
+    struct decoder decoder;
+    enum stage stage;
+    bool reads_cells, reads_gauges;
+    struct tallies tallies;
+    struct segment_facts facts;
+    struct buffer model_name, labels;
+};
+
+struct reader *reader_new(void) {
+    return alloc_zeroed(sizeof(struct reader));
+}
+
+struct segment *reader_segment(struct reader *reader) {
+    return &reader->segment;
+}
+
+static void read_producer(struct reader *reader) {
+    struct entry_copy copy;
+    reader->segment.damage = entry_read_producer(&reader->segment, &copy);
+    if (reader->segment.damage)
+        return;
+    loss_count(LOSS_REPAIRED_UTF8, text_add_utf8(&reader->model_name, copy.name), copy.name, NULL);
+    const char *problem = labels_parse(copy.help, &reader->labels);
+    loss_count(LOSS_BAD_ENV_LABEL, problem != NULL, copy.help, problem);
+}
+
+void reader_start(struct reader *reader, const char *file_name) {
+    struct segment *segment = &reader->segment;
+    /* Pairs with the producer's release, for the accesses that go through the mapping. */
+    (void)IMSHM_ACQUIRE(&segment->shared->signature);
+    reader->rings.segment = segment;
+    reader->dictionary.segment = segment;
+    tallies_resume(&reader->tallies, segment);
+    read_producer(reader);
+    reader->facts = (struct segment_facts){.file_name = copy_text(file_name),
+                                           .model_name = buffer_text(&reader->model_name),
+                                           .labels = reader->labels.bytes,
+                                           .level = imshm_level_name(IMSHM_LOAD(&segment->shared->level)),
+                                           .command = segment->command,
+                                           .pid = segment->pid,
+                                           .ring_bytes = segment->ring_bytes,
+                                           .opened_ns = segment->opened_ns,
+                                           .was_drained = rings_were_drained(segment)};
+}
+
+void reader_free(struct reader *reader) {
+    dictionary_free(&reader->dictionary);
+    buffer_free(&reader->model_name);
+    buffer_free(&reader->labels);
+    free((char *)reader->facts.file_name);
+    free(reader);
+}
+
+const struct segment_facts *reader_facts(const struct reader *reader) {
+    return &reader->facts;
+}
+
+bool reader_has_records(const struct reader *reader) {
+    return rings_have_news(&reader->rings);
+}
+
+bool reader_has_definitions(const struct reader *reader) {
+    return dictionary_has_news(&reader->dictionary);
+}
+
+bool reader_check_ended(struct reader *reader) {
+    return segment_lock_if_ended(&reader->segment);
+}
+
+bool reader_was_closed(const struct reader *reader) {
+    return IMSHM_LOAD(&reader->segment.shared->closed);
+}
+
+enum loss reader_damage(struct reader *reader) {
+    return segment_damage(&reader->segment);
+}
+
+uint64_t reader_repeat_ns(const struct reader *reader) {
+    return reader->dictionary.repeat_ns;
+}
+
+bool reader_definition(const struct reader *reader, entry_id entry, struct definition *definition) {
+    return dictionary_reread(&reader->dictionary, entry, definition);
+}
+
+double reader_begin_pass(struct reader *reader, unsigned options) {
+    double fill = rings_look(&reader->rings);
+    tallies_look(&reader->tallies);
+    reader->stage = SYNC;
+    /* A producer may die between filling a cell and saying so. */
+    reader->reads_cells = tallies_show_spills(&reader->tallies) || reader->segment.has_ended;
+    reader->reads_gauges = options & PASS_WITH_GAUGES;
+    reader->dictionary.retries_refused = options & PASS_WITH_RETRIES;
+    reader->dictionary.repeat_ns = 0;
+    return fill;
+}
+
+static void send_status(struct reader *reader, struct event_sink *sink) {
+    struct imshm_header *shared = reader->segment.shared;
+    enum { STATE_WORDS = COUNT_OF(shared->scheduler) - 1 };
+    /* Pairs with the producer's release of this last word, which says that the others have been written. */
+    uint64_t published = IMSHM_ACQUIRE(&shared->scheduler[STATE_WORDS]);
+    uint64_t words[STATE_WORDS];
+    for (size_t i = 0; i < STATE_WORDS; i++)
+        words[i] = IMSHM_LOAD(&shared->scheduler[i]);
+    uint32_t level = IMSHM_LOAD(&shared->level) & 3;
+    struct scheduler_state scheduler;
+    /* At level off nothing is published, so the last state would be stale. */
+    if (!level || !published || !records_decode_scheduler(words, &scheduler))
+        scheduler = (struct scheduler_state){0};
+    sink->handle(sink, &(struct event){.kind = EVENT_STATUS,
+                                       .status = {.level = imshm_level_name(level),
+                                                  .is_recording = level != 0,
+                                                  .ring_count = reader->rings.count,
+                                                  .kv_block_tokens = (uint32_t)(published >> 32),
+                                                  .scheduler = &scheduler}});
+    if (IMSHM_LOAD(&shared->log_level) != log_threshold())
+        IMSHM_STORE(&shared->log_level, log_threshold());
+}
+
+static void prepare_decoder(struct reader *reader, struct event_sink *sink) {
+    uint64_t offset_ns = reader->segment.clock_offset_ns;
+    /* The second's allowance covers clocks that are derived from ours, such as a GPU's. */
+    reader->decoder = (struct decoder){.dictionary = &reader->dictionary,
+                                       .sink = sink,
+                                       .latest_ns = monotonic_ns() + offset_ns + NS_PER_SECOND,
+                                       .clock_offset_ns = offset_ns};
+}
+
+/* Returns whether the stage has finished. */
+static bool work_on_stage(struct reader *reader, struct event_sink *sink) {
+    switch (reader->stage) {
+    case SYNC:
+        return dictionary_sync(&reader->dictionary, sink);
+    case STATUS:
+        send_status(reader, sink);
+        prepare_decoder(reader, sink);
+        return true;
+    case RECORDS:
+        return rings_drain(&reader->rings, &reader->decoder);
+    case CELLS:
+        return !reader->reads_cells || dictionary_take_cells(&reader->dictionary, sink);
+    case TALLIES:
+        tallies_take(&reader->tallies, sink);
+        return true;
+    case REMOVALS:
+        return dictionary_close_removed(&reader->dictionary, sink);
+    case GAUGES:
+        return !reader->reads_gauges || dictionary_read_gauges(&reader->dictionary, sink);
+    default:
+        return true;
+    }
+}
+
+bool reader_step(struct reader *reader, struct event_sink *sink) {
+    for (; reader->stage != FINISHED && !reader_damage(reader); reader->stage++)
+        if (!work_on_stage(reader, sink))
+            return false;
+    return true;
+}

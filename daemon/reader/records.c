@@ -1,0 +1,387 @@
+#include "reader/records.h"
+
+#include "base/alloc.h"
+#include "reader/log_text.h"
+
+#include <math.h>
+
+static_assert((int)MAX_DRAFTS == (int)IMSHM_MAX_DRAFTS, "events have the protocol's limits");
+
+/* Each record as it lies in a ring. A reader passes over any words beyond these. */
+struct record {
+    uint64_t head; /* argument << 16 | words << 8 | kind */
+    union {
+        struct {
+            double value;
+            uint64_t weight;
+        } sample;
+        struct {
+            uint64_t start_ns, end_ns;
+        } span;
+        struct {
+            uint64_t previous_end_ns, start_ns, end_ns;
+        } step;
+        struct {
+            uint32_t drafted, accepted;
+        } verify;
+        struct {
+            uint32_t queried, hit;
+        } prefix;
+        struct {
+            uint64_t id, begin_ns, scheduled_ns, first_ns, last_ns, end_ns;
+            uint32_t prompt_tokens, output_tokens;
+        } request; /* each milestone has as much of this as it has reached */
+        struct {
+            uint64_t previous_ns, time_ns;
+        } output;
+        double logprob;
+        uint64_t scheduler[4];
+        uint64_t log_time_ns; /* the text follows */
+    };
+} __attribute__((may_alias));
+
+/* The words that each kind needs, its head included. */
+static const uint8_t WORDS[] = {
+    [IMSHM_ADD] = 2,           [IMSHM_OBSERVE] = 2,       [IMSHM_OBSERVE_MANY] = 3,   [IMSHM_SPAN] = 3,
+    [IMSHM_TOKENS] = 1,        [IMSHM_VERIFY] = 2,        [IMSHM_TICK] = 5,           [IMSHM_REQUEST_BEGIN] = 3,
+    [IMSHM_REQUEST_ADMIT] = 4, [IMSHM_REQUEST_FIRST] = 5, [IMSHM_REQUEST_OUTPUT] = 3, [IMSHM_REQUEST_END] = 8,
+    [IMSHM_STEP] = 4,          [IMSHM_PREFIX_LOOKUP] = 2, [IMSHM_DRAFT] = 2,          [IMSHM_LOG] = 3,
+};
+
+static unsigned kind_of(const struct record *record) {
+    return record->head & 0xff;
+}
+
+static size_t words_of(const struct record *record) {
+    return record->head >> 8 & 0xff;
+}
+
+static uint64_t argument_of(const struct record *record) {
+    return record->head >> 16;
+}
+
+static enum entry_kind entry_kind_of(const struct decoder *decoder, const struct record *record) {
+    const struct slot *slot = dictionary_find(decoder->dictionary, record->head);
+    return slot ? slot->kind : ENTRY_NONE;
+}
+
+/* Why times that should be in order and in the past give no sample, or LOSS_NONE. */
+__attribute__((always_inline)) static inline enum loss check_times(const struct decoder *decoder, const uint64_t *times,
+                                                                   size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (times[i] - 1 >= decoder->latest_ns)
+            return times[i] ? LOSS_FUTURE_TIME : LOSS_ZERO_TIME;
+    for (size_t i = 1; i < count; i++)
+        if (times[i] < times[i - 1])
+            return LOSS_ORDER;
+    return LOSS_NONE;
+}
+
+#define CHECK_TIMES(decoder, ...) \
+    check_times(decoder, (const uint64_t[]){__VA_ARGS__}, COUNT_OF(((const uint64_t[]){__VA_ARGS__})))
+
+static uint64_t our_time(const struct decoder *decoder, uint64_t time_ns) {
+    return time_ns - decoder->clock_offset_ns;
+}
+
+/* Each of these fills in an event, and returns LOSS_NONE, or else why the record comes to nothing. */
+
+static enum loss decode_add(const struct decoder *decoder, const struct record *record, struct event *event) {
+    if (entry_kind_of(decoder, record) != ENTRY_COUNTER)
+        return dictionary_explain_miss(decoder->dictionary, record->head);
+    event->kind = EVENT_ADD;
+    event->sample.entry = IMSHM_REF_BLOCK(record->head);
+    event->sample.value = record->sample.value;
+    return IMSHM_AMOUNT_IS_VALID(imshm_bits(record->sample.value)) ? LOSS_NONE : LOSS_VALUE;
+}
+
+static bool is_valid_sample(double value) {
+    return fabs(value) <= SAMPLE_MAX_MAGNITUDE;
+}
+
+static enum loss decode_observe(const struct decoder *decoder, const struct record *record, struct event *event) {
+    if (entry_kind_of(decoder, record) != ENTRY_HISTOGRAM)
+        return dictionary_explain_miss(decoder->dictionary, record->head);
+    uint64_t weight = kind_of(record) == IMSHM_OBSERVE ? 1 : record->sample.weight;
+    event->kind = EVENT_OBSERVE;
+    event->sample.entry = IMSHM_REF_BLOCK(record->head);
+    event->sample.value = record->sample.value;
+    event->sample.weight = (uint32_t)weight;
+    return is_valid_sample(record->sample.value) && weight <= IMSHM_MAX_COUNT ? LOSS_NONE : LOSS_VALUE;
+}
+
+static enum loss decode_span(const struct decoder *decoder, const struct record *record, struct event *event) {
+    enum entry_kind kind = entry_kind_of(decoder, record);
+    if (kind != ENTRY_PHASE && kind != ENTRY_LANE)
+        return dictionary_explain_miss(decoder->dictionary, record->head);
+    event->kind = kind == ENTRY_PHASE ? EVENT_PHASE : EVENT_LANE;
+    event->span.entry = IMSHM_REF_BLOCK(record->head);
+    event->span.start_ns = our_time(decoder, record->span.start_ns);
+    event->span.end_ns = our_time(decoder, record->span.end_ns);
+    return CHECK_TIMES(decoder, record->span.start_ns, record->span.end_ns);
+}
+
+static enum loss decode_tokens(const struct record *record, struct event *event) {
+    event->kind = EVENT_TOKENS;
+    event->tokens = (uint32_t)argument_of(record);
+    return argument_of(record) <= IMSHM_MAX_COUNT ? LOSS_NONE : LOSS_VALUE;
+}
+
+static enum loss decode_verify(const struct record *record, struct event *event) {
+    event->kind = EVENT_VERIFY;
+    event->verify.drafted = record->verify.drafted;
+    event->verify.accepted = record->verify.accepted;
+    if (IMSHM_VERIFY_IS_VALID(record->verify.drafted, record->verify.accepted))
+        return LOSS_NONE;
+    return record->verify.accepted > record->verify.drafted ? LOSS_OVER_ACCEPTED : LOSS_VALUE;
+}
+
+static enum loss decode_draft(const struct record *record, struct event *event) {
+    event->kind = EVENT_DRAFT;
+    event->draft.logprob = record->logprob;
+    event->draft.accepted = argument_of(record);
+    return argument_of(record) <= 1 && record->logprob <= 0 ? LOSS_NONE : LOSS_VALUE;
+}
+
+bool records_decode_scheduler(const uint64_t words[4], struct scheduler_state *state) {
+    struct {
+        uint32_t waiting, running, prefilling, swapped, kv_free, kv_total, ssm_used, ssm_total;
+    } given;
+    memcpy(&given, words, sizeof given);
+    *state = (struct scheduler_state){.publishers = 1,
+                                      .waiting = given.waiting,
+                                      .running = given.running,
+                                      .prefilling = given.prefilling,
+                                      .swapped = given.swapped,
+                                      .kv_free = given.kv_total ? given.kv_free : 0,
+                                      .kv_total = given.kv_total,
+                                      .ssm_used = given.ssm_total ? given.ssm_used : 0,
+                                      .ssm_total = given.ssm_total};
+    return state->kv_free <= state->kv_total && state->ssm_used <= state->ssm_total;
+}
+
+static enum loss decode_tick(const struct record *record, struct event *event) {
+    event->kind = EVENT_TICK;
+    return records_decode_scheduler(record->scheduler, &event->tick) ? LOSS_NONE : LOSS_SCHEDULER;
+}
+
+static enum loss decode_step(const struct decoder *decoder, const struct record *record, struct event *event) {
+    event->kind = EVENT_STEP;
+    event->step.start_ns = our_time(decoder, record->step.start_ns);
+    event->step.end_ns = our_time(decoder, record->step.end_ns);
+    event->step.sequence_length = argument_of(record);
+    /* Steps may nest or overlap, and then there is no gap between them. */
+    event->step.has_gap = record->step.previous_end_ns && record->step.previous_end_ns <= record->step.start_ns;
+    event->step.gap_ns = record->step.start_ns - record->step.previous_end_ns;
+    return CHECK_TIMES(decoder, record->step.start_ns, record->step.end_ns);
+}
+
+static enum loss decode_prefix_lookup(const struct record *record, struct event *event) {
+    event->kind = EVENT_PREFIX_LOOKUP;
+    event->prefix.queried_tokens = record->prefix.queried;
+    event->prefix.hit_tokens = record->prefix.hit;
+    bool valid = record->prefix.queried <= IMSHM_MAX_COUNT && record->prefix.hit <= record->prefix.queried;
+    return valid ? LOSS_NONE : LOSS_VALUE;
+}
+
+static bool is_valid_output(uint64_t tokens) {
+    return tokens && tokens <= IMSHM_MAX_COUNT;
+}
+
+/* Sets a request's times, where a milestone that the record lacks falls together with the one before. */
+static void set_times(const struct decoder *decoder, struct event *event, const uint64_t times[5]) {
+    event->request.begin_ns = our_time(decoder, times[0]);
+    event->request.scheduled_ns = our_time(decoder, times[1]);
+    event->request.first_ns = our_time(decoder, times[2]);
+    event->request.last_ns = our_time(decoder, times[3]);
+    event->request.end_ns = our_time(decoder, times[4]);
+    event->loss = check_times(decoder, times, 5);
+}
+
+static enum loss decode_begin(const struct decoder *decoder, const struct record *record, struct event *event) {
+    uint64_t begin = record->request.begin_ns;
+    event->kind = EVENT_REQUEST_BEGIN;
+    event->request = (struct request_event){.id = record->request.id, .prompt_tokens = (uint32_t)argument_of(record)};
+    set_times(decoder, event, (const uint64_t[]){begin, begin, begin, begin, begin});
+    return argument_of(record) <= IMSHM_MAX_COUNT ? LOSS_NONE : LOSS_VALUE;
+}
+
+static enum loss decode_scheduled(const struct decoder *decoder, const struct record *record, struct event *event) {
+    uint64_t scheduled = record->request.scheduled_ns;
+    event->kind = EVENT_REQUEST_SCHEDULED;
+    event->request = (struct request_event){.id = record->request.id, .was_scheduled = true};
+    set_times(decoder, event, (const uint64_t[]){record->request.begin_ns, scheduled, scheduled, scheduled, scheduled});
+    return LOSS_NONE;
+}
+
+static uint64_t scheduled_or_begin(const struct record *record) {
+    return record->request.scheduled_ns ? record->request.scheduled_ns : record->request.begin_ns;
+}
+
+static enum loss decode_first(const struct decoder *decoder, const struct record *record, struct event *event) {
+    uint64_t first = record->request.first_ns;
+    event->kind = EVENT_REQUEST_FIRST;
+    event->request = (struct request_event){.id = record->request.id,
+                                            .output_tokens = (uint32_t)argument_of(record),
+                                            .was_scheduled = record->request.scheduled_ns != 0};
+    set_times(decoder, event,
+              (const uint64_t[]){record->request.begin_ns, scheduled_or_begin(record), first, first, first});
+    return is_valid_output(argument_of(record)) ? LOSS_NONE : LOSS_VALUE;
+}
+
+static enum loss decode_output(const struct decoder *decoder, const struct record *record, struct event *event) {
+    event->kind = EVENT_REQUEST_OUTPUT;
+    event->output.tokens = (uint32_t)argument_of(record);
+    event->output.gap_ns = record->output.time_ns - record->output.previous_ns;
+    event->loss = CHECK_TIMES(decoder, record->output.previous_ns, record->output.time_ns);
+    return is_valid_output(argument_of(record)) ? LOSS_NONE : LOSS_VALUE;
+}
+
+static enum loss decode_end(const struct decoder *decoder, const struct record *record, struct event *event) {
+    uint64_t scheduled = scheduled_or_begin(record);
+    uint64_t first = record->request.output_tokens ? record->request.first_ns : scheduled;
+    uint64_t last = record->request.output_tokens ? record->request.last_ns : scheduled;
+    bool is_known = argument_of(record) <= OUTCOME_ERROR;
+    event->kind = EVENT_REQUEST_END;
+    event->request = (struct request_event){.id = record->request.id,
+                                            .prompt_tokens = record->request.prompt_tokens,
+                                            .output_tokens = record->request.output_tokens,
+                                            .was_scheduled = record->request.scheduled_ns != 0,
+                                            .outcome = is_known ? (enum outcome)argument_of(record) : OUTCOME_ERROR};
+    set_times(decoder, event,
+              (const uint64_t[]){record->request.begin_ns, scheduled, first, last, record->request.end_ns});
+    if (!is_known || record->request.prompt_tokens > IMSHM_MAX_COUNT)
+        event->loss = LOSS_VALUE;
+    return LOSS_NONE;
+}
+
+static enum loss decode(const struct decoder *decoder, const struct record *record, struct event *event) {
+    switch (kind_of(record)) {
+    case IMSHM_ADD:
+        return decode_add(decoder, record, event);
+    case IMSHM_OBSERVE:
+    case IMSHM_OBSERVE_MANY:
+        return decode_observe(decoder, record, event);
+    case IMSHM_SPAN:
+        return decode_span(decoder, record, event);
+    case IMSHM_TOKENS:
+        return decode_tokens(record, event);
+    case IMSHM_VERIFY:
+        return decode_verify(record, event);
+    case IMSHM_DRAFT:
+        return decode_draft(record, event);
+    case IMSHM_TICK:
+        return decode_tick(record, event);
+    case IMSHM_STEP:
+        return decode_step(decoder, record, event);
+    case IMSHM_PREFIX_LOOKUP:
+        return decode_prefix_lookup(record, event);
+    case IMSHM_REQUEST_BEGIN:
+        return decode_begin(decoder, record, event);
+    case IMSHM_REQUEST_ADMIT:
+        return decode_scheduled(decoder, record, event);
+    case IMSHM_REQUEST_FIRST:
+        return decode_first(decoder, record, event);
+    case IMSHM_REQUEST_OUTPUT:
+        return decode_output(decoder, record, event);
+    case IMSHM_REQUEST_END:
+        return decode_end(decoder, record, event);
+    default:
+        return LOSS_UNKNOWN_KIND;
+    }
+}
+
+/* Not inlined, since its fields take a large stack frame. */
+__attribute__((noinline)) static enum loss send_log(const struct decoder *decoder, const struct record *record) {
+    enum { WAS_CUT = 0x100 };
+    struct log_field fields[LOG_TEXT_MAX_FIELDS];
+    struct event event = {.kind = EVENT_LOG, .thread_id = decoder->thread_id};
+    event.log.level = (int8_t)argument_of(record);
+    event.log.was_cut = argument_of(record) & WAS_CUT;
+    event.log.time_ns = our_time(decoder, record->log_time_ns);
+    event.log.fields = fields;
+    if (event.log.level < LOG_LEVEL_DEBUG || event.log.level > LOG_LEVEL_ERROR)
+        return LOSS_VALUE;
+    enum loss loss = CHECK_TIMES(decoder, record->log_time_ns);
+    if (loss)
+        return loss;
+    const char *bytes = (const char *)record;
+    event.log.message = log_text_decode(bytes + 16, bytes + 8 * words_of(record), fields, &event.log.field_count);
+    if (!event.log.message)
+        return LOSS_MALFORMED;
+    decoder->sink->handle(decoder->sink, &event);
+    return LOSS_NONE;
+}
+
+__attribute__((cold, noinline)) static void send_loss(const struct decoder *decoder, const struct record *record,
+                                                      enum loss loss) {
+    struct event event = {.kind = EVENT_LOST, .loss = loss, .thread_id = decoder->thread_id, .lost.count = 1};
+    bool names_an_entry = kind_of(record) >= IMSHM_ADD && kind_of(record) <= IMSHM_SPAN;
+    if (names_an_entry && entry_kind_of(decoder, record))
+        event.lost.entry = IMSHM_REF_BLOCK(record->head);
+    decoder->sink->handle(decoder->sink, &event);
+}
+
+static void send_record(const struct decoder *decoder, const struct record *record) {
+    unsigned kind = kind_of(record);
+    enum loss loss;
+    if (kind < COUNT_OF(WORDS) && words_of(record) < WORDS[kind]) {
+        loss = LOSS_MALFORMED;
+    } else if (kind == IMSHM_LOG) {
+        loss = send_log(decoder, record);
+    } else {
+        struct event event; /* an initialiser would clear all of it, for each record */
+        event.loss = LOSS_NONE;
+        event.thread_id = decoder->thread_id;
+        loss = decode(decoder, record, &event);
+        if (!loss)
+            decoder->sink->handle(decoder->sink, &event);
+    }
+    if (loss)
+        send_loss(decoder, record, loss);
+}
+
+enum { OBSERVATION_WORDS = 2, OBSERVATION_HEAD = IMSHM_OBSERVE | OBSERVATION_WORDS << 8 };
+
+/* The commonest record, when nothing is amiss with it. Returns the words of the run that it sent. */
+static size_t send_observations(const struct decoder *decoder, const uint64_t *words, size_t most) {
+    struct observation run[RECORDS_MAX_STARTS / OBSERVATION_WORDS];
+    uint64_t checked_head = words[0];
+    size_t count = 0;
+    if (entry_kind_of(decoder, (const struct record *)words) != ENTRY_HISTOGRAM)
+        return 0;
+    for (; count < most; count++) {
+        const struct record *record = (const struct record *)&words[count * OBSERVATION_WORDS];
+        if (record->head != checked_head &&
+            ((uint16_t)record->head != OBSERVATION_HEAD || entry_kind_of(decoder, record) != ENTRY_HISTOGRAM))
+            break;
+        if (!is_valid_sample(record->sample.value))
+            break;
+        checked_head = record->head;
+        run[count].entry = IMSHM_REF_BLOCK(record->head);
+        run[count].value = record->sample.value;
+    }
+    struct event event;
+    event.kind = EVENT_OBSERVATIONS;
+    event.observations.items = run;
+    event.observations.count = count;
+    decoder->sink->handle(decoder->sink, &event);
+    return count * OBSERVATION_WORDS;
+}
+
+size_t records_decode(const struct decoder *decoder, const uint64_t *words, size_t starts, size_t count) {
+    size_t at = 0;
+    while (at < starts) {
+        const struct record *record = (const struct record *)&words[at];
+        size_t length = words_of(record);
+        if (!length || length > count - at)
+            break;
+        size_t run_words = 0;
+        if ((uint16_t)record->head == OBSERVATION_HEAD)
+            run_words = send_observations(decoder, &words[at], (starts - at) / OBSERVATION_WORDS);
+        if (!run_words)
+            send_record(decoder, record);
+        at += run_words ? run_words : length;
+    }
+    return at;
+}

@@ -1,0 +1,132 @@
+/* Forgetting what has ended: for its age, for room under a limit, or with its model. */
+#include "store/private.h"
+
+#include <malloc.h>
+
+enum { WORTH_RETURNING_BYTES = 4 << 20 };
+
+/* However old, this many of the newest ended series stay, short of a limit. */
+enum { ENDED_SERIES_KEPT = 10000 };
+
+static struct series *series_of(struct ended *ended) {
+    return CONTAINER_OF(ended, struct series, ended);
+}
+
+void series_fold(struct series *into, struct series *from) {
+    if (!series_has_unseen(from))
+        return;
+    if (from->histogram)
+        histogram_fold(into->histogram, from->histogram);
+    else
+        counter_add(into, from->value - from->seen_value);
+    series_mark_seen(from);
+}
+
+void series_forget(struct series *series) {
+    if (series_has_unseen(series)) {
+        struct bounds bounds = series->histogram ? bound_set_bounds(series->histogram->bounds) : (struct bounds){0};
+        struct series *overflow = series_hold_overflow(series->family, bounds);
+        if (overflow != series)
+            series_fold(overflow, series);
+        store_release(overflow);
+    }
+    series_unlist(series);
+}
+
+/* Forgets an ended series so as to be under the limit that `setting` names. */
+static void displace(struct series *series, const char *setting) {
+    loss_count(LOSS_SERIES_DISPLACED, 1, setting, series->family->spec.name);
+    series_forget(series);
+}
+
+void family_forget(struct family *family, enum loss why, const char *setting) {
+    loss_count(why, HASH_COUNT(family->series), setting ? setting : family->spec.name,
+               setting ? family->spec.name : NULL);
+    family->references++;
+    while (family->series)
+        series_unlist(family->series);
+    family->references--;
+    family_collect(family);
+}
+
+static bool is_full(const struct family *family) {
+    return HASH_COUNT(family->series) - (family->overflow != NULL) >= family->store->settings->max_family_series;
+}
+
+enum loss family_make_room(struct family *family) {
+    struct store *store = family->store;
+    while (is_full(family)) {
+        if (!family->next_to_go || family->spec.type == TYPE_GAUGE)
+            return LOSS_FAMILY_LIMIT;
+        displace(family->next_to_go, "--max-family-series");
+    }
+    while (!family->spec.builtin && store->own_series_count >= store->settings->max_series) {
+        struct ended *oldest = ended_older(ended_oldest(&store->ended[QUEUE_OWN_COUNTERS]),
+                                           ended_oldest(&store->ended[QUEUE_OWN_HISTOGRAMS]));
+        if (!oldest)
+            return LOSS_SERIES_LIMIT;
+        displace(series_of(oldest), "--max-series");
+    }
+    return LOSS_NONE;
+}
+
+void family_count_overflow(const struct family *family, enum loss limit) {
+    loss_count(limit, 1, limit == LOSS_FAMILY_LIMIT ? family->spec.name : NULL, NULL);
+}
+
+bool store_forget_oldest_histogram(struct store *store, struct ended *other) {
+    struct ended *oldest = ended_older(ended_oldest(&store->ended[QUEUE_OWN_HISTOGRAMS]),
+                                       ended_oldest(&store->ended[QUEUE_OTHER_HISTOGRAMS]));
+    if (!oldest || ended_older(oldest, other) != oldest)
+        return false;
+    displace(series_of(oldest), "--max-quantile-memory");
+    return true;
+}
+
+bool store_tidy(struct store *store, uint64_t now_ns) {
+    uint64_t after_ns = store->settings->forget_after_ns;
+    struct ended *due = ended_due(store->ended, QUEUE_OVERFLOWS, ENDED_SERIES_KEPT, after_ns, now_ns);
+    if (!due)
+        due = ended_due(&store->ended[QUEUE_OVERFLOWS], 1, ENDED_SERIES_KEPT, after_ns, now_ns);
+    if (!due)
+        return histogram_pool_tidy(&store->histograms, epoch_at(now_ns));
+    struct series *series = series_of(due);
+    if (series->owner && series->owner->has_ended) {
+        ended_shelter(series_queue(series), due);
+    } else {
+        loss_count(LOSS_SERIES_AGED, 1, NULL, series->family->spec.name);
+        series_forget(series);
+    }
+    return true;
+}
+
+/* The allocator returns only the top of its heap by itself, and what is live is scattered all over it. */
+void store_return_memory(struct store *store) {
+    if (store->histograms.freed_bytes < WORTH_RETURNING_BYTES)
+        return;
+    store->histograms.freed_bytes = 0;
+    malloc_trim(0);
+}
+
+void owner_add(struct series_owner *owner, struct series *series) {
+    if (series->owner == owner || series == series->family->overflow || (series->owner && !series->owner->has_ended))
+        return;
+    series_leave_owner(series);
+    series->owner = owner;
+    DL_APPEND2(owner->series, series, prev_owned, next_owned);
+}
+
+void owner_set_ended(struct series_owner *owner, bool has_ended) {
+    owner->has_ended = has_ended;
+    for (struct series *series = owner->series; series && !has_ended; series = series->next_owned)
+        ended_unshelter(series_queue(series), &series->ended);
+}
+
+void owner_forget(struct series_owner *owner) {
+    while (owner->series) {
+        struct series *series = owner->series;
+        series_leave_owner(series);
+        if (!series->holds)
+            series_forget(series);
+    }
+}
