@@ -50,7 +50,7 @@ enum event_kind {
     EVENT_LOG,               /* log */
 
     /* Many calls at once. */
-    EVENT_OBSERVATIONS, /* observations: the fast path, for a run of plain ones */
+    EVENT_PLAIN_RUN, /* run: the fast path, for plain observations and increments that follow each other */
     EVENT_LOST,         /* lost: calls or registrations that came to nothing, for the reason in `loss` */
     EVENT_SPILLED,      /* count: calls that went round a full ring and lost nothing */
 
@@ -67,8 +67,9 @@ enum event_kind {
     EVENT_ENTRY_CLOSED    /* entry: none will */
 };
 
-struct observation {
+struct plain_record {
     entry_id entry;
+    bool is_increment; /* else an observation */
     double value;
 };
 
@@ -132,9 +133,9 @@ struct event {
             bool was_cut;
         } log;
         struct {
-            const struct observation *items;
+            const struct plain_record *items;
             size_t count;
-        } observations;
+        } run;
         struct {
             uint64_t count;
             entry_id entry; /* that it was meant for, if that is one that was accepted; else 0 */
@@ -171,8 +172,12 @@ enum offer {
 
 /* Where a reader sends what it finds. */
 struct event_sink {
-    void (*handle)(struct event_sink *sink, const struct event *event);
+    void (*handle)(struct event_sink *sink, const struct event *events, size_t count);
     /* Returns LOSS_NONE to accept an entry, after which events may name it, or else why not. It may add
      * to the definition's labels. */
     enum loss (*define)(struct event_sink *sink, entry_id entry, struct definition *definition, enum offer offer);
 };
+
+static inline void event_send(struct event_sink *sink, const struct event *event) {
+    sink->handle(sink, event, 1);
+}

@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-enum { ACCEPT_PAUSE_MS = 100 };
+enum { ACCEPT_PAUSE_MS = 100, ACCEPTS_PER_TURN = 64 };
 
 static uint64_t timeout_ms(const struct connections *connections) {
     return (connections->limits->request_timeout_ns + NS_PER_MS - 1) / NS_PER_MS;
@@ -101,9 +101,8 @@ static bool make_room(struct connections *connections) {
 
 static void on_pause_end(uv_timer_t *timer);
 
-/* One at a time, so that each newcomer's request is read before the next one can take its place. */
-static void on_acceptable(uv_poll_t *watcher, int status, int events) {
-    (void)status, (void)events;
+/* Returns whether there may be another. */
+static bool accept_one(uv_poll_t *watcher, bool is_first) {
     struct connections *connections = watcher->data;
     struct sockaddr_storage peer;
     socklen_t peer_size = sizeof peer;
@@ -112,12 +111,12 @@ static void on_acceptable(uv_poll_t *watcher, int status, int events) {
     int fd = accept4(listener, (struct sockaddr *)&peer, &peer_size, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0) {
         if (errno != EMFILE && errno != ENFILE && errno != ENOBUFS && errno != ENOMEM)
-            return;
+            return false;
         /* The client stays in the kernel's queue, so watching on would spin. */
         loss_count(LOSS_HTTP_DESCRIPTORS, 1, NULL, NULL);
         uv_poll_stop(watcher);
         uv_timer_start(&connections->pause, on_pause_end, ACCEPT_PAUSE_MS, 0);
-        return;
+        return false;
     }
     bool full = connections->count >= connections->limits->max_connections;
     if (full)
@@ -125,7 +124,16 @@ static void on_acceptable(uv_poll_t *watcher, int status, int events) {
     if (full && !make_room(connections))
         close(fd);
     else
-        connections->take(connections->take_data, fd, (struct sockaddr *)&peer, peer_size);
+        connections->take(connections->take_data, fd, (struct sockaddr *)&peer, peer_size, is_first);
+    return true;
+}
+
+/* Many in a turn, or a health check would wait a turn for each client ahead of it. The taker reads each
+ * newcomer's request before the next one can take its place. */
+static void on_acceptable(uv_poll_t *watcher, int status, int events) {
+    (void)status, (void)events;
+    for (int accepted = 0; accepted < ACCEPTS_PER_TURN && accept_one(watcher, accepted == 0); accepted++)
+        continue;
 }
 
 static void watch(struct connections *connections) {

@@ -25,8 +25,8 @@ struct connection {
     struct connection *prev, *next;
 };
 
-/* Takes over an accepted socket. */
-typedef void connection_taker(void *data, int fd, const struct sockaddr *peer, socklen_t peer_size);
+/* Takes over an accepted socket, which may be the first of several in this turn of the loop. */
+typedef void connection_taker(void *data, int fd, const struct sockaddr *peer, socklen_t peer_size, bool is_first);
 
 struct connections {
     const struct connection_limits *limits;

@@ -135,9 +135,8 @@ static void on_readable(uv_poll_t *watcher, int status, int events) {
 
 /* One round, in which each connection gets one read or write. When there is more to do, it comes
  * back through the loop, so that draining has its turn. */
-static void run(struct http_server *server) {
+static void go_round(struct http_server *server) {
     MHD_UNSIGNED_LONG_LONG wait_ms = 0;
-    replies_begin_round(&server->replies);
     MHD_run(server->daemon);
     bool timed = MHD_get_timeout(server->daemon, &wait_ms) == MHD_YES;
     if ((timed && !wait_ms) || server->replies.waiting)
@@ -150,10 +149,18 @@ static void run(struct http_server *server) {
         uv_timer_stop(&server->timer);
 }
 
-static void take_connection(void *data, int fd, const struct sockaddr *peer, socklen_t peer_size) {
+static void run(struct http_server *server) {
+    replies_begin_round(&server->replies);
+    go_round(server);
+}
+
+static void take_connection(void *data, int fd, const struct sockaddr *peer, socklen_t peer_size, bool is_first) {
     struct http_server *server = data;
     MHD_add_connection(server->daemon, fd, peer, peer_size); /* closes it on failure */
-    run(server);
+    /* Those accepted together share one round's time for rendering. */
+    if (is_first)
+        replies_begin_round(&server->replies);
+    go_round(server);
 }
 
 static bool start_library(struct http_server *server, struct buffer *error) {

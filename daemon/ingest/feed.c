@@ -43,11 +43,15 @@ static void count_call(struct feed *feed, enum loss loss) {
         feed->producer.applied++;
 }
 
-static void observe_all(struct feed *feed, const struct observation *items, size_t count) {
+static void apply_run(struct feed *feed, const struct plain_record *items, size_t count) {
     const struct binding *by_entry = feed->bindings.by_entry;
     uint64_t epoch = feed->producer.engine.epoch;
-    for (size_t i = 0; i < count; i++)
-        histogram_observe(by_entry[items[i].entry].histogram, items[i].value, 1, epoch);
+    for (const struct plain_record *item = items; item < items + count; item++) {
+        if (item->is_increment)
+            counter_add(by_entry[item->entry].series, item->value);
+        else
+            histogram_observe(by_entry[item->entry].histogram, item->value, 1, epoch);
+    }
     feed->producer.applied += count;
 }
 
@@ -80,16 +84,15 @@ static void note_status(struct feed *feed, const struct event *event) {
     engine_apply(&feed->producer.engine, event);
 }
 
-static void handle(struct event_sink *sink, const struct event *event) {
-    struct feed *feed = CONTAINER_OF(sink, struct feed, sink);
+static void dispatch(struct feed *feed, const struct event *event) {
     struct engine *engine = &feed->producer.engine;
     switch (event->kind) {
     case EVENT_ADD:
         add(feed, event);
         feed->producer.applied++;
         break;
-    case EVENT_OBSERVATIONS:
-        observe_all(feed, event->observations.items, event->observations.count);
+    case EVENT_PLAIN_RUN:
+        apply_run(feed, event->run.items, event->run.count);
         break;
     case EVENT_OBSERVE:
         observe(feed, event);
@@ -149,6 +152,12 @@ static void handle(struct event_sink *sink, const struct event *event) {
         bindings_close(&feed->bindings, event->entry);
         break;
     }
+}
+
+static void handle(struct event_sink *sink, const struct event *events, size_t count) {
+    struct feed *feed = CONTAINER_OF(sink, struct feed, sink);
+    for (const struct event *event = events; event < events + count; event++)
+        dispatch(feed, event);
 }
 
 static enum loss define(struct event_sink *sink, entry_id entry, struct definition *definition, enum offer offer) {

@@ -57,7 +57,7 @@ static uint32_t take_cell(struct dictionary *dictionary, uint32_t block, struct 
     imshm_unpin(cell);
     /* Valid amounts can add up to infinity, here as in the series itself. */
     if (amount >= 0)
-        sink->handle(sink, &(struct event){.kind = EVENT_COUNTER_CELL, .sample = {block, 1, amount}});
+        event_send(sink, &(struct event){.kind = EVENT_COUNTER_CELL, .sample = {block, 1, amount}});
     else
         dictionary->segment->damage = LOSS_CORRUPT;
     return LOOK_NS;
@@ -73,7 +73,7 @@ bool dictionary_take_cells(struct dictionary *dictionary, struct event_sink *sin
 static void close_entry(struct dictionary *dictionary, uint32_t block, enum loss refusal, struct event_sink *sink) {
     struct slot *slot = &dictionary->slots[block];
     if (slot->kind)
-        sink->handle(sink, &(struct event){.kind = EVENT_ENTRY_CLOSED, .entry = block});
+        event_send(sink, &(struct event){.kind = EVENT_ENTRY_CLOSED, .entry = block});
     dictionary->gauge_count -= slot->kind == ENTRY_GAUGE;
     slot->kind = ENTRY_NONE;
     slot->refusal = (uint8_t)refusal;
@@ -114,7 +114,7 @@ static uint32_t report_removal(struct dictionary *dictionary, uint32_t block, st
     if (slot->kind == ENTRY_GAUGE)
         close_entry(dictionary, block, LOSS_HANDLE, sink); /* no record names a gauge */
     else if (slot->kind)
-        sink->handle(sink, &(struct event){.kind = EVENT_ENTRY_REMOVED, .entry = block});
+        event_send(sink, &(struct event){.kind = EVENT_ENTRY_REMOVED, .entry = block});
     slot->tag = with_state(slot->tag, IMSHM_REMOVED);
     acknowledge_removal(dictionary, block);
     return DEFINE_NS;
@@ -151,7 +151,7 @@ static void read_life(struct dictionary *dictionary, uint32_t block, uint32_t ta
     slot->tag = tag;
     unsigned type = copy.entry.type & ~(unsigned)IMSHM_BUILTIN;
     if (type == IMSHM_DEVICE)
-        sink->handle(sink, &(struct event){.kind = EVENT_DEVICE, .device_uuid = copy.name});
+        event_send(sink, &(struct event){.kind = EVENT_DEVICE, .device_uuid = copy.name});
     else if (type != IMSHM_PRODUCER)
         offer_series(dictionary, block, &copy, offer, sink);
     if (!is_live(tag))
@@ -289,7 +289,7 @@ static uint32_t read_gauge(struct dictionary *dictionary, uint32_t block, struct
     event.gauge.value = imshm_double(bits);
     event.gauge.stamp = stamp;
     event.gauge.set_ns = stamp == 1 ? 0 : stamp - dictionary->segment->clock_offset_ns;
-    sink->handle(sink, &event);
+    event_send(sink, &event);
     return DEFINE_NS / 4; /* the sink may have to find it a series */
 }
 

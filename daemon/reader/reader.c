@@ -125,7 +125,7 @@ static void send_status(struct reader *reader, struct event_sink *sink) {
     /* At level off nothing is published, so the last state would be stale. */
     if (!level || !published || !records_decode_scheduler(words, &scheduler))
         scheduler = (struct scheduler_state){0};
-    sink->handle(sink, &(struct event){.kind = EVENT_STATUS,
+    event_send(sink, &(struct event){.kind = EVENT_STATUS,
                                        .status = {.level = imshm_level_name(level),
                                                   .is_recording = level != 0,
                                                   .ring_count = reader->rings.count,

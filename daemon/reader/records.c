@@ -41,7 +41,7 @@ struct record {
 } __attribute__((may_alias));
 
 /* The words that each kind needs, its head included. */
-static const uint8_t WORDS[] = {
+static const uint8_t WORDS[UINT8_MAX + 1] = {
     [IMSHM_ADD] = 2,           [IMSHM_OBSERVE] = 2,       [IMSHM_OBSERVE_MANY] = 3,   [IMSHM_SPAN] = 3,
     [IMSHM_TOKENS] = 1,        [IMSHM_VERIFY] = 2,        [IMSHM_TICK] = 5,           [IMSHM_REQUEST_BEGIN] = 3,
     [IMSHM_REQUEST_ADMIT] = 4, [IMSHM_REQUEST_FIRST] = 5, [IMSHM_REQUEST_OUTPUT] = 3, [IMSHM_REQUEST_END] = 8,
@@ -86,13 +86,17 @@ static uint64_t our_time(const struct decoder *decoder, uint64_t time_ns) {
 
 /* Each of these fills in an event, and returns LOSS_NONE, or else why the record comes to nothing. */
 
+static bool is_valid_amount(double value) {
+    return IMSHM_AMOUNT_IS_VALID(imshm_bits(value));
+}
+
 static enum loss decode_add(const struct decoder *decoder, const struct record *record, struct event *event) {
     if (entry_kind_of(decoder, record) != ENTRY_COUNTER)
         return dictionary_explain_miss(decoder->dictionary, record->head);
     event->kind = EVENT_ADD;
     event->sample.entry = IMSHM_REF_BLOCK(record->head);
     event->sample.value = record->sample.value;
-    return IMSHM_AMOUNT_IS_VALID(imshm_bits(record->sample.value)) ? LOSS_NONE : LOSS_VALUE;
+    return is_valid_amount(record->sample.value) ? LOSS_NONE : LOSS_VALUE;
 }
 
 static bool is_valid_sample(double value) {
@@ -255,7 +259,25 @@ static enum loss decode_end(const struct decoder *decoder, const struct record *
     return LOSS_NONE;
 }
 
-static enum loss decode(const struct decoder *decoder, const struct record *record, struct event *event) {
+static enum loss decode_log(const struct decoder *decoder, const struct record *record, struct log_field *fields, struct event *event) {
+    enum { WAS_CUT = 0x100 };
+    uint8_t level = (uint8_t)argument_of(record);
+    if (level > LOG_LEVEL_ERROR && level != (uint8_t)LOG_LEVEL_DEBUG)
+        return LOSS_VALUE;
+    enum loss loss = CHECK_TIMES(decoder, record->log_time_ns);
+    if (loss)
+        return loss;
+    const char *bytes = (const char *)record;
+    event->kind = EVENT_LOG;
+    event->log.level = level > LOG_LEVEL_ERROR ? LOG_LEVEL_DEBUG : level;
+    event->log.was_cut = argument_of(record) & WAS_CUT;
+    event->log.time_ns = our_time(decoder, record->log_time_ns);
+    event->log.fields = fields;
+    event->log.message = log_text_decode(bytes + 16, bytes + 8 * words_of(record), fields, &event->log.field_count);
+    return event->log.message ? LOSS_NONE : LOSS_MALFORMED;
+}
+
+static enum loss decode(const struct decoder *decoder, const struct record *record, struct log_field *fields, struct event *event) {
     switch (kind_of(record)) {
     case IMSHM_ADD:
         return decode_add(decoder, record, event);
@@ -286,102 +308,82 @@ static enum loss decode(const struct decoder *decoder, const struct record *reco
         return decode_output(decoder, record, event);
     case IMSHM_REQUEST_END:
         return decode_end(decoder, record, event);
+    case IMSHM_LOG:
+        return decode_log(decoder, record, fields, event);
     default:
         return LOSS_UNKNOWN_KIND;
     }
 }
 
-/* Not inlined, since its fields take a large stack frame. */
-__attribute__((noinline)) static enum loss send_log(const struct decoder *decoder, const struct record *record) {
-    enum { WAS_CUT = 0x100 };
-    struct log_field fields[LOG_TEXT_MAX_FIELDS];
-    struct event event = {.kind = EVENT_LOG, .thread_id = decoder->thread_id};
-    event.log.level = (int8_t)argument_of(record);
-    event.log.was_cut = argument_of(record) & WAS_CUT;
-    event.log.time_ns = our_time(decoder, record->log_time_ns);
-    event.log.fields = fields;
-    if (event.log.level < LOG_LEVEL_DEBUG || event.log.level > LOG_LEVEL_ERROR)
-        return LOSS_VALUE;
-    enum loss loss = CHECK_TIMES(decoder, record->log_time_ns);
-    if (loss)
-        return loss;
-    const char *bytes = (const char *)record;
-    event.log.message = log_text_decode(bytes + 16, bytes + 8 * words_of(record), fields, &event.log.field_count);
-    if (!event.log.message)
-        return LOSS_MALFORMED;
-    decoder->sink->handle(decoder->sink, &event);
-    return LOSS_NONE;
-}
-
-__attribute__((cold, noinline)) static void send_loss(const struct decoder *decoder, const struct record *record,
-                                                      enum loss loss) {
-    struct event event = {.kind = EVENT_LOST, .loss = loss, .thread_id = decoder->thread_id, .lost.count = 1};
+__attribute__((cold, noinline)) static void note_loss(const struct decoder *decoder, const struct record *record,
+                                                      enum loss loss, struct event *event) {
+    *event = (struct event){.kind = EVENT_LOST, .loss = loss, .thread_id = decoder->thread_id, .lost.count = 1};
     bool names_an_entry = kind_of(record) >= IMSHM_ADD && kind_of(record) <= IMSHM_SPAN;
     if (names_an_entry && entry_kind_of(decoder, record))
-        event.lost.entry = IMSHM_REF_BLOCK(record->head);
-    decoder->sink->handle(decoder->sink, &event);
+        event->lost.entry = IMSHM_REF_BLOCK(record->head);
 }
 
-static void send_record(const struct decoder *decoder, const struct record *record) {
-    unsigned kind = kind_of(record);
-    enum loss loss;
-    if (kind < COUNT_OF(WORDS) && words_of(record) < WORDS[kind]) {
-        loss = LOSS_MALFORMED;
-    } else if (kind == IMSHM_LOG) {
-        loss = send_log(decoder, record);
-    } else {
-        struct event event; /* an initialiser would clear all of it, for each record */
-        event.loss = LOSS_NONE;
-        event.thread_id = decoder->thread_id;
-        loss = decode(decoder, record, &event);
-        if (!loss)
-            decoder->sink->handle(decoder->sink, &event);
-    }
-    if (loss)
-        send_loss(decoder, record, loss);
+enum { PLAIN_WORDS = 2, OBSERVATION_HEAD = IMSHM_OBSERVE | PLAIN_WORDS << 8, INCREMENT_HEAD = IMSHM_ADD | PLAIN_WORDS << 8 };
+
+static bool looks_plain(const struct record *record) {
+    return (uint16_t)record->head == OBSERVATION_HEAD || (uint16_t)record->head == INCREMENT_HEAD;
 }
 
-enum { OBSERVATION_WORDS = 2, OBSERVATION_HEAD = IMSHM_OBSERVE | OBSERVATION_WORDS << 8 };
+static bool is_plain(const struct decoder *decoder, const struct record *record) {
+    if ((uint16_t)record->head == OBSERVATION_HEAD)
+        return entry_kind_of(decoder, record) == ENTRY_HISTOGRAM && is_valid_sample(record->sample.value);
+    return (uint16_t)record->head == INCREMENT_HEAD && entry_kind_of(decoder, record) == ENTRY_COUNTER &&
+           is_valid_amount(record->sample.value);
+}
 
-/* The commonest record, when nothing is amiss with it. Returns the words of the run that it sent. */
-static size_t send_observations(const struct decoder *decoder, const uint64_t *words, size_t most) {
-    struct observation run[RECORDS_MAX_STARTS / OBSERVATION_WORDS];
-    uint64_t checked_head = words[0];
+/* The commonest records, when nothing is amiss with them. Returns how many there were, up to `most`. */
+static size_t decode_run(const struct decoder *decoder, const uint64_t *words, size_t most, struct plain_record *run) {
     size_t count = 0;
-    if (entry_kind_of(decoder, (const struct record *)words) != ENTRY_HISTOGRAM)
-        return 0;
     for (; count < most; count++) {
-        const struct record *record = (const struct record *)&words[count * OBSERVATION_WORDS];
-        if (record->head != checked_head &&
-            ((uint16_t)record->head != OBSERVATION_HEAD || entry_kind_of(decoder, record) != ENTRY_HISTOGRAM))
+        const struct record *record = (const struct record *)&words[count * PLAIN_WORDS];
+        if (!is_plain(decoder, record))
             break;
-        if (!is_valid_sample(record->sample.value))
-            break;
-        checked_head = record->head;
         run[count].entry = IMSHM_REF_BLOCK(record->head);
+        run[count].is_increment = kind_of(record) == IMSHM_ADD;
         run[count].value = record->sample.value;
     }
-    struct event event;
-    event.kind = EVENT_OBSERVATIONS;
-    event.observations.items = run;
-    event.observations.count = count;
-    decoder->sink->handle(decoder->sink, &event);
-    return count * OBSERVATION_WORDS;
+    return count;
 }
 
+/* Events are sent some dozens at a time, so that each side runs a tight loop of its own. */
 size_t records_decode(const struct decoder *decoder, const uint64_t *words, size_t starts, size_t count) {
+    enum { BATCH = 64 };
+    const struct decoder own = *decoder; /* which the compiler then knows that no event overwrites */
+    struct event events[BATCH];
+    struct event *event = events;
+    struct plain_record plain[RECORDS_MAX_STARTS / PLAIN_WORDS];
+    struct log_field fields[LOG_TEXT_MAX_FIELDS]; /* of one logged event, which so ends its batch */
     size_t at = 0;
     while (at < starts) {
         const struct record *record = (const struct record *)&words[at];
         size_t length = words_of(record);
         if (!length || length > count - at)
             break;
-        size_t run_words = 0;
-        if ((uint16_t)record->head == OBSERVATION_HEAD)
-            run_words = send_observations(decoder, &words[at], (starts - at) / OBSERVATION_WORDS);
-        if (!run_words)
-            send_record(decoder, record);
-        at += run_words ? run_words : length;
+        struct plain_record *run = &plain[at / PLAIN_WORDS];
+        size_t run_count = looks_plain(record) ? decode_run(&own, &words[at], (starts - at) / PLAIN_WORDS, run) : 0;
+        if (run_count) {
+            event->kind = EVENT_PLAIN_RUN;
+            event->run.items = run;
+            event->run.count = run_count;
+            length = run_count * PLAIN_WORDS;
+        } else {
+            event->loss = LOSS_NONE;
+            event->thread_id = own.thread_id;
+            enum loss loss = length < WORDS[kind_of(record)] ? LOSS_MALFORMED : decode(&own, record, fields, event);
+            if (loss)
+                note_loss(decoder, record, loss, event);
+        }
+        at += length;
+        if (++event == events + BATCH || kind_of(record) == IMSHM_LOG) {
+            own.sink->handle(own.sink, events, (size_t)(event - events));
+            event = events;
+        }
     }
+    own.sink->handle(own.sink, events, (size_t)(event - events));
     return at;
 }

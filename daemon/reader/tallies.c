@@ -71,7 +71,7 @@ static void send(unsigned tally, uint64_t amount, struct event_sink *sink) {
         event = (struct event){.kind = EVENT_LOST, .loss = LOSS_UNKNOWN_KIND, .lost.count = amount};
     else
         return;
-    sink->handle(sink, &event);
+    event_send(sink, &event);
 }
 
 static void take_new(struct tallies *tallies, struct event_sink *sink) {
@@ -97,5 +97,5 @@ void tallies_take(struct tallies *tallies, struct event_sink *sink) {
     uint64_t open = tallies->taken[IMSHM_REQUESTS_BEGUN];
     for (unsigned i = IMSHM_REQUESTS_ENDED; is_outcome(i); i++)
         open -= tallies->taken[i];
-    sink->handle(sink, &(struct event){.kind = EVENT_OPEN_REQUESTS, .count = open <= INT64_MAX ? open : 0});
+    event_send(sink, &(struct event){.kind = EVENT_OPEN_REQUESTS, .count = open <= INT64_MAX ? open : 0});
 }

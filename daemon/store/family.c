@@ -36,7 +36,7 @@ void family_collect(struct family *family) {
     if (family->is_listed) {
         cursors_skip_family(store, family);
         HASH_DEL(store->families, family);
-        DL_DELETE(store->ended_families, family);
+        DL_DELETE(store->ended_families, family); /* NOLINT(clang-analyzer-core.NullDereference) */
         names_release(store, family);
         family->is_listed = false;
     }

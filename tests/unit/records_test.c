@@ -7,9 +7,10 @@
 
 static struct event last;
 
-static void remember(struct event_sink *sink, const struct event *event) {
+static void remember(struct event_sink *sink, const struct event *events, size_t count) {
     (void)sink;
-    last = *event;
+    ck_assert_uint_eq(count, 1);
+    last = events[0];
 }
 
 /* As from a producer whose clock is AHEAD_NS ahead of ours, at our time 1000. */
