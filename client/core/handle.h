@@ -27,6 +27,7 @@
 
 /* A header treats a handle of another ABI as off. A grain is a whole number of pages on every supported machine. */
 enum { IMCORE_ABI = 0x494d0001, IMCORE_GRAIN = 65536, IMCORE_THREAD_SLOTS = 256, IMCORE_BUCKETS = 8192 };
+enum { IMCORE_TURNED_AWAY_SLOTS = 4096 };
 
 #define IMCORE_USABLE(m) ((m) && (m)->inherited.abi == IMCORE_ABI)
 
@@ -59,8 +60,8 @@ struct imcore_inherited {
     struct imshm_header off; /* all zero: stands in for the segment when there is none */
     /* Since 0.2.0. */
     uint32_t wanted_ring_bytes;
-    uint32_t gauges_not_reused; /* see IMCORE_PINNED_GAUGE */
-    bool turned_away[16384];    /* by thread id: it asked for a slot, and the table was full */
+    uint32_t gauges_not_reused;                     /* see IMCORE_PINNED_GAUGE */
+    uint32_t turned_away[IMCORE_TURNED_AWAY_SLOTS]; /* id + 1 of threads that asked for a slot when none was free */
 };
 
 /* A slot of the thread table, which threads.h describes. */

@@ -58,6 +58,7 @@ IMCORE_COLD void infermeter_close(infermeter *m) {
 
 IMCORE_COLD void imcore_start(infermeter *m, const char *model) {
     m->inherited.abi = IMCORE_ABI;
+    imcore_find_exit_word(m);
     imcore_read_settings(m, INFERMETER_LEVEL_BASIC);
     bool bad_setting = m->inherited.problem != 0;
     unsigned problem = imcore_prepare(m, model);

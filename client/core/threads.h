@@ -33,7 +33,7 @@ IMCORE_HOT uintptr_t imcore_self(void) {
 /* Where a thread's slot is first looked for. Hashing to bytes saves the hot path a few instructions. */
 #define IMCORE_HOME(self) (((size_t)((uint32_t)(self)*0x9e3779b1U >> 20) & 0xff0) / sizeof(struct imcore_thread))
 #define IMCORE_NEXT(index) (((index) + 1) % IMCORE_THREAD_SLOTS)
-#define IMCORE_TURNED_AWAY(m, id) (&(m)->inherited.turned_away[(id) % sizeof((m)->inherited.turned_away)])
+#define IMCORE_TURNED_AWAY(m, id) (&(m)->inherited.turned_away[(id) % IMCORE_TURNED_AWAY_SLOTS])
 #define IMCORE_RING(m, header, index) ((struct imshm_ring *)(void *)((char *)(header) + IMCORE_RING_OFFSET(m, index)))
 
 /* This thread's slot, or the empty one at which the search ended. */
@@ -53,13 +53,16 @@ static inline uint32_t imcore_thread_id(infermeter *m, uintptr_t self) {
 }
 
 /* The kernel clears a word when a thread exits, which is how pthread_join learns of it. glibc keeps
- * that word at one offset from every thread pointer. Returns the offset, or 0 if there is none. */
-IMCORE_COLD intptr_t imcore_exit_word_offset(uintptr_t self) {
-    uintptr_t word = 0;
+ * that word at one offset from every thread pointer. This looks for it unless it is known. An open does
+ * so too, since a host may forbid itself prctl afterwards. */
+IMCORE_COLD void imcore_find_exit_word(infermeter *m) {
+    uint32_t *word = NULL;
 #ifdef __GLIBC__
-    prctl(PR_GET_TID_ADDRESS, &word);
+    if (!m->process.thread_id_offset)
+        prctl(PR_GET_TID_ADDRESS, &word);
 #endif
-    return word - (uintptr_t)pthread_self() < 4096 ? (intptr_t)(word - self) : 0;
+    if ((uintptr_t)word - (uintptr_t)pthread_self() < 4096 && word && IMSHM_LOAD(word) == syscall(SYS_gettid))
+        IMSHM_STORE(&m->process.thread_id_offset, (int32_t)((uintptr_t)word - imcore_self()));
 }
 
 /* Whether no thread lives there: the word is 0, is the -1 that a join leaves, or is gone with its
@@ -142,10 +145,10 @@ IMCORE_COLD struct imshm_ring *imcore_take_spare_ring(infermeter *m, struct imsh
  * all that it finds in a ring after the latest thread. The last that fits is left for threads to share. */
 IMCORE_COLD struct imshm_ring *imcore_find_own_ring(infermeter *m, struct imshm_header *header) {
     uint32_t count = m->process.ring_count;
-    bool two_fit =
-        count + 2 <= IMSHM_MAX_RINGS && imcore_has_room(UINT64_C(2) * IMCORE_RING_SPAN(m), IMCORE_LEAVE_QUARTER);
+    bool may_be_last = count + 2 > IMSHM_MAX_RINGS;
     struct imshm_ring *ring = imcore_take_spare_ring(m, header, 0);
-    if (!ring && (count == 0 || two_fit))
+    if (!ring &&
+        (count == 0 || (!may_be_last && imcore_has_room(UINT64_C(2) * IMCORE_RING_SPAN(m), IMCORE_LEAVE_QUARTER))))
         ring = imcore_add_ring(m, header);
     return ring ? ring : imcore_take_spare_ring(m, header, UINT64_MAX);
 }
@@ -182,7 +185,7 @@ IMCORE_COLD void imcore_assign_ring(infermeter *m, struct imshm_header *header, 
     } else if (slot) {
         IMSHM_STORE(&slot->id, (uintptr_t)imcore_thread_id(m, self));
     } else {
-        IMSHM_STORE(IMCORE_TURNED_AWAY(m, imcore_thread_id(m, self)), true);
+        IMSHM_STORE(IMCORE_TURNED_AWAY(m, imcore_thread_id(m, self)), imcore_thread_id(m, self) + 1);
     }
     /* Pairs with the acquire in imcore_claim: a thread that shares it finds its pages reserved. */
     if (!ring && !m->process.shared_ring)
@@ -196,14 +199,11 @@ IMCORE_COLD void imcore_assign_ring(infermeter *m, struct imshm_header *header, 
 IMCORE_COLD void imcore_add_thread(infermeter *m, uintptr_t self) {
     struct imcore_host host = imcore_lock(m);
     struct imshm_header *header = imcore_segment(m);
-    uint32_t thread_id = (uint32_t)syscall(SYS_gettid);
-    intptr_t offset = imcore_exit_word_offset(self);
-    if (offset && IMSHM_LOAD((uint32_t *)(self + (uintptr_t)offset)) == thread_id)
-        IMSHM_STORE(&m->process.thread_id_offset, (int32_t)offset);
-    if (header && offset)
-        imcore_vacate_ended_threads(m, header, offset);
+    imcore_find_exit_word(m);
+    if (header && m->process.thread_id_offset)
+        imcore_vacate_ended_threads(m, header, m->process.thread_id_offset);
     if (header)
-        imcore_assign_ring(m, header, self, thread_id);
+        imcore_assign_ring(m, header, self, (uint32_t)syscall(SYS_gettid));
     imcore_unlock(m, &host);
 }
 
@@ -213,7 +213,8 @@ IMCORE_WARM struct imcore_thread *imcore_ask_for_ring(infermeter *m, struct imco
     uint32_t thread_id = imcore_thread_id(m, self);
     bool has_slot = IMSHM_LOAD(&slot->owner) == (self | 1);
     bool table_is_full = IMSHM_LOAD(&m->process.thread_count) >= IMCORE_MAX_THREADS;
-    bool turned_away = IMSHM_LOAD(IMCORE_TURNED_AWAY(m, thread_id)) || !IMSHM_LOAD(&m->process.ring_count);
+    bool turned_away =
+        IMSHM_LOAD(IMCORE_TURNED_AWAY(m, thread_id)) == thread_id + 1 || !IMSHM_LOAD(&m->process.ring_count);
     if (has_slot ? IMSHM_LOAD(&slot->id) == thread_id : table_is_full && turned_away)
         return slot;
     imcore_add_thread(m, self);

@@ -24,8 +24,10 @@ IMCORE_COLD void imcore_queue_for_reuse(infermeter *m, struct imshm_header *head
     uint32_t oldest = queue->first;
     uint32_t *link = &IMSHM_ENTRY(dictionary, oldest)->writer_link;
     IMSHM_RELEASE(&queue->first, *link);
+    /* The daemon empties the cells of removed entries too. From here on, it no longer knows this one. */
+    IMSHM_STORE(&IMSHM_ENTRY(header, oldest)->tag, 0U);
     if (imshm_is_pinned(IMSHM_ENTRY(header, oldest)))
-        return; /* a thread has stalled in the middle of writing it, so it keeps its room */
+        return; /* a thread or the daemon has stalled in the middle of changing it, so it keeps its room */
     IMSHM_RELEASE(link, m->inherited.vacant[blocks]);
     IMSHM_RELEASE(&m->inherited.vacant[blocks], oldest);
 }

@@ -20,6 +20,14 @@ void labels_add_packed(struct labels *labels, const char *packed) {
         labels_add(labels, label.name, label.value);
 }
 
+void labels_drop_empty(struct labels *labels) {
+    size_t count = 0;
+    for (size_t i = 0; i < labels->count; i++)
+        if (*labels->items[i].value)
+            labels->items[count++] = labels->items[i];
+    labels->count = count;
+}
+
 const char *labels_get(const struct labels *labels, const char *name) {
     for (size_t i = 0; i < labels->count; i++)
         if (strcmp(labels->items[i].name, name) == 0)

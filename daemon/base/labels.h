@@ -30,6 +30,8 @@ void labels_add_packed(struct labels *labels, const char *packed);
 const char *labels_add_outer(struct labels *labels, const char *packed, const char *constant, bool equal_is_enough,
                              struct buffer *names);
 
+void labels_drop_empty(struct labels *labels);
+
 /* The value of a label, or NULL. */
 const char *labels_get(const struct labels *labels, const char *name);
 

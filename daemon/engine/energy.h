@@ -23,6 +23,7 @@ void energy_request_served(struct engine *engine, uint64_t id, uint64_t since_ns
 /* `since_ns` is 0 for a request that was never in service, or whose times are invalid. */
 void energy_request_ended(struct engine *engine, uint64_t id, uint64_t since_ns, uint64_t end_ns);
 
+void energy_engine_moved(struct engine *engine); /* to another model */
 void energy_engine_gone(struct engine *engine);
 
 /* Whether readings that are still to come may add to a model, whose engines have gone. */

@@ -144,6 +144,11 @@ void energy_request_ended(struct engine *engine, uint64_t id, uint64_t since_ns,
         forget(usage, request);
 }
 
+void energy_engine_moved(struct engine *engine) {
+    if (engine->energy)
+        engine->energy->model = engine->model;
+}
+
 void energy_engine_gone(struct engine *engine) {
     struct gpu_usage *usage = engine->energy;
     if (!usage)

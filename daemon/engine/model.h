@@ -27,6 +27,7 @@ struct models {
     struct model *overflow; /* takes those that find no place. It needs none itself, and is never forgotten */
     struct ended_queue ended;
     uint64_t last_id;
+    uint64_t releases;          /* how often a model has lost its last engine */
     struct producer *producers; /* the live ones, by their serial numbers and in that order */
     uint64_t last_serial;
 };
@@ -60,6 +61,7 @@ struct engine {
     uint64_t now_ns, epoch; /* when its events are being applied, and the slice that they count in */
     struct scheduler_state scheduler;
     uint64_t open_requests;
+    bool lacks_own_model; /* live ones left no place for it, so it is in the overflow model */
     struct gpu_usage *energy;
     struct engine *prev, *next;
 };

@@ -55,6 +55,7 @@ static bool is_overflow(const struct models *models, const char *labels) {
 
 static struct model *find_model(struct models *models, struct labels *identity, struct buffer *key) {
     struct model *model;
+    labels_drop_empty(identity);
     /* With the daemon's labels too, so that two models never come to the same series. */
     labels_add_packed(identity, store_labels(models->store));
     labels_pack(identity, key);
@@ -112,6 +113,7 @@ void model_release(struct model *model, struct end_time time) {
     struct models *models = model->models;
     if (--model->holds)
         return;
+    models->releases++;
     model_refresh(model, monotonic_ns());
     /* These count against limits, and may be wanted under other definitions, so they end too. */
     speculation_release(model);
@@ -175,9 +177,6 @@ static void forget(struct model *model, enum loss why, const char *setting) {
     loss_count(why, 1, setting, model->name);
     for (struct series *series = model->owner.series; series; series = series->next_owned) {
         const struct family_spec *spec = &series->family->spec;
-        /* A counter under vLLM's name is a copy, which the overflow model would make again. */
-        if (!spec->builtin && spec->type == TYPE_COUNTER && !series->holds)
-            series_mark_seen(series);
         if (!is_fixed(spec) || !series_has_unseen(series))
             continue;
         if (!overflow)
@@ -206,37 +205,28 @@ void models_fold_surplus(struct models *models) {
     }
 }
 
-static bool make_place(struct models *models) {
-    if (places_taken(models) < models->settings->max_models)
-        return true;
-    struct model *oldest = model_in(ended_oldest(&models->ended));
-    if (oldest)
-        forget(oldest, LOSS_MODEL_DISPLACED, "--max-models");
-    else
-        loss_count(LOSS_MODEL_LIMIT, 1, NULL, NULL);
-    return oldest != NULL;
-}
-
-static struct model *hold_for_engine(struct models *models, struct labels *identity) {
-    struct buffer key = {0};
-    struct model *model = find_model(models, identity, &key);
-    if (!model && !is_overflow(models, key.bytes) && make_place(models))
-        model = add_model(models, &key);
-    buffer_free(&key);
-    return model ? hold(model) : hold_overflow(models);
-}
-
-void engine_attach(struct engine *engine, struct models *models, const char *name, const char *labels,
-                   uint64_t since_ns) {
+/* The model of this name and these labels, held; or NULL if live models leave no place for it. */
+static struct model *hold_own(struct models *models, const char *name, const char *labels) {
     struct labels identity;
     struct buffer renamed = {0};
+    struct buffer key = {0};
     labels_clear(&identity);
     if (*name)
         labels_add(&identity, "model_name", name);
     const char *clash = labels_add_outer(&identity, labels, store_labels(models->store), true, &renamed);
-    loss_count(LOSS_LABEL_CLASH, clash != NULL, clash, NULL);
-    struct model *model = hold_for_engine(models, &identity);
+    struct model *model = find_model(models, &identity, &key);
+    bool needs_place = !model && !is_overflow(models, key.bytes);
+    if (needs_place && places_taken(models) >= models->settings->max_models && ended_oldest(&models->ended))
+        forget(model_in(ended_oldest(&models->ended)), LOSS_MODEL_DISPLACED, "--max-models");
+    if (!model && (!needs_place || places_taken(models) < models->settings->max_models))
+        model = add_model(models, &key);
+    loss_count(LOSS_LABEL_CLASH, model && clash, clash, NULL);
+    buffer_free(&key);
     buffer_free(&renamed);
+    return model ? hold(model) : NULL;
+}
+
+static void join(struct engine *engine, struct model *model, const char *name, uint64_t since_ns) {
     if (model->since_ns == UINT64_MAX)
         model->since_ns = since_ns;
     if (*name)
@@ -245,13 +235,36 @@ void engine_attach(struct engine *engine, struct models *models, const char *nam
     DL_APPEND(model->engines, engine);
 }
 
-void engine_detach(struct engine *engine) {
+static void leave(struct engine *engine) {
     struct model *model = engine->model;
-    energy_engine_gone(engine);
     scheduler_set(engine, &(struct scheduler_state){0}, 0);
     DL_DELETE(model->engines, engine);
     engine->model = NULL;
     model_release(model, end_time_now());
+}
+
+void engine_attach(struct engine *engine, struct models *models, const char *name, const char *labels,
+                   uint64_t since_ns) {
+    struct model *model = hold_own(models, name, labels);
+    engine->lacks_own_model = !model;
+    loss_count(LOSS_MODEL_LIMIT, !model, NULL, NULL);
+    join(engine, model ? model : hold_overflow(models), name, since_ns);
+}
+
+bool engine_move_to_own_model(struct engine *engine, const char *name, const char *labels) {
+    struct model *model = hold_own(engine->model->models, name, labels);
+    if (!model)
+        return false;
+    leave(engine);
+    join(engine, model, name, monotonic_ns());
+    energy_engine_moved(engine);
+    engine->lacks_own_model = false;
+    return true;
+}
+
+void engine_detach(struct engine *engine) {
+    energy_engine_gone(engine);
+    leave(engine);
 }
 
 bool models_tidy(struct models *models, uint64_t now_ns) {
@@ -264,6 +277,10 @@ bool models_tidy(struct models *models, uint64_t now_ns) {
 }
 
 bool models_free_memory(struct models *models) {
+    if (store_has_doomed(models->store)) {
+        store_forget_doomed(models->store);
+        return true;
+    }
     if (!store_is_short_of_memory(models->store))
         return false;
     struct ended *oldest = ended_oldest(&models->ended);

@@ -13,11 +13,15 @@ void engine_attach(struct engine *engine, struct models *models, const char *nam
                    uint64_t since_ns);
 void engine_detach(struct engine *engine);
 
+/* For one that lacks its own model. Returns whether there was a place for that now. */
+bool engine_move_to_own_model(struct engine *engine, const char *name, const char *labels);
+
 /* Brings the gauges that derive from a live model's state up to date, before they are read. */
 void model_refresh(struct model *model, uint64_t now_ns);
 
 /* Each of these does one small piece of work, on models or on the store, and returns false if there was
- * none to do. The first does what time brings. The second gets within --max-quantile-memory. */
+ * none to do. The first does what time brings. The second finishes forgetting a large model, and gets
+ * within --max-quantile-memory. */
 bool models_tidy(struct models *models, uint64_t now_ns);
 bool models_free_memory(struct models *models);
 

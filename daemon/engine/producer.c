@@ -24,13 +24,25 @@ void producer_join(struct producer *producer, struct models *models, const char 
     HASH_ADD(hh, models->producers, serial, sizeof producer->serial, producer);
 }
 
+static void hide_health(struct producer *producer) {
+    if (!producer->idle_gauge)
+        return;
+    store_release(producer->idle_gauge);
+    store_release(producer->stalled_gauge);
+    producer->idle_gauge = NULL;
+}
+
 void producer_leave(struct producer *producer) {
     HASH_DEL(producer->engine.model->models->producers, producer);
-    if (producer->idle_gauge) {
-        store_release(producer->idle_gauge);
-        store_release(producer->stalled_gauge);
-    }
+    hide_health(producer);
     engine_detach(&producer->engine);
+}
+
+bool producer_move_to_own_model(struct producer *producer, const char *model_name) {
+    bool has_moved = engine_move_to_own_model(&producer->engine, model_name, producer->labels);
+    if (has_moved)
+        hide_health(producer); /* those gauges name the model */
+    return has_moved;
 }
 
 static void show_health(struct producer *producer, double idle_seconds) {

@@ -107,7 +107,14 @@ static struct series *show(struct model *model, struct mirror *mirror, const str
     for (; own && own->name; own++)
         labels_add(&labels, own->name, own->value);
     store_add_model_labels(store, &labels, model->labels, &renamed);
+    const char *own_engine = labels_get(&labels, "engine");
     labels_add(&labels, "engine", "0");
+    /* A model with engine="0" and one with no such label would meet here. */
+    const struct series *taken = store_find_series(store, spec, &labels);
+    if (taken && taken->owner && taken->owner != &model->owner) {
+        labels_add(&labels, "producer_engine", own_engine && *own_engine ? own_engine : "none");
+        loss_count(LOSS_LABEL_CLASH, 1, "engine", NULL);
+    }
     mirror->series = spec->type == TYPE_GAUGE ? store_hold_gauge(family, &labels) : store_hold(family, &labels, bounds);
     owner_add(&model->owner, mirror->series);
     store_release_family(family);

@@ -51,8 +51,8 @@ enum event_kind {
 
     /* Many calls at once. */
     EVENT_PLAIN_RUN, /* run: the fast path, for plain observations and increments that follow each other */
-    EVENT_LOST,         /* lost: calls or registrations that came to nothing, for the reason in `loss` */
-    EVENT_SPILLED,      /* count: calls that went round a full ring and lost nothing */
+    EVENT_LOST,      /* lost: calls or registrations that came to nothing, for the reason in `loss` */
+    EVENT_SPILLED,   /* count: calls that went round a full ring and lost nothing */
 
     /* What does not travel in a ring. */
     EVENT_STATUS,         /* status */

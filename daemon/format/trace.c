@@ -40,13 +40,17 @@ struct trace {
     char *note;
 };
 
-static const char *span_name(const struct timed_span *span) {
+/* NULL if it has been forgotten. */
+static const char *span_name(const struct trace *trace, const struct timed_span *span) {
     static const char *const NAMES[] = {[SPAN_STEP] = "step",
                                         [SPAN_QUEUE] = "queue",
                                         [SPAN_PREFILL] = "prefill",
                                         [SPAN_DECODE] = "decode",
                                         [SPAN_REQUEST] = "request"};
-    return NAMES[span->kind] ? NAMES[span->kind] : span->name->text;
+    if (NAMES[span->kind])
+        return NAMES[span->kind];
+    const struct recorded_name *name = recorder_find_name(trace->recorder, span->name_id);
+    return name ? name->text : NULL;
 }
 
 /* Returns the track's number, and whether it is new and so needs a name. */
@@ -110,7 +114,8 @@ static void open_event(struct trace *trace, struct buffer *out, const struct rec
 static void add_request_span(struct trace *trace, struct buffer *out, const struct recorded_name *producer,
                              const struct timed_span *span) {
     for (int end = 0; end < 2; end++) {
-        open_event(trace, out, producer, (struct track_key){producer->id, TRACK_REQUEST, 0}, NULL, span_name(span));
+        open_event(trace, out, producer, (struct track_key){producer->id, TRACK_REQUEST, 0}, NULL,
+                   span_name(trace, span));
         buffer_add_text(out, end ? ",\"cat\":\"request\",\"ph\":\"e\"" : ",\"cat\":\"request\",\"ph\":\"b\"");
         add_integer(out, ",\"id2\":{\"local\":\"", span->request_id);
         add_microseconds(out, "\"},\"ts\":", (end ? span->end_ns : span->start_ns) - trace->zero_ns);
@@ -126,15 +131,18 @@ static void add_request_span(struct trace *trace, struct buffer *out, const stru
 static void add_span(struct trace *trace, struct buffer *out, const struct timed_span *span) {
     static const char *const CATEGORIES[] = {
         [SPAN_STEP] = ",\"cat\":\"step\"", [SPAN_PHASE] = ",\"cat\":\"phase\"", [SPAN_LANE] = ",\"cat\":\"lane\""};
+    const struct recorded_name *producer = recorder_find_name(trace->recorder, span->producer_id);
+    const char *name = span_name(trace, span);
+    if (!producer || !name)
+        return;
     if (span->kind > SPAN_LANE) {
-        add_request_span(trace, out, span->producer, span);
+        add_request_span(trace, out, producer, span);
         return;
     }
-    const char *name = span_name(span);
-    struct track_key key = {span->producer->id, TRACK_THREAD, span->thread_id};
+    struct track_key key = {producer->id, TRACK_THREAD, span->thread_id};
     if (span->kind == SPAN_LANE)
-        key = (struct track_key){span->producer->id, TRACK_LANE, span->name->id};
-    open_event(trace, out, span->producer, key, name, name);
+        key = (struct track_key){producer->id, TRACK_LANE, span->name_id};
+    open_event(trace, out, producer, key, name, name);
     buffer_add_text(out, CATEGORIES[span->kind]);
     add_microseconds(out, ",\"ph\":\"X\",\"ts\":", span->start_ns - trace->zero_ns);
     add_microseconds(out, ",\"dur\":", span->end_ns - span->start_ns);

@@ -87,6 +87,7 @@ static enum loss bind_live(struct bindings *bindings, entry_id entry, struct def
     }
     bind_series(binding, definition->kind, store_hold(family, &definition->labels, definition->bounds), true);
     complete_series(bindings, binding->series, overridden);
+    bindings->has_folded |= binding->series == family->overflow;
     store_release_family(family);
     return LOSS_NONE;
 }
@@ -134,6 +135,56 @@ bool bindings_close_some(struct bindings *bindings) {
     free(bindings->by_entry);
     bindings->by_entry = NULL;
     return true;
+}
+
+void bindings_begin_rebinding(struct bindings *bindings, bool has_new_model) {
+    bindings->next_to_rebind = 1;
+    bindings->has_folded = false;
+    bindings->has_new_model = has_new_model;
+}
+
+static bool would_gain(struct bindings *bindings, const struct binding *binding) {
+    if (binding->kind == ENTRY_GAUGE)
+        return bindings->has_new_model && binding->family->spec.builtin;
+    if (!binding->is_held)
+        return false;
+    const struct family *family = binding->series->family;
+    if (binding->series != family->overflow)
+        return bindings->has_new_model && family->spec.builtin;
+    bindings->has_folded = true;
+    return family_has_room(family);
+}
+
+/* The reader takes the entry for accepted, and the producer may have rewritten it. So it is let go only
+ * once its family is known to take the new definition. */
+static void rebind(struct bindings *bindings, entry_id entry, const struct reader *reader) {
+    struct binding *binding = &bindings->by_entry[entry];
+    struct family *family = binding->kind == ENTRY_GAUGE ? binding->family : binding->series->family;
+    struct definition definition;
+    enum loss refusal;
+    if (!reader_definition(reader, entry, &definition))
+        return;
+    if (strcmp(definition.spec.name, family->spec.name) == 0 &&
+        store_claim_family(bindings->store, &definition.spec, &refusal)) {
+        bindings_close(bindings, entry);
+        bindings_define(bindings, entry, &definition, OFFER_AGAIN);
+        store_release_family(family);
+    }
+    definition_free(&definition);
+}
+
+bool bindings_rebind_some(struct bindings *bindings, const struct reader *reader) {
+    enum { LOOKS = 8192, LOOKS_PER_REBIND = 128 };
+    for (int looks = 0; bindings->next_to_rebind && looks < LOOKS; looks++) {
+        entry_id entry = bindings->next_to_rebind++;
+        if (entry >= bindings->count) {
+            bindings->next_to_rebind = 0;
+        } else if (would_gain(bindings, &bindings->by_entry[entry])) {
+            rebind(bindings, entry, reader);
+            looks += LOOKS_PER_REBIND;
+        }
+    }
+    return !bindings->next_to_rebind;
 }
 
 /* An evicted gauge's memory goes at once, or --max-series would not bound it. */
@@ -187,13 +238,18 @@ void bindings_set_gauge(struct bindings *bindings, const struct event *event, co
     bool has_new_stamp = stamp != binding->stamp || !binding->has_stamp;
     if (binding->served) {
         struct gauge_source *source = &binding->served->source;
+        /* It has just been read, and each change would have the line for eviction sorted again. */
+        if (bindings->may_evict)
+            return;
         /* The value counts too: a writer may have been stopped before its stamp, or lost a race for it. */
         if (has_new_stamp || bits_of_double(value) != bits_of_double(source->value))
             gauge_update(source, value, set_ns);
-    } else if (has_new_stamp && !admit_gauge(bindings, event->gauge.entry,
-                                             (struct gauge_source){.value = value, .set_ns = set_ns}, reader)) {
-        return;
+    } else if (has_new_stamp || family_has_room(binding->family)) {
+        struct gauge_source source = {.value = value, .set_ns = set_ns};
+        if (!admit_gauge(bindings, event->gauge.entry, source, reader))
+            return;
     }
+    bindings->has_unserved |= !binding->served;
     binding->stamp = stamp;
     binding->has_stamp = true;
 }

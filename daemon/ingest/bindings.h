@@ -30,10 +30,14 @@ struct bindings {
     struct store *store;
     struct recorder *recorder;
     const struct producer *producer;
-    uint64_t last_old_id; /* of the store, when the pass began */
-    bool has_refusals;    /* that may be worth trying again */
-    bool may_evict;       /* in this pass, a gauge may take another's place */
-    bool wants_to_evict;  /* one was passed over because it might not */
+    uint64_t last_old_id;    /* of the store, when the pass began */
+    uint32_t next_to_rebind; /* 0 unless a walk for that is under way */
+    bool has_folded;         /* some entry has had to take an overflow series */
+    bool has_new_model;
+    bool has_refusals;   /* that may be worth trying again */
+    bool has_unserved;   /* the last reading of gauges left some without a series */
+    bool may_evict;      /* in this pass, a gauge may take another's place */
+    bool wants_to_evict; /* one was passed over because it might not */
 };
 
 /* As an event sink's `define`. */
@@ -44,6 +48,11 @@ void bindings_close(struct bindings *bindings, entry_id entry);
 
 /* Closes some of the entries that are left, and returns whether that was all. */
 bool bindings_close_some(struct bindings *bindings);
+
+/* Begins a walk that gives entries their own series, where one was folded at a limit and there is room now,
+ * or where the producer `has_new_model`. The next call goes on with it, and returns whether it has finished. */
+void bindings_begin_rebinding(struct bindings *bindings, bool has_new_model);
+bool bindings_rebind_some(struct bindings *bindings, const struct reader *reader);
 
 /* Takes an EVENT_GAUGE. `reader` gives the definition, if the gauge needs a series. */
 void bindings_set_gauge(struct bindings *bindings, const struct event *event, const struct reader *reader);

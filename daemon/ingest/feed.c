@@ -164,6 +164,12 @@ static enum loss define(struct event_sink *sink, entry_id entry, struct definiti
     return bindings_define(&CONTAINER_OF(sink, struct feed, sink)->bindings, entry, definition, offer);
 }
 
+static void take_name(struct feed *feed) {
+    const char *model_name = feed->producer.engine.model->name;
+    feed->name = recorder_add_name(feed->consumers->recorder, model_name ? model_name : "producer", feed->producer.pid);
+    feed->log.name = feed->name;
+}
+
 void feed_start(struct feed *feed, struct reader *reader, struct consumers *consumers) {
     const struct segment_facts *facts = reader_facts(reader);
     struct producer *producer = &feed->producer;
@@ -184,20 +190,49 @@ void feed_start(struct feed *feed, struct reader *reader, struct consumers *cons
         .has_old_backlog = facts->was_drained || now_ns - facts->opened_ns > WINDOW_NS,
     };
     producer_join(producer, consumers->models, facts->model_name, feed->has_old_backlog ? now_ns : facts->opened_ns);
-    const char *model_name = producer->engine.model->name;
-    feed->name = recorder_add_name(consumers->recorder, model_name ? model_name : "producer", facts->pid);
     feed->log = (struct producer_log){
-        .producer = producer, .recorder = consumers->recorder, .name = feed->name, .rate = (double)consumers->log_rate};
+        .producer = producer, .recorder = consumers->recorder, .rate = (double)consumers->log_rate};
+    take_name(feed);
+}
+
+static bool may_have_name(const struct feed *feed) {
+    return feed->bindings.has_refusals && feed->vacancies != store_vacancies(feed->bindings.store);
+}
+
+static bool may_have_room(const struct feed *feed) {
+    return feed->releases != store_releases(feed->bindings.store);
+}
+
+static bool may_have_model(const struct feed *feed) {
+    return feed->producer.engine.lacks_own_model && feed->model_releases != feed->consumers->models->releases;
 }
 
 bool feed_can_retry(const struct feed *feed) {
-    return feed->bindings.has_refusals && feed->vacancies != store_vacancies(feed->bindings.store);
+    const struct bindings *bindings = &feed->bindings;
+    return may_have_name(feed) || may_have_model(feed) ||
+           (may_have_room(feed) && (bindings->has_folded || bindings->has_unserved));
+}
+
+/* What was folded while others were live gets its own place once they have ended. */
+static void look_for_room(struct feed *feed) {
+    bool has_new_model =
+        may_have_model(feed) && producer_move_to_own_model(&feed->producer, reader_facts(feed->reader)->model_name);
+    if (has_new_model) {
+        recorder_retire_name(feed->consumers->recorder, feed->name);
+        take_name(feed);
+    }
+    if (has_new_model || (may_have_room(feed) && feed->bindings.has_folded))
+        bindings_begin_rebinding(&feed->bindings, has_new_model);
+    feed->releases = store_releases(feed->bindings.store);
+    feed->model_releases = feed->consumers->models->releases;
 }
 
 double feed_begin_pass(struct feed *feed, enum pass pass, bool has_ended) {
     struct bindings *bindings = &feed->bindings;
     unsigned options = pass >= PASS_COMPLETE && !has_ended ? PASS_WITH_GAUGES : 0;
-    if (feed_can_retry(feed))
+    if (pass >= PASS_HEALTH)
+        look_for_room(feed);
+    if (may_have_name(feed))
         options |= PASS_WITH_RETRIES;
     feed->vacancies = store_vacancies(bindings->store);
     feed->pass = pass;
@@ -205,8 +240,10 @@ double feed_begin_pass(struct feed *feed, enum pass pass, bool has_ended) {
     feed->is_last_pass = has_ended;
     bindings->last_old_id = store_last_id(bindings->store);
     bindings->may_evict = pass == PASS_EVICTING;
-    if (pass >= PASS_COMPLETE)
+    if (pass >= PASS_COMPLETE) {
         bindings->wants_to_evict = false;
+        bindings->has_unserved = false;
+    }
     return reader_begin_pass(feed->reader, options);
 }
 
@@ -225,7 +262,7 @@ static bool read_some(struct feed *feed, uint64_t now_ns) {
 
 enum feed_progress feed_step(struct feed *feed, uint64_t now_ns) {
     if (!feed->is_closing) {
-        if (!read_some(feed, now_ns))
+        if (!bindings_rebind_some(&feed->bindings, feed->reader) || !read_some(feed, now_ns))
             return FEED_BUSY;
         feed->is_closing = feed->is_last_pass || reader_damage(feed->reader);
     }

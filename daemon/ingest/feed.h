@@ -41,9 +41,10 @@ struct feed {
     enum pass pass; /* the one under way */
     uint64_t pass_began_ns;
     bool is_last_pass, is_closing;
-    bool has_old_backlog;   /* what this pass finds is of unknown age */
-    uint64_t vacancies;     /* the store's, when refusals were last tried */
-    uint64_t rest_until_ns; /* polls pass it by until then; scrapes do not */
+    bool has_old_backlog;              /* what this pass finds is of unknown age */
+    uint64_t vacancies;                /* the store's, when refusals were last tried */
+    uint64_t releases, model_releases; /* the store's and the models', when room was last looked for */
+    uint64_t rest_until_ns;            /* polls pass it by until then; scrapes do not */
 };
 
 void feed_start(struct feed *feed, struct reader *reader, struct consumers *consumers);
@@ -60,7 +61,7 @@ enum feed_progress {
 /* Does a fraction of a millisecond's work on the pass. */
 enum feed_progress feed_step(struct feed *feed, uint64_t now_ns);
 
-/* Whether a pass now could find that something refused has a place. */
+/* Whether a pass now could find that something refused or folded has a place. */
 bool feed_can_retry(const struct feed *feed);
 
 /* For one that has FEED_FINISHED: counts what it leaves open, and says how it went. */

@@ -124,7 +124,8 @@ static void advance_refresh(struct ingest *ingest) {
         ingest->refresh_stage = REFRESH_DRAINS_AGAIN;
         roster_ask_again(roster);
     }
-    if (ingest->refresh_stage == REFRESH_DRAINS_AGAIN && !roster->owing_count)
+    if (ingest->refresh_stage == REFRESH_DRAINS_AGAIN && !roster->owing_count &&
+        !store_has_doomed(ingest->consumers.models->store))
         finish_refresh(ingest);
 }
 

@@ -85,7 +85,8 @@ bool reader_check_ended(struct reader *reader) {
 }
 
 bool reader_was_closed(const struct reader *reader) {
-    return IMSHM_LOAD(&reader->segment.shared->closed);
+    /* Pairs with the producer's release at its close. */
+    return IMSHM_ACQUIRE(&reader->segment.shared->closed);
 }
 
 enum loss reader_damage(struct reader *reader) {
@@ -126,11 +127,11 @@ static void send_status(struct reader *reader, struct event_sink *sink) {
     if (!level || !published || !records_decode_scheduler(words, &scheduler))
         scheduler = (struct scheduler_state){0};
     event_send(sink, &(struct event){.kind = EVENT_STATUS,
-                                       .status = {.level = imshm_level_name(level),
-                                                  .is_recording = level != 0,
-                                                  .ring_count = reader->rings.count,
-                                                  .kv_block_tokens = (uint32_t)(published >> 32),
-                                                  .scheduler = &scheduler}});
+                                     .status = {.level = imshm_level_name(level),
+                                                .is_recording = level != 0,
+                                                .ring_count = reader->rings.count,
+                                                .kv_block_tokens = (uint32_t)(published >> 32),
+                                                .scheduler = &scheduler}});
     if (IMSHM_LOAD(&shared->log_level) != log_threshold())
         IMSHM_STORE(&shared->log_level, log_threshold());
 }

@@ -259,7 +259,8 @@ static enum loss decode_end(const struct decoder *decoder, const struct record *
     return LOSS_NONE;
 }
 
-static enum loss decode_log(const struct decoder *decoder, const struct record *record, struct log_field *fields, struct event *event) {
+static enum loss decode_log(const struct decoder *decoder, const struct record *record, struct log_field *fields,
+                            struct event *event) {
     enum { WAS_CUT = 0x100 };
     uint8_t level = (uint8_t)argument_of(record);
     if (level > LOG_LEVEL_ERROR && level != (uint8_t)LOG_LEVEL_DEBUG)
@@ -277,7 +278,8 @@ static enum loss decode_log(const struct decoder *decoder, const struct record *
     return event->log.message ? LOSS_NONE : LOSS_MALFORMED;
 }
 
-static enum loss decode(const struct decoder *decoder, const struct record *record, struct log_field *fields, struct event *event) {
+static enum loss decode(const struct decoder *decoder, const struct record *record, struct log_field *fields,
+                        struct event *event) {
     switch (kind_of(record)) {
     case IMSHM_ADD:
         return decode_add(decoder, record, event);
@@ -323,7 +325,11 @@ __attribute__((cold, noinline)) static void note_loss(const struct decoder *deco
         event->lost.entry = IMSHM_REF_BLOCK(record->head);
 }
 
-enum { PLAIN_WORDS = 2, OBSERVATION_HEAD = IMSHM_OBSERVE | PLAIN_WORDS << 8, INCREMENT_HEAD = IMSHM_ADD | PLAIN_WORDS << 8 };
+enum {
+    PLAIN_WORDS = 2,
+    OBSERVATION_HEAD = IMSHM_OBSERVE | PLAIN_WORDS << 8,
+    INCREMENT_HEAD = IMSHM_ADD | PLAIN_WORDS << 8
+};
 
 static bool looks_plain(const struct record *record) {
     return (uint16_t)record->head == OBSERVATION_HEAD || (uint16_t)record->head == INCREMENT_HEAD;

@@ -1,7 +1,5 @@
 #include "recorder/recorder.h"
 
-#include "base/containers.h"
-
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -32,13 +30,17 @@ static size_t name_bytes(const struct recorded_name *name) {
     return sizeof *name + strlen(name->text) + 1;
 }
 
+static void free_name(struct recorder *recorder, struct recorded_name *name) {
+    assert(recorder->names);
+    HASH_DEL(recorder->names, name);
+    free(name);
+}
+
 static void forget_oldest_name(struct recorder *recorder) {
     struct recorded_name *oldest = recorder->retired;
     DL_DELETE(recorder->retired, oldest);
     recorder->retired_bytes -= name_bytes(oldest);
-    if (oldest->last_span > recorder->nameless_span)
-        recorder->nameless_span = oldest->last_span;
-    free(oldest);
+    free_name(recorder, oldest);
 }
 
 static void forget_oldest_event(struct recorder *recorder) {
@@ -54,7 +56,7 @@ void recorder_free(struct recorder *recorder) {
         forget_oldest_event(recorder);
     while (recorder->retired)
         forget_oldest_name(recorder);
-    free(recorder->overflow_name);
+    free_name(recorder, recorder->overflow_name);
     free(recorder->spans);
     free(recorder);
 }
@@ -64,12 +66,19 @@ struct recorded_name *recorder_add_name(struct recorder *recorder, const char *t
     name->id = ++recorder->last_name_id;
     name->pid = pid;
     memcpy(name->text, text, strlen(text) + 1);
+    HASH_ADD(hh, recorder->names, id, sizeof name->id, name);
+    return name;
+}
+
+const struct recorded_name *recorder_find_name(const struct recorder *recorder, uint64_t id) {
+    const struct recorded_name *name;
+    HASH_FIND(hh, recorder->names, &id, sizeof id, name);
     return name;
 }
 
 void recorder_retire_name(struct recorder *recorder, struct recorded_name *name) {
     if (!recorder_span(recorder, name->last_span)) {
-        free(name);
+        free_name(recorder, name);
         return;
     }
     DL_APPEND(recorder->retired, name);

@@ -2,6 +2,7 @@
  * holds the moments before a crash. When it is full, the oldest goes. */
 #pragma once
 
+#include "base/containers.h"
 #include "event/event.h"
 
 struct recorder_settings {
@@ -9,12 +10,13 @@ struct recorder_settings {
 };
 
 /* The recorder's own copy of the name of a producer, a phase or a lane, so that a span depends on
- * nothing that can be forgotten. */
+ * nothing that the store can forget. A span has its id, and goes when it does. */
 struct recorded_name {
     uint64_t id;
     uint32_t pid;       /* of a producer */
     uint64_t last_span; /* the number of the last span that has it */
     struct recorded_name *prev, *next;
+    UT_hash_handle hh;
     char text[];
 };
 
@@ -23,10 +25,10 @@ enum span_kind { SPAN_STEP, SPAN_PHASE, SPAN_LANE, SPAN_QUEUE, SPAN_PREFILL, SPA
 struct timed_span {
     uint64_t start_ns, end_ns;
     union {
-        const struct recorded_name *name; /* of a phase or lane */
+        uint64_t name_id; /* of a phase or lane */
         uint64_t request_id, sequence_length;
     };
-    const struct recorded_name *producer;
+    uint64_t producer_id;
     uint32_t thread_id;
     uint8_t kind, outcome;
     uint32_t prompt_tokens, output_tokens;
@@ -44,12 +46,12 @@ struct logged_event {
 
 struct recorder {
     struct timed_span *spans;
-    size_t capacity, next;  /* `next` is span_count modulo the capacity */
-    uint64_t span_count;    /* ever recorded */
-    uint64_t nameless_span; /* this one and all before it are forgotten, as some of their names are */
+    size_t capacity, next; /* `next` is span_count modulo the capacity */
+    uint64_t span_count;   /* ever recorded */
     struct logged_event *events;
     uint64_t event_count;
     size_t event_bytes, max_event_bytes;
+    struct recorded_name *names;   /* by id */
     struct recorded_name *retired; /* the oldest first */
     size_t retired_bytes, max_retired_bytes;
     uint64_t last_name_id;
@@ -64,6 +66,9 @@ void recorder_free(struct recorder *recorder);
 struct recorded_name *recorder_add_name(struct recorder *recorder, const char *text, uint32_t pid);
 void recorder_retire_name(struct recorder *recorder, struct recorded_name *name);
 
+/* NULL if it has been forgotten. */
+const struct recorded_name *recorder_find_name(const struct recorder *recorder, uint64_t id);
+
 /* Returns the new span, for the caller to fill in what its kind has besides. */
 static inline struct timed_span *recorder_add_span(struct recorder *recorder, struct recorded_name *producer,
                                                    uint32_t thread_id, enum span_kind kind, uint64_t start_ns,
@@ -71,15 +76,18 @@ static inline struct timed_span *recorder_add_span(struct recorder *recorder, st
     struct timed_span *span = &recorder->spans[recorder->next];
     recorder->next = recorder->next + 1 == recorder->capacity ? 0 : recorder->next + 1;
     producer->last_span = ++recorder->span_count;
-    *span = (struct timed_span){
-        .start_ns = start_ns, .end_ns = end_ns, .producer = producer, .thread_id = thread_id, .kind = (uint8_t)kind};
+    *span = (struct timed_span){.start_ns = start_ns,
+                                .end_ns = end_ns,
+                                .producer_id = producer->id,
+                                .thread_id = thread_id,
+                                .kind = (uint8_t)kind};
     return span;
 }
 
 static inline void recorder_add_named_span(struct recorder *recorder, struct recorded_name *producer,
                                            uint32_t thread_id, enum span_kind kind, uint64_t start_ns, uint64_t end_ns,
                                            struct recorded_name *name) {
-    recorder_add_span(recorder, producer, thread_id, kind, start_ns, end_ns)->name = name;
+    recorder_add_span(recorder, producer, thread_id, kind, start_ns, end_ns)->name_id = name->id;
     name->last_span = recorder->span_count;
 }
 
@@ -91,7 +99,7 @@ void recorder_add_log(struct recorder *recorder, const struct recorded_name *pro
 
 /* Spans are numbered from 1 as they arrive. NULL if that one is forgotten, or if `number` is 0. */
 static inline const struct timed_span *recorder_span(const struct recorder *recorder, uint64_t number) {
-    if (number <= recorder->nameless_span || recorder->span_count - number >= recorder->capacity)
+    if (!number || recorder->span_count - number >= recorder->capacity)
         return NULL;
     return &recorder->spans[(number - 1) % recorder->capacity];
 }

@@ -230,6 +230,7 @@ struct state_verdict state_check(const char *bytes, size_t size) {
 
 void state_decode(const char *bytes, size_t size, struct models *models) {
     struct decoding decoding = {.restore.models = models};
+    store_begin_restoring(models->store);
     read_lines(&decoding, (const char *)memchr(bytes, '\n', size) + 1, bytes + size);
     restore_finish(&decoding.restore);
 }

@@ -94,6 +94,7 @@ void restore_finish(struct restore *restore) {
     for (size_t i = 0, count = sort_holds(&restore->series_holds); i < count; i++)
         store_release_at(holds[i].held, holds[i].time);
     models_fold_surplus(restore->models);
+    store_finish_restoring(restore->models->store);
     buffer_free(&restore->model_holds);
     buffer_free(&restore->series_holds);
 }

@@ -1,7 +1,6 @@
 /* Putting saved series into the store.
  *
- * Each is held until all are in, so that none gives way to another: one that finds no place folds
- * whole. Then they end, in the order of their times. */
+ * Each is held until all are in. Then they end, in the order of their times, and the limits apply. */
 #pragma once
 
 #include "engine/models.h"

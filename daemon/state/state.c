@@ -53,15 +53,12 @@ static int load(struct state *state, const struct buffer *bytes, struct models *
 }
 
 /* A save by 0.1.0 that was cut short left <path>.XXXXXX, with six random letters or digits. A person's
- * copy can be named so too, as in .backup, but it is a sound file and seldom has a capital. */
+ * copy can be named so too, as in .backup, so a sound file stays. */
 static bool is_leftover(const char *path, const char *suffix) {
-    static const char CAPITALS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
     if (strcmp(suffix, FILE_PARTIAL_SUFFIX) == 0 || strcmp(suffix, ".0.1.0" FILE_PARTIAL_SUFFIX) == 0)
         return true;
     if (fnmatch(".[[:alnum:]][[:alnum:]][[:alnum:]][[:alnum:]][[:alnum:]][[:alnum:]]", suffix, 0) != 0)
         return false;
-    if (strpbrk(suffix, CAPITALS))
-        return true;
     struct buffer bytes = {0};
     bool was_read = file_read_regular(path, MAX_STATE_BYTES, &bytes) == 0;
     struct state_verdict verdict = state_check(bytes.bytes, bytes.size);
@@ -78,8 +75,8 @@ static void remove_leftovers(const char *directory, const char *name) {
         path.size = 0;
         buffer_printf(&path, "%s/%s", directory, entry->d_name);
         if (strncmp(entry->d_name, name, strlen(name)) == 0 &&
-            is_leftover(buffer_text(&path), entry->d_name + strlen(name)))
-            unlink(path.bytes);
+            is_leftover(buffer_text(&path), entry->d_name + strlen(name)) && unlink(path.bytes) == 0)
+            LOG(LOG_LEVEL_INFO, "the remains of a save that was cut short are removed", LOG_TEXT("path", path.bytes));
     }
     buffer_free(&path);
     closedir(listing);

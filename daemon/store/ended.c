@@ -21,9 +21,9 @@ void ended_remove(struct ended_queue *queue, struct ended *ended) {
     ended->state = NOT_ENDED;
 }
 
-void ended_shelter(struct ended_queue *queue, struct ended *ended) {
+void ended_move(struct ended_queue *queue, struct ended *ended, enum ended_state state) {
     ended_remove(queue, ended);
-    link_last(queue, ended, ENDED_SHELTERED);
+    link_last(queue, ended, state);
 }
 
 static void put_first_in_line(struct ended_queue *queue, struct ended *ended) {

@@ -13,6 +13,7 @@ enum ended_state {
     ENDED_AGEING,
     ENDED_IN_GRACE,
     ENDED_SHELTERED, /* a series that stays as long as its model does, which has ended too */
+    ENDED_DOOMED,    /* a series whose model has been forgotten, and that is about to be */
     ENDED_STATES
 };
 
@@ -44,8 +45,10 @@ void ended_add(struct ended_queue *queue, struct ended *ended, struct end_time t
 /* Does nothing to one that is live. */
 void ended_remove(struct ended_queue *queue, struct ended *ended);
 
-/* For one that is due to be forgotten: to keep it, and to make it due again. */
-void ended_shelter(struct ended_queue *queue, struct ended *ended);
+/* Makes one ENDED_SHELTERED or ENDED_DOOMED. */
+void ended_move(struct ended_queue *queue, struct ended *ended, enum ended_state state);
+
+/* Makes a sheltered one due again. */
 void ended_unshelter(struct ended_queue *queue, struct ended *ended);
 
 /* The one that has been ended for longer. Either may be NULL. */

@@ -29,6 +29,10 @@ void store_release_family(struct family *family) {
     family_collect(family);
 }
 
+bool family_is_limited(const struct family *family) {
+    return !family->spec.builtin || CATALOG[family->spec.metric].flags & METRIC_LIMITED;
+}
+
 void family_collect(struct family *family) {
     struct store *store = family->store;
     if (family->holds || family->series)
@@ -61,4 +65,8 @@ const struct series *family_find_series(const struct family *family, const char 
 
 uint64_t store_vacancies(const struct store *store) {
     return store->vacancies;
+}
+
+uint64_t store_releases(const struct store *store) {
+    return store->releases;
 }

@@ -3,7 +3,7 @@
 
 #include <malloc.h>
 
-enum { WORTH_RETURNING_BYTES = 4 << 20 };
+enum { WORTH_RETURNING_BYTES = 4 << 20, FORGOTTEN_AT_ONCE = 128 };
 
 /* However old, this many of the newest ended series stay, short of a limit. */
 enum { ENDED_SERIES_KEPT = 10000 };
@@ -22,8 +22,13 @@ void series_fold(struct series *into, struct series *from) {
     series_mark_seen(from);
 }
 
+/* A model's counter under a name that is not built in mirrors one that is, whose counts fold for both. */
+static bool is_mirror(const struct series *series) {
+    return series->owner && !series->family->spec.builtin && !series->histogram;
+}
+
 void series_forget(struct series *series) {
-    if (series_has_unseen(series)) {
+    if (series_has_unseen(series) && !is_mirror(series)) {
         struct bounds bounds = series->histogram ? bound_set_bounds(series->histogram->bounds) : (struct bounds){0};
         struct series *overflow = series_hold_overflow(series->family, bounds);
         if (overflow != series)
@@ -35,7 +40,7 @@ void series_forget(struct series *series) {
 
 /* Forgets an ended series so as to be under the limit that `setting` names. */
 static void displace(struct series *series, const char *setting) {
-    loss_count(LOSS_SERIES_DISPLACED, 1, setting, series->family->spec.name);
+    loss_count(LOSS_SERIES_DISPLACED, series->ended.state != ENDED_DOOMED, setting, series->family->spec.name);
     series_forget(series);
 }
 
@@ -49,25 +54,69 @@ void family_forget(struct family *family, enum loss why, const char *setting) {
     family_collect(family);
 }
 
-static bool is_full(const struct family *family) {
-    return HASH_COUNT(family->series) - (family->overflow != NULL) >= family->store->settings->max_family_series;
+static size_t places_taken(const struct family *family) {
+    return HASH_COUNT(family->series) - (family->overflow != NULL);
+}
+
+static struct ended *oldest_own(const struct store *store) {
+    return ended_older(ended_oldest(&store->ended[QUEUE_OWN_COUNTERS]),
+                       ended_oldest(&store->ended[QUEUE_OWN_HISTOGRAMS]));
+}
+
+bool family_has_room(const struct family *family) {
+    const struct store *store = family->store;
+    /* One of its own that gives way makes room under both limits. */
+    if (family->spec.type != TYPE_GAUGE && family->next_to_go)
+        return true;
+    return places_taken(family) < store->settings->max_family_series &&
+           (family->spec.builtin || store->own_series_count < store->settings->max_series || oldest_own(store));
 }
 
 enum loss family_make_room(struct family *family) {
     struct store *store = family->store;
-    while (is_full(family)) {
+    if (store->is_restoring)
+        return LOSS_NONE;
+    while (places_taken(family) >= store->settings->max_family_series) {
         if (!family->next_to_go || family->spec.type == TYPE_GAUGE)
             return LOSS_FAMILY_LIMIT;
         displace(family->next_to_go, "--max-family-series");
     }
     while (!family->spec.builtin && store->own_series_count >= store->settings->max_series) {
-        struct ended *oldest = ended_older(ended_oldest(&store->ended[QUEUE_OWN_COUNTERS]),
-                                           ended_oldest(&store->ended[QUEUE_OWN_HISTOGRAMS]));
-        if (!oldest)
+        if (!oldest_own(store))
             return LOSS_SERIES_LIMIT;
-        displace(series_of(oldest), "--max-series");
+        displace(series_of(oldest_own(store)), "--max-series");
     }
     return LOSS_NONE;
+}
+
+bool store_trim_names(struct store *store, size_t most) {
+    while (HASH_COUNT(store->families) > most + METRIC_COUNT) {
+        if (!store->ended_families)
+            return false;
+        family_forget(store->ended_families, LOSS_SERIES_DISPLACED, "--max-series");
+    }
+    return true;
+}
+
+void store_begin_restoring(struct store *store) {
+    store->is_restoring = true;
+}
+
+/* A lower limit is not meant to lose totals, so these fold whole. */
+static void fold_whole(struct series *series, const char *setting) {
+    series_mark_unseen(series);
+    displace(series, setting);
+}
+
+void store_finish_restoring(struct store *store) {
+    const struct store_settings *settings = store->settings;
+    store->is_restoring = false;
+    for (struct family *family = store->families; family; family = family->hh.next)
+        while (family_is_limited(family) && places_taken(family) > settings->max_family_series && family->next_to_go)
+            fold_whole(family->next_to_go, "--max-family-series");
+    while (store->own_series_count > settings->max_series && oldest_own(store))
+        fold_whole(series_of(oldest_own(store)), "--max-series");
+    store_trim_names(store, settings->max_series);
 }
 
 void family_count_overflow(const struct family *family, enum loss limit) {
@@ -92,7 +141,7 @@ bool store_tidy(struct store *store, uint64_t now_ns) {
         return histogram_pool_tidy(&store->histograms, epoch_at(now_ns));
     struct series *series = series_of(due);
     if (series->owner && series->owner->has_ended) {
-        ended_shelter(series_queue(series), due);
+        ended_move(series_queue(series), due, ENDED_SHELTERED);
     } else {
         loss_count(LOSS_SERIES_AGED, 1, NULL, series->family->spec.name);
         series_forget(series);
@@ -123,10 +172,31 @@ void owner_set_ended(struct series_owner *owner, bool has_ended) {
 }
 
 void owner_forget(struct series_owner *owner) {
+    size_t limited_count = 0;
     while (owner->series) {
         struct series *series = owner->series;
-        series_leave_owner(series);
-        if (!series->holds)
+        limited_count += series->family->spec.builtin && family_is_limited(series->family);
+        if (series->holds) {
+            series_leave_owner(series);
+        } else if (limited_count > FORGOTTEN_AT_ONCE && series->family->spec.builtin &&
+                   family_is_limited(series->family)) {
+            series_leave_owner(series);
+            ended_move(series_queue(series), &series->ended, ENDED_DOOMED);
+        } else {
             series_forget(series);
+        }
     }
+}
+
+static struct ended *next_doomed(const struct store *store) {
+    struct ended *counter = store->ended[QUEUE_OTHER_COUNTERS].lists[ENDED_DOOMED];
+    return counter ? counter : store->ended[QUEUE_OTHER_HISTOGRAMS].lists[ENDED_DOOMED];
+}
+
+bool store_has_doomed(const struct store *store) {
+    return next_doomed(store) != NULL;
+}
+
+void store_forget_doomed(struct store *store) {
+    series_forget(series_of(next_doomed(store)));
 }

@@ -22,7 +22,8 @@ struct store {
     struct name_claim *names;
     struct buffer overflow_key; /* the packed labels of an overflow series */
     bool is_short_of_names;     /* a claim has been refused for it, since a name last came free */
-    uint64_t vacancies;
+    bool is_restoring;
+    uint64_t vacancies, releases;
     struct ended_queue ended[QUEUES];
     struct gauge_source *evicted;
     struct store_cursor *cursors;
@@ -53,6 +54,7 @@ void names_release(struct store *store, const struct family *family);
 /* family.c */
 struct family *family_add(struct store *store, const struct family_spec *spec); /* held */
 void family_hold(struct family *family);
+bool family_is_limited(const struct family *family);
 /* Unlists and frees it, as far as nothing needs it any more. */
 void family_collect(struct family *family);
 
@@ -75,5 +77,7 @@ void series_forget(struct series *series);
 void family_forget(struct family *family, enum loss why, const char *setting);
 /* Has ended series give way for one more in `family`. Returns the limit that remains, or LOSS_NONE. */
 enum loss family_make_room(struct family *family);
+/* Has ended names give way until producers have `most` at most. Returns false if live ones prevent that. */
+bool store_trim_names(struct store *store, size_t most);
 /* Counts a series that live ones have left no room for. */
 void family_count_overflow(const struct family *family, enum loss limit);

@@ -123,6 +123,7 @@ void store_release_at(struct series *series, struct end_time time) {
     struct family *family = series->family;
     if (--series->holds)
         return;
+    family->store->releases++;
     if (!series->is_listed)
         free_if_unused(series);
     else if (series->is_removed || family->spec.type == TYPE_GAUGE)

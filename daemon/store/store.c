@@ -98,14 +98,9 @@ static bool free_names(struct store *store, const struct family_spec *spec) {
 }
 
 static bool make_room_for_name(struct store *store) {
-    while (HASH_COUNT(store->families) >= store->settings->max_series + METRIC_COUNT) {
-        if (!store->ended_families) {
-            store->is_short_of_names = true;
-            return false;
-        }
-        family_forget(store->ended_families, LOSS_SERIES_DISPLACED, "--max-series");
-    }
-    return true;
+    bool has_room = store->is_restoring || store_trim_names(store, store->settings->max_series - 1);
+    store->is_short_of_names |= !has_room;
+    return has_room;
 }
 
 struct family *store_claim_family(struct store *store, const struct family_spec *spec, enum loss *refusal) {
@@ -168,7 +163,7 @@ static struct series *hold(struct family *family, struct labels *labels, struct 
 }
 
 struct series *store_hold(struct family *family, struct labels *labels, struct bounds bounds) {
-    return hold(family, labels, bounds, !family->spec.builtin || CATALOG[family->spec.metric].flags & METRIC_LIMITED);
+    return hold(family, labels, bounds, family_is_limited(family));
 }
 
 struct series *store_hold_gauge(struct family *family, struct labels *labels) {

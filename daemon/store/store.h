@@ -41,6 +41,12 @@ void store_release_family(struct family *family);
 /* A number that changes whenever a claim that was refused might now succeed. */
 uint64_t store_vacancies(const struct store *store);
 
+/* Whether one more series could have a place, if need be that of one that has ended. */
+bool family_has_room(const struct family *family);
+
+/* A number that changes whenever that might have become true. */
+uint64_t store_releases(const struct store *store);
+
 /* Holding series. These add the daemon's labels to `labels`. `bounds` matter to histograms alone. */
 
 /* Adds the packed labels of a model to a built-in series' own, as labels_add_outer does, and counts a clash. */
@@ -98,6 +104,10 @@ static inline void gauge_set(struct series *gauge, double value) {
     gauge->is_set = !isnan(value);
 }
 
+/* Between these two no limit applies. Then the longest ended give way, and fold whole, until each holds. */
+void store_begin_restoring(struct store *store);
+void store_finish_restoring(struct store *store);
+
 /* Adds what an earlier run had saved of a series, but for a histogram's samples. */
 void series_restore(struct series *series, double created_unix_seconds, double value, double seen_value);
 
@@ -122,8 +132,12 @@ void owner_add(struct series_owner *owner, struct series *series);
 
 void owner_set_ended(struct series_owner *owner, bool has_ended);
 
-/* Forgets the owner's series, but for any that are held. */
+/* Forgets the owner's series, but for any that are held. If they are many, it only dooms most. */
 void owner_forget(struct series_owner *owner);
+
+/* While there are any, forget them one at a time, and serve nothing. */
+bool store_has_doomed(const struct store *store);
+void store_forget_doomed(struct store *store);
 
 /* Forgetting. */
 

@@ -47,7 +47,7 @@ static void exchange(const struct buffer *request, struct buffer *reply) {
     int ends[2];
     EXPECT(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0, "a socket pair");
     EXPECT(write(ends[0], request->bytes, request->size) == (ssize_t)request->size, "the request");
-    server.connections.take(&server, ends[1], &(struct sockaddr){.sa_family = AF_UNIX}, sizeof(sa_family_t));
+    server.connections.take(&server, ends[1], &(struct sockaddr){.sa_family = AF_UNIX}, sizeof(sa_family_t), true);
     for (ssize_t got; (got = read(ends[0], buffer_reserve(reply, 1 << 16), 1 << 16));) {
         EXPECT(got > 0 || errno == EAGAIN, strerror(errno));
         if (got > 0)

@@ -131,3 +131,7 @@ def test_threads_that_follow_ended_ones_each_get_a_ring(shm, start_crowd, start_
 
 def test_a_thread_at_an_ended_ones_address_keeps_the_ring(start_crowd):
     assert start_crowd("successor") == []
+
+
+def test_a_new_thread_gets_a_ring_however_many_were_turned_away(start_crowd):
+    assert start_crowd("after_a_full_table") == []

@@ -19,3 +19,7 @@ def test_a_write_may_stall_at_any_instruction(run_program, call, gauges_removed,
     instructions, reuses = map(int, output.split())
     assert instructions > 25
     assert 0 < reuses < instructions if room_is_reused else reuses == 0
+
+
+def test_the_daemon_cannot_take_from_a_cell_whose_room_has_been_given_back(run_program):
+    run_program("tests/awkward", "stalled_daemon")

@@ -315,3 +315,19 @@ def test_producers_stay_apart_when_the_new_name_is_taken_too(daemon, start_label
     for labels in ("phase=a,producer_phase=x", "phase=b,producer_phase=x", "phase=a,producer_phase=y"):
         start_labelled(labels).spans(1, 0)
     assert [count for _, count in daemon.scrape().find("infermeter_phase_duration_seconds_count")] == [1, 1, 1]
+
+
+def test_an_empty_label_is_the_same_as_none(start_daemon, start_labelled):
+    daemon = start_daemon()
+    start_labelled("zone=").tokens(1)
+    start_labelled("").tokens(10)
+    assert daemon.scrape().find("infermeter_generated_tokens_total") == [({"model_name": "m"}, 11)]
+    assert daemon.model()["generated_tokens"] == 11
+
+
+def test_a_producers_engine_label_stays_apart_from_vllms(start_daemon, start_labelled):
+    daemon = start_daemon("--compat", "vllm")
+    start_labelled("engine=0").tokens(3)
+    start_labelled("").tokens(5)
+    found = daemon.scrape().find("vllm:generation_tokens_total")
+    assert sorted(count for _, count in found) == [3, 5]

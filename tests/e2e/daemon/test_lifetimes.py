@@ -430,3 +430,15 @@ def test_what_a_slow_scrape_does_not_get_folds(crowded, replicas, read_slowly):
         latest = dict(re.findall(rf"\n{name}{{(.*)}} (\d+)", both))
         assert sum(map(int, latest.values())) == recorded, name
     assert crowded.forgotten() == {"models limit": 200}
+
+
+def test_vllms_names_count_unseen_tokens_once(start_daemon, start_producer):
+    daemon = start_daemon("--compat", "vllm", "--max-family-series", 2, "--max-models", 3)
+    for name in "abcdef":
+        producer = start_producer(name)
+        producer.tokens(10)
+        producer.kill()
+        daemon.catch_up()
+    scrape = daemon.scrape()
+    assert scrape(TOKENS) == 60
+    assert scrape("vllm:generation_tokens_total", overflow="true") == scrape(TOKENS, overflow="true") == 30

@@ -144,3 +144,14 @@ def test_a_full_dump_directory_is_logged_and_harms_nothing(start_daemon, produce
     assert "No space left" in daemon.wait_for_log("a dump could not be written")[0]
     assert list((tmp_path / f"/proc/{daemon.process.pid}/root{directory}").iterdir()) == []
     assert daemon.model()["phases"]["p"]["since_start"]["count"] == 1000
+
+
+def test_names_of_the_ended_do_not_push_out_a_live_producers_spans(daemon, start_producer):
+    live = start_producer("live")
+    live.mark(live.phase("kept"), live.now())
+    for _ in range(20):
+        visitor = start_producer("visitor")
+        visitor.spans(640, 0)
+        visitor.kill()
+        daemon.catch_up()
+    assert "kept" in [row[2] for row in trace(daemon, "?seconds=600")]

@@ -107,6 +107,7 @@ def test_what_interrupted_saves_left_is_removed_and_nothing_else(start_saving, s
     }
     others = {
         state_path.with_suffix(".state.backup"): saved,
+        state_path.with_suffix(".state.Friday"): saved,
         state_path.with_suffix(".state.damaged-1700000000.000000"): half,
         state_path.with_name("other.state.partial"): half,
         state_path.with_name("other.state.aB3xYz"): half,

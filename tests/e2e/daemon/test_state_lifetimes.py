@@ -236,3 +236,30 @@ def test_the_count_within_an_objective_does_not_come_back_without_one(start_savi
     second = start_saving()
     assert (second.scrape()("infermeter_requests_within_slo_total"), second.scrape()(TOKENS)) == (None, 3)
     assert second.model()["requests"]["within_slo"] is None
+
+
+def test_under_a_lower_limit_saved_series_give_way_to_a_live_one(start_saving, start_producer):
+    first, old, live = start_saving(), start_producer(), start_producer()
+    old.many("counter", "old", 0, 5)
+    old.kill()
+    counter = live.counter("live")
+    live.add(counter, 100)
+    first.scrape()
+    first.stop()
+    second = start_saving("--max-series", 5)
+    live.add(counter, 1)
+    assert second.scrape().find("live") == [({}, 101)]
+
+
+def test_vllms_saved_names_give_way_and_fold_nothing_that_was_seen(start_saving, start_producer):
+    flags = ("--compat", "vllm", "--max-series", 10)
+    first, old = start_saving(*flags), start_producer("old")
+    old.tokens(10)
+    old.kill()
+    first.scrape()
+    first.stop()
+    second = start_saving(*flags)
+    start_producer().many("counter", "c", 0, 10)
+    scrape = second.scrape()
+    assert scrape("vllm:generation_tokens_total", overflow="true") is None
+    assert (len(scrape.find("c")), scrape(TOKENS, model_name="old")) == (10, 10)

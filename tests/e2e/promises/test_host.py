@@ -21,6 +21,12 @@ def test_recording_makes_no_system_call_allocates_nothing_and_leaves_errno_alone
 
 
 @plain
+def test_the_first_record_survives_a_sandbox_that_was_set_up_after_the_open(daemon, run_program):
+    run_program("tests/confined", "sandboxed")
+    assert daemon.scrape()("events") == 1
+
+
+@plain
 def test_opening_leaves_no_thread_handler_or_descriptor(run_program):
     run_program("tests/confined", "untouched")
 

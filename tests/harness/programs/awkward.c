@@ -86,6 +86,23 @@ static void workers_after_a_removal(void) {
     }
 }
 
+/* The daemon pins a removed counter to take what is left in its cell, and may stall there. */
+static void stalled_daemon(void) {
+    register_and_add(NULL);
+    struct imshm_entry *entry = IMSHM_ENTRY(m->process.header, IMSHM_REF_BLOCK(events.ref));
+    uint32_t tag = entry->tag;
+    char name[16];
+    infermeter_remove_counter(m, events);
+    for (int i = 0; i < 256; i++) {
+        snprintf(name, sizeof name, "gone%02x", i);
+        infermeter_remove_counter(m, infermeter_counter(m, name, NULL, NULL));
+    }
+    bool daemon_may_take = imshm_pin(entry) >> 8 == tag >> 8;
+    infermeter_gauge_id heir = infermeter_gauge(m, "gauges", NULL, NULL, INFERMETER_GAUGE_LAST);
+    REQUIRE(IMSHM_REF_BLOCK(heir.ref) == IMSHM_REF_BLOCK(events.ref));
+    REQUIRE(!daemon_may_take);
+}
+
 int main(int argc, char **argv) {
     REQUIRE(argc == 2);
     m = infermeter_open("m");
@@ -95,6 +112,8 @@ int main(int argc, char **argv) {
         moving_fiber();
     else if (strcmp(argv[1], "workers_after_a_removal") == 0)
         workers_after_a_removal();
+    else if (strcmp(argv[1], "stalled_daemon") == 0)
+        stalled_daemon();
     else
         return EXIT_FAILURE;
     return EXIT_SUCCESS;

@@ -84,6 +84,19 @@ static void silent(void) {
     _exit(errno == EDOM && mallinfo2().uordblks == allocated ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
+/* A host that confines itself once it has opened its files. */
+static void sandboxed(void) {
+    struct sock_filter rules[] = {LOAD(nr),
+                                  IF_EQUAL(SYS_prctl, 1),
+                                  ANSWER(SECCOMP_RET_KILL_PROCESS),
+                                  IF_EQUAL(SYS_statfs, 1),
+                                  ANSWER(SECCOMP_RET_KILL_PROCESS),
+                                  ANSWER(SECCOMP_RET_ALLOW)};
+    open_metrics();
+    confine(rules, 6);
+    make_every_call();
+}
+
 static int count_entries(const char *path) {
     DIR *directory = opendir(path);
     int count = 0;
@@ -207,6 +220,7 @@ int main(int argc, char **argv) {
         const char *name;
         void (*run)(void);
     } HOSTS[] = {{"silent", silent},
+                 {"sandboxed", sandboxed},
                  {"untouched", untouched},
                  {"clocks", clocks},
                  {"foreign", foreign},

@@ -137,11 +137,56 @@ static void successor(void) {
     REQUIRE(ring_of_successor == ring && !m->process.ring_is_spare[0]);
 }
 
+static void *hold_a_slot(void *unused) {
+    take_step();
+    pthread_barrier_wait(&together);
+    pthread_barrier_wait(&together);
+    return unused;
+}
+
+static void *step_and_go(void *unused) {
+    take_step();
+    return unused;
+}
+
+static void run_thread(void *(*run)(void *), pthread_t *thread, char *stack, size_t stack_bytes) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    REQUIRE(pthread_attr_setstack(&attributes, stack, stack_bytes) == 0);
+    REQUIRE(pthread_create(thread, &attributes, run, NULL) == 0);
+}
+
+/* However many threads a full table has turned away, a new one gets a ring once the holders have ended. */
+static void after_a_full_table(void) {
+    enum { HOLDERS = IMCORE_MAX_THREADS, VISITORS = 5 * IMCORE_TURNED_AWAY_SLOTS };
+    size_t stack_bytes = 256 << 10;
+    char *stacks = imcore_map_private(NULL, (HOLDERS + 2) * stack_bytes, PROT_READ | PROT_WRITE);
+    pthread_t holders[HOLDERS];
+    pthread_t thread;
+    pthread_barrier_init(&together, NULL, HOLDERS + 1);
+    for (size_t i = 0; i < HOLDERS; i++)
+        run_thread(hold_a_slot, &holders[i], stacks + (i + 2) * stack_bytes, stack_bytes);
+    pthread_barrier_wait(&together);
+    for (int i = 0; i < VISITORS; i++) {
+        run_thread(step_and_go, &thread, stacks, stack_bytes);
+        pthread_join(thread, NULL);
+    }
+    pthread_barrier_wait(&together);
+    for (size_t i = 0; i < HOLDERS; i++)
+        pthread_join(holders[i], NULL);
+    run_thread(look_for_ring, &thread, stacks + stack_bytes, stack_bytes);
+    pthread_join(thread, NULL);
+}
+
 int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } HOSTS[] = {{"workers", workers}, {"handles", handles}, {"waves", waves}, {"successor", successor}};
+    } HOSTS[] = {{"workers", workers},
+                 {"handles", handles},
+                 {"waves", waves},
+                 {"successor", successor},
+                 {"after_a_full_table", after_a_full_table}};
     REQUIRE(argc >= 2);
     args = argv + 2;
     m = infermeter_open("m");
