@@ -318,10 +318,10 @@ def test_producers_stay_apart_when_the_new_name_is_taken_too(daemon, start_label
 
 
 def test_an_empty_label_is_the_same_as_none(start_daemon, start_labelled):
-    daemon = start_daemon()
+    daemon = start_daemon("--label", "zone=x")
     start_labelled("zone=").tokens(1)
     start_labelled("").tokens(10)
-    assert daemon.scrape().find("infermeter_generated_tokens_total") == [({"model_name": "m"}, 11)]
+    assert daemon.scrape().find("infermeter_generated_tokens_total") == [({"model_name": "m", "zone": "x"}, 11)]
     assert daemon.model()["generated_tokens"] == 11
 
 

@@ -158,9 +158,9 @@ def test_20000_ended_histograms_take_little_memory_and_nobodys_quantiles(start_d
 
 
 def test_what_ended_unseen_costs_a_live_histogram_no_exactness(start_daemon, start_producer):
-    daemon, resident, visitor = start_daemon("--max-quantile-memory", "128K"), start_producer(), start_producer()
+    daemon, resident, visitor = start_daemon("--max-quantile-memory", "64K"), start_producer(), start_producer()
     resident.ladders("stays", 0, 1, *DENSE)
-    for n in range(160):
+    for n in range(200):
         visitor.ladders(f"goes_{n}", 0, 1, *DENSE)
         visitor.close()
         visitor.open(None)
@@ -168,4 +168,4 @@ def test_what_ended_unseen_costs_a_live_histogram_no_exactness(start_daemon, sta
     (series,) = daemon.snapshot("name=stays")["series"]
     assert "quantile_error_ratio" not in series["since_start"]
     scrape = daemon.scrape()
-    assert [scrape(f"goes_{n}_count") for n in range(160)] == [600] * 160
+    assert [scrape(f"goes_{n}_count") for n in range(200)] == [600] * 200

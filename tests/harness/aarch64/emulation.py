@@ -5,8 +5,6 @@ import pytest
 NO_POPULATE = "qemu-user reports success for MADV_POPULATE_WRITE and reserves nothing"
 NO_DONTFORK = "qemu-user reports success for MADV_DONTFORK, and a child keeps the mapping and its lock"
 CAPPED = "its cap on the daemon's memory leaves no room for qemu itself"
-
-
 MEASURES_MEMORY = "it would measure qemu's memory too"
 
 # By the name of a test, or of its file.
@@ -22,7 +20,7 @@ REASONS = {
     "test_the_default_limit_of_producers_can_be_reached": CAPPED,
     "test_a_producer_that_keeps_rewriting_its_dictionary_starves_nobody": CAPPED,
     "test_registering_fits_the_smallest_stack": "qemu-user can deadlock in a child forked just as a thread ends",
-        "test_the_first_record_survives_a_sandbox_that_was_set_up_after_the_open": "qemu-user refuses seccomp filters",
+    "test_the_first_record_survives_a_sandbox_that_was_set_up_after_the_open": "qemu-user refuses seccomp filters",
     "test_20000_ended_histograms_take_little_memory_and_nobodys_quantiles": MEASURES_MEMORY,
     "test_a_million_entries_cost_bounded_turns_and_memory": MEASURES_MEMORY,
     "test_the_file_stays_until_all_of_it_is_loaded": MEASURES_MEMORY,
