@@ -50,9 +50,10 @@ enum event_kind {
     EVENT_LOG,               /* log */
 
     /* Many calls at once. */
-    EVENT_PLAIN_RUN, /* run: the fast path, for plain observations and increments that follow each other */
-    EVENT_LOST,      /* lost: calls or registrations that came to nothing, for the reason in `loss` */
-    EVENT_SPILLED,   /* count: calls that went round a full ring and lost nothing */
+    EVENT_SAMPLE_RUN, /* run: observations of weight 1 and increments that follow each other */
+    EVENT_SPAN_RUN,   /* run: phases and lanes that do */
+    EVENT_LOST,       /* lost: calls or registrations that came to nothing, for the reason in `loss` */
+    EVENT_SPILLED,    /* count: calls that went round a full ring and lost nothing */
 
     /* What does not travel in a ring. */
     EVENT_STATUS,         /* status */
@@ -67,7 +68,12 @@ enum event_kind {
     EVENT_ENTRY_CLOSED    /* entry: none will */
 };
 
-struct plain_record {
+struct plain_span {
+    entry_id entry;
+    uint64_t start_ns, end_ns;
+};
+
+struct plain_sample {
     entry_id entry;
     bool is_increment; /* else an observation */
     double value;
@@ -101,10 +107,7 @@ struct event {
             uint32_t weight; /* of an observation; it may be 0 */
             double value;
         } sample;
-        struct {
-            entry_id entry;
-            uint64_t start_ns, end_ns;
-        } span;
+        struct plain_span span;
         struct {
             uint32_t drafted, accepted;
         } verify;
@@ -133,7 +136,10 @@ struct event {
             bool was_cut;
         } log;
         struct {
-            const struct plain_record *items;
+            union {
+                const struct plain_sample *samples;
+                const struct plain_span *spans;
+            };
             size_t count;
         } run;
         struct {

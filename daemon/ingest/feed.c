@@ -43,10 +43,10 @@ static void count_call(struct feed *feed, enum loss loss) {
         feed->producer.applied++;
 }
 
-static void apply_run(struct feed *feed, const struct plain_record *items, size_t count) {
+static void apply_samples(struct feed *feed, const struct plain_sample *items, size_t count) {
     const struct binding *by_entry = feed->bindings.by_entry;
     uint64_t epoch = feed->producer.engine.epoch;
-    for (const struct plain_record *item = items; item < items + count; item++) {
+    for (const struct plain_sample *item = items; item < items + count; item++) {
         if (item->is_increment)
             counter_add(by_entry[item->entry].series, item->value);
         else
@@ -62,15 +62,17 @@ static void observe(struct feed *feed, const struct event *event) {
     feed->producer.applied++;
 }
 
-static void observe_span(struct feed *feed, const struct event *event) {
-    struct binding *binding = &feed->bindings.by_entry[event->span.entry];
-    uint64_t start_ns = event->span.start_ns;
-    uint64_t end_ns = event->span.end_ns;
-    histogram_observe(binding->series->histogram, ns_to_seconds(end_ns - start_ns), 1, feed->producer.engine.epoch);
-    struct recorded_name *name = binding->name ? binding->name : bindings_name_span(&feed->bindings, binding);
-    enum span_kind kind = event->kind == EVENT_PHASE ? SPAN_PHASE : SPAN_LANE;
-    recorder_add_named_span(feed->bindings.recorder, feed->name, event->thread_id, kind, start_ns, end_ns, name);
-    feed->producer.applied++;
+static void apply_spans(struct feed *feed, const struct plain_span *items, size_t count, uint32_t thread_id) {
+    struct recorder *recorder = feed->bindings.recorder;
+    uint64_t epoch = feed->producer.engine.epoch;
+    for (const struct plain_span *item = items; item < items + count; item++) {
+        struct binding *binding = &feed->bindings.by_entry[item->entry];
+        histogram_observe(binding->series->histogram, ns_to_seconds(item->end_ns - item->start_ns), 1, epoch);
+        struct recorded_name *name = binding->name ? binding->name : bindings_name_span(&feed->bindings, binding);
+        enum span_kind kind = binding->kind == ENTRY_PHASE ? SPAN_PHASE : SPAN_LANE;
+        recorder_add_named_span(recorder, feed->name, thread_id, kind, item->start_ns, item->end_ns, name);
+    }
+    feed->producer.applied += count;
 }
 
 static void add(struct feed *feed, const struct event *event) {
@@ -91,15 +93,18 @@ static void dispatch(struct feed *feed, const struct event *event) {
         add(feed, event);
         feed->producer.applied++;
         break;
-    case EVENT_PLAIN_RUN:
-        apply_run(feed, event->run.items, event->run.count);
+    case EVENT_SAMPLE_RUN:
+        apply_samples(feed, event->run.samples, event->run.count);
+        break;
+    case EVENT_SPAN_RUN:
+        apply_spans(feed, event->run.spans, event->run.count, event->thread_id);
         break;
     case EVENT_OBSERVE:
         observe(feed, event);
         break;
     case EVENT_PHASE:
     case EVENT_LANE:
-        observe_span(feed, event);
+        apply_spans(feed, &event->span, 1, event->thread_id);
         break;
     case EVENT_STEP:
     case EVENT_REQUEST_SCHEDULED:

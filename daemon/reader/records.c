@@ -2,43 +2,9 @@
 
 #include "base/alloc.h"
 #include "reader/log_text.h"
-
-#include <math.h>
+#include "reader/runs.h"
 
 static_assert((int)MAX_DRAFTS == (int)IMSHM_MAX_DRAFTS, "events have the protocol's limits");
-
-/* Each record as it lies in a ring. A reader passes over any words beyond these. */
-struct record {
-    uint64_t head; /* argument << 16 | words << 8 | kind */
-    union {
-        struct {
-            double value;
-            uint64_t weight;
-        } sample;
-        struct {
-            uint64_t start_ns, end_ns;
-        } span;
-        struct {
-            uint64_t previous_end_ns, start_ns, end_ns;
-        } step;
-        struct {
-            uint32_t drafted, accepted;
-        } verify;
-        struct {
-            uint32_t queried, hit;
-        } prefix;
-        struct {
-            uint64_t id, begin_ns, scheduled_ns, first_ns, last_ns, end_ns;
-            uint32_t prompt_tokens, output_tokens;
-        } request; /* each milestone has as much of this as it has reached */
-        struct {
-            uint64_t previous_ns, time_ns;
-        } output;
-        double logprob;
-        uint64_t scheduler[4];
-        uint64_t log_time_ns; /* the text follows */
-    };
-} __attribute__((may_alias));
 
 /* The words that each kind needs, its head included. */
 static const uint8_t WORDS[UINT8_MAX + 1] = {
@@ -48,47 +14,7 @@ static const uint8_t WORDS[UINT8_MAX + 1] = {
     [IMSHM_STEP] = 4,          [IMSHM_PREFIX_LOOKUP] = 2, [IMSHM_DRAFT] = 2,          [IMSHM_LOG] = 3,
 };
 
-static unsigned kind_of(const struct record *record) {
-    return record->head & 0xff;
-}
-
-static size_t words_of(const struct record *record) {
-    return record->head >> 8 & 0xff;
-}
-
-static uint64_t argument_of(const struct record *record) {
-    return record->head >> 16;
-}
-
-static enum entry_kind entry_kind_of(const struct decoder *decoder, const struct record *record) {
-    const struct slot *slot = dictionary_find(decoder->dictionary, record->head);
-    return slot ? slot->kind : ENTRY_NONE;
-}
-
-/* Why times that should be in order and in the past give no sample, or LOSS_NONE. */
-__attribute__((always_inline)) static inline enum loss check_times(const struct decoder *decoder, const uint64_t *times,
-                                                                   size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (times[i] - 1 >= decoder->latest_ns)
-            return times[i] ? LOSS_FUTURE_TIME : LOSS_ZERO_TIME;
-    for (size_t i = 1; i < count; i++)
-        if (times[i] < times[i - 1])
-            return LOSS_ORDER;
-    return LOSS_NONE;
-}
-
-#define CHECK_TIMES(decoder, ...) \
-    check_times(decoder, (const uint64_t[]){__VA_ARGS__}, COUNT_OF(((const uint64_t[]){__VA_ARGS__})))
-
-static uint64_t our_time(const struct decoder *decoder, uint64_t time_ns) {
-    return time_ns - decoder->clock_offset_ns;
-}
-
 /* Each of these fills in an event, and returns LOSS_NONE, or else why the record comes to nothing. */
-
-static bool is_valid_amount(double value) {
-    return IMSHM_AMOUNT_IS_VALID(imshm_bits(value));
-}
 
 static enum loss decode_add(const struct decoder *decoder, const struct record *record, struct event *event) {
     if (entry_kind_of(decoder, record) != ENTRY_COUNTER)
@@ -97,10 +23,6 @@ static enum loss decode_add(const struct decoder *decoder, const struct record *
     event->sample.entry = IMSHM_REF_BLOCK(record->head);
     event->sample.value = record->sample.value;
     return is_valid_amount(record->sample.value) ? LOSS_NONE : LOSS_VALUE;
-}
-
-static bool is_valid_sample(double value) {
-    return fabs(value) <= SAMPLE_MAX_MAGNITUDE;
 }
 
 static enum loss decode_observe(const struct decoder *decoder, const struct record *record, struct event *event) {
@@ -325,44 +247,13 @@ __attribute__((cold, noinline)) static void note_loss(const struct decoder *deco
         event->lost.entry = IMSHM_REF_BLOCK(record->head);
 }
 
-enum {
-    PLAIN_WORDS = 2,
-    OBSERVATION_HEAD = IMSHM_OBSERVE | PLAIN_WORDS << 8,
-    INCREMENT_HEAD = IMSHM_ADD | PLAIN_WORDS << 8
-};
-
-static bool looks_plain(const struct record *record) {
-    return (uint16_t)record->head == OBSERVATION_HEAD || (uint16_t)record->head == INCREMENT_HEAD;
-}
-
-static bool is_plain(const struct decoder *decoder, const struct record *record) {
-    if ((uint16_t)record->head == OBSERVATION_HEAD)
-        return entry_kind_of(decoder, record) == ENTRY_HISTOGRAM && is_valid_sample(record->sample.value);
-    return (uint16_t)record->head == INCREMENT_HEAD && entry_kind_of(decoder, record) == ENTRY_COUNTER &&
-           is_valid_amount(record->sample.value);
-}
-
-/* The commonest records, when nothing is amiss with them. Returns how many there were, up to `most`. */
-static size_t decode_run(const struct decoder *decoder, const uint64_t *words, size_t most, struct plain_record *run) {
-    size_t count = 0;
-    for (; count < most; count++) {
-        const struct record *record = (const struct record *)&words[count * PLAIN_WORDS];
-        if (!is_plain(decoder, record))
-            break;
-        run[count].entry = IMSHM_REF_BLOCK(record->head);
-        run[count].is_increment = kind_of(record) == IMSHM_ADD;
-        run[count].value = record->sample.value;
-    }
-    return count;
-}
-
 /* Events are sent some dozens at a time, so that each side runs a tight loop of its own. */
 size_t records_decode(const struct decoder *decoder, const uint64_t *words, size_t starts, size_t count) {
     enum { BATCH = 64 };
     const struct decoder own = *decoder; /* which the compiler then knows that no event overwrites */
     struct event events[BATCH];
     struct event *event = events;
-    struct plain_record plain[RECORDS_MAX_STARTS / PLAIN_WORDS];
+    struct run_items items;
     struct log_field fields[LOG_TEXT_MAX_FIELDS]; /* of one logged event, which so ends its batch */
     size_t at = 0;
     while (at < starts) {
@@ -370,21 +261,15 @@ size_t records_decode(const struct decoder *decoder, const uint64_t *words, size
         size_t length = words_of(record);
         if (!length || length > count - at)
             break;
-        struct plain_record *run = &plain[at / PLAIN_WORDS];
-        size_t run_count = looks_plain(record) ? decode_run(&own, &words[at], (starts - at) / PLAIN_WORDS, run) : 0;
-        if (run_count) {
-            event->kind = EVENT_PLAIN_RUN;
-            event->run.items = run;
-            event->run.count = run_count;
-            length = run_count * PLAIN_WORDS;
-        } else {
-            event->loss = LOSS_NONE;
-            event->thread_id = own.thread_id;
+        event->loss = LOSS_NONE;
+        event->thread_id = own.thread_id;
+        size_t run_words = decode_run(&own, words, at, starts, &items, event);
+        if (!run_words) {
             enum loss loss = length < WORDS[kind_of(record)] ? LOSS_MALFORMED : decode(&own, record, fields, event);
             if (loss)
                 note_loss(decoder, record, loss, event);
         }
-        at += length;
+        at += run_words ? run_words : length;
         if (++event == events + BATCH || kind_of(record) == IMSHM_LOG) {
             own.sink->handle(own.sink, events, (size_t)(event - events));
             event = events;

@@ -1,0 +1,84 @@
+/* A record's layout, and the checks that its fields must pass. */
+#pragma once
+
+#include "base/alloc.h"
+#include "reader/records.h"
+
+#include <math.h>
+
+/* Each record as it lies in a ring. A reader passes over any words beyond these. */
+struct record {
+    uint64_t head; /* argument << 16 | words << 8 | kind */
+    union {
+        struct {
+            double value;
+            uint64_t weight;
+        } sample;
+        struct {
+            uint64_t start_ns, end_ns;
+        } span;
+        struct {
+            uint64_t previous_end_ns, start_ns, end_ns;
+        } step;
+        struct {
+            uint32_t drafted, accepted;
+        } verify;
+        struct {
+            uint32_t queried, hit;
+        } prefix;
+        struct {
+            uint64_t id, begin_ns, scheduled_ns, first_ns, last_ns, end_ns;
+            uint32_t prompt_tokens, output_tokens;
+        } request; /* each milestone has as much of this as it has reached */
+        struct {
+            uint64_t previous_ns, time_ns;
+        } output;
+        double logprob;
+        uint64_t scheduler[4];
+        uint64_t log_time_ns; /* the text follows */
+    };
+} __attribute__((may_alias));
+
+static inline unsigned kind_of(const struct record *record) {
+    return record->head & 0xff;
+}
+
+static inline size_t words_of(const struct record *record) {
+    return record->head >> 8 & 0xff;
+}
+
+static inline uint64_t argument_of(const struct record *record) {
+    return record->head >> 16;
+}
+
+static inline enum entry_kind entry_kind_of(const struct decoder *decoder, const struct record *record) {
+    const struct slot *slot = dictionary_find(decoder->dictionary, record->head);
+    return slot ? slot->kind : ENTRY_NONE;
+}
+
+/* Why times that should be in order and in the past give no sample, or LOSS_NONE. */
+__attribute__((always_inline)) static inline enum loss check_times(const struct decoder *decoder, const uint64_t *times,
+                                                                   size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (times[i] - 1 >= decoder->latest_ns)
+            return times[i] ? LOSS_FUTURE_TIME : LOSS_ZERO_TIME;
+    for (size_t i = 1; i < count; i++)
+        if (times[i] < times[i - 1])
+            return LOSS_ORDER;
+    return LOSS_NONE;
+}
+
+#define CHECK_TIMES(decoder, ...) \
+    check_times(decoder, (const uint64_t[]){__VA_ARGS__}, COUNT_OF(((const uint64_t[]){__VA_ARGS__})))
+
+static inline uint64_t our_time(const struct decoder *decoder, uint64_t time_ns) {
+    return time_ns - decoder->clock_offset_ns;
+}
+
+static inline bool is_valid_amount(double value) {
+    return IMSHM_AMOUNT_IS_VALID(imshm_bits(value));
+}
+
+static inline bool is_valid_sample(double value) {
+    return fabs(value) <= SAMPLE_MAX_MAGNITUDE;
+}
