@@ -44,7 +44,7 @@ static void print_losses(FILE *out) {
 
 void reference_print(FILE *out) {
     fputs("# Built-in metrics\n\n"
-          "<!-- Written by `make docs` from daemon/store/*.def. Edit those. -->\n\n"
+          "<!-- Written by `make docs` from daemon/catalog/*.def. Edit those. -->\n\n"
           "A model's metrics also carry the label `model_name`, and the labels of its producers'\n"
           "`INFERMETER_LABELS`. They appear when the engine first records something of their kind. A value\n"
           "that was not measured is absent. `infermeterd --list-metrics` prints this page.\n",
