@@ -1,27 +1,19 @@
 #include "settings.h"
 
+#include <infermeter.h>
+
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define WHITE_SPACE " \t\n\v\f\r"
-
 char *setting_text(const char *name) {
-    const char *text = getenv(name);
-    if (!text)
-        return NULL;
-    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        text += strlen(BYTE_ORDER_MARK);
-    text += strspn(text, WHITE_SPACE);
-    size_t length = strlen(text);
-    while (length && strchr(WHITE_SPACE, text[length - 1]))
-        length--;
-    if (length >= 2 && strchr("\"'", text[0]) && text[length - 1] == text[0]) {
-        text++;
-        length -= 2;
-    }
-    return length ? strndup(text, length) : NULL;
+    const char *whole = getenv(name);
+    size_t size = whole ? strlen(whole) + 1 : 1;
+    char *text = malloc(size);
+    if (text && imcore_setting(name, NULL, text, size) == text)
+        return text;
+    free(text);
+    return NULL;
 }
 
 /* Returns 0 for what is no decimal number. The program's own locale may have another decimal point. */

@@ -145,6 +145,8 @@ void engine_apply(struct engine *engine, const struct event *event) {
         break;
     case EVENT_OPEN_REQUESTS:
         engine->open_requests = event->count;
+        if (event->count) /* an earlier daemon may have drained their begins */
+            model_show(engine->model, METRIC_REQUESTS);
         break;
     case EVENT_DEVICE:
         energy_name_device(engine, event->device_uuid);

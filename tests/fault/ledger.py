@@ -154,10 +154,7 @@ class Ledger:
     def _check_open_requests(self, daemon: Daemon) -> None:
         for entry in daemon.snapshot()["models"]:
             model = entry["model_name"]
-            # A daemon that follows a killed one may say nothing of a model's requests until it counts one.
-            if not entry["requests"] and not self.shown["prompt tokens", model] + self.shown["ends", model]:
-                continue
-            value = entry["requests"]["open"]
+            value = entry["requests"]["open"] if entry["requests"] else 0
             truth = sum(host.open_requests() for host in self.hosts if host.model == model)
             verdict = "lost" if value < truth else "counted twice"
             assert value == truth, f"{verdict}: {'open', model} is {value}, and {truth} are open"

@@ -246,3 +246,11 @@ def test_random_histories_match_a_reference_model(daemon, start_producer, t, see
         for percent in (50, 90, 99):
             exact = values[-(-percent * len(values) // 100) - 1]
             assert figures[f"p{percent}"] == pytest.approx(exact, rel=0.01), (key, percent)
+
+
+def test_open_requests_show_after_the_daemon_was_killed(start_daemon, producer):
+    first = start_daemon()
+    producer.begin(0, 7, producer.now())
+    first.catch_up()
+    first.kill()
+    assert start_daemon().model()["requests"]["open"] == 1
