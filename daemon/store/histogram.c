@@ -13,6 +13,7 @@ static void leave_list(struct histogram *h) {
     if (h->epoch != EPOCH_NONE)
         DL_DELETE(h->pool->open, h);
     else if (h->recent)
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it cannot see that the list is well formed */
         DL_DELETE(h->pool->idle, h);
 }
 

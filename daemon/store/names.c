@@ -22,7 +22,8 @@ static struct name_claim *find(const struct store *store, const struct family_sp
     name->size = 0;
     buffer_add(name, spec->name, family_stem_length(spec));
     buffer_add_text(name, suffix);
-    HASH_FIND(hh, store->names, name->bytes, name->size, claim);
+    const char *text = buffer_text(name);
+    HASH_FIND(hh, store->names, text, name->size, claim);
     return claim;
 }
 
