@@ -54,7 +54,8 @@ static void begin_stopping(struct lifecycle *lifecycle, uint32_t signal_number) 
 }
 
 static void on_signal(uv_poll_t *watcher, int status, int events) {
-    (void)status, (void)events;
+    (void)status;
+    (void)events;
     struct lifecycle *lifecycle = watcher->data;
     struct signalfd_siginfo signal;
     if (read(lifecycle->signals, &signal, sizeof signal) != sizeof signal)

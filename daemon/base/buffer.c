@@ -6,7 +6,8 @@
 #include <stdarg.h>
 
 void buffer_grow(struct buffer *buffer, size_t room) {
-    size_t needed = buffer->size + room, doubled = buffer->capacity ? buffer->capacity * 2 : 256;
+    size_t needed = buffer->size + room;
+    size_t doubled = buffer->capacity ? buffer->capacity * 2 : 256;
     buffer->capacity = needed > doubled ? needed : doubled;
     buffer->bytes = alloc_resized(buffer->bytes, buffer->capacity);
 }

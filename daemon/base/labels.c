@@ -130,7 +130,8 @@ static const char *add_pair(char *pair, struct buffer *packed) {
     if (!equals)
         return "a label needs the form name=value";
     *equals = '\0';
-    const char *name = text_trim(pair), *problem = NULL;
+    const char *name = text_trim(pair);
+    const char *problem = NULL;
     struct buffer legal = {0};
     struct labels held = {0};
     labels_add_packed(&held, packed->bytes);
@@ -155,7 +156,8 @@ static const char *add_pair(char *pair, struct buffer *packed) {
 
 const char *labels_parse(const char *text, struct buffer *packed) {
     const char *problem = NULL;
-    char *copy = copy_text(text), *rest = text_trim(copy);
+    char *copy = copy_text(text);
+    char *rest = text_trim(copy);
     while (rest) {
         char *pair = text_trim(strsep(&rest, ","));
         const char *found = *pair ? add_pair(pair, packed) : NULL;

@@ -111,7 +111,8 @@ static void add_field(struct buffer *line, struct log_field field, bool json, bo
 }
 
 static void format_line(struct buffer *line, const struct target *target, const struct log_event *event) {
-    bool json = target->format == LOG_FORMAT_JSON, timed = json || !target->journal;
+    bool json = target->format == LOG_FORMAT_JSON;
+    bool timed = json || !target->journal;
     double seconds = event->unix_seconds > 0 ? event->unix_seconds : unix_seconds();
     char time_text[48];
     struct tm utc = {0};
@@ -155,7 +156,8 @@ void log_write(const struct log_event *event) {
 bool log_is_first(const char *topic, const char *subject) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static struct topic { uint64_t hash, count, subjects[MAX_SUBJECTS]; } topics[MAX_TOPICS];
-    uint64_t topic_hash = imshm_hash(topic, strlen(topic)), hash = subject ? imshm_hash(subject, strlen(subject)) : 0;
+    uint64_t topic_hash = imshm_hash(topic, strlen(topic));
+    uint64_t hash = subject ? imshm_hash(subject, strlen(subject)) : 0;
 
     pthread_mutex_lock(&lock);
     struct topic *seen = topics;

@@ -105,7 +105,8 @@ char *number_bound(char *out, double value) {
         return put(out, "0.0", 3);
     int digits = shortest_digits(value, 1);
     int length = snprintf(out, NUMBER_MAX_BYTES, "%.*e", digits - 1, value);
-    int exponent = (int)strtol(strchr(out, 'e') + 1, NULL, 10), places = digits - 1 - exponent;
+    int exponent = (int)strtol(strchr(out, 'e') + 1, NULL, 10);
+    int places = digits - 1 - exponent;
     if (exponent < -4 || exponent >= 6)
         return out + length;
     return out + snprintf(out, NUMBER_MAX_BYTES, "%.*f", places > 0 ? places : 1, value);

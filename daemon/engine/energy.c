@@ -24,7 +24,8 @@ static bool is_on(const struct gpu_usage *usage, size_t gpu) {
 }
 
 static int by_start(const void *a, const void *b) {
-    uint64_t first = ((const struct interval *)a)->from_ns, second = ((const struct interval *)b)->from_ns;
+    uint64_t first = ((const struct interval *)a)->from_ns;
+    uint64_t second = ((const struct interval *)b)->from_ns;
     return (first > second) - (first < second);
 }
 
@@ -86,7 +87,8 @@ static void share_reading(struct energy *energy, size_t gpu, const struct energy
     /* Requests that ended in a long gap have been forgotten, and the rest must not take their share. */
     if (is_late)
         occupancy.service_ns = occupancy.covered_ns = 0;
-    double served = reading->joules * (occupancy.covered_ns / length_of(interval)), spare = reading->joules - served;
+    double served = reading->joules * (occupancy.covered_ns / length_of(interval));
+    double spare = reading->joules - served;
     struct energy_rate rate = {interval, occupancy.service_ns > 0 ? served / occupancy.service_ns : 0};
     double for_all_of_it = length_of(interval) * rate.joules_per_ns;
     if (occupancy.service_ns > 0)
@@ -97,7 +99,8 @@ static void share_reading(struct energy *energy, size_t gpu, const struct energy
     for (struct gpu_usage *usage = energy->usages; usage; usage = usage->next) {
         if (!is_on(usage, gpu))
             continue;
-        double requests = (double)usage->unnamed * for_all_of_it, other_work = usage->is_opaque * for_all_of_it;
+        double requests = (double)usage->unnamed * for_all_of_it;
+        double other_work = usage->is_opaque * for_all_of_it;
         for (struct served_request *request = usage->requests; request && !is_late; request = request->hh.next)
             requests += add_share(request, rate);
         if (usage->unnamed && !is_late)
@@ -116,7 +119,8 @@ static double generated_tokens(const struct model *model) {
 /* An engine may record no requests, or report each only when it ends. Its work is still work. */
 static void find_unreported_work(struct gpu_usage *usage) {
     const struct model *model = usage->model;
-    uint64_t running = usage->engine ? usage->engine->scheduler.running : 0, named = usage_catch_up(usage);
+    uint64_t running = usage->engine ? usage->engine->scheduler.running : 0;
+    uint64_t named = usage_catch_up(usage);
     usage->unnamed = running > named ? running - named : 0;
     usage->is_opaque = !model->scheduler.running && !model->energy->has_requests &&
                        generated_tokens(model) > model->energy->tokens_seen;

@@ -183,7 +183,8 @@ static void forget_unseen_ends(struct gpu_usage *usage) {
 
 /* The time up to which all the engine's GPUs have reported, or up to which we have stopped waiting. */
 static uint64_t settled_until(const struct gpu_usage *usage, const struct energy_round *round) {
-    uint64_t until_ns = round->now_ns, given_up_ns = until_ns > round->patience_ns ? until_ns - round->patience_ns : 0;
+    uint64_t until_ns = round->now_ns;
+    uint64_t given_up_ns = until_ns > round->patience_ns ? until_ns - round->patience_ns : 0;
     for (size_t i = 0; i < round->count; i++)
         if (usage->gpus >> i & 1 && round->readings[i].to_ns < until_ns)
             until_ns = round->readings[i].to_ns;

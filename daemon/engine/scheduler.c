@@ -4,7 +4,8 @@
 
 /* The model's sum, with this engine's part in it replaced by `state`. */
 static struct scheduler_state sum_with(const struct engine *engine, const struct scheduler_state *state) {
-    const struct scheduler_state *sum = &engine->model->scheduler, *old = &engine->scheduler;
+    const struct scheduler_state *sum = &engine->model->scheduler;
+    const struct scheduler_state *old = &engine->scheduler;
 #define REPLACED(field) (sum->field - old->field + state->field)
     return (struct scheduler_state){REPLACED(publishers), REPLACED(waiting),  REPLACED(running),
                                     REPLACED(prefilling), REPLACED(swapped),  REPLACED(kv_free),

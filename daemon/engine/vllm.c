@@ -171,7 +171,8 @@ static void copy_labelled(struct model *model, struct mirror *mirror, const stru
 /* vLLM states the cache's size in the labels of a gauge that is always 1. */
 static void refresh_cache_config(struct model *model) {
     struct vllm_mirror *vllm = model->vllm;
-    uint64_t blocks = model->scheduler.kv_total, block_tokens = model->kv_block_tokens;
+    uint64_t blocks = model->scheduler.kv_total;
+    uint64_t block_tokens = model->kv_block_tokens;
     if (blocks != vllm->shown_blocks || block_tokens != vllm->shown_block_tokens)
         release(&vllm->cache_config, 1);
     vllm->shown_blocks = blocks;

@@ -32,7 +32,8 @@ static bool is_too_fine(const struct native_histogram *native, const struct pack
 
 struct native_histogram native_from_packed(const struct packed_buckets *packed, size_t max_buckets) {
     /* One array serves both sides, since the negative keys come first. A packed bucket takes two bytes or more. */
-    struct native_bucket *all = alloc_resized(NULL, packed->size / 2 * sizeof *all), *end = all;
+    struct native_bucket *all = alloc_resized(NULL, packed->size / 2 * sizeof *all);
+    struct native_bucket *end = all;
     struct native_histogram native = {.schema = BUCKETS_SCHEMA, .negative.buckets = all};
     for (struct bucket_reader reader = packed_read(packed); bucket_next(&reader);) {
         if (reader.key)

@@ -107,12 +107,13 @@ static bool is_in_snapshot(enum loss loss) {
 static json_t *losses(struct snapshot *snapshot) {
     const struct view *view = snapshot->view;
     json_t *object =
-               json_pack("{so}", "records_applied", json_from_series(store_own_series(view->store, METRIC_RECORDS))),
-           *reasons = json_object();
+        json_pack("{so}", "records_applied", json_from_series(store_own_series(view->store, METRIC_RECORDS)));
+    json_t *reasons = json_object();
     for (enum loss loss = LOSS_NONE + 1; loss < LOSS_COUNT; loss++) {
         if (!is_in_snapshot(loss))
             continue;
-        const char *name = CATALOG[LOSSES[loss].metric].name + strlen("infermeter_"), *reason = LOSSES[loss].reason;
+        const char *name = CATALOG[LOSSES[loss].metric].name + strlen("infermeter_");
+        const char *reason = LOSSES[loss].reason;
         double count = store_loss_total(view->store, loss);
         char key[64];
         snprintf(key, sizeof key, "%.*s", (int)(strlen(name) - strlen("_total")), name);

@@ -51,7 +51,8 @@ static json_t *energy_uses(const struct models *models) {
 json_t *snapshot_gpu(const struct view *view) {
     static const char *const STATUSES[] = {
         [GPU_OK] = "ok", [GPU_NO_NVML] = "no_nvml", [GPU_FAILED] = "failed", [GPU_STALE] = "stale"};
-    const char *detail, *status = STATUSES[gpu_status(view->gpu, &detail)];
+    const char *detail;
+    const char *status = STATUSES[gpu_status(view->gpu, &detail)];
     json_t *devices = json_array();
     for (const struct gpu_device *device = gpu_devices(view->gpu); device; device = device->next)
         json_array_append_new(devices, describe_device(device));
@@ -75,14 +76,16 @@ static const char *lane_of(const struct series *series) {
 }
 
 static int longest_first(const void *a, const void *b) {
-    const struct series *first = *(const struct series *const *)a, *second = *(const struct series *const *)b;
+    const struct series *first = *(const struct series *const *)a;
+    const struct series *second = *(const struct series *const *)b;
     if (first->value != second->value)
         return first->value < second->value ? 1 : -1;
     return (first->id > second->id) - (first->id < second->id);
 }
 
 static json_t *kernel(const struct series *seconds, const json_t *context, uint64_t now_ns) {
-    (void)context, (void)now_ns;
+    (void)context;
+    (void)now_ns;
     const struct family *launches = store_find_family(seconds->family->store, CATALOG[METRIC_KERNEL_LAUNCHES].name);
     return json_pack("{ss ss? so so}", "lane", lane_of(seconds), "kernel", labels_find(seconds->labels, "kernel"),
                      "seconds", json_from_series(seconds), "launches",

@@ -50,8 +50,10 @@ static json_t *requests(const struct model *model, uint64_t now_ns) {
         {"decode", METRIC_DECODE_TIME},         {"duration", METRIC_REQUEST_TIME}};
     if (!model->outcomes[0])
         return json_null();
-    json_t *object = json_object(), *outcomes = json_object();
-    double open = 0, ended = 0;
+    json_t *object = json_object();
+    json_t *outcomes = json_object();
+    double open = 0;
+    double ended = 0;
     for (const struct engine *engine = model->engines; engine; engine = engine->next)
         open += (double)engine->open_requests;
     for (size_t i = 0; i < OUTCOME_COUNT; i++) {
@@ -100,8 +102,8 @@ static json_t *prefix_cache(const struct model *model, uint64_t now_ns) {
         return json_null();
     json_t *object = json_object();
     for (enum period period = 0; period < PERIODS; period++) {
-        double queried = total(model, METRIC_PREFIX_QUERIED, period, now_ns),
-               hit = total(model, METRIC_PREFIX_HIT, period, now_ns);
+        double queried = total(model, METRIC_PREFIX_QUERIED, period, now_ns);
+        double hit = total(model, METRIC_PREFIX_HIT, period, now_ns);
         json_put(object, PERIOD_KEYS[period],
                  json_pack("{so so so}", "queried_tokens", json_from_double(queried), "hit_tokens",
                            json_from_double(hit), "hit_ratio", json_from_estimate(ratio(hit, queried))));
@@ -110,8 +112,8 @@ static json_t *prefix_cache(const struct model *model, uint64_t now_ns) {
 }
 
 static json_t *acceptance(const struct model *model, enum period period, uint64_t now_ns) {
-    double verifies = total(model, METRIC_VERIFIES, period, now_ns),
-           drafted = total(model, METRIC_DRAFTED, period, now_ns);
+    double verifies = total(model, METRIC_VERIFIES, period, now_ns);
+    double drafted = total(model, METRIC_DRAFTED, period, now_ns);
     double accepted = total(model, METRIC_ACCEPTED, period, now_ns);
     json_t *object = json_object();
     json_put(object, "verifies", json_from_double(verifies));
@@ -124,7 +126,8 @@ static json_t *acceptance(const struct model *model, enum period period, uint64_
 
 /* One row of the matrix, and from it P(accepted >= depth) for each depth from 1. */
 static json_t *width(const struct verify_cell *cells, size_t drafted) {
-    json_t *by_accepted = json_array(), *at_least = json_array();
+    json_t *by_accepted = json_array();
+    json_t *at_least = json_array();
     uint64_t verifies = 0;
     for (size_t accepted = 0; accepted <= drafted; accepted++) {
         json_array_append_new(by_accepted, json_from_double((double)cells[accepted].verifies));
@@ -138,7 +141,9 @@ static json_t *width(const struct verify_cell *cells, size_t drafted) {
 }
 
 static void add_breakdowns(json_t *object, const struct speculation *speculation) {
-    json_t *by_depth = json_array(), *by_width = json_array(), *by_confidence = json_array();
+    json_t *by_depth = json_array();
+    json_t *by_width = json_array();
+    json_t *by_confidence = json_array();
     for (size_t n = 1; speculation && n <= MAX_DRAFTS; n++) {
         if (speculation->at_depth[n])
             json_array_append_new(by_depth, json_from_series(speculation->at_depth[n]));
@@ -146,8 +151,8 @@ static void add_breakdowns(json_t *object, const struct speculation *speculation
             json_array_append_new(by_width, width(speculation->by_width[n], n));
     }
     for (size_t bin = 0; speculation && bin < CONFIDENCE_BINS && speculation->by_confidence[bin][0]; bin++) {
-        double accepted = speculation->by_confidence[bin][1]->value,
-               drafts = accepted + speculation->by_confidence[bin][0]->value;
+        double accepted = speculation->by_confidence[bin][1]->value;
+        double drafts = accepted + speculation->by_confidence[bin][0]->value;
         json_array_append_new(by_confidence,
                               json_pack("{so so so so}", "logprob_max", json_from_double(CONFIDENCE_EDGES[bin]),
                                         "drafts", json_from_double(drafts), "accepted", json_from_double(accepted),
@@ -159,7 +164,8 @@ static void add_breakdowns(json_t *object, const struct speculation *speculation
 }
 
 static json_t *verify_outcome(const struct series *series, const json_t *context, uint64_t now_ns) {
-    (void)context, (void)now_ns;
+    (void)context;
+    (void)now_ns;
     return json_pack("{ss? ss? so}", "mode", labels_find(series->labels, "mode"), "outcome",
                      labels_find(series->labels, "outcome"), "verifies", json_from_series(series));
 }

@@ -61,7 +61,8 @@ static inline size_t wire_begin_field(struct buffer *out, unsigned field) {
 /* Most lengths fit the one byte that was left for them. For the others, the contents move up. */
 static inline void wire_end(struct buffer *out, size_t mark) {
     char prefix[WIRE_VARINT_MAX_BYTES];
-    size_t length = out->size - mark, more = (size_t)(wire_put_varint(prefix, length) - prefix) - 1;
+    size_t length = out->size - mark;
+    size_t more = (size_t)(wire_put_varint(prefix, length) - prefix) - 1;
     if (more) {
         buffer_reserve(out, more);
         memmove(out->bytes + mark + more, out->bytes + mark, length);

@@ -18,7 +18,8 @@ bool meter_advance(struct meter *meter, const struct gpu_reading *reading, uint6
     if (!last.taken_ns)
         return false;
 
-    double seconds = ns_to_seconds(now.taken_ns - last.taken_ns), counted = (now.millijoules - last.millijoules) / 1e3;
+    double seconds = ns_to_seconds(now.taken_ns - last.taken_ns);
+    double counted = (now.millijoules - last.millijoules) / 1e3;
     *step = (struct meter_step){last.taken_ns, now.taken_ns, fmax(counted, 0), METER_COUNTER};
     if (counted < 0)
         loss_count(LOSS_NVML_COUNTER_FELL, 1, reading->identity.uuid, NULL);

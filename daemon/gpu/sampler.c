@@ -29,7 +29,8 @@ static void copy_sweep(struct gpu_sweep *to, const struct gpu_sweep *from) {
 /* Publishes the draft and rests until the next sweep is due. Returns whether to go on. */
 static bool publish_and_rest(struct sampler *sampler, uint64_t began_ns) {
     /* However slow NVML is, we leave the driver's lock alone for half an interval. */
-    uint64_t spent_ns = sampler->draft.finished_ns - began_ns, half_ns = sampler->interval_ns / 2;
+    uint64_t spent_ns = sampler->draft.finished_ns - began_ns;
+    uint64_t half_ns = sampler->interval_ns / 2;
     uint64_t due_ns = sampler->draft.finished_ns + sampler->interval_ns - (spent_ns < half_ns ? spent_ns : half_ns);
     uv_mutex_lock(&sampler->lock);
     copy_sweep(&sampler->latest, &sampler->draft);

@@ -51,7 +51,8 @@ static void on_deadline(uv_timer_t *timer) {
     }
     if (!connections->waiting)
         return;
-    uint64_t due_ms = connections->waiting->since_ms + timeout_ms(connections), at_ms = now_ms();
+    uint64_t due_ms = connections->waiting->since_ms + timeout_ms(connections);
+    uint64_t at_ms = now_ms();
     uv_timer_start(timer, on_deadline, due_ms > at_ms ? due_ms - at_ms : 1, 0);
 }
 
@@ -131,7 +132,8 @@ static bool accept_one(uv_poll_t *watcher, bool is_first) {
 /* Many in a turn, or a health check would wait a turn for each client ahead of it. The taker reads each
  * newcomer's request before the next one can take its place. */
 static void on_acceptable(uv_poll_t *watcher, int status, int events) {
-    (void)status, (void)events;
+    (void)status;
+    (void)events;
     for (int accepted = 0; accepted < ACCEPTS_PER_TURN && accept_one(watcher, accepted == 0); accepted++)
         continue;
 }

@@ -38,7 +38,8 @@ static const char *parse_place(const char *text, struct place *place) {
         return fits ? NULL : "unix:PATH with a path of 1 to 107 bytes";
     }
     bool bracketed = *text == '[';
-    const char *host = text + bracketed, *ending = bracketed ? "]:" : ":";
+    const char *host = text + bracketed;
+    const char *ending = bracketed ? "]:" : ":";
     size_t length = strcspn(host, bracketed ? "]" : ":/ ");
     if (!length || length >= sizeof place->host || strncmp(host + length, ending, strlen(ending)) != 0)
         return FORMS;
@@ -171,7 +172,8 @@ static union address address_of(int fd) {
 void listeners_describe(const struct listeners *listeners, struct buffer *out) {
     for (size_t i = 0; i < listeners->count; i++) {
         union address address = address_of(listeners->fds[i]);
-        char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
+        char host[NI_MAXHOST] = "";
+        char port[NI_MAXSERV] = "";
         if (i)
             buffer_add_char(out, ',');
         if (address.any.sa_family == AF_UNIX) {

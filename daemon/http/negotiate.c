@@ -91,7 +91,8 @@ static bool format_of(const struct offer *offer, enum exposition_format *format)
 }
 
 enum exposition_format negotiate_format(const char *accept) {
-    enum exposition_format best = FORMAT_TEXT, format;
+    enum exposition_format best = FORMAT_TEXT;
+    enum exposition_format format;
     int best_q = 0;
     for (struct offer offer; next_offer(&accept, &offer);) {
         if (offer.q <= best_q || !format_of(&offer, &format))
@@ -103,7 +104,9 @@ enum exposition_format negotiate_format(const char *accept) {
 }
 
 bool negotiate_gzip(const char *accept_encoding) {
-    int gzip_q = Q_UNSAID, identity_q = Q_UNSAID, any_q = 0;
+    int gzip_q = Q_UNSAID;
+    int identity_q = Q_UNSAID;
+    int any_q = 0;
     for (struct offer offer; next_offer(&accept_encoding, &offer);) {
         if (is(offer.name, "gzip") || is(offer.name, "x-gzip"))
             gzip_q = offer.q;

@@ -24,7 +24,8 @@ static bool is_key(const char *name, const char *key) {
 void query_values(const char *query, const char *key, struct buffer *values) {
     struct buffer name = {0};
     while (*query) {
-        size_t length = strcspn(query, "&"), name_length = strcspn(query, "&=");
+        size_t length = strcspn(query, "&");
+        size_t name_length = strcspn(query, "&=");
         name.size = 0;
         add_decoded(&name, query, name_length);
         if (name_length + 1 < length && is_key(buffer_text(&name), key)) {

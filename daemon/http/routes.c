@@ -30,7 +30,8 @@ static void refuse(struct call *call, const char *key, const char *takes, const 
 static bool read_parameter(struct call *call, const char *key, const char *fallback, option_parser *parse,
                            void *field) {
     struct buffer storage = {0};
-    const char *value = query_value(call->request->query, key, fallback, &storage), *takes = parse(NULL, value, field);
+    const char *value = query_value(call->request->query, key, fallback, &storage);
+    const char *takes = parse(NULL, value, field);
     if (takes)
         refuse(call, key, takes, value);
     buffer_free(&storage);
@@ -66,7 +67,8 @@ static enum MHD_Result metrics(struct call *call) {
 }
 
 static bool read_sections(struct call *call, struct snapshot_options *options) {
-    struct buffer keys = {0}, known = {0};
+    struct buffer keys = {0};
+    struct buffer known = {0};
     query_values(call->request->query, "section", &keys);
     size_t at = 0;
     while (at < keys.size && snapshot_add_section(options, keys.bytes + at))

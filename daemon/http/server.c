@@ -71,7 +71,8 @@ static void *on_request_line(void *data, const char *target, struct MHD_Connecti
 static enum MHD_Result on_request(void *data, struct MHD_Connection *connection, const char *path, const char *method,
                                   const char *version, const char *upload, size_t *upload_size,
                                   void **context) { /* NOLINT(readability-non-const-parameter) */
-    (void)version, (void)upload;
+    (void)version;
+    (void)upload;
     struct http_server *server = data;
     struct client *client = *context;
     bool is_head = strcmp(method, MHD_HTTP_METHOD_HEAD) == 0;
@@ -129,7 +130,8 @@ static void wake(void *server) {
 }
 
 static void on_readable(uv_poll_t *watcher, int status, int events) {
-    (void)status, (void)events;
+    (void)status;
+    (void)events;
     run(watcher->data);
 }
 

@@ -160,7 +160,8 @@ static ssize_t read_stream(void *data, uint64_t position, char *out, size_t room
         }
         stream->heartbeat_ns = now_ns + HEARTBEAT_NS;
     }
-    size_t left = stream->piece.size - stream->sent, size = left < room ? left : room;
+    size_t left = stream->piece.size - stream->sent;
+    size_t size = left < room ? left : room;
     if (size)
         memcpy(out, stream->piece.bytes + stream->sent, size);
     stream->sent += size;

@@ -62,6 +62,9 @@ static void want_search(struct ingest *ingest, enum search search) {
 }
 
 static void begin_search(struct ingest *ingest) {
+    /* Nothing says that one which waits has ended, or that it has a place now. So a refresh looks. */
+    if (ingest->refresh_stage == REFRESH_AWAITS_SEARCH && discovery_waiting_count(ingest->discovery))
+        want_search(ingest, SEARCH_ALL);
     discovery_begin(ingest->discovery, ingest->wanted_search);
     ingest->expects_traffic |= ingest->wanted_search == SEARCH_NEWS && discovery_has_pending(ingest->discovery);
     ingest->wanted_search = SEARCH_NONE;

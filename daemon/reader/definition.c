@@ -25,7 +25,8 @@ enum entry_status entry_read(const struct segment *segment, uint32_t block, uint
         return ENTRY_CHANGED;
 
     const struct imshm_entry *entry = &copy->entry;
-    size_t bound_bytes = entry->bound_count * sizeof(double), strings = 0;
+    size_t bound_bytes = entry->bound_count * sizeof(double);
+    size_t strings = 0;
     if (entry->bound_count > IMSHM_MAX_BOUNDS || entry->label_count > IMSHM_MAX_LABELS ||
         bound_bytes + entry->text_bytes > bytes)
         return ENTRY_DAMAGED;

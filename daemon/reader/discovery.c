@@ -272,7 +272,8 @@ void discovery_release(struct discovery *discovery, struct reader *reader, bool 
 }
 
 static void on_events(uv_poll_t *watcher, int status, int events) {
-    (void)status, (void)events;
+    (void)status;
+    (void)events;
     struct discovery *discovery = watcher->data;
     discovery->on_news(discovery->data);
 }

@@ -33,7 +33,8 @@ static enum loss read_producer(struct inspected *inspected, const struct segment
 static bool read_name(struct inspected *inspected, const char *name) {
     if (strncmp(name, IMSHM_PREFIX, strlen(IMSHM_PREFIX)) != 0)
         return false;
-    const char *channel = name + strlen(IMSHM_PREFIX), *dot = strrchr(channel, '.');
+    const char *channel = name + strlen(IMSHM_PREFIX);
+    const char *dot = strrchr(channel, '.');
     if (!dot || dot - channel > IMSHM_MAX_CHANNEL)
         return false;
     snprintf(inspected->channel, sizeof inspected->channel, "%.*s", (int)(dot - channel), channel);
@@ -61,7 +62,8 @@ static bool examine(struct inspected *inspected, int directory) {
 }
 
 static int by_channel_and_pid(const void *left, const void *right) {
-    const struct inspected *a = left, *b = right;
+    const struct inspected *a = left;
+    const struct inspected *b = right;
     int order = strcmp(a->channel, b->channel);
     return order ? order : a->pid != b->pid ? (a->pid > b->pid) - (a->pid < b->pid) : strcmp(a->name, b->name);
 }

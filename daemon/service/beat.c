@@ -55,7 +55,8 @@ static double recent_quantile(const struct series *series, double q, uint64_t no
 
 /* Keys start with the model's name, and then with the values of any labels of its producers. */
 static void add_model(struct buffer *fields, const struct model *model, uint64_t now_ns) {
-    const char *daemon_labels = store_labels(model->models->store), *packed = model->labels;
+    const char *daemon_labels = store_labels(model->models->store);
+    const char *packed = model->labels;
     struct buffer text = {0};
     buffer_printf(&text, "%s.", model->name ? model->name : "model");
     for (struct label label; labels_next(&packed, &label);)
@@ -87,7 +88,8 @@ static bool counts_towards(const struct series *series, enum statistic statistic
 
 static double pack_figure(const struct store *store, const struct pack_figure *figure) {
     const struct family *family = store_find_family(store, figure->metric);
-    double count = 0, sum = 0;
+    double count = 0;
+    double sum = 0;
     bool measured = false;
     for (const struct series *series = family ? family->series : NULL; series; series = series->hh.next) {
         if (!counts_towards(series, figure->statistic))

@@ -151,7 +151,8 @@ static struct dump *begin(struct dumper *dumper) {
 static bool render_piece(struct dump *dump) {
     int part = dump->bodies[TRACE] ? TRACE : SNAPSHOT;
     struct body *body = dump->bodies[part];
-    bool more = body->next(body, &dump->parts[part]), too_big = dump->parts[part].size > dump->settings->max_bytes;
+    bool more = body->next(body, &dump->parts[part]);
+    bool too_big = dump->parts[part].size > dump->settings->max_bytes;
     if (more && !too_big)
         return true;
     if (too_big)

@@ -47,7 +47,8 @@ extern struct bucket_edge { uint64_t mantissa, steps_below; } bucket_edges[128];
 
 /* The key of a finite value above the zero threshold. */
 static inline uint32_t bucket_key(double magnitude) {
-    uint64_t bits = bits_of_double(magnitude), mantissa = bits & ((UINT64_C(1) << 52) - 1);
+    uint64_t bits = bits_of_double(magnitude);
+    uint64_t mantissa = bits & ((UINT64_C(1) << 52) - 1);
     const struct bucket_edge *edge = &bucket_edges[mantissa >> 45];
     return (uint32_t)(((bits >> 52) - (1023 - 128)) * BUCKETS_PER_OCTAVE + edge->steps_below +
                       (mantissa > edge->mantissa));

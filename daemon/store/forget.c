@@ -18,7 +18,7 @@ void series_fold(struct series *into, struct series *from) {
     if (from->histogram)
         histogram_fold(into->histogram, from->histogram);
     else
-        counter_add(into, from->value - from->seen_value);
+        into->value += from->value - from->seen_value;
     series_mark_seen(from);
 }
 

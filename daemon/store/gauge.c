@@ -3,28 +3,6 @@
  * a family whose newest series is the one that matters. */
 #include "store/private.h"
 
-double series_merge_sources(const struct series *gauge) {
-    const struct gauge_source *newest = gauge->sources;
-    double value = newest->value;
-    for (const struct gauge_source *source = newest->next; source; source = source->next) {
-        switch (gauge->family->spec.mode) {
-        case GAUGE_SUM:
-            value += source->value;
-            break;
-        case GAUGE_MIN:
-            value = fmin(value, source->value);
-            break;
-        case GAUGE_MAX:
-            value = fmax(value, source->value);
-            break;
-        default:
-            newest = source->set_ns >= newest->set_ns ? source : newest;
-            value = newest->value;
-        }
-    }
-    return value;
-}
-
 static int by_time_set(const struct series *a, const struct series *b) {
     return (a->last_set_ns > b->last_set_ns) - (a->last_set_ns < b->last_set_ns);
 }

@@ -58,7 +58,7 @@ bool family_is_limited(const struct family *family);
 /* Unlists and frees it, as far as nothing needs it any more. */
 void family_collect(struct family *family);
 
-/* series.c */
+/* holds.c */
 /* Packs `labels`, with the daemon's, into `key`, and looks that up. */
 struct series *series_find(struct family *family, struct labels *labels, struct buffer *key);
 /* The caller must hold it next. */

@@ -24,7 +24,8 @@ static inline bool epoch_is_recent(uint64_t epoch, uint64_t now) {
 
 /* How much time the window holds at `now_ns`, for data that began at `since_ns`. */
 static inline double window_seconds(uint64_t now_ns, uint64_t since_ns) {
-    uint64_t held = WINDOW_NS - WINDOW_SLICE_NS + now_ns % WINDOW_SLICE_NS, age = now_ns - since_ns;
+    uint64_t held = WINDOW_NS - WINDOW_SLICE_NS + now_ns % WINDOW_SLICE_NS;
+    uint64_t age = now_ns - since_ns;
     return ns_to_seconds(age < held ? age : held);
 }
 

@@ -43,3 +43,24 @@ def test_a_folded_producer_gets_its_own_model(start_daemon, start_producer):
     scrape = daemon.scrape()
     assert by_label(scrape, TOKENS, "model_name") == {"new": 5, "overflow": 2}
     assert (scrape(PHASES, model_name="new"), scrape(PHASES)) == (1, 2)
+
+
+def test_the_next_scrape_has_a_producer_that_was_waiting(start_daemon, start_producer):
+    daemon, drained = start_daemon("--max-producers", 1), start_producer()
+    for count in range(1, 6):
+        waiting = start_producer()
+        waiting.add(waiting.counter("c"), 1)
+        assert daemon.scrape()("infermeter_producers_waiting") == 1
+        drained.kill()
+        assert daemon.scrape()("c") == count
+        drained = waiting
+
+
+def test_the_next_scrape_has_a_producer_that_ended_while_it_waited(start_daemon, start_producer):
+    daemon, _ = start_daemon("--max-producers", 1), start_producer()
+    for count in range(1, 6):
+        waiting = start_producer()
+        waiting.add(waiting.counter("c"), 1)
+        daemon.catch_up()
+        waiting.kill()
+        assert daemon.scrape()("c") == count
