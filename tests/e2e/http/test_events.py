@@ -169,13 +169,13 @@ def test_a_huge_snapshot_comes_piece_by_piece_while_draining_goes_on(daemon, sta
     for family in range(4):
         producer.many("counter", f"c{family}_total", 0, 10000)
     histogram = producer.histogram("h")
-    daemon.get("/readyz")
+    daemon.catch_up()
     before = resident_kib(daemon)
     stream = open_stream(daemon, receive_buffer=4096)
     start = stream.response.read(100_000)
     for _ in range(20):  # several rings' worth
         producer.observe(histogram, 1, times=1000)
-        daemon.get("/readyz")
+        daemon.catch_up()
     assert resident_kib(daemon) - before < 1024
     event = start + stream.response.readline()
     snapshot = json.loads(event.removeprefix(b"data: "))

@@ -207,7 +207,7 @@ def test_a_family_may_go_while_it_is_being_sent(daemon, producer, connect):
 
 def test_clients_that_leave_in_mid_response_leave_nothing_behind(daemon, producer, connect):
     record_more_than_sockets_hold(producer)
-    daemon.get("/readyz")
+    daemon.catch_up()
     baseline = descriptors(daemon)
     accepts = [b"text/plain", b"application/openmetrics-text\r\nAccept-Encoding: gzip", b"application/openmetrics-text"]
     producer.observe(producer.histogram("wide", range(250)), -1)  # so that some leave within a split family
@@ -227,7 +227,7 @@ def test_stalled_readers_cost_little_memory_and_hold_up_nobody(daemon, producer,
 
     record_more_than_sockets_hold(producer)
     counter = producer.counter("c_total")
-    daemon.get("/readyz")
+    daemon.catch_up()
     before = peak_kib()
     for _ in range(10):
         assert connect(daemon, GET_METRICS).recv(12) == b"HTTP/1.1 200"
@@ -247,7 +247,7 @@ def test_a_search_that_finds_little_may_take_many_turns(daemon, producer):
 @pytest.mark.unsanitized
 def test_out_of_descriptors_it_waits_without_spinning(start_daemon, connect):
     daemon = start_daemon()
-    daemon.get("/readyz")
+    daemon.catch_up()
     limits = resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE)
     resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
     began = time.monotonic()
