@@ -200,10 +200,11 @@ IMCORE_COLD void imcore_add_thread(infermeter *m, uintptr_t self) {
     struct imcore_host host = imcore_lock(m);
     struct imshm_header *header = imcore_segment(m);
     imcore_find_exit_word(m);
-    if (header && m->process.thread_id_offset)
+    if (header && m->process.thread_id_offset && m->process.thread_count)
         imcore_vacate_ended_threads(m, header, m->process.thread_id_offset);
+    uint32_t thread_id = imcore_thread_id(m, self);
     if (header)
-        imcore_assign_ring(m, header, self, (uint32_t)syscall(SYS_gettid));
+        imcore_assign_ring(m, header, self, thread_id ? thread_id : (uint32_t)syscall(SYS_gettid));
     imcore_unlock(m, &host);
 }
 
@@ -213,9 +214,9 @@ IMCORE_WARM struct imcore_thread *imcore_ask_for_ring(infermeter *m, struct imco
     uint32_t thread_id = imcore_thread_id(m, self);
     bool has_slot = IMSHM_LOAD(&slot->owner) == (self | 1);
     bool table_is_full = IMSHM_LOAD(&m->process.thread_count) >= IMCORE_MAX_THREADS;
-    bool turned_away =
-        IMSHM_LOAD(IMCORE_TURNED_AWAY(m, thread_id)) == thread_id + 1 || !IMSHM_LOAD(&m->process.ring_count);
-    if (has_slot ? IMSHM_LOAD(&slot->id) == thread_id : table_is_full && turned_away)
+    bool turned_away = table_is_full && (IMSHM_LOAD(IMCORE_TURNED_AWAY(m, thread_id)) == thread_id + 1 ||
+                                         !IMSHM_LOAD(&m->process.ring_count));
+    if (has_slot ? IMSHM_LOAD(&slot->id) == thread_id : turned_away)
         return slot;
     imcore_add_thread(m, self);
     return imcore_slot(m, self);

@@ -63,9 +63,16 @@ enum event_kind {
     EVENT_DUMP_REQUESTED, /* nothing */
     EVENT_DEVICE,         /* device_uuid, which is not repaired */
     EVENT_COUNTER_CELL,   /* sample: increments that found no room in a ring */
-    EVENT_GAUGE,          /* gauge: its value now, changed or not */
+    EVENT_GAUGES,         /* run: their values now, changed or not */
     EVENT_ENTRY_REMOVED,  /* entry: records that name it may still come */
     EVENT_ENTRY_CLOSED    /* entry: none will */
+};
+
+struct gauge_reading {
+    entry_id entry;
+    uint32_t stamp; /* changes with each write */
+    double value;
+    uint64_t set_ns; /* if its mode is GAUGE_LAST; 0 for an initial value, which is older than any write */
 };
 
 struct plain_span {
@@ -139,6 +146,7 @@ struct event {
             union {
                 const struct plain_sample *samples;
                 const struct plain_span *spans;
+                const struct gauge_reading *gauges;
             };
             size_t count;
         } run;
@@ -161,12 +169,6 @@ struct event {
             enum outcome outcome;
             uint64_t count;
         } outcomes;
-        struct {
-            entry_id entry;
-            double value;
-            uint64_t stamp;  /* changes with each write */
-            uint64_t set_ns; /* if its mode is GAUGE_LAST; 0 for an initial value, which is older than any write */
-        } gauge;
     };
 };
 

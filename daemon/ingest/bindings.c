@@ -229,12 +229,12 @@ static bool admit_gauge(struct bindings *bindings, entry_id entry, struct gauge_
     return !must_wait;
 }
 
-void bindings_set_gauge(struct bindings *bindings, const struct event *event, const struct reader *reader) {
-    struct binding *binding = &bindings->by_entry[event->gauge.entry];
-    uint32_t stamp = (uint32_t)event->gauge.stamp;
-    double value = event->gauge.value;
+static void set_gauge(struct bindings *bindings, const struct gauge_reading *reading, const struct reader *reader) {
+    struct binding *binding = &bindings->by_entry[reading->entry];
+    uint32_t stamp = reading->stamp;
+    double value = reading->value;
     bool is_timed = binding->family->spec.mode == GAUGE_LAST;
-    uint64_t set_ns = is_timed ? event->gauge.set_ns : bindings->producer->engine.now_ns;
+    uint64_t set_ns = is_timed ? reading->set_ns : bindings->producer->engine.now_ns;
     bool has_new_stamp = stamp != binding->stamp || !binding->has_stamp;
     if (binding->served) {
         struct gauge_source *source = &binding->served->source;
@@ -246,12 +246,18 @@ void bindings_set_gauge(struct bindings *bindings, const struct event *event, co
             gauge_update(source, value, set_ns);
     } else if (has_new_stamp || family_has_room(binding->family)) {
         struct gauge_source source = {.value = value, .set_ns = set_ns};
-        if (!admit_gauge(bindings, event->gauge.entry, source, reader))
+        if (!admit_gauge(bindings, reading->entry, source, reader))
             return;
     }
     bindings->has_unserved |= !binding->served;
     binding->stamp = stamp;
     binding->has_stamp = true;
+}
+
+void bindings_set_gauges(struct bindings *bindings, const struct gauge_reading *readings, size_t count,
+                         const struct reader *reader) {
+    for (size_t i = 0; i < count; i++)
+        set_gauge(bindings, &readings[i], reader);
 }
 
 struct recorded_name *bindings_name_span(struct bindings *bindings, struct binding *binding) {

@@ -55,7 +55,8 @@ void bindings_begin_rebinding(struct bindings *bindings, bool has_new_model);
 bool bindings_rebind_some(struct bindings *bindings, const struct reader *reader);
 
 /* Takes an EVENT_GAUGE. `reader` gives the definition, if the gauge needs a series. */
-void bindings_set_gauge(struct bindings *bindings, const struct event *event, const struct reader *reader);
+void bindings_set_gauges(struct bindings *bindings, const struct gauge_reading *readings, size_t count,
+                         const struct reader *reader);
 
 /* The name under which a phase's or a lane's spans are recorded. */
 struct recorded_name *bindings_name_span(struct bindings *bindings, struct binding *binding);

@@ -147,8 +147,8 @@ static void dispatch(struct feed *feed, const struct event *event) {
     case EVENT_COUNTER_CELL:
         add(feed, event);
         break;
-    case EVENT_GAUGE:
-        bindings_set_gauge(&feed->bindings, event, feed->reader);
+    case EVENT_GAUGES:
+        bindings_set_gauges(&feed->bindings, event->run.gauges, event->run.count, feed->reader);
         break;
     case EVENT_ENTRY_REMOVED:
         bindings_remove(&feed->bindings, event->entry);
@@ -161,8 +161,10 @@ static void dispatch(struct feed *feed, const struct event *event) {
 
 static void handle(struct event_sink *sink, const struct event *events, size_t count) {
     struct feed *feed = CONTAINER_OF(sink, struct feed, sink);
+    uint64_t span_count = feed->bindings.recorder->span_count;
     for (const struct event *event = events; event < events + count; event++)
         dispatch(feed, event);
+    recorder_end_batch(feed->bindings.recorder, feed->name, span_count);
 }
 
 static enum loss define(struct event_sink *sink, entry_id entry, struct definition *definition, enum offer offer) {

@@ -272,29 +272,41 @@ bool dictionary_close_removed(struct dictionary *dictionary, struct event_sink *
     return walk(dictionary, FIRST_ENTRY_BLOCK, dictionary->end_block, close_if_due, sink);
 }
 
-static uint32_t read_gauge(struct dictionary *dictionary, uint32_t block, struct event_sink *sink) {
-    const struct slot *slot = &dictionary->slots[block];
-    if (slot->kind != ENTRY_GAUGE)
-        return 1;
-    struct imshm_entry *cell = cell_of(dictionary, block);
+/* Returns false for one that has never been set, or whose room is being used again. */
+static bool read_gauge(const struct imshm_entry *cell, uint32_t tag, uint64_t clock_offset_ns,
+                       struct gauge_reading *reading) {
     /* Pairs with the writer's release of the stamp: the value is at least that new. */
     uint64_t stamp = IMSHM_ACQUIRE(&cell->stamp);
     /* Pairs with the writer's release of a new life's bytes: if the value is that life's, so is the tag. */
-    uint64_t bits = IMSHM_ACQUIRE(&cell->value);
-    if (!stamp || IMSHM_LOAD(&cell->tag) != slot->tag || segment_damage(dictionary->segment))
-        return LOOK_NS;
-    struct event event;
-    event.kind = EVENT_GAUGE;
-    event.gauge.entry = block;
-    event.gauge.value = imshm_double(bits);
-    event.gauge.stamp = stamp;
-    event.gauge.set_ns = stamp == 1 ? 0 : stamp - dictionary->segment->clock_offset_ns;
-    event_send(sink, &event);
-    return DEFINE_NS / 4; /* the sink may have to find it a series */
+    reading->value = imshm_double(IMSHM_ACQUIRE(&cell->value));
+    reading->stamp = (uint32_t)stamp;
+    reading->set_ns = stamp == 1 ? 0 : stamp - clock_offset_ns;
+    return stamp && IMSHM_LOAD(&cell->tag) == tag;
 }
 
+/* Every scrape reads every gauge, so a piece is one event. It is short, as the sink may have to find each a series. */
 bool dictionary_read_gauges(struct dictionary *dictionary, struct event_sink *sink) {
-    return !dictionary->gauge_count || walk(dictionary, FIRST_ENTRY_BLOCK, dictionary->end_block, read_gauge, sink);
+    enum { MOST_READINGS = 200, MOST_BLOCKS = 1 << 16 };
+    if (!dictionary->gauge_count)
+        return true;
+    struct gauge_reading readings[MOST_READINGS];
+    struct imshm_header *shared = dictionary->segment->shared;
+    const struct slot *slots = dictionary->slots;
+    uint64_t clock_offset_ns = dictionary->segment->clock_offset_ns;
+    uint32_t block = dictionary->block ? dictionary->block : FIRST_ENTRY_BLOCK;
+    uint32_t end = dictionary->end_block - block > MOST_BLOCKS ? block + MOST_BLOCKS : dictionary->end_block;
+    size_t count = 0;
+    for (; block < end && count < MOST_READINGS; block += slots[block].blocks) {
+        if (slots[block].kind != ENTRY_GAUGE)
+            continue;
+        readings[count].entry = block;
+        count += read_gauge(IMSHM_ENTRY(shared, block), slots[block].tag, clock_offset_ns, &readings[count]);
+    }
+    if (segment_damage(dictionary->segment))
+        return true;
+    event_send(sink, &(struct event){.kind = EVENT_GAUGES, .run = {.gauges = readings, .count = count}});
+    dictionary->block = block < dictionary->end_block ? block : 0;
+    return !dictionary->block;
 }
 
 bool dictionary_reread(const struct dictionary *dictionary, entry_id entry, struct definition *definition) {

@@ -14,7 +14,7 @@ struct recorder_settings {
 struct recorded_name {
     uint64_t id;
     uint32_t pid;       /* of a producer */
-    uint64_t last_span; /* the number of the last span that has it */
+    uint64_t last_span; /* no span with a higher number has it */
     struct recorded_name *prev, *next;
     UT_hash_handle hh;
     char text[];
@@ -75,7 +75,7 @@ static inline struct timed_span *recorder_add_span(struct recorder *recorder, st
                                                    uint64_t end_ns) {
     struct timed_span *span = &recorder->spans[recorder->next];
     recorder->next = recorder->next + 1 == recorder->capacity ? 0 : recorder->next + 1;
-    producer->last_span = ++recorder->span_count;
+    recorder->span_count++;
     *span = (struct timed_span){.start_ns = start_ns,
                                 .end_ns = end_ns,
                                 .producer_id = producer->id,
@@ -89,6 +89,13 @@ static inline void recorder_add_named_span(struct recorder *recorder, struct rec
                                            struct recorded_name *name) {
     recorder_add_span(recorder, producer, thread_id, kind, start_ns, end_ns)->name_id = name->id;
     name->last_span = recorder->span_count;
+}
+
+/* Call this after adding a producer's spans, with the span_count from before, so that its name lasts as they do. */
+static inline void recorder_end_batch(const struct recorder *recorder, struct recorded_name *producer,
+                                      uint64_t count_before) {
+    if (recorder->span_count != count_before)
+        producer->last_span = recorder->span_count;
 }
 
 /* Notes a step, or the parts of a request that an event completes. It passes over other events. */

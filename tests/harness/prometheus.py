@@ -5,13 +5,13 @@ import urllib.error
 import urllib.parse
 import urllib.request
 
-import pytest
-
 from .common import TOOLS, wait_until
 
 
 def tool(name):
     if not (TOOLS / name).exists():
+        import pytest  # only here, as the benchmarks use the harness in environments without it
+
         pytest.skip(f"{name} is not installed")
     return TOOLS / name
 
