@@ -98,7 +98,8 @@ MUTANTS = {
         "daemon/ingest/roster.c",
         "member->has_ended = reader_check_ended(reader);",
         "member->has_ended = reader_check_ended(reader) || producer->serial % 16 == 0;",
-        r"lost|counted twice: \('(abandoned|ends)'",
+        # Its segment is set aside, since it is locked. So if the producer dies just then, only that shows.
+        r"lost|counted twice: \('(abandoned|ends)'|left behind",
     ),
 }
 
