@@ -237,7 +237,7 @@ static void look_for_room(struct feed *feed) {
 double feed_begin_pass(struct feed *feed, enum pass pass, bool has_ended) {
     struct bindings *bindings = &feed->bindings;
     unsigned options = pass >= PASS_COMPLETE && !has_ended ? PASS_WITH_GAUGES : 0;
-    if (pass >= PASS_HEALTH)
+    if (pass >= PASS_HEALTH && !has_ended)
         look_for_room(feed);
     if (may_have_name(feed))
         options |= PASS_WITH_RETRIES;

@@ -64,3 +64,22 @@ def test_the_next_scrape_has_a_producer_that_ended_while_it_waited(start_daemon,
         daemon.catch_up()
         waiting.kill()
         assert daemon.scrape()("c") == count
+
+
+def test_a_folded_producer_that_has_ended_takes_nobodys_place(start_daemon, start_producer):
+    daemon, producers = start_daemon("--max-models", 1), []
+    for name in ("first", "folded"):
+        producers.append(start_producer(name))
+        producers[-1].tokens(1)
+        daemon.catch_up()
+    scraper = daemon.connect()
+    scraper.request("GET", "/healthz")
+    scraper.getresponse().read()
+    daemon.pause()  # so that one refresh finds both ended
+    for producer in producers:
+        producer.kill()
+    scraper.request("GET", "/snapshot?section=daemon")
+    daemon.resume()
+    scraper.getresponse().read()
+    scraper.close()
+    assert by_label(daemon.scrape(), TOKENS, "model_name") == {"first": 1, "overflow": 1}
