@@ -24,6 +24,7 @@ REASONS = {
     "test_20000_ended_histograms_take_little_memory_and_nobodys_quantiles": MEASURES_MEMORY,
     "test_a_million_entries_cost_bounded_turns_and_memory": MEASURES_MEMORY,
     "test_the_file_stays_until_all_of_it_is_loaded": MEASURES_MEMORY,
+    "test_a_huge_snapshot_comes_piece_by_piece_while_draining_goes_on": MEASURES_MEMORY,
     "test_header.py": "it uses this machine's compilers, so nothing would be emulated",
 }
 
