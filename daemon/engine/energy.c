@@ -86,7 +86,7 @@ static void share_reading(struct energy *energy, size_t gpu, const struct energy
     struct occupancy occupancy = survey(energy, gpu, interval);
     /* Requests that ended in a long gap have been forgotten, and the rest must not take their share. */
     if (is_late)
-        occupancy.service_ns = occupancy.covered_ns = 0;
+        occupancy = (struct occupancy){.engines = occupancy.engines};
     double served = reading->joules * (occupancy.covered_ns / length_of(interval));
     double spare = reading->joules - served;
     struct energy_rate rate = {interval, occupancy.service_ns > 0 ? served / occupancy.service_ns : 0};
@@ -161,7 +161,8 @@ static void end_round(struct model *model, uint64_t epoch) {
     }
     own->tokens_seen += new_tokens;
     own->new_joules = 0;
-    own->has_requests = own->is_metered = false;
+    own->has_requests = false;
+    own->is_metered = false;
 }
 
 void energy_share(struct models *models, const struct energy_round *round) {

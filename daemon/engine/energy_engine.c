@@ -14,7 +14,8 @@ struct gpu_usage *usage_of(struct engine *engine) {
     if (engine->energy)
         return engine->energy;
     struct energy *energy = engine->model->models->energy;
-    struct gpu_usage *usage = engine->energy = alloc_zeroed(sizeof *usage);
+    struct gpu_usage *usage = alloc_zeroed(sizeof *usage);
+    engine->energy = usage;
     usage->engine = engine;
     usage->model = engine->model;
     DL_APPEND(energy->usages, usage);

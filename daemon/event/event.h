@@ -34,8 +34,7 @@ enum event_kind {
     /* Recording calls, one each; the comments name the member that they fill. */
     EVENT_ADD,               /* sample */
     EVENT_OBSERVE,           /* sample */
-    EVENT_PHASE,             /* span */
-    EVENT_LANE,              /* span */
+    EVENT_SPAN,              /* span: a phase or a lane */
     EVENT_TOKENS,            /* tokens */
     EVENT_VERIFY,            /* verify */
     EVENT_DRAFT,             /* draft */

@@ -21,7 +21,8 @@ static bool next(struct body *body, struct buffer *out) {
     struct gzip_body *gzip = (struct gzip_body *)body;
     z_stream *stream = &gzip->stream;
     if (gzip->taken == gzip->piece.size) {
-        gzip->piece.size = gzip->taken = 0;
+        gzip->piece.size = 0;
+        gzip->taken = 0;
         gzip->plain_has_more = gzip->plain->next(gzip->plain, &gzip->piece);
     }
     size_t left = gzip->piece.size - gzip->taken;

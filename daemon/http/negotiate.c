@@ -34,7 +34,8 @@ static struct slice read_until(const char **rest, const char *stops) {
         if (quoted && *at == '\\' && at[1])
             at++;
     }
-    *rest = slice.end = at;
+    slice.end = at;
+    *rest = at;
     while (!is_empty(slice) && (slice.end[-1] == ' ' || slice.end[-1] == '\t'))
         slice.end--;
     if (slice.end - slice.start >= 2 && *slice.start == '"' && slice.end[-1] == '"')

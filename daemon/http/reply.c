@@ -104,7 +104,8 @@ static ssize_t read_transfer(void *data, uint64_t position, char *out, size_t ro
     (void)position;
     struct transfer *transfer = data;
     if (transfer->sent == transfer->rendered.size && transfer->is_rendering) {
-        transfer->rendered.size = transfer->sent = 0;
+        transfer->rendered.size = 0;
+        transfer->sent = 0;
         if (!replies_render_share(transfer->replies, &transfer->export, &transfer->rendered, PIECE_BYTES))
             finish_rendering(transfer);
     }

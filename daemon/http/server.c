@@ -31,7 +31,8 @@ static void on_connection(void *data, struct MHD_Connection *connection, void **
     struct http_server *server = data;
     struct client *client = *context;
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
-        *context = client = alloc_zeroed(sizeof *client);
+        client = alloc_zeroed(sizeof *client);
+        *context = client;
         connection_opened(&server->connections, &client->connection,
                           MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
     } else if (client) {

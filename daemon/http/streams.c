@@ -4,8 +4,8 @@
 #include "http/streams.h"
 
 #include "base/alloc.h"
-
 #include "base/containers.h"
+
 #include <netinet/tcp.h>
 
 /* Streams last, so they may not take every connection: a scrape needs one too. */
@@ -149,7 +149,8 @@ static ssize_t read_stream(void *data, uint64_t position, char *out, size_t room
         allow_for_slow_reader(stream->connection); /* only now, as a HEAD request never gets here */
     if (stream->sent == stream->piece.size) {
         uint64_t now_ns = monotonic_ns();
-        stream->piece.size = stream->sent = 0;
+        stream->piece.size = 0;
+        stream->sent = 0;
         if (now_ns >= stream->due_ns) {
             render(stream);
         } else if (now_ns >= stream->heartbeat_ns) {

@@ -102,8 +102,7 @@ static void dispatch(struct feed *feed, const struct event *event) {
     case EVENT_OBSERVE:
         observe(feed, event);
         break;
-    case EVENT_PHASE:
-    case EVENT_LANE:
+    case EVENT_SPAN:
         apply_spans(feed, &event->span, 1, event->thread_id);
         break;
     case EVENT_STEP:

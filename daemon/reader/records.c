@@ -40,7 +40,7 @@ static enum loss decode_span(const struct decoder *decoder, const struct record 
     enum entry_kind kind = entry_kind_of(decoder, record);
     if (kind != ENTRY_PHASE && kind != ENTRY_LANE)
         return dictionary_explain_miss(decoder->dictionary, record->head);
-    event->kind = kind == ENTRY_PHASE ? EVENT_PHASE : EVENT_LANE;
+    event->kind = EVENT_SPAN;
     event->span.entry = IMSHM_REF_BLOCK(record->head);
     event->span.start_ns = our_time(decoder, record->span.start_ns);
     event->span.end_ns = our_time(decoder, record->span.end_ns);

@@ -213,7 +213,8 @@ bool dump_start(struct dumper **dumper, uv_loop_t *loop, const struct dump_setti
         buffer_printf(error, "--dump-dir: cannot write to %s: %s", settings->directory, strerror(status));
         return false;
     }
-    struct dumper *made = *dumper = alloc_zeroed(sizeof *made);
+    struct dumper *made = alloc_zeroed(sizeof *made);
+    *dumper = made;
     *made = (struct dumper){.settings = settings, .pipeline = pipeline, .incidents = json_array(), .open_handles = 2};
     uv_idle_init(loop, &made->turn);
     uv_timer_init(loop, &made->pause);

@@ -175,7 +175,7 @@ def waits() -> None:
         worst = partial(work.worst_healthz_during_exports, d, d.scraper())
         return lambda: {"Worst /healthz during exports of 50,000 series": worst()}
 
-    compare(stopped, starts=2, pairs=20)
+    compare(stopped, starts=6, pairs=40)  # a maximum scatters widely
     compare(exporting, starts=1, pairs=5)
 
 
