@@ -53,12 +53,7 @@ struct imshm_entry {
     uint8_t reserved[14];
 };
 
-static_assert(IMSHM_AT(entry, value, 0) && IMSHM_AT(entry, stamp, 8) && IMSHM_AT(entry, tag, 16) &&
-                  IMSHM_AT(entry, pins, 20) && IMSHM_AT(entry, blocks, 24) && IMSHM_AT(entry, type, 26) &&
-                  IMSHM_AT(entry, gauge_mode, 27) && IMSHM_AT(entry, bound_count, 28) &&
-                  IMSHM_AT(entry, label_count, 30) && IMSHM_AT(entry, text_bytes, 32) &&
-                  sizeof(struct imshm_entry) == 48,
-              "an entry's layout is frozen");
+static_assert(IMSHM_AT(entry, text_bytes, 32) && sizeof(struct imshm_entry) == 48, "an entry's layout is frozen");
 
 /* A reference names one life of one entry: generation << 40 | block << 16, blocks counted from
  * the start of the segment. It is laid out to be a record's first word, and is never 0. */

@@ -31,10 +31,7 @@ struct imshm_ring {
     uint8_t reserved1[120];
 };
 
-static_assert(IMSHM_AT(ring, head, 0) && IMSHM_AT(ring, limit, 8) && IMSHM_AT(ring, busy, 16) &&
-                  IMSHM_AT(ring, thread_id, 20) && IMSHM_AT(ring, step_end_ns, 24) && IMSHM_AT(ring, tail, 128) &&
-                  sizeof(struct imshm_ring) == 256,
-              "a ring's layout is frozen");
+static_assert(IMSHM_AT(ring, tail, 128) && sizeof(struct imshm_ring) == 256, "a ring's layout is frozen");
 
 /* Each side passes its own copy of the size, so damaged positions cannot lead out of the ring. */
 #define IMSHM_RING_AT(ring, bytes, position) ((uint64_t *)(void *)((char *)((ring) + 1) + ((position) & ((bytes)-1))))

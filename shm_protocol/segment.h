@@ -91,16 +91,10 @@ struct imshm_header {
     uint8_t reserved3[2560];
 };
 
+/* Where each run of fields ends. tests/unit/layout.c holds every field. */
 #define IMSHM_AT(type, field, at) (offsetof(struct imshm_##type, field) == (at))
-static_assert(IMSHM_AT(header, signature, 0) && IMSHM_AT(header, opened_ns, 8) &&
-                  IMSHM_AT(header, opened_unix_ns, 16) && IMSHM_AT(header, time_namespace, 24) &&
-                  IMSHM_AT(header, pid, 32) && IMSHM_AT(header, ring_bytes, 36) && IMSHM_AT(header, rings_offset, 40) &&
-                  IMSHM_AT(header, ring_stride, 44) && IMSHM_AT(header, command, 48) && IMSHM_AT(header, level, 64) &&
-                  IMSHM_AT(header, log_level, 68) && IMSHM_AT(header, dictionary_end, 128) &&
-                  IMSHM_AT(header, dictionary_edits, 132) && IMSHM_AT(header, ring_count, 136) &&
-                  IMSHM_AT(header, closed, 140) && IMSHM_AT(header, scheduler, 256) && IMSHM_AT(header, tally, 512) &&
-                  IMSHM_AT(header, tally_taken, 1024) && sizeof(struct imshm_header) == IMSHM_HEADER_BYTES,
-              "the header's layout is frozen");
+static_assert(IMSHM_AT(header, log_level, 68) && IMSHM_AT(header, tally_taken, 1024), "the layout is frozen");
+static_assert(IMSHM_AT(header, closed, 140) && sizeof(struct imshm_header) == IMSHM_HEADER_BYTES, "and the size");
 
 enum { IMSHM_LEVELS = 4 };
 

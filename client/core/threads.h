@@ -33,7 +33,9 @@ IMCORE_HOT uintptr_t imcore_self(void) {
 /* Where a thread's slot is first looked for. Hashing to bytes saves the hot path a few instructions. */
 #define IMCORE_HOME(self) (((size_t)((uint32_t)(self)*0x9e3779b1U >> 20) & 0xff0) / sizeof(struct imcore_thread))
 #define IMCORE_NEXT(index) (((index) + 1) % IMCORE_THREAD_SLOTS)
-#define IMCORE_TURNED_AWAY(m, id) (&(m)->inherited.turned_away[(id) % IMCORE_TURNED_AWAY_SLOTS])
+/* The four places in which a thread may be noted as turned away. Each takes one by chance, so threads whose
+ * ids collide soon stop pushing each other out. */
+#define IMCORE_TURNED_AWAY(m, id) (&(m)->inherited.turned_away[(id)*4 % IMCORE_TURNED_AWAY_SLOTS])
 #define IMCORE_RING(m, header, index) ((struct imshm_ring *)(void *)((char *)(header) + IMCORE_RING_OFFSET(m, index)))
 
 /* This thread's slot, or the empty one at which the search ended. */
@@ -101,14 +103,19 @@ IMCORE_COLD void imcore_vacate(infermeter *m, struct imshm_header *header, struc
     IMSHM_STORE(&slot->id, (uintptr_t)0);
 }
 
-/* With the lock held. A vacated slot becomes empty if the next one is, as no search then needs to pass it. */
+/* With the lock held. A vacated slot becomes empty unless the search for some live thread must pass it. */
 IMCORE_COLD void imcore_vacate_ended_threads(infermeter *m, struct imshm_header *header, intptr_t offset) {
     struct imcore_thread *threads = m->process.threads;
-    for (size_t i = IMCORE_THREAD_SLOTS; i > 0; i--) {
-        struct imcore_thread *slot = &threads[i - 1];
-        imcore_vacate(m, header, slot, offset);
-        if (slot->owner == IMCORE_VACATED && !threads[IMCORE_NEXT(i - 1)].owner) {
-            IMSHM_STORE(&slot->owner, (uintptr_t)0);
+    bool is_passed[IMCORE_THREAD_SLOTS] = {false};
+    for (size_t i = 0; i < IMCORE_THREAD_SLOTS; i++) {
+        imcore_vacate(m, header, &threads[i], offset);
+        uintptr_t self = threads[i].owner & ~(uintptr_t)1;
+        for (size_t on_path = IMCORE_HOME(self); self > IMCORE_VACATED && on_path != i; on_path = IMCORE_NEXT(on_path))
+            is_passed[on_path] = true;
+    }
+    for (size_t i = 0; i < IMCORE_THREAD_SLOTS; i++) {
+        if (threads[i].owner == IMCORE_VACATED && !is_passed[i]) {
+            IMSHM_STORE(&threads[i].owner, (uintptr_t)0);
             IMSHM_STORE(&m->process.thread_count, m->process.thread_count - 1);
         }
     }
@@ -185,7 +192,8 @@ IMCORE_COLD void imcore_assign_ring(infermeter *m, struct imshm_header *header, 
     } else if (slot) {
         IMSHM_STORE(&slot->id, (uintptr_t)imcore_thread_id(m, self));
     } else {
-        IMSHM_STORE(IMCORE_TURNED_AWAY(m, imcore_thread_id(m, self)), imcore_thread_id(m, self) + 1);
+        uint32_t id = imcore_thread_id(m, self);
+        IMSHM_STORE(&IMCORE_TURNED_AWAY(m, id)[imcore_clock_ns(CLOCK_MONOTONIC) / 1000 % 4], id + 1);
     }
     /* Pairs with the acquire in imcore_claim: a thread that shares it finds its pages reserved. */
     if (!ring && !m->process.shared_ring)
@@ -213,9 +221,10 @@ IMCORE_COLD void imcore_add_thread(infermeter *m, uintptr_t self) {
 IMCORE_WARM struct imcore_thread *imcore_ask_for_ring(infermeter *m, struct imcore_thread *slot, uintptr_t self) {
     uint32_t thread_id = imcore_thread_id(m, self);
     bool has_slot = IMSHM_LOAD(&slot->owner) == (self | 1);
-    bool table_is_full = IMSHM_LOAD(&m->process.thread_count) >= IMCORE_MAX_THREADS;
-    bool turned_away = table_is_full && (IMSHM_LOAD(IMCORE_TURNED_AWAY(m, thread_id)) == thread_id + 1 ||
-                                         !IMSHM_LOAD(&m->process.ring_count));
+    bool is_noted = !IMSHM_LOAD(&m->process.ring_count);
+    for (int i = 0; i < 4 && !has_slot; i++)
+        is_noted |= IMSHM_LOAD(&IMCORE_TURNED_AWAY(m, thread_id)[i]) == thread_id + 1;
+    bool turned_away = is_noted && IMSHM_LOAD(&m->process.thread_count) >= IMCORE_MAX_THREADS;
     if (has_slot ? IMSHM_LOAD(&slot->id) == thread_id : turned_away)
         return slot;
     imcore_add_thread(m, self);

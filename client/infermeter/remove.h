@@ -50,6 +50,7 @@ IMCORE_COLD void imcore_remove_entry(infermeter *m, struct imshm_header *header,
     IMSHM_RELEASE(&IMSHM_ENTRY(header, block)->tag, IMSHM_REF_TAG(ref, IMSHM_REMOVED));
     IMSHM_FETCH_ADD(&header->dictionary_edits, 1U);
 
+    /* A built-in gauge is not pinned either, but only its one writer removes it. */
     if (copy->type == IMSHM_GAUGE && !(copy->tag & IMCORE_PINNED_GAUGE))
         m->inherited.gauges_not_reused++;
     else

@@ -135,3 +135,12 @@ def test_a_thread_at_an_ended_ones_address_keeps_the_ring(start_crowd):
 
 def test_a_new_thread_gets_a_ring_however_many_were_turned_away(start_crowd):
     assert start_crowd("after_a_full_table") == []
+
+
+def test_slots_of_ended_threads_do_not_pile_up(start_crowd):
+    (slots_in_use,) = start_crowd("visitors")
+    assert 16 < slots_in_use < 24
+
+
+def test_a_thread_that_was_turned_away_shares_its_places_with_three_others(start_crowd):
+    assert start_crowd("turned_away") == []

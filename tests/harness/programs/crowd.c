@@ -178,6 +178,43 @@ static void after_a_full_table(void) {
     pthread_join(thread, NULL);
 }
 
+static void *step_and_stay(void *unused) {
+    step_once(unused);
+    pause();
+    return unused;
+}
+
+/* Slots of ended threads must not pile up behind those of threads that stay, until the table seems full. */
+static void visitors(void) {
+    enum { RESIDENTS = 16, VISITORS = 4000 };
+    size_t stack_bytes = 132 << 10;
+    char *stacks = imcore_map_private(NULL, VISITORS * stack_bytes, PROT_READ | PROT_WRITE);
+    pthread_t resident;
+    pthread_barrier_init(&together, NULL, RESIDENTS + 1);
+    for (int i = 0; i < RESIDENTS; i++)
+        REQUIRE(pthread_create(&resident, NULL, step_and_stay, NULL) == 0);
+    pthread_barrier_wait(&together);
+    pthread_barrier_destroy(&together);
+    for (size_t i = 0; i < VISITORS; i++)
+        run_wave(1, step_once, stacks + i * stack_bytes, stack_bytes);
+    printf("%u\n", m->process.thread_count);
+}
+
+/* With the table full, a thread that is noted as turned away does not ask again, in whichever place that is. */
+static void turned_away(void) {
+    uint32_t *places = IMCORE_TURNED_AWAY(m, (uint32_t)gettid());
+    m->process.shared_ring = imcore_add_ring(m, m->process.header);
+    for (int place = 0; place < 4; place++) {
+        m->process.thread_count = IMCORE_MAX_THREADS;
+
+        memset(places, 0xff, 4 * sizeof *places);
+        places[place] = (uint32_t)gettid() + 1;
+        for (int i = 0; i < 1000; i++)
+            take_step();
+        REQUIRE(places[(place + 1) % 4] == UINT32_MAX);
+    }
+}
+
 int main(int argc, char **argv) {
     static const struct {
         const char *name;
@@ -186,6 +223,8 @@ int main(int argc, char **argv) {
                  {"handles", handles},
                  {"waves", waves},
                  {"successor", successor},
+                 {"visitors", visitors},
+                 {"turned_away", turned_away},
                  {"after_a_full_table", after_a_full_table}};
     REQUIRE(argc >= 2);
     args = argv + 2;
