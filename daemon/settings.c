@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "http/hosts.h"
 
 static const char *parse_labels(const struct option_spec *spec, const char *text, void *field) {
     static char takes[160];
@@ -30,16 +31,18 @@ static const struct option_spec SPECS[] = {
     {"compat", "none|vllm", option_choice, AT(pipeline.models.compat), "none",
      "Also serve engines' metrics under vLLM's names."},
     {"stall-after", "DURATION", option_duration, AT(pipeline.models.stall_after_ns), "30s",
-     "How long a producer with work may be silent before /readyz fails."},
+     "How long an engine with work may be silent, or make no progress, before it is stalled or starved."},
+    {"unready-when", "stalled|starved", option_choice, AT(pipeline.models.unready_when), "stalled",
+     "Whether /readyz fails for a stalled engine alone, or for a starved one too."},
     {"slo-ttft", "DURATION", option_duration, AT(pipeline.models.slo_ttft_ns), NULL,
-     "The objective for time to first token, for goodput."},
+     "The objective for time to first token, or for the duration of a request with no output."},
     {"slo-tpot", "DURATION", option_duration, AT(pipeline.models.slo_tpot_ns), NULL,
-     "The objective for time per output token, for goodput."},
+     "The objective for time per output token."},
 
     {"state-dir", "DIR", option_text, AT(state_directory), NULL,
      "Keep counters and histograms here over a clean restart."},
     {"dump-dir", "DIR", option_text, AT(dump.directory), NULL,
-     "Write the trace and a snapshot here when a producer stalls, dies or asks."},
+     "Write the trace and a snapshot here when an engine stalls, starves, dies at work or asks."},
     {"max-dumps", "N", option_count, AT(dump.max_dumps), "10", "How many dumps to keep."},
     {"max-dump-size", "SIZE", option_bytes, AT(dump.max_bytes), "16M", "Limit on each file of a dump."},
     {"recorder-memory", "SIZE", option_bytes, AT(pipeline.recorder.memory_bytes), "4M",
@@ -58,9 +61,11 @@ static const struct option_spec SPECS[] = {
     {"max-family-series", "N", option_count, AT(pipeline.store.max_family_series), "10000",
      "Limit on the series of one metric."},
     {"max-models", "N", option_count, AT(pipeline.models.max_models), "2048",
-     "Limit on different pairs of model name and INFERMETER_LABELS."},
+     "Limit on different pairs of model name and labels."},
     {"max-producers", "N", option_count, AT(pipeline.ingest.max_producers), "1024",
      "Limit on live producers being drained."},
+    {"max-open-requests", "N", option_count, AT(pipeline.models.max_open_requests), "100000",
+     "Limit on open requests whose names and ages are kept."},
     {"max-quantile-memory", "SIZE", option_bytes, AT(pipeline.store.max_quantile_bytes), "128M",
      "Limit on the memory for histograms' fine buckets."},
 
@@ -96,5 +101,6 @@ const struct command_spec DAEMON_COMMAND = {
 
 void settings_free(struct settings *settings) {
     buffer_free(&settings->pipeline.store.labels);
+    buffer_free(&settings->http.access.allowed_hosts);
     options_free(&settings->options);
 }

@@ -24,18 +24,25 @@ enum { IMSHM_BLOCK_BYTES = 64, IMSHM_MAX_ENTRY_BLOCKS = 184, IMSHM_MAX_BOUNDS = 
 enum { IMSHM_MAX_NAME_BYTES = 1024, IMSHM_MAX_HELP_BYTES = 4096, IMSHM_MAX_LABEL_BYTES = 4096 };
 
 /* PRODUCER: the name is the model's, or empty, and the help is the text of INFERMETER_LABELS.
- * DEVICE:   the name is the UUID of a GPU that the producer uses, as NVML spells it. */
+ *           Since 1.1, its labels are the handle's own.
+ * DEVICE:   the name is the UUID of a GPU that the producer uses, as NVML spells it.
+ * Since 1.1:
+ * PAUSE:    a timer like a phase, during which the whole engine is held up.
+ * MEMBER:   the name is a group's. A rank has three bounds: its number, the ranks in all, and its stage.
+ * UNJUDGED: the producer's health cannot be judged, and the name says why. */
 enum { IMSHM_PRODUCER = 1, IMSHM_COUNTER, IMSHM_GAUGE, IMSHM_HISTOGRAM, IMSHM_SUMMARY, IMSHM_PHASE, IMSHM_LANE };
+enum { IMSHM_DEVICE = 8, IMSHM_PAUSE, IMSHM_MEMBER, IMSHM_UNJUDGED };
 
 /* BUILTIN, added to a type, says that the name is one of the daemon's own metrics. The daemon then
  * supplies the help and the model's labels. The other three are the states in a tag. */
-enum { IMSHM_DEVICE = 8, IMSHM_BUILTIN = 0x80, IMSHM_LIVE = 1, IMSHM_REMOVED = 2, IMSHM_FORGOTTEN = 3 };
+enum { IMSHM_BUILTIN = 0x80, IMSHM_LIVE = 1, IMSHM_REMOVED = 2, IMSHM_FORGOTTEN = 3 };
 
 struct imshm_entry {
     /* The cell. A gauge keeps its value here and then releases a new stamp: the time if its mode
      * is "last written", else a count of writes. A stamp of 0 means never set, and a time of 1
      * an initial value, which loses to any write. A counter adds here what did not fit a ring, and
-     * the reader takes that by exchange. Values are doubles. */
+     * the reader takes that by exchange. Values are doubles. The stamp of a phase or a pause is its
+     * start, while it is open. */
     uint64_t value;
     uint64_t stamp;
     uint32_t tag; /* generation << 8 | state; releasing it publishes the definition */
@@ -66,19 +73,13 @@ static_assert(IMSHM_AT(entry, text_bytes, 32) && sizeof(struct imshm_entry) == 4
  * could be another series'. So it pins the entry first: a pinned entry's room is not used again.
  * Returns the tag, which the caller checks before it touches the cell. It then unpins in any case. */
 static inline uint32_t imshm_pin(struct imshm_entry *entry) {
-    /* Pairs with imshm_is_pinned: either that sees our pin, or we see the tag of the removal. */
+    /* Pairs with imcore_is_pinned: either that sees our pin, or we see the tag of the removal. */
     IMSHM_FETCH_ADD(&entry->pins, 1U);
     /* Pairs with the release of a new tag: our change comes after that life's cell was cleared. */
     return IMSHM_ACQUIRE(&entry->tag);
 }
 
 static inline void imshm_unpin(struct imshm_entry *entry) {
-    /* Pairs with imshm_is_pinned: our change comes before the cell is cleared for its next life. */
+    /* Pairs with imcore_is_pinned: our change comes before the cell is cleared for its next life. */
     IMSHM_FETCH_ADD(&entry->pins, UINT32_MAX);
-}
-
-/* For the producer, once it has marked the entry removed. */
-static inline bool imshm_is_pinned(struct imshm_entry *entry) {
-    /* Pairs with imshm_pin and imshm_unpin. A load could miss the latest pin; an addition cannot. */
-    return IMSHM_FETCH_ADD(&entry->pins, 0U) != 0;
 }

@@ -16,7 +16,7 @@
  * ADD             counter        amount (double)
  * OBSERVE         histogram      value (double)
  * OBSERVE_MANY    histogram      value (double), weight
- * SPAN            phase or lane  start, end
+ * SPAN            any timer      start, end. A timer is a phase, a lane or a pause.
  * TOKENS          tokens
  * VERIFY          -              drafted:accepted
  * TICK            -              waiting:running, prefilling:swapped, KV free:total, SSM used:total
@@ -26,18 +26,43 @@
  * REQUEST_OUTPUT  tokens         previous output, this output
  * REQUEST_END     outcome        id, begin, scheduled, first output, last output, end,
  *                                prompt tokens:output tokens
- * STEP            length         end of the thread's previous step, start, end
+ * STEP            length         end of the previous step, start, end
  * PREFIX_LOOKUP   -              tokens queried:hit
  * DRAFT           1 if accepted  the drafter's top log-probability (double)
  * LOG             level:8 cut:1  time, then event NUL (key NUL type value)*, padded with NULs. The
  *                                type is 's' before text and a NUL, 'd' before a double, and 'i'
- *                                before a signed 64-bit integer. */
+ *                                before a signed 64-bit integer.
+ *
+ * Since 1.1:
+ * REQUEST_NAME    cut:1          id, then name NUL traceparent NUL, padded with NULs
+ * REQUEST_PROMPT  -              id, prompt:cached tokens, and the same pair less what was counted before
+ * REQUEST_PREEMPT its number     id, time
+ * REQUEST_RESUME  its number     id, preempted, time
+ * REQUEST_SEND    -              id, begin, scheduled, first output, last output, time,
+ *                                prompt tokens:output tokens
+ * REQUEST_RECEIVE -              the same with the new id, then the time sent, and a number that tells this
+ *                                transfer from any other. The time sent is 0 if it was on another clock.
+ * BATCH           -              its step's start, prefill tokens:requests, decode requests:draft tokens,
+ *                                context tokens, the prefills' context tokens
+ * ARRIVE          -              round, time
+ * CPU_WAIT        nanoseconds    time
+ * NAN_OUTPUTS     outputs
+ *
+ * Laid out for calls in bulk, which no client makes yet. Each element stands for one call.
+ * OBSERVE_ALL     histogram      value (double)...
+ * OUTPUTS         -              this output, then for each request: its previous output, tokens
+ * VERIFIES        -              drafted:accepted... */
 enum { IMSHM_ADD = 1, IMSHM_OBSERVE, IMSHM_OBSERVE_MANY, IMSHM_SPAN, IMSHM_TOKENS, IMSHM_VERIFY, IMSHM_TICK };
 enum { IMSHM_REQUEST_BEGIN = 8, IMSHM_REQUEST_ADMIT, IMSHM_REQUEST_FIRST, IMSHM_REQUEST_OUTPUT, IMSHM_REQUEST_END };
-enum { IMSHM_STEP = 13, IMSHM_PREFIX_LOOKUP, IMSHM_DRAFT, IMSHM_LOG };
+enum { IMSHM_STEP = 13, IMSHM_PREFIX_LOOKUP, IMSHM_DRAFT, IMSHM_LOG, IMSHM_REQUEST_NAME, IMSHM_REQUEST_PROMPT };
+enum { IMSHM_REQUEST_PREEMPT = 19, IMSHM_REQUEST_RESUME, IMSHM_REQUEST_SEND, IMSHM_REQUEST_RECEIVE, IMSHM_BATCH };
+enum { IMSHM_ARRIVE = 24, IMSHM_CPU_WAIT, IMSHM_NAN_OUTPUTS, IMSHM_OBSERVE_ALL, IMSHM_OUTPUTS, IMSHM_VERIFIES };
+
+/* Set in the id of a request that came from another clock. Its times start where it was received. */
+#define IMSHM_LATER_LEG (UINT64_C(1) << 63)
 
 /* A count of tokens above MAX_COUNT is taken for a negative number, and is invalid. */
-enum { IMSHM_MAX_RECORD_WORDS = 255, IMSHM_MAX_DRAFTS = 64, IMSHM_MAX_COUNT = 0x7fffffff };
+enum { IMSHM_MAX_RECORD_WORDS = 255, IMSHM_MAX_DRAFTS = 4096, IMSHM_MAX_COUNT = 0x7fffffff, IMSHM_MAX_ID_BYTES = 128 };
 
 #define IMSHM_ARGUMENT(count) ((uint64_t)(count) << 16)
 #define IMSHM_PAIR(low, high) ((uint64_t)(low) | (uint64_t)(high) << 32)

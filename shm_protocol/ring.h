@@ -25,7 +25,8 @@ struct imshm_ring {
     uint32_t busy;        /* 1 while a record is being written */
     uint32_t thread_id;   /* changes when the ring passes to another thread; 0 in the ring that threads share */
     uint64_t step_end_ns; /* of that thread's latest step */
-    uint8_t reserved0[96];
+    uint64_t cpu_wait[2]; /* that thread's id, and how long it had waited for a CPU at its last sample */
+    uint8_t reserved0[80];
     /* By the reader. */
     uint64_t tail;
     uint8_t reserved1[120];

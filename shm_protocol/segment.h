@@ -33,7 +33,7 @@
 #define IMSHM_PREFIX "infermeter."
 
 /* The signature is magic | major << 32 | minor << 48. The magic reads "IFMT". */
-enum { IMSHM_MAGIC = 0x544d4649, IMSHM_MAJOR = 1, IMSHM_MINOR = 0 };
+enum { IMSHM_MAGIC = 0x544d4649, IMSHM_MAJOR = 1, IMSHM_MINOR = 1 };
 #define IMSHM_SIGNATURE ((uint64_t)IMSHM_MAGIC | (uint64_t)IMSHM_MAJOR << 32 | (uint64_t)IMSHM_MINOR << 48)
 
 enum { IMSHM_HEADER_BYTES = 4096, IMSHM_MAX_DICTIONARY_END = 64 << 20, IMSHM_MAX_RINGS = 128, IMSHM_TALLIES = 64 };
@@ -42,18 +42,21 @@ enum { IMSHM_HEADER_BYTES = 4096, IMSHM_MAX_DICTIONARY_END = 64 << 20, IMSHM_MAX
  * position beside them, in `tally_taken`, so that a restarted daemon goes on from there. */
 /* clang-format off */
 enum imshm_tally {
-    /* A request opens and ends in one atomic step each, so begun less ended is the number open at
-     * whatever instruction the producer dies. ENDED is the first of five, one for each outcome. */
-    IMSHM_REQUESTS_BEGUN = 0, IMSHM_REQUESTS_ENDED,
+    /* A request opens and closes in one atomic step each, so begun less ended and sent is the number open
+     * at whatever instruction the producer dies. One that is received counts as begun. ENDED is the first
+     * of five, one for each outcome. A refusal is counted just before it ends as an error. */
+    IMSHM_REQUESTS_BEGUN = 0, IMSHM_REQUESTS_ENDED, IMSHM_REQUESTS_SENT = 6, IMSHM_REQUESTS_REFUSED,
     /* Totals whose records found no room. */
     IMSHM_SPILL_GENERATED_TOKENS = 8, IMSHM_SPILL_PROMPT_TOKENS, IMSHM_SPILL_FINISHED_TOKENS, IMSHM_SPILL_TICKS,
     IMSHM_SPILL_VERIFIES, IMSHM_SPILL_DRAFTED, IMSHM_SPILL_ACCEPTED, IMSHM_SPILL_PREFIX_QUERIED, IMSHM_SPILL_PREFIX_HIT,
+    IMSHM_SPILL_CACHED_TOKENS, IMSHM_SPILL_PREEMPTIONS, IMSHM_SPILL_RECEIVED, IMSHM_SPILL_PREFILLED, IMSHM_SPILL_NAN,
     /* The ledger: a recording call that leaves no record raises exactly one of these. SPILLED
      * means that it lost nothing, and is raised after the cell or tally that took its amount. */
     IMSHM_SPILLED = 24, IMSHM_DROPPED_RING_FULL, IMSHM_DROPPED_RING_BUSY, IMSHM_DROPPED_NO_RING, IMSHM_DROPPED_LOG,
     IMSHM_DROPPED_GPU_POOL_EMPTY, IMSHM_DROPPED_GPU_CAPTURING, IMSHM_DROPPED_GPU_CALL_FAILED, IMSHM_DROPPED_GPU_TRACE,
+    IMSHM_DROPPED_NO_SCHEDSTAT,
     IMSHM_INVALID_VALUE = 40, IMSHM_INVALID_HANDLE, IMSHM_INVALID_ORDER, IMSHM_INVALID_ENDED, IMSHM_INVALID_SCHEDULER,
-    IMSHM_INVALID_BRACKET, IMSHM_INVALID_GPU_TIME,
+    IMSHM_INVALID_BRACKET, IMSHM_INVALID_GPU_TIME, IMSHM_INVALID_FOREIGN, IMSHM_INVALID_RESUME, IMSHM_INVALID_RECEIVE,
     /* Notices. */
     IMSHM_REFUSED_ARGUMENT = 56, IMSHM_REFUSED_NO_ROOM, IMSHM_BAD_SETTING, IMSHM_DISCARDED, IMSHM_DUMPS_REQUESTED
 };
@@ -84,17 +87,22 @@ struct imshm_header {
     /* The scheduler's last state, in the words of a TICK record. A pair shares a word so that it
      * cannot tear. The last word is 1 | tokens per KV block << 32, and 0 before any publish. */
     uint64_t scheduler[5];
-    uint8_t reserved2[216];
+    /* Where the engine has got to, since 1.1. Each is 0 until it is known, and stands alone. */
+    uint64_t published_ns;     /* when that state was published */
+    uint64_t open_step_ns;     /* the start of the latest step, until it ends */
+    uint64_t ended_step_ns[2]; /* the start and end of the step that ended last; for the producer's own use */
+    uint64_t arrivals;         /* 1 + the latest round that it has arrived at */
+    uint8_t reserved2[176];
     uint64_t tally[IMSHM_TALLIES];
     /* By the daemon. */
     uint64_t tally_taken[IMSHM_TALLIES];
-    uint8_t reserved3[2560];
+    uint64_t notes[32]; /* for the next daemon, so that a restart clears no stall; see daemon/reader/notes.c */
+    uint8_t reserved3[2304];
 };
 
-/* Where each run of fields ends. tests/unit/layout.c holds every field. */
+/* tests/unit/layout.c holds every field in its place. */
 #define IMSHM_AT(type, field, at) (offsetof(struct imshm_##type, field) == (at))
-static_assert(IMSHM_AT(header, log_level, 68) && IMSHM_AT(header, tally_taken, 1024), "the layout is frozen");
-static_assert(IMSHM_AT(header, closed, 140) && sizeof(struct imshm_header) == IMSHM_HEADER_BYTES, "and the size");
+static_assert(IMSHM_AT(header, notes, 1536) && sizeof(struct imshm_header) == IMSHM_HEADER_BYTES, "a frozen layout");
 
 enum { IMSHM_LEVELS = 4 };
 

@@ -8,9 +8,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-/* MADV_WIPEONFORK and GRND_NONBLOCK, which older C libraries do not name. */
-enum { IMCORE_WIPEONFORK = 18, IMCORE_NO_WAIT = 1 };
-
 /* A third of the thread table stays empty, so that a search for an absent thread ends soon. */
 enum { IMCORE_MAX_THREADS = IMCORE_THREAD_SLOTS * 2 / 3 };
 
@@ -75,16 +72,9 @@ IMCORE_COLD struct imshm_header *imcore_map_file(infermeter *m, int fd) {
     return NULL;
 }
 
-/* The first ring is reserved now, so that an open without an error can record samples. */
-IMCORE_COLD void imcore_reserve_first_ring(infermeter *m, struct imshm_header *header) {
-    if (imcore_reserve_ring(m, header, 0))
-        return;
-    imcore_report(m, IMCORE_NO_ROOM, ENOSPC);
-    /* Every release takes the first ring for granted, so no thread may ask for one: the table counts as full. */
-    m->process.thread_count = IMCORE_MAX_THREADS;
-}
-
 IMCORE_COLD void imcore_fill_segment(infermeter *m, struct imshm_header *header, uint64_t discarded) {
+    memmove(&m->inherited.lineage[1], m->inherited.lineage, sizeof m->inherited.lineage - sizeof(uint64_t));
+    m->inherited.lineage[0] = m->process.id;
     uint32_t end = m->inherited.dictionary_end;
     memcpy(header, m->inherited.dictionary, end);
     for (uint32_t block = IMSHM_HEADER_BYTES / IMSHM_BLOCK_BYTES; block < end / IMSHM_BLOCK_BYTES;) {
@@ -120,7 +110,12 @@ IMCORE_COLD struct imshm_header *imcore_create_segment(infermeter *m) {
     int fd = imcore_create_file(m, directory, name);
     struct imshm_header *header = fd < 0 ? NULL : imcore_map_file(m, fd);
     if (header) {
-        imcore_reserve_first_ring(m, header);
+        /* Now, so that an open without an error can record samples. */
+        if (!imcore_reserve_ring(m, header, 0)) {
+            imcore_report(m, IMCORE_NO_ROOM, ENOSPC);
+            /* Every release takes the first ring for granted, so no thread may ask: the table counts as full. */
+            m->process.thread_count = IMCORE_MAX_THREADS;
+        }
         imcore_fill_segment(m, header, discarded);
     } else {
         imcore_report(m, errno == ENOSPC ? IMCORE_NO_ROOM : IMCORE_NO_SEGMENT, errno);

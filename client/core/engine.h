@@ -53,7 +53,7 @@ IMCORE_HOT void infermeter_tokens(infermeter *m, uint32_t count) {
     IMCORE_TALLY(header, count <= IMSHM_MAX_COUNT ? IMSHM_SPILLED : IMSHM_INVALID_VALUE, 1);
 }
 
-/* One verify step: the drafts that it checked (1 to 64) and how many of them it accepted, not
+/* One verify step: the drafts that it checked (1 to 4,096) and how many of them it accepted, not
  * counting the bonus token. It counts no generated tokens. */
 IMCORE_HOT void infermeter_spec_verify(infermeter *m, uint32_t drafted, uint32_t accepted) {
     struct imshm_header *header = imcore_active(m);
@@ -100,6 +100,7 @@ IMCORE_HOT void infermeter_publish(infermeter *m, const infermeter_scheduler_sta
     }
     for (int i = 0; i < 4; i++)
         IMSHM_STORE(&header->scheduler[i], words[i]);
+    IMSHM_STORE(&header->published_ns, imcore_clock_ns(CLOCK_MONOTONIC));
     /* Pairs with the daemon's acquire: it never takes the initial zeros for a published state. */
     IMSHM_RELEASE(&header->scheduler[4], IMSHM_PAIR(1, s->kv_block_tokens));
     bool written = imcore_emit(m, IMSHM_TICK, words, 4, IMCORE_DROP);

@@ -62,6 +62,8 @@ struct imcore_inherited {
     uint32_t wanted_ring_bytes;
     uint32_t gauges_not_reused;                     /* see IMCORE_PINNED_GAUGE */
     uint32_t turned_away[IMCORE_TURNED_AWAY_SLOTS]; /* id + 1 of threads that asked for a slot when none was free */
+    uint64_t membership;                            /* the entry that says which group it has joined, or 0 */
+    uint64_t lineage[4];                            /* the ids of its latest segment, and of its forebears' */
 };
 
 /* A slot of the thread table, which threads.h describes. */

@@ -13,14 +13,14 @@ typedef enum {
 } infermeter_level;
 
 /* Everything between the settings and the segment. Returns 0, or what went wrong with errno set. */
-IMCORE_COLD unsigned imcore_prepare(infermeter *m, const char *model) {
+IMCORE_COLD unsigned imcore_prepare(infermeter *m, const char *model, const char *const *own_labels) {
     char buffer[IMSHM_MAX_CHANNEL + 1];
     const char *channel = imcore_setting("INFERMETER_CHANNEL", "default", buffer, sizeof buffer);
     const char *labels = getenv("INFERMETER_LABELS"); /* untrimmed, as it is the daemon that reads them */
     errno = EINVAL;
     if (!imshm_channel_is_valid(channel))
         return IMCORE_BAD_CHANNEL;
-    if (imcore_encode(&m->process.buffer, model, labels, NULL, NULL, 0) != 0)
+    if (imcore_encode(&m->process.buffer, model, labels, own_labels, NULL, 0) != 0)
         return IMCORE_BAD_ARGUMENT;
     m->process.buffer.entry.type = IMSHM_PRODUCER;
     memcpy(m->inherited.channel, channel, strlen(channel) + 1);
@@ -56,12 +56,12 @@ IMCORE_COLD void infermeter_close(infermeter *m) {
     imcore_unlock(m, &host);
 }
 
-IMCORE_COLD void imcore_start(infermeter *m, const char *model) {
+IMCORE_COLD void imcore_start(infermeter *m, const char *model, const char *const *labels) {
     m->inherited.abi = IMCORE_ABI;
     imcore_find_exit_word(m);
     imcore_read_settings(m, INFERMETER_LEVEL_BASIC);
     bool bad_setting = m->inherited.problem != 0;
-    unsigned problem = imcore_prepare(m, model);
+    unsigned problem = imcore_prepare(m, model ? model : "", labels);
     if (problem)
         imcore_report(m, problem, errno);
     struct imshm_header *header = problem ? &m->inherited.off : imcore_attach(m);
@@ -77,7 +77,7 @@ IMCORE_COLD infermeter *infermeter_open(const char *model) {
     int host_error = errno;
     infermeter *m = (infermeter *)imcore_map_private(NULL, sizeof *m, PROT_READ | PROT_WRITE);
     if (m)
-        imcore_start(m, model ? model : "");
+        imcore_start(m, model, NULL);
     errno = host_error;
     return m;
 }

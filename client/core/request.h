@@ -30,13 +30,16 @@ static_assert(sizeof(infermeter_request) == 96 && offsetof(infermeter_request, r
 
 enum { IMCORE_NEVER_BEGUN, IMCORE_UNTRACKED, IMCORE_ENDED };
 
-/* Whether a milestone applies to `r`. A request begun at level off or in a parent process is
- * passed over in silence; one that was never begun, or has ended, is the caller's mistake. */
+/* Whether a milestone applies to `r`. One begun at level off, or inherited through a fork, is passed over in
+ * silence. One that was never begun, has ended or is another process's is the caller's mistake. */
 IMCORE_HOT bool imcore_check_open(infermeter *m, struct imshm_header *header, uint64_t state) {
     if (IMCORE_LIKELY(state == m->process.id))
         return true;
+    const uint64_t *lineage = m->inherited.lineage;
     if (state == IMCORE_NEVER_BEGUN || state == IMCORE_ENDED)
         IMCORE_TALLY(header, state == IMCORE_ENDED ? IMSHM_INVALID_ENDED : IMSHM_INVALID_ORDER, 1);
+    else if (state != IMCORE_UNTRACKED && state != lineage[1] && state != lineage[2] && state != lineage[3])
+        IMCORE_TALLY(header, IMSHM_INVALID_FOREIGN, 1);
     return false;
 }
 
@@ -75,9 +78,10 @@ IMCORE_HOT void infermeter_request_scheduled(infermeter *m, infermeter_request *
 /* A request's first output, and every output that is amiss. */
 IMCORE_COLD void imcore_rare_output(infermeter *m, struct imshm_header *header, infermeter_request *r, uint32_t tokens,
                                     uint64_t t) {
-    bool is_open = imcore_check_open(m, header, r->state);
-    if (!is_open || tokens == 0 || tokens > IMSHM_MAX_COUNT) {
-        if (r->state != IMCORE_NEVER_BEGUN && r->state != IMCORE_ENDED)
+    if (r->state != m->process.id || tokens == 0 || tokens > IMSHM_MAX_COUNT) {
+        if (r->state == IMCORE_NEVER_BEGUN || r->state == IMCORE_ENDED)
+            imcore_check_open(m, header, r->state); /* which counts the mistake */
+        else
             infermeter_tokens(m, tokens);
         return;
     }

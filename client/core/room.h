@@ -9,8 +9,8 @@
 /* Each is the divisor of the share that stays free. 1 GiB is always enough. */
 enum imcore_share { IMCORE_LEAVE_QUARTER = 4, IMCORE_LEAVE_SIXTEENTH = 16 };
 
-/* MADV_POPULATE_WRITE, which older C libraries do not name. */
-enum { IMCORE_POPULATE_WRITE = 23 };
+/* MADV_WIPEONFORK, MADV_POPULATE_WRITE and GRND_NONBLOCK, which older C libraries do not name. */
+enum { IMCORE_WIPEONFORK = 18, IMCORE_POPULATE_WRITE = 23, IMCORE_NO_WAIT = 1 };
 
 #define IMCORE_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define IMCORE_ROUND_UP(bytes) (((bytes) + IMCORE_GRAIN - 1) / IMCORE_GRAIN * IMCORE_GRAIN)

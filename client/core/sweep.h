@@ -21,7 +21,7 @@ struct imcore_sweep {
 
 /* How many segments' data would go with this one: its own, and any that it has yet to report. */
 IMCORE_COLD uint64_t imcore_segments_at_stake(int fd) {
-    uint64_t words[IMCORE_WORD(reserved3)]; /* not the whole header, as the stack may be small */
+    uint64_t words[IMCORE_WORD(notes)]; /* not the whole header, as the stack may be small */
     ssize_t got = pread(fd, words, sizeof words, 0);
     if (got != sizeof words || !words[IMCORE_WORD(signature)])
         return 0;

@@ -10,6 +10,12 @@
  * the daemon time to drain the records that name it. */
 enum { IMCORE_REUSE_DELAY = 256 };
 
+/* For an entry that has been marked as removed. */
+static inline bool imcore_is_pinned(struct imshm_entry *entry) {
+    /* Pairs with imshm_pin and imshm_unpin. A load could miss the latest pin; an addition cannot. */
+    return IMSHM_FETCH_ADD(&entry->pins, 0U) != 0;
+}
+
 /* The releases pair with a fork by another thread: between any two, it costs the child one entry's room at most. */
 IMCORE_COLD void imcore_queue_for_reuse(infermeter *m, struct imshm_header *header, uint32_t block) {
     char *dictionary = m->inherited.dictionary;
@@ -26,7 +32,7 @@ IMCORE_COLD void imcore_queue_for_reuse(infermeter *m, struct imshm_header *head
     IMSHM_RELEASE(&queue->first, *link);
     /* The daemon empties the cells of removed entries too. From here on, it no longer knows this one. */
     IMSHM_STORE(&IMSHM_ENTRY(header, oldest)->tag, 0U);
-    if (imshm_is_pinned(IMSHM_ENTRY(header, oldest)))
+    if (imcore_is_pinned(IMSHM_ENTRY(header, oldest)))
         return; /* a thread or the daemon has stalled in the middle of changing it, so it keeps its room */
     IMSHM_RELEASE(link, m->inherited.vacant[blocks]);
     IMSHM_RELEASE(&m->inherited.vacant[blocks], oldest);

@@ -26,6 +26,9 @@ const struct metric_info CATALOG[METRIC_COUNT] = {
 #define SECTION "Engine"
 #include "catalog/metrics_engine.def"
 #undef SECTION
+#define SECTION "Health and ranks"
+#include "catalog/metrics_health.def"
+#undef SECTION
 #define SECTION "GPU"
 #include "catalog/metrics_gpu.def"
 #undef SECTION

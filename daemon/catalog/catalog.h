@@ -20,6 +20,8 @@ enum metric {
 #define METRIC(id, ...) METRIC_##id,
 #include "catalog/metrics_engine.def"
 
+#include "catalog/metrics_health.def"
+
 #include "catalog/metrics_gpu.def"
 
 #include "catalog/metrics_daemon.def"

@@ -2,7 +2,7 @@
 #include "engine/energy.h"
 
 #include "base/alloc.h"
-#include "engine/energy_engine.h"
+#include "engine/energy_usage.h"
 #include "engine/model_series.h"
 
 /* A GPU this busy with no request in service is working for someone else. NVML averages utilisation
@@ -16,7 +16,7 @@ const char *const ENERGY_USE_NAMES[ENERGY_USES] = {"requests", "idle", "unattrib
 struct occupancy {
     double service_ns; /* summed over requests */
     double covered_ns; /* with at least one in service */
-    size_t engines;
+    size_t producers;
 };
 
 static bool is_on(const struct gpu_usage *usage, size_t gpu) {
@@ -51,15 +51,17 @@ static struct occupancy survey(struct energy *energy, size_t gpu, struct interva
     for (struct gpu_usage *usage = energy->usages; usage; usage = usage->next) {
         if (!is_on(usage, gpu))
             continue;
-        occupancy.engines++;
+        occupancy.producers++;
         occupancy.service_ns += (double)(usage->unnamed + usage->is_opaque) * length_of(interval);
         throughout |= usage->unnamed || usage->is_opaque;
-        for (const struct served_request *request = usage->requests; request; request = request->hh.next) {
-            struct interval span = overlap(request, interval);
-            occupancy.service_ns += length_of(span);
-            throughout |= length_of(span) == length_of(interval);
-            if (!throughout && length_of(span) > 0)
-                buffer_add(&energy->spans, &span, sizeof span);
+        for (const struct served_request *request = usage->requests; request; request = request->next) {
+            struct interval spans[2];
+            double service_ns = service_in(request, interval, spans);
+            occupancy.service_ns += service_ns;
+            throughout |= service_ns == length_of(interval);
+            for (size_t i = 0; i < COUNT_OF(spans) && !throughout; i++)
+                if (length_of(spans[i]) > 0)
+                    buffer_add(&energy->spans, &spans[i], sizeof *spans);
         }
     }
     occupancy.covered_ns = throughout ? length_of(interval)
@@ -86,14 +88,14 @@ static void share_reading(struct energy *energy, size_t gpu, const struct energy
     struct occupancy occupancy = survey(energy, gpu, interval);
     /* Requests that ended in a long gap have been forgotten, and the rest must not take their share. */
     if (is_late)
-        occupancy = (struct occupancy){.engines = occupancy.engines};
+        occupancy = (struct occupancy){.producers = occupancy.producers};
     double served = reading->joules * (occupancy.covered_ns / length_of(interval));
     double spare = reading->joules - served;
     struct energy_rate rate = {interval, occupancy.service_ns > 0 ? served / occupancy.service_ns : 0};
     double for_all_of_it = length_of(interval) * rate.joules_per_ns;
     if (occupancy.service_ns > 0)
         energy->served_until_ns[gpu] = interval.to_ns;
-    bool busy = is_late || seems_busy(energy, gpu, reading, occupancy.engines > 0);
+    bool busy = is_late || seems_busy(energy, gpu, reading, occupancy.producers > 0);
     counter_add(energy->uses[busy ? ENERGY_UNATTRIBUTED : ENERGY_IDLE], spare);
 
     for (struct gpu_usage *usage = energy->usages; usage; usage = usage->next) {
@@ -101,13 +103,13 @@ static void share_reading(struct energy *energy, size_t gpu, const struct energy
             continue;
         double requests = (double)usage->unnamed * for_all_of_it;
         double other_work = usage->is_opaque * for_all_of_it;
-        for (struct served_request *request = usage->requests; request && !is_late; request = request->hh.next)
+        for (struct served_request *request = usage->requests; request && !is_late; request = request->next)
             requests += add_share(request, rate);
         if (usage->unnamed && !is_late)
             usage_keep_rate(usage, rate);
         counter_add(energy->uses[ENERGY_REQUESTS], requests);
         counter_add(energy->uses[ENERGY_UNATTRIBUTED], other_work);
-        usage->model->energy->new_joules += requests + other_work + spare / (double)occupancy.engines;
+        usage->model->energy->new_joules += requests + other_work + spare / (double)occupancy.producers;
         usage->model->energy->is_metered = true;
     }
 }
@@ -119,8 +121,12 @@ static double generated_tokens(const struct model *model) {
 /* An engine may record no requests, or report each only when it ends. Its work is still work. */
 static void find_unreported_work(struct gpu_usage *usage) {
     const struct model *model = usage->model;
-    uint64_t running = usage->engine ? usage->engine->scheduler.running : 0;
-    uint64_t named = usage_catch_up(usage);
+    uint64_t running = usage->producer ? usage->producer->scheduler.running : 0;
+    uint64_t named = 0;
+    /* A front end may record the requests that its scheduler counts. */
+    for (const struct producer *member = running ? usage->producer->engine->members : NULL; member;
+         member = member->next_member)
+        named += member->energy ? member->energy->named : 0;
     usage->unnamed = running > named ? running - named : 0;
     usage->is_opaque = !model->scheduler.running && !model->energy->has_requests &&
                        generated_tokens(model) > model->energy->tokens_seen;
@@ -130,9 +136,9 @@ static void begin_round(struct models *models, const struct energy_round *round)
     struct energy *energy = models->energy;
     for (struct model *model = models->all; model; model = model->hh.next) {
         /* A producer that generates nothing, such as an autoscaler, takes no share of the GPU. */
-        for (struct engine *engine = model->engines; engine; engine = engine->next)
-            if (generated_tokens(model) > 0 || engine->scheduler.running)
-                usage_of(engine);
+        for (struct producer *producer = model->producers; producer; producer = producer->next)
+            if (generated_tokens(model) > 0 || producer->scheduler.running)
+                usage_of(producer);
     }
     for (struct gpu_usage *usage = energy->usages; usage; usage = usage->next) {
         struct model *model = usage->model;
@@ -145,6 +151,7 @@ static void begin_round(struct models *models, const struct energy_round *round)
         }
         model->energy->has_requests |= usage->requests != NULL;
         usage_place(usage, round);
+        usage->named = usage_catch_up(usage);
     }
     for (struct gpu_usage *usage = energy->usages; usage; usage = usage->next)
         find_unreported_work(usage);

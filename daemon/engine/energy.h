@@ -6,27 +6,33 @@
  * have been at work. Each joule lands in exactly one of the three. */
 #pragma once
 
-#include "engine/model.h"
+#include "engine/producer.h"
 
 struct energy *energy_new(void);
 /* Every model must have been forgotten. */
 void energy_free(struct energy *energy);
 
-/* What engines do. */
+/* What producers do. */
 
-/* The engine uses the GPU with this UUID. The text is untrusted. */
-void energy_name_device(struct engine *engine, const char *uuid);
+/* The producer's engine uses the GPU with this UUID. The text is untrusted. */
+void energy_name_device(struct producer *producer, const char *uuid);
 
-/* A request is in service from `since_ns`. This may be said twice, or never if records drop. */
-void energy_request_served(struct engine *engine, uint64_t id, uint64_t since_ns);
+/* An open request is in service from `since_ns`. This may be said twice, or never if records drop. */
+void energy_request_served(struct producer *producer, struct request *request, uint64_t since_ns);
 
-/* `since_ns` is 0 for a request that was never in service, or whose times are invalid. */
-void energy_request_ended(struct engine *engine, uint64_t id, uint64_t since_ns, uint64_t end_ns);
+/* It is not in service while it is preempted. `until_ns` is UINT64_MAX until it resumes. */
+void energy_request_set_aside(const struct request *request, uint64_t from_ns, uint64_t until_ns);
 
-void energy_engine_moved(struct engine *engine); /* to another model */
-void energy_engine_gone(struct engine *engine);
+/* For just before it closes. `since_ns` is 0 if it was never in service, or if its times are invalid. */
+void energy_request_ended(struct producer *producer, struct request *request, uint64_t since_ns);
 
-/* Whether readings that are still to come may add to a model, whose engines have gone. */
+/* It leaves the table with no end. */
+void energy_request_forgotten(struct producer *producer, struct request *request);
+
+void energy_producer_moved(struct producer *producer); /* to another model */
+void energy_producer_gone(struct producer *producer);
+
+/* Whether readings that are still to come may add to a model, whose producers have gone. */
 bool energy_awaits(const struct model *model);
 void energy_forget_model(struct model *model);
 

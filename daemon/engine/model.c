@@ -1,6 +1,7 @@
 #include "engine/model.h"
 
 const char *const OUTCOME_NAMES[OUTCOME_COUNT] = {"completed", "length", "cancelled", "timeout", "error", "abandoned"};
+const char *const VERDICT_NAMES[VERDICT_COUNT] = {"met", "missed", "not_judged"};
 
 const struct model *model_by_id(const struct models *models, uint64_t id) {
     const struct model *model;
@@ -15,16 +16,6 @@ const struct model *model_after(const struct models *models, uint64_t id) {
     while (model && model->id <= id)
         model = model->hh.next;
     return model;
-}
-
-const struct producer *producer_after(const struct models *models, uint64_t serial) {
-    const struct producer *producer;
-    HASH_FIND(hh, models->producers, &serial, sizeof serial, producer);
-    if (!producer)
-        producer = models->producers;
-    while (producer && producer->serial <= serial)
-        producer = producer->hh.next;
-    return producer;
 }
 
 double model_recent(const struct model *model, enum metric metric, uint64_t now_ns) {

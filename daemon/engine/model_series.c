@@ -4,11 +4,10 @@
  * all its parts from the start. An engine that never speculates shows nothing about speculation. */
 static const struct run {
     enum metric first, last;
-} RUNS[] = {{METRIC_STEP_DURATION, METRIC_STEP_GAP},
-            {METRIC_PROMPT_TOKENS, METRIC_WITHIN_SLO},
-            {METRIC_TICKS, METRIC_BATCH_SIZE},
-            {METRIC_PREFIX_QUERIED, METRIC_PREFIX_HIT},
-            {METRIC_VERIFIES, METRIC_ACCEPTED}};
+} RUNS[] = {{METRIC_STEP_DURATION, METRIC_STEP_GAP},    {METRIC_PREFILLED_TOKENS, METRIC_STEP_CONTEXT},
+            {METRIC_PROMPT_TOKENS, METRIC_WITHIN_SLO},  {METRIC_PREEMPTIONS, METRIC_PREEMPTED_TIME},
+            {METRIC_SENT, METRIC_TRANSFER_TIME},        {METRIC_TICKS, METRIC_BATCH_SIZE},
+            {METRIC_PREFIX_QUERIED, METRIC_PREFIX_HIT}, {METRIC_VERIFIES, METRIC_ACCEPTED}};
 
 void model_fix(struct model *model, struct series *series) {
     buffer_add(&model->fixed, &series, sizeof(struct series *));
@@ -23,14 +22,21 @@ struct series *model_labelled(struct model *model, enum metric metric, const cha
 }
 
 bool model_metric_is_enabled(const struct model_settings *settings, enum metric metric) {
-    return metric != METRIC_WITHIN_SLO || settings->slo_ttft_ns || settings->slo_tpot_ns;
+    bool needs_objective = metric >= METRIC_VERDICTS && metric <= METRIC_WITHIN_SLO;
+    return !needs_objective || settings->slo_ttft_ns || settings->slo_tpot_ns;
 }
 
 static void show_one(struct model *model, enum metric metric) {
+    if (!model_metric_is_enabled(model->models->settings, metric))
+        return;
     if (metric == METRIC_REQUESTS) {
         for (size_t i = 0; i < OUTCOME_COUNT; i++)
             model->outcomes[i] = model_labelled(model, metric, &OUTCOME_NAMES[i]);
-    } else if (!*CATALOG[metric].labels && model_metric_is_enabled(model->models->settings, metric)) {
+    } else if (metric == METRIC_VERDICTS) {
+        for (size_t i = 0; i < VERDICT_COUNT; i++)
+            model->verdicts[i] = model_labelled(model, metric, &VERDICT_NAMES[i]);
+        model->recent_verdicts = alloc_zeroed(VERDICT_COUNT * sizeof(struct window));
+    } else if (!*CATALOG[metric].labels) {
         model->series[metric] = model_labelled(model, metric, NULL);
         if (CATALOG[metric].type != TYPE_HISTOGRAM)
             model->recent[metric] = alloc_zeroed(sizeof(struct window));

@@ -1,7 +1,7 @@
 /* A model's own series, for the files of engine/ to record into. */
 #pragma once
 
-#include "engine/model.h"
+#include "engine/producer.h"
 #include "store/store.h"
 
 /* Makes a metric show, at 0 if it is new. Metrics that belong together are shown together. */
@@ -26,6 +26,6 @@ static inline void model_add(struct model *model, enum metric metric, double amo
     window_add(model->recent[metric], epoch, amount);
 }
 
-static inline void engine_add(struct engine *engine, enum metric metric, uint64_t amount) {
-    model_add(engine->model, metric, (double)amount, engine->epoch);
+static inline void producer_add(struct producer *producer, enum metric metric, uint64_t amount) {
+    model_add(producer->model, metric, (double)amount, producer->epoch);
 }

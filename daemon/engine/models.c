@@ -29,6 +29,7 @@ static void free_model(struct model *model) {
     HASH_DELETE(hh_by_id, models->by_id, model);
     for (size_t i = 0; i < METRIC_COUNT; i++)
         free(model->recent[i]);
+    free(model->recent_verdicts);
     speculation_free(model);
     free(model->vllm);
     free(model->labels);
@@ -39,6 +40,7 @@ void models_free(struct models *models) {
     while (models->all)
         free_model(models->all);
     energy_free(models->energy);
+    free(models->recent_transfers);
     free(models);
 }
 
@@ -103,8 +105,41 @@ static struct model *hold_overflow(struct models *models) {
     return models_hold_saved(models, &(struct labels){1, {{"overflow", "true"}}});
 }
 
+bool model_admit_backlog(struct model *model, uint64_t opened_ns) {
+    if (model->since_ns != UINT64_MAX && !time_is_before(opened_ns, model->since_ns))
+        return true;
+    if (!model->has_gap)
+        model->since_ns = opened_ns;
+    return !model->has_gap;
+}
+
+void model_restart_rates(struct model *model, uint64_t now_ns) {
+    static const enum metric RATES[] = {METRIC_GENERATED_TOKENS, METRIC_PROMPT_TOKENS, METRIC_WITHIN_SLO};
+    for (size_t i = 0; i < COUNT_OF(RATES); i++)
+        if (model->recent[RATES[i]])
+            *model->recent[RATES[i]] = (struct window){0};
+    model->since_ns = now_ns;
+    model->has_gap = true;
+}
+
+/* Absent while all that are open began where we could not see it. */
+static void refresh_oldest_open(struct model *model, uint64_t now_ns) {
+    double oldest_seconds = NAN;
+    uint64_t open = 0;
+    for (const struct producer *producer = model->producers; producer; producer = producer->next) {
+        open += producer->open_requests;
+        if (producer->open_requests && producer->requests.oldest.id)
+            oldest_seconds = fmax(oldest_seconds, seconds_since(producer->requests.oldest.arrived_ns, now_ns));
+    }
+    if (!open && model->producers)
+        oldest_seconds = 0;
+    gauge_set(model_series(model, METRIC_OLDEST_OPEN), round(oldest_seconds * 1000) / 1000);
+}
+
 void model_refresh(struct model *model, uint64_t now_ns) {
     scheduler_refresh(model, epoch_at(now_ns));
+    if (model->outcomes[0])
+        refresh_oldest_open(model, now_ns);
     if (model->vllm)
         vllm_refresh(model);
 }
@@ -226,45 +261,43 @@ static struct model *hold_own(struct models *models, const char *name, const cha
     return model ? hold(model) : NULL;
 }
 
-static void join(struct engine *engine, struct model *model, const char *name, uint64_t since_ns) {
-    if (model->since_ns == UINT64_MAX)
-        model->since_ns = since_ns;
+static void join(struct producer *producer, struct model *model, const char *name) {
     if (*name)
         model_show(model, METRIC_GENERATED_TOKENS);
-    engine->model = model;
-    DL_APPEND(model->engines, engine);
+    producer->model = model;
+    DL_APPEND(model->producers, producer);
 }
 
-static void leave(struct engine *engine) {
-    struct model *model = engine->model;
-    scheduler_set(engine, &(struct scheduler_state){0}, 0);
-    DL_DELETE(model->engines, engine);
-    engine->model = NULL;
+static void leave(struct producer *producer) {
+    struct model *model = producer->model;
+    scheduler_set(producer, &(struct scheduler_state){0}, 0);
+    DL_DELETE(model->producers, producer);
+    producer->model = NULL;
     model_release(model, end_time_now());
 }
 
-void engine_attach(struct engine *engine, struct models *models, const char *name, const char *labels,
-                   uint64_t since_ns) {
+void models_attach(struct producer *producer, struct models *models, const char *name, const char *labels) {
     struct model *model = hold_own(models, name, labels);
-    engine->lacks_own_model = !model;
+    producer->lacks_own_model = !model;
     loss_count(LOSS_MODEL_LIMIT, !model, NULL, NULL);
-    join(engine, model ? model : hold_overflow(models), name, since_ns);
+    join(producer, model ? model : hold_overflow(models), name);
 }
 
-bool engine_move_to_own_model(struct engine *engine, const char *name, const char *labels) {
-    struct model *model = hold_own(engine->model->models, name, labels);
+bool models_move_to_own(struct producer *producer, const char *name, const char *labels) {
+    struct model *model = hold_own(producer->model->models, name, labels);
     if (!model)
         return false;
-    leave(engine);
-    join(engine, model, name, monotonic_ns());
-    energy_engine_moved(engine);
-    engine->lacks_own_model = false;
+    leave(producer);
+    join(producer, model, name);
+    model_admit_backlog(model, monotonic_ns());
+    energy_producer_moved(producer);
+    producer->lacks_own_model = false;
     return true;
 }
 
-void engine_detach(struct engine *engine) {
-    energy_engine_gone(engine);
-    leave(engine);
+void models_detach(struct producer *producer) {
+    energy_producer_gone(producer);
+    leave(producer);
 }
 
 bool models_tidy(struct models *models, uint64_t now_ns) {

@@ -1,20 +1,24 @@
-/* The lives of models. One that has no engine has ended, and is forgotten as a series is: see store.h. */
+/* The lives of models. One that has no producer has ended, and is forgotten as a series is: see store.h. */
 #pragma once
 
-#include "engine/model.h"
+#include "engine/producer.h"
 
 struct models *models_new(const struct model_settings *settings, struct store *store);
-/* Every engine must have been detached. */
+/* Every producer must have been detached. */
 void models_free(struct models *models);
 
-/* Joins the model of this name (empty for none) and these packed labels. `since_ns` is the time from
- * which all of the engine's events will count as recent. */
-void engine_attach(struct engine *engine, struct models *models, const char *name, const char *labels,
-                   uint64_t since_ns);
-void engine_detach(struct engine *engine);
+/* Joins the model of this name (empty for none) and these packed labels. */
+void models_attach(struct producer *producer, struct models *models, const char *name, const char *labels);
+void models_detach(struct producer *producer);
 
 /* For one that lacks its own model. Returns whether there was a place for that now. */
-bool engine_move_to_own_model(struct engine *engine, const char *name, const char *labels);
+bool models_move_to_own(struct producer *producer, const char *name, const char *labels);
+
+/* A rate needs all that every producer recorded over its span. So these two say from when that is known:
+ * the first for a backlog that holds all since `opened_ns`, and the second for one of unknown age. The
+ * first returns whether the backlog may count as recent, which it may not beside another's that cannot. */
+bool model_admit_backlog(struct model *model, uint64_t opened_ns);
+void model_restart_rates(struct model *model, uint64_t now_ns);
 
 /* Brings the gauges that derive from a live model's state up to date, before they are read. */
 void model_refresh(struct model *model, uint64_t now_ns);

@@ -1,17 +1,95 @@
-/* The list of live producers, and their health. */
+/* A producer, which is one handle's segment, as anyone may read it. producers.h has the calls that
+ * start and end one. */
 #pragma once
 
 #include "engine/model.h"
+#include "engine/request.h"
 
-/* Takes a producer whose pid, names and labels are set. Those must last until it leaves. */
-void producer_join(struct producer *producer, struct models *models, const char *model_name, uint64_t since_ns);
-void producer_leave(struct producer *producer);
+/* An open phase or pause. Its name is NULL if there is none. */
+struct open_span {
+    char *name;
+    uint64_t name_id; /* the flight recorder's */
+    uint64_t since_ns;
+};
 
-/* As engine_move_to_own_model. */
-bool producer_move_to_own_model(struct producer *producer, const char *model_name);
+/* What a producer was in the middle of when it was last looked at. */
+struct activity {
+    uint64_t step_since_ns; /* 0 if no step is open */
+    struct open_span phase, pause;
+    char *last_phase; /* the one that ended last, or NULL */
+};
 
-/* Judges a producer that has just been drained. Returns whether it has stalled since the last call. */
-bool producer_check_stall(struct producer *producer, uint64_t now_ns);
+/* Outcomes are tallies and verdicts come from records, so the two are matched up. */
+struct pending_verdicts {
+    uint64_t found[VERDICT_COUNT], found_unmeasured; /* in this pass's records */
+    uint64_t awaited, awaited_since_ns;              /* ends that have been tallied, whose records have not come */
+    uint64_t errors, refusals;                       /* a refusal is tallied just before its error */
+    bool may_have_lost;                              /* some such records, since the last matching */
+};
 
-/* Brings every live model's derived gauges up to date, before they are read. */
-void producers_refresh(struct models *models, uint64_t now_ns);
+struct producer {
+    /* Who it is. */
+    uint64_t serial;
+    uint32_t pid, ring_count, ring_bytes;
+    char pid_label[24]; /* unique among live producers, with a suffix if need be */
+    const char *command, *segment_name, *level;
+    const char *labels;    /* packed; may be NULL */
+    uint64_t name_id;      /* the flight recorder's */
+    bool reports_progress; /* a client of protocol 1.0 does not */
+
+    /* Where it belongs. */
+    struct model *model;
+    bool lacks_own_model; /* live ones left no place for it, so it is in the overflow model */
+    struct engine *engine;
+    struct rank *rank;        /* NULL unless it is one */
+    struct membership wanted; /* with its own copy of the group's name, which is NULL if it has asked for none */
+
+    /* What it has recorded. */
+    uint64_t now_ns, epoch;             /* when its events are being applied, and the slice that they count in */
+    uint64_t applied, dropped, invalid; /* its recording calls */
+    uint64_t active_ns;                 /* when it last made one, as near as polling can tell */
+    struct scheduler_state published;   /* its last state */
+    struct scheduler_state scheduler;   /* the same, unless another rank speaks for its group */
+    uint32_t kv_block_tokens;
+    uint64_t open_requests; /* by its own count, which cannot drop */
+    uint64_t requests_begun;
+    bool reports_scheduling;
+    struct request_table requests;
+    struct pending_verdicts verdicts;
+    struct gpu_usage *energy;
+
+    /* What health needs. health.c has the rules. */
+    struct activity activity;
+    struct signs signs;
+    struct lost_member noted_loss;       /* from an earlier daemon, until it has found its engine */
+    uint64_t looked_ns;                  /* the start of its last pass for health, or 0 before the first */
+    uint64_t published_ns, off_ns;       /* when it last published, and was last seen at level off; or 0 */
+    uint64_t arrival_ns, timeout_ns;     /* when a request last began or ended in any way, and last timed out */
+    uint64_t last_step_ns;               /* the latest start */
+    uint64_t completed_ns, overtaken_ns; /* the end and the begin of the request that completed last */
+    char *unjudged_reason;
+    bool is_recording, has_stepped, has_notes, has_looked, is_stalled, has_died;
+    struct series *idle_gauge, *stalled_gauge;
+
+    struct producer *prev, *next; /* in its model */
+    struct producer *prev_member, *next_member;
+    UT_hash_handle hh;
+};
+
+/* The first live producer with a greater serial number, or NULL. They start at 1. */
+const struct producer *producer_after(const struct models *models, uint64_t serial);
+
+static inline double seconds_since(uint64_t then_ns, uint64_t now_ns) {
+    return time_is_before(then_ns, now_ns) ? ns_to_seconds(now_ns - then_ns) : 0;
+}
+
+static inline double producer_idle_seconds(const struct producer *producer, uint64_t now_ns) {
+    return seconds_since(producer->active_ns, now_ns);
+}
+
+static inline void activity_free(struct activity *activity) {
+    free(activity->phase.name);
+    free(activity->pause.name);
+    free(activity->last_phase);
+    *activity = (struct activity){0};
+}

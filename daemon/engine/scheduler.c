@@ -2,10 +2,10 @@
 
 #include "engine/model_series.h"
 
-/* The model's sum, with this engine's part in it replaced by `state`. */
-static struct scheduler_state sum_with(const struct engine *engine, const struct scheduler_state *state) {
-    const struct scheduler_state *sum = &engine->model->scheduler;
-    const struct scheduler_state *old = &engine->scheduler;
+/* The model's sum, with this producer's part in it replaced by `state`. */
+static struct scheduler_state sum_with(const struct producer *producer, const struct scheduler_state *state) {
+    const struct scheduler_state *sum = &producer->model->scheduler;
+    const struct scheduler_state *old = &producer->scheduler;
 #define REPLACED(field) (sum->field - old->field + state->field)
     return (struct scheduler_state){REPLACED(publishers), REPLACED(waiting),  REPLACED(running),
                                     REPLACED(prefilling), REPLACED(swapped),  REPLACED(kv_free),
@@ -13,11 +13,11 @@ static struct scheduler_state sum_with(const struct engine *engine, const struct
 #undef REPLACED
 }
 
-void scheduler_set(struct engine *engine, const struct scheduler_state *state, uint32_t kv_block_tokens) {
+void scheduler_set(struct producer *producer, const struct scheduler_state *state, uint32_t kv_block_tokens) {
     if (state->publishers)
-        engine->model->kv_block_tokens = kv_block_tokens;
-    engine->model->scheduler = sum_with(engine, state);
-    engine->scheduler = *state;
+        producer->model->kv_block_tokens = kv_block_tokens;
+    producer->model->scheduler = sum_with(producer, state);
+    producer->scheduler = *state;
 }
 
 static struct window *peaks(struct model *model, enum metric metric) {
@@ -25,11 +25,11 @@ static struct window *peaks(struct model *model, enum metric metric) {
     return model->recent[metric];
 }
 
-void scheduler_note_peaks(struct engine *engine, const struct scheduler_state *state) {
-    struct scheduler_state sum = sum_with(engine, state);
-    window_raise(peaks(engine->model, METRIC_WAITING_PEAK), engine->epoch, (double)sum.waiting);
+void scheduler_note_peaks(struct producer *producer, const struct scheduler_state *state) {
+    struct scheduler_state sum = sum_with(producer, state);
+    window_raise(peaks(producer->model, METRIC_WAITING_PEAK), producer->epoch, (double)sum.waiting);
     if (sum.kv_total)
-        window_raise(peaks(engine->model, METRIC_KV_USAGE_PEAK), engine->epoch, scheduler_kv_usage(&sum));
+        window_raise(peaks(producer->model, METRIC_KV_USAGE_PEAK), producer->epoch, scheduler_kv_usage(&sum));
 }
 
 static void publish(struct model *model, enum metric metric, bool measured, double value) {

@@ -35,14 +35,21 @@ static struct series *numbered_series(struct model *model, enum metric metric, d
     return model_labelled(model, metric, (const char *[]){text, second});
 }
 
+/* A depth that was drafted and never reached is a measured 0. */
+static struct series **show_depths(struct model *model, uint32_t drafted) {
+    struct series **at_depth = speculation_of(model)->at_depth;
+    uint32_t deepest = drafted < MAX_DRAFTS ? drafted : MAX_DRAFTS;
+    for (uint32_t depth = 1; !at_depth[deepest]; depth++)
+        if (!at_depth[depth])
+            at_depth[depth] = numbered_series(model, METRIC_ACCEPTED_AT_DEPTH, depth, NULL);
+    return at_depth;
+}
+
 static struct verify_cell *verify_cell(struct model *model, uint32_t drafted, uint32_t accepted) {
     struct speculation *speculation = speculation_of(model);
     if (!speculation->by_width[drafted]) {
         speculation->by_width[drafted] = alloc_zeroed((drafted + 1) * sizeof(struct verify_cell));
-        /* A depth that was drafted and never reached is a measured 0. */
-        for (uint32_t depth = 1; depth <= drafted; depth++)
-            if (!speculation->at_depth[depth])
-                speculation->at_depth[depth] = numbered_series(model, METRIC_ACCEPTED_AT_DEPTH, depth, NULL);
+        show_depths(model, drafted);
     }
     struct verify_cell *cell = &speculation->by_width[drafted][accepted];
     if (!cell->series) {
@@ -74,20 +81,24 @@ void speculation_resume(struct model *model, const struct series *series) {
     uint32_t accepted = number_in(series, "accepted");
     if (metric == METRIC_DRAFT_CONFIDENCE)
         with_confidence(model);
+    if (metric == METRIC_ACCEPTED_AT_DEPTH && number_in(series, "depth"))
+        show_depths(model, number_in(series, "depth"));
     if (metric == METRIC_VERIFY_STEPS && drafted >= 1 && drafted <= MAX_DRAFTS && accepted <= drafted)
         verify_cell(model, drafted, accepted)->verifies = (uint64_t)fmin(series->value, 0x1p53);
 }
 
-void speculation_verify(struct engine *engine, uint32_t drafted, uint32_t accepted) {
-    engine_add(engine, METRIC_VERIFIES, 1);
-    engine_add(engine, METRIC_DRAFTED, drafted);
-    engine_add(engine, METRIC_ACCEPTED, accepted);
-    struct verify_cell *cell = verify_cell(engine->model, drafted, accepted);
+void speculation_verify(struct producer *producer, uint32_t drafted, uint32_t accepted) {
+    producer_add(producer, METRIC_VERIFIES, 1);
+    producer_add(producer, METRIC_DRAFTED, drafted);
+    producer_add(producer, METRIC_ACCEPTED, accepted);
+    struct series **at_depth = show_depths(producer->model, drafted);
+    for (uint32_t depth = 1; depth <= accepted && depth <= MAX_DRAFTS; depth++)
+        counter_add(at_depth[depth], 1);
+    if (drafted > MAX_DRAFTS)
+        return;
+    struct verify_cell *cell = verify_cell(producer->model, drafted, accepted);
     cell->verifies++;
     counter_add(cell->series, 1);
-    struct series **at_depth = engine->model->speculation->at_depth;
-    for (uint32_t depth = 1; depth <= accepted && at_depth[depth]; depth++)
-        counter_add(at_depth[depth], 1);
 }
 
 void speculation_draft(struct model *model, double logprob, bool accepted) {

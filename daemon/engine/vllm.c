@@ -27,6 +27,7 @@ static const struct alias {
     {METRIC_KV_USAGE, "vllm:kv_cache_usage_perc", &NO_BOUNDS},
     {METRIC_PROMPT_TOKENS, "vllm:prompt_tokens_total", &NO_BOUNDS},
     {METRIC_GENERATED_TOKENS, "vllm:generation_tokens_total", &NO_BOUNDS},
+    {METRIC_PREEMPTIONS, "vllm:num_preemptions_total", &NO_BOUNDS},
     {METRIC_PREFIX_QUERIED, "vllm:prefix_cache_queries_total", &NO_BOUNDS},
     {METRIC_PREFIX_HIT, "vllm:prefix_cache_hits_total", &NO_BOUNDS},
     {METRIC_VERIFIES, "vllm:spec_decode_num_drafts_total", &NO_BOUNDS},
@@ -138,21 +139,21 @@ static struct series *show_inference_time(struct model *model) {
     return show(model, &model->vllm->inference_time, &spec, LATENCY, NULL);
 }
 
-void vllm_observe(struct engine *engine, enum metric metric, double value) {
+void vllm_observe(struct producer *producer, enum metric metric, double value) {
     for (size_t i = 0; i < COUNT_OF(ALIASES); i++) {
-        struct series *series = ALIASES[i].source == metric ? show_alias(engine->model, i) : NULL;
+        struct series *series = ALIASES[i].source == metric ? show_alias(producer->model, i) : NULL;
         if (series)
-            histogram_observe(series->histogram, value, 1, engine->epoch);
+            histogram_observe(series->histogram, value, 1, producer->epoch);
     }
 }
 
-void vllm_request_ended(struct engine *engine, const struct request_event *request) {
-    struct series *inference_time = show_inference_time(engine->model);
+void vllm_request_ended(struct producer *producer, const struct request_event *request) {
+    struct series *inference_time = show_inference_time(producer->model);
     if (inference_time && request->was_scheduled)
         histogram_observe(inference_time->histogram, ns_to_seconds(request->last_ns - request->scheduled_ns), 1,
-                          engine->epoch);
+                          producer->epoch);
     if (request->output_tokens == 1)
-        vllm_observe(engine, METRIC_TPOT, 0);
+        vllm_observe(producer, METRIC_TPOT, 0);
 }
 
 static void catch_up(struct mirror *mirror, const struct series *source) {

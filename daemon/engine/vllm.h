@@ -1,7 +1,7 @@
 /* --compat vllm: a model's metrics once more, under vLLM's names, bounds and meanings. */
 #pragma once
 
-#include "engine/model.h"
+#include "engine/producer.h"
 
 /* The caller frees it, after vllm_release. */
 struct vllm_mirror *vllm_new(void);
@@ -13,8 +13,8 @@ void vllm_release(struct model *model);
 bool vllm_has_name(const char *name);
 
 /* Histograms follow sample by sample; counters and gauges are copied before they are read. */
-void vllm_observe(struct engine *engine, enum metric metric, double value);
+void vllm_observe(struct producer *producer, enum metric metric, double value);
 void vllm_refresh(struct model *model);
 
 /* The samples that only vLLM takes, of a request that had some output. */
-void vllm_request_ended(struct engine *engine, const struct request_event *request);
+void vllm_request_ended(struct producer *producer, const struct request_event *request);

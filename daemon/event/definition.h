@@ -7,7 +7,12 @@
 enum { DEFINITION_MAX_BOUNDS = 256 };
 
 /* What may be recorded into it. A summary takes what a histogram does. */
-enum entry_kind { ENTRY_NONE, ENTRY_COUNTER, ENTRY_GAUGE, ENTRY_HISTOGRAM, ENTRY_PHASE, ENTRY_LANE };
+enum entry_kind { ENTRY_NONE, ENTRY_COUNTER, ENTRY_GAUGE, ENTRY_HISTOGRAM, ENTRY_PHASE, ENTRY_LANE, ENTRY_PAUSE };
+
+/* Whether it takes spans. */
+static inline bool entry_is_timer(enum entry_kind kind) {
+    return kind >= ENTRY_PHASE;
+}
 
 struct definition {
     enum entry_kind kind;

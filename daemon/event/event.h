@@ -8,7 +8,10 @@
 #include "catalog/loss.h"
 #include "event/definition.h"
 
+/* A verify may be wider, and then counts in the totals and the first depths alone. */
 enum { MAX_DRAFTS = 64 };
+
+enum { MAX_RANKS = 4096, TRACE_ID_DIGITS = 32 };
 
 /* The first five are the protocol's. */
 enum outcome {
@@ -34,7 +37,7 @@ enum event_kind {
     /* Recording calls, one each; the comments name the member that they fill. */
     EVENT_ADD,               /* sample */
     EVENT_OBSERVE,           /* sample */
-    EVENT_SPAN,              /* span: a phase or a lane */
+    EVENT_SPAN,              /* span: a phase, a lane or a pause */
     EVENT_TOKENS,            /* tokens */
     EVENT_VERIFY,            /* verify */
     EVENT_DRAFT,             /* draft */
@@ -46,11 +49,21 @@ enum event_kind {
     EVENT_REQUEST_FIRST,     /* request */
     EVENT_REQUEST_OUTPUT,    /* output */
     EVENT_REQUEST_END,       /* request */
+    EVENT_REQUEST_NAME,      /* name */
+    EVENT_REQUEST_PROMPT,    /* prompt */
+    EVENT_REQUEST_PREEMPTED, /* preemption */
+    EVENT_REQUEST_RESUMED,   /* preemption */
+    EVENT_REQUEST_SENT,      /* request, whose end is the send */
+    EVENT_REQUEST_RECEIVED,  /* request, whose end is the receive */
+    EVENT_BATCH,             /* batch */
+    EVENT_ARRIVAL,           /* arrival */
+    EVENT_CPU_WAIT,          /* waited_ns */
+    EVENT_NAN_OUTPUTS,       /* count */
     EVENT_LOG,               /* log */
 
     /* Many calls at once. */
     EVENT_SAMPLE_RUN, /* run: observations of weight 1 and increments that follow each other */
-    EVENT_SPAN_RUN,   /* run: phases and lanes that do */
+    EVENT_SPAN_RUN,   /* run: spans that do */
     EVENT_LOST,       /* lost: calls or registrations that came to nothing, for the reason in `loss` */
     EVENT_SPILLED,    /* count: calls that went round a full ring and lost nothing */
 
@@ -61,6 +74,9 @@ enum event_kind {
     EVENT_OPEN_REQUESTS,  /* count */
     EVENT_DUMP_REQUESTED, /* nothing */
     EVENT_DEVICE,         /* device_uuid, which is not repaired */
+    EVENT_MEMBERSHIP,     /* membership: it replaces any earlier one */
+    EVENT_UNJUDGED,       /* reason, which is not repaired */
+    EVENT_OPEN_TIMERS,    /* open */
     EVENT_COUNTER_CELL,   /* sample: increments that found no room in a ring */
     EVENT_GAUGES,         /* run: their values now, changed or not */
     EVENT_ENTRY_REMOVED,  /* entry: records that name it may still come */
@@ -93,7 +109,28 @@ struct request_event {
     uint64_t first_ns, last_ns, end_ns;
     uint32_t prompt_tokens, output_tokens;
     bool was_scheduled;
+    bool is_later_leg; /* it came from another clock, and its times start where it was received */
     enum outcome outcome;
+    uint64_t sent_ns;  /* of one that is received; 0 if that was on another clock */
+    uint64_t transfer; /* likewise: tells this transfer from any other */
+};
+
+struct batch {
+    uint64_t step_start_ns;
+    uint32_t prefill_tokens, prefill_requests, decode_requests, draft_tokens;
+    uint64_t context_tokens, prefill_context_tokens;
+};
+
+struct membership {
+    const char *group;
+    bool is_rank;
+    uint32_t rank, ranks, stage;
+};
+
+/* A phase or a pause that has begun and not ended. */
+struct open_timer {
+    entry_id entry; /* 0 for none */
+    uint64_t since_ns;
 };
 
 struct event {
@@ -106,6 +143,32 @@ struct event {
         uint32_t tokens;
         entry_id entry;
         const char *device_uuid;
+        const char *reason;
+        uint64_t waited_ns;
+        struct batch batch;
+        struct membership membership;
+        struct {
+            uint64_t id;
+            const char *text;     /* empty if it is not given; not repaired */
+            const char *trace_id; /* TRACE_ID_DIGITS of hex with no NUL, or NULL */
+            bool was_cut;
+        } name;
+        struct {
+            uint64_t id;
+            uint32_t prompt_tokens, cached_tokens;
+            uint32_t new_prompt_tokens, new_cached_tokens; /* that no earlier call has counted */
+        } prompt;
+        struct {
+            uint64_t id;
+            uint32_t number; /* among the request's preemptions, from 1 */
+            uint64_t preempted_ns, resumed_ns;
+        } preemption;
+        struct {
+            uint64_t round, time_ns;
+        } arrival;
+        struct {
+            struct open_timer phase, pause; /* of each kind, the one that began last */
+        } open;
         struct request_event request;
         struct scheduler_state tick;
         struct {
@@ -123,7 +186,7 @@ struct event {
         } draft;
         struct {
             uint64_t start_ns, end_ns, sequence_length;
-            uint64_t gap_ns; /* since the same thread's previous step */
+            uint64_t gap_ns; /* since the same scheduler's previous step */
             bool has_gap;
         } step;
         struct {
@@ -158,6 +221,8 @@ struct event {
             bool is_recording;
             uint32_t ring_count;
             uint32_t kv_block_tokens;
+            uint64_t published_ns, open_step_ns;     /* 0 if there is none, or if the client does not say */
+            uint64_t arrivals;                       /* 1 + the latest round that it has arrived at, or 0 */
             const struct scheduler_state *scheduler; /* all zeros if it has nothing current to say */
         } status;
         struct {

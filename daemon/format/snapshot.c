@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/schema.h"
 #include "base/version.h"
+#include "format/snapshot_engine.h"
 #include "format/snapshot_gpu.h"
 #include "format/snapshot_model.h"
 #include "store/cursor.h"
@@ -13,9 +14,11 @@ struct snapshot {
     struct snapshot_options options;
     size_t section, elements; /* the section being written, and how far it has got */
     bool section_begun;
-    uint64_t last_id;         /* of the model or producer that was written last */
+    uint64_t last_id;         /* of the model, engine or producer that was written last */
     struct long_json element; /* of an array, while it is being written */
     bool in_element;
+    bool in_ranks;      /* of the engine that was written last */
+    uint32_t next_rank; /* 0 until one has been written */
     struct store_cursor cursor;
 };
 
@@ -51,6 +54,16 @@ static json_t *next_model(struct snapshot *snapshot) {
     return snapshot_model(&snapshot->element, model);
 }
 
+static json_t *next_engine(struct snapshot *snapshot) {
+    const struct engine *engine = engine_after(snapshot->view->models, snapshot->last_id);
+    if (!engine)
+        return NULL;
+    snapshot->last_id = engine->id;
+    if (!engine_has_loop(engine) || !filter_matches(&snapshot->options.models, engine->model->name))
+        return json_null();
+    return snapshot_engine(engine);
+}
+
 static json_t *gpu(struct snapshot *snapshot) {
     return snapshot_gpu(snapshot->view);
 }
@@ -78,17 +91,20 @@ static json_t *next_producer(struct snapshot *snapshot) {
     if (!producer)
         return NULL;
     snapshot->last_id = producer->serial;
-    if (!filter_matches(&snapshot->options.models, producer->engine.model->name))
+    if (!filter_matches(&snapshot->options.models, producer->model->name))
         return json_null();
     json_t *object = json_object();
     json_put(object, "pid", json_integer(producer->pid));
     json_put(object, "command", json_from_text(producer->command));
-    json_put(object, "model_name", json_from_text(producer->engine.model->name));
+    json_put(object, "model_name", json_from_text(producer->model->name));
     json_put(object, "labels", json_from_labels(producer->labels, NULL));
     json_put(object, "segment", json_from_text(producer->segment_name));
     json_put(object, "level", json_string(producer->level));
     json_put(object, "idle_seconds", json_from_estimate(producer_idle_seconds(producer, monotonic_ns())));
     json_put(object, "stalled", json_boolean(producer->is_stalled));
+    json_put(object, "group", json_from_text(producer->engine->group));
+    json_put(object, "rank", producer->rank ? json_integer(producer->rank->number) : json_null());
+    json_put(object, "activity", snapshot_activity(&producer->activity, monotonic_ns()));
     json_put(object, "rings", json_integer(producer->ring_count));
     json_put(object, "ring_bytes", json_integer(producer->ring_bytes));
     json_put(object, "records_applied", json_from_double((double)producer->applied));
@@ -139,16 +155,11 @@ enum { FIXED_SECTIONS = 2 };
 static const struct section {
     const char *key;
     json_t *(*make)(struct snapshot *snapshot);
-    enum { VALUE, ELEMENTS, ELEMENT_LINES } shape;
+    enum { VALUE, ELEMENTS, ELEMENT_LINES, ENGINES } shape;
 } SECTIONS[] = {
-    {"schema_version", schema_version, VALUE},
-    {"time_unix_seconds", time_now, VALUE},
-    {"daemon", daemon_facts, VALUE},
-    {"models", next_model, ELEMENTS},
-    {"gpu", gpu, VALUE},
-    {"series", next_series, ELEMENT_LINES},
-    {"producers", next_producer, ELEMENTS},
-    {"losses", losses, VALUE},
+    {"schema_version", schema_version, VALUE}, {"time_unix_seconds", time_now, VALUE}, {"daemon", daemon_facts, VALUE},
+    {"models", next_model, ELEMENTS},          {"engines", next_engine, ENGINES},      {"gpu", gpu, VALUE},
+    {"series", next_series, ELEMENT_LINES},    {"producers", next_producer, ELEMENTS}, {"losses", losses, VALUE},
 };
 
 struct snapshot_options snapshot_options_copy(const struct snapshot_options *options) {
@@ -197,11 +208,40 @@ static void continue_element(struct snapshot *snapshot, struct buffer *out) {
         long_json_free(&snapshot->element);
 }
 
+/* Leaves the engine's object open, for its ranks to follow one at a time. */
+static void begin_engine(struct snapshot *snapshot, json_t *engine, struct buffer *out) {
+    json_append(out, engine, 2);
+    out->size -= strlen("\n    }");
+    buffer_add_text(out, ",\n      \"ranks\": [");
+    snapshot->in_ranks = true;
+    snapshot->next_rank = 0;
+}
+
+static void continue_ranks(struct snapshot *snapshot, struct buffer *out) {
+    const struct engine *engine = engine_by_id(snapshot->view->models, snapshot->last_id);
+    const struct rank *rank = engine ? engine->ranks : NULL;
+    while (rank && rank->number < snapshot->next_rank)
+        rank = rank->next;
+    if (!rank) {
+        buffer_add_text(out, snapshot->next_rank ? "\n      ]\n    }" : "]\n    }");
+        snapshot->in_ranks = false;
+        return;
+    }
+    buffer_add_text(out, snapshot->next_rank ? ",\n        " : "\n        ");
+    snapshot->next_rank = rank->number + 1;
+    long_json_begin(&snapshot->element, snapshot_rank(&snapshot->element, rank), 4);
+    continue_element(snapshot, out);
+}
+
 static bool next(struct body *body, struct buffer *out) {
     struct snapshot *snapshot = (struct snapshot *)body;
     const struct section *section = &SECTIONS[snapshot->section];
     if (snapshot->in_element) {
         continue_element(snapshot, out);
+        return true;
+    }
+    if (snapshot->in_ranks) {
+        continue_ranks(snapshot, out);
         return true;
     }
     if (!snapshot->section_begun)
@@ -222,6 +262,8 @@ static bool next(struct body *body, struct buffer *out) {
     buffer_add_text(out, snapshot->elements++ ? ",\n    " : "\n    ");
     if (section->shape == ELEMENT_LINES) {
         json_append(out, value, JSON_ONE_LINE);
+    } else if (section->shape == ENGINES) {
+        begin_engine(snapshot, value, out);
     } else {
         long_json_begin(&snapshot->element, value, 2);
         continue_element(snapshot, out);

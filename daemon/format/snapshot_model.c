@@ -43,28 +43,73 @@ static json_t *timers(struct long_json *json, const struct model *model, enum me
     return long_json_list(json, list);
 }
 
+static json_t *objective(const struct model *model, uint64_t now_ns) {
+    if (!model->verdicts[0])
+        return json_null();
+    json_t *object = json_object();
+    for (enum period period = 0; period < PERIODS; period++) {
+        double counts[VERDICT_COUNT];
+        json_t *figures = json_object();
+        for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++) {
+            counts[verdict] = period == SINCE_START ? model->verdicts[verdict]->value
+                                                    : window_sum(&model->recent_verdicts[verdict], epoch_at(now_ns));
+            json_put(figures, VERDICT_NAMES[verdict], json_from_double(counts[verdict]));
+        }
+        json_put(figures, "met_ratio",
+                 json_from_estimate(ratio(counts[VERDICT_MET], counts[VERDICT_MET] + counts[VERDICT_MISSED])));
+        json_put(object, PERIOD_KEYS[period], figures);
+    }
+    return object;
+}
+
+/* The share of ended requests, cancelled ones too, among those that an objective has seen. */
+static double within_slo_ratio(const struct model *model) {
+    double seen = -series_value(model->series[METRIC_UNMEASURED]);
+    for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++)
+        seen += series_value(model->verdicts[verdict]);
+    return ratio(series_value(model->verdicts[VERDICT_MET]), seen);
+}
+
+static json_t *steps_in_full(const struct model *model, json_t *durations, uint64_t now_ns) {
+    if (json_is_null(durations))
+        return durations;
+    json_t *object = json_pack("{so}", "duration", durations);
+    json_put(object, "gap", json_from_histogram(model->series[METRIC_STEP_GAP], "_seconds", now_ns));
+    json_put(object, "prefill", json_from_histogram(model->series[METRIC_STEP_PREFILL], "_tokens", now_ns));
+    json_put(object, "decode", json_from_histogram(model->series[METRIC_STEP_DECODE], "_requests", now_ns));
+    json_put(object, "context", json_from_histogram(model->series[METRIC_STEP_CONTEXT], "_tokens", now_ns));
+    return object;
+}
+
 static json_t *requests(const struct model *model, uint64_t now_ns) {
     static const struct member LATENCIES[] = {
         {"time_to_first_token", METRIC_TTFT},   {"output_gap", METRIC_OUTPUT_GAP}, {"inter_token_latency", METRIC_ITL},
         {"time_per_output_token", METRIC_TPOT}, {"queue", METRIC_QUEUE_TIME},      {"prefill", METRIC_PREFILL_TIME},
-        {"decode", METRIC_DECODE_TIME},         {"duration", METRIC_REQUEST_TIME}};
+        {"decode", METRIC_DECODE_TIME},         {"duration", METRIC_REQUEST_TIME}, {"preempted", METRIC_PREEMPTED_TIME},
+        {"transfer", METRIC_TRANSFER_TIME}};
+    static const struct member COUNTS[] = {{"oldest_open_seconds", METRIC_OLDEST_OPEN},
+                                           {"refused", METRIC_REFUSED},
+                                           {"preemptions", METRIC_PREEMPTIONS},
+                                           {"sent", METRIC_SENT},
+                                           {"received", METRIC_RECEIVED},
+                                           {"cached_prompt_tokens", METRIC_CACHED_TOKENS}};
     if (!model->outcomes[0])
         return json_null();
     json_t *object = json_object();
     json_t *outcomes = json_object();
     double open = 0;
-    double ended = 0;
-    for (const struct engine *engine = model->engines; engine; engine = engine->next)
-        open += (double)engine->open_requests;
-    for (size_t i = 0; i < OUTCOME_COUNT; i++) {
+
+    for (const struct producer *producer = model->producers; producer; producer = producer->next)
+        open += (double)producer->open_requests;
+    for (size_t i = 0; i < OUTCOME_COUNT; i++)
         json_put(outcomes, OUTCOME_NAMES[i], json_from_series(model->outcomes[i]));
-        ended += model->outcomes[i]->value;
-    }
     json_put(object, "open", json_from_double(open));
     json_put(object, "outcomes", outcomes);
+    for (size_t i = 0; i < COUNT_OF(COUNTS); i++)
+        json_put(object, COUNTS[i].key, json_from_series(model->series[COUNTS[i].metric]));
+    json_put(object, "objective", objective(model, now_ns));
     json_put(object, "within_slo", json_from_series(model->series[METRIC_WITHIN_SLO]));
-    json_put(object, "within_slo_ratio",
-             json_from_estimate(ratio(series_value(model->series[METRIC_WITHIN_SLO]), ended)));
+    json_put(object, "within_slo_ratio", json_from_estimate(within_slo_ratio(model)));
     json_put(object, "goodput_per_second",
              json_from_estimate(model->series[METRIC_WITHIN_SLO] ? model_rate(model, METRIC_WITHIN_SLO, now_ns) : NAN));
     json_put(object, "finished_output_tokens", json_from_series(model->series[METRIC_FINISHED_TOKENS]));
@@ -189,7 +234,7 @@ json_t *snapshot_model(struct long_json *json, const struct model *model) {
     json_t *object = json_object();
     json_t *steps = json_from_histogram(model->series[METRIC_STEP_DURATION], "_seconds", now_ns);
     json_int_t producers = 0;
-    for (const struct engine *engine = model->engines; engine; engine = engine->next)
+    for (const struct producer *producer = model->producers; producer; producer = producer->next)
         producers++;
     json_put(object, "model_name", json_from_text(model->name));
     json_put(object, "labels", json_from_labels(model->labels, "model_name"));
@@ -205,10 +250,10 @@ json_t *snapshot_model(struct long_json *json, const struct model *model) {
     json_put(object, "prompt_tokens", json_from_series(model->series[METRIC_PROMPT_TOKENS]));
     json_put(object, "phases", timers(json, model, METRIC_PHASE_DURATION, steps));
     json_put(object, "lanes", timers(json, model, METRIC_LANE_DURATION, steps));
-    json_put(object, "steps",
-             json_is_null(steps) ? steps
-                                 : json_pack("{so so}", "duration", steps, "gap",
-                                             json_from_histogram(model->series[METRIC_STEP_GAP], "_seconds", now_ns)));
+    json_put(object, "pauses", timers(json, model, METRIC_PAUSE_DURATION, steps));
+    json_put(object, "steps", steps_in_full(model, steps, now_ns));
+    json_put(object, "cpu_wait", json_from_histogram(model->series[METRIC_CPU_WAIT], "_seconds", now_ns));
+    json_put(object, "nan_outputs", json_from_series(model->series[METRIC_NAN_OUTPUTS]));
     json_put(object, "requests", requests(model, now_ns));
     json_put(object, "scheduler", scheduler(model, now_ns));
     json_put(object, "prefix_cache", prefix_cache(model, now_ns));

@@ -3,11 +3,11 @@
 #include "base/alloc.h"
 #include "base/number.h"
 #include "base/text.h"
-#include "recorder/recorder.h"
+#include "recorder/request_spans.h"
 
 #include <inttypes.h>
 
-enum { PIECE_BYTES = 16384, PIECE_STEPS = 16384, CLOSING_BYTES = 4 };
+enum { PIECE_BYTES = 16384, PIECE_STEPS = 16384, CLOSING_BYTES = 4, MOST_OPEN_REQUESTS = 10000 };
 
 /* A process (`within` is 0), or one of its rows: a thread, a lane or a request. Viewers get numbers
  * of our own making, since real pids and thread ids repeat across containers and restarts. */
@@ -19,7 +19,7 @@ struct track {
     UT_hash_handle hh;
 };
 
-enum { TRACK_PROCESS, TRACK_THREAD, TRACK_LANE, TRACK_REQUEST };
+enum { TRACK_PROCESS, TRACK_THREAD, TRACK_LANE, TRACK_REQUEST, TRACK_PAUSE, TRACK_OPEN };
 
 /* A place in the recorder, which goes from the newest to the oldest: a size limit then cuts the least
  * useful end, and a slow reader finds its next span overwritten only when all older ones are too. */
@@ -35,18 +35,27 @@ struct trace {
     const struct recorder *recorder;
     uint64_t since_ns, zero_ns, bytes_left;
     struct place newest, place;
-    bool is_writing;
+    bool is_writing, with_ids;
+    /* What was open at the start, as spans that are numbered on from the recorder's. */
+    struct buffer open_spans;
+    uint64_t recorded_count, open_requests_left_out;
     struct track *tracks;
     char *note;
 };
 
 /* NULL if it has been forgotten. */
+static const struct timed_span *span_at(const struct trace *trace, uint64_t number) {
+    if (number <= trace->recorded_count)
+        return recorder_span(trace->recorder, number);
+    return (const struct timed_span *)(const void *)trace->open_spans.bytes + (number - trace->recorded_count - 1);
+}
+
+/* NULL if it has been forgotten. */
 static const char *span_name(const struct trace *trace, const struct timed_span *span) {
-    static const char *const NAMES[] = {[SPAN_STEP] = "step",
-                                        [SPAN_QUEUE] = "queue",
-                                        [SPAN_PREFILL] = "prefill",
-                                        [SPAN_DECODE] = "decode",
-                                        [SPAN_REQUEST] = "request"};
+    static const char *const NAMES[] = {
+        [SPAN_STEP] = "step",      [SPAN_QUEUE] = "queue",         [SPAN_PREFILL] = "prefill",
+        [SPAN_DECODE] = "decode",  [SPAN_PREEMPTED] = "preempted", [SPAN_TRANSFER] = "transfer",
+        [SPAN_REQUEST] = "request"};
     if (NAMES[span->kind])
         return NAMES[span->kind];
     const struct recorded_name *name = recorder_find_name(trace->recorder, span->name_id);
@@ -100,6 +109,10 @@ static void open_event(struct trace *trace, struct buffer *out, const struct rec
             buffer_printf(&title, "GPU lane %s", lane);
         else if (key.kind == TRACK_REQUEST)
             buffer_add_text(&title, "requests");
+        else if (key.kind == TRACK_PAUSE)
+            buffer_add_text(&title, "pauses");
+        else if (key.kind == TRACK_OPEN)
+            buffer_add_text(&title, "unfinished");
         else
             buffer_printf(&title, key.within ? "thread %u" : "other threads", (unsigned)key.within);
         name_track(out, "thread", process, row, &title);
@@ -108,6 +121,46 @@ static void open_event(struct trace *trace, struct buffer *out, const struct rec
     text_add_quoted(out, name);
     add_integer(out, ",\"pid\":", process);
     add_integer(out, ",\"tid\":", row);
+}
+
+/* Appends the text of one kind that lies before the place, and moves on past it. */
+static void add_id(const struct trace *trace, struct buffer *out, const char *before, enum span_kind kind,
+                   uint64_t *number) {
+    struct buffer text = {0};
+    const struct timed_span *span;
+    for (; (span = span_at(trace, *number)) && span->kind == kind; --*number)
+        buffer_add(&text, span->text, strnlen(span->text, sizeof span->text));
+    /* If the recorder has come round to it, the rest may be gone. */
+    if (text.size && (span || !*number)) {
+        buffer_add_text(out, before);
+        text_add_quoted(out, buffer_text(&text));
+    }
+    buffer_free(&text);
+}
+
+static const char *outcome_name(const struct timed_span *span) {
+    if (span->flags & SPAN_WAS_SENT)
+        return "sent";
+    return span->flags & SPAN_IS_OPEN && span->outcome != OUTCOME_ABANDONED ? "open" : OUTCOME_NAMES[span->outcome];
+}
+
+/* The place has just moved past the span. */
+static void add_request_facts(const struct trace *trace, struct buffer *out, const struct timed_span *span) {
+    buffer_printf(out, ",\"outcome\":\"%s\"", outcome_name(span));
+    /* Only its end says how many tokens it has had. */
+    if (span->prompt_tokens || !(span->flags & SPAN_IS_OPEN))
+        add_integer(out, ",\"prompt_tokens\":", span->prompt_tokens);
+    if (!(span->flags & SPAN_IS_OPEN))
+        add_integer(out, ",\"output_tokens\":", span->output_tokens);
+    if (span->cached_tokens)
+        add_integer(out, ",\"cached_tokens\":", span->cached_tokens);
+    if (span->preemptions)
+        add_integer(out, ",\"preemptions\":", span->preemptions);
+    if (!trace->with_ids)
+        return;
+    uint64_t number = trace->place.span_number;
+    add_id(trace, out, ",\"trace_id\":", SPAN_TRACE_ID_TEXT, &number);
+    add_id(trace, out, ",\"id\":", SPAN_NAME_TEXT, &number);
 }
 
 /* Requests overlap freely, so each is an async slice, within which its parts nest. */
@@ -122,33 +175,53 @@ static void add_request_span(struct trace *trace, struct buffer *out, const stru
         if (!end)
             add_integer(out, ",\"args\":{\"request\":", span->request_id);
         if (!end && span->kind == SPAN_REQUEST)
-            buffer_printf(out, ",\"outcome\":\"%s\",\"prompt_tokens\":%u,\"output_tokens\":%u",
-                          OUTCOME_NAMES[span->outcome], span->prompt_tokens, span->output_tokens);
+            add_request_facts(trace, out, span);
         buffer_add_text(out, end ? "}" : "}}");
     }
 }
 
+static void add_arguments(struct buffer *out, const struct timed_span *span) {
+    if (span->flags & SPAN_IS_OPEN) {
+        buffer_add_text(out, ",\"args\":{\"open\":true}");
+    } else if (span->kind == SPAN_STEP) {
+        add_integer(out, ",\"args\":{\"sequence_length\":", span->sequence_length);
+        if (span->flags & SPAN_HAS_BATCH)
+            buffer_printf(out, ",\"prefill_tokens\":%u,\"decode_requests\":%u", span->prefill_tokens,
+                          span->decode_requests);
+        buffer_add_char(out, '}');
+    }
+}
+
+static struct track_key track_of(const struct timed_span *span) {
+    if (span->kind == SPAN_LANE)
+        return (struct track_key){span->producer_id, TRACK_LANE, span->name_id};
+    if (span->kind == SPAN_PAUSE)
+        return (struct track_key){span->producer_id, TRACK_PAUSE, 0};
+    /* Nothing says which thread has it open. */
+    if (span->flags & SPAN_IS_OPEN)
+        return (struct track_key){span->producer_id, TRACK_OPEN, 0};
+    return (struct track_key){span->producer_id, TRACK_THREAD, span->thread_id};
+}
+
 static void add_span(struct trace *trace, struct buffer *out, const struct timed_span *span) {
-    static const char *const CATEGORIES[] = {
-        [SPAN_STEP] = ",\"cat\":\"step\"", [SPAN_PHASE] = ",\"cat\":\"phase\"", [SPAN_LANE] = ",\"cat\":\"lane\""};
+    static const char *const CATEGORIES[] = {[SPAN_STEP] = ",\"cat\":\"step\"",
+                                             [SPAN_PHASE] = ",\"cat\":\"phase\"",
+                                             [SPAN_LANE] = ",\"cat\":\"lane\"",
+                                             [SPAN_PAUSE] = ",\"cat\":\"pause\""};
     const struct recorded_name *producer = recorder_find_name(trace->recorder, span->producer_id);
     const char *name = span_name(trace, span);
     if (!producer || !name)
         return;
-    if (span->kind > SPAN_LANE) {
+    if (span->kind >= SPAN_QUEUE) {
         add_request_span(trace, out, producer, span);
         return;
     }
-    struct track_key key = {producer->id, TRACK_THREAD, span->thread_id};
-    if (span->kind == SPAN_LANE)
-        key = (struct track_key){producer->id, TRACK_LANE, span->name_id};
-    open_event(trace, out, producer, key, name, name);
+    open_event(trace, out, producer, track_of(span), name, name);
     buffer_add_text(out, CATEGORIES[span->kind]);
     add_microseconds(out, ",\"ph\":\"X\",\"ts\":", span->start_ns - trace->zero_ns);
     add_microseconds(out, ",\"dur\":", span->end_ns - span->start_ns);
-    if (span->kind == SPAN_STEP)
-        add_integer(out, ",\"args\":{\"sequence_length\":", span->sequence_length);
-    buffer_add_text(out, span->kind == SPAN_STEP ? "}}" : "}");
+    add_arguments(out, span);
+    buffer_add_char(out, '}');
 }
 
 static void add_event(struct trace *trace, struct buffer *out, const struct logged_event *event) {
@@ -162,7 +235,11 @@ static void add_event(struct trace *trace, struct buffer *out, const struct logg
 static void step_back(struct trace *trace, const struct timed_span **span, const struct logged_event **event) {
     const struct logged_event *oldest = trace->recorder->events;
     struct place *place = &trace->place;
-    *span = recorder_span(trace->recorder, place->span_number);
+    *span = span_at(trace, place->span_number);
+    while (*span && span_is_text(*span)) {
+        place->span_number--;
+        *span = span_at(trace, place->span_number);
+    }
     *event = oldest && place->event_number >= oldest->number ? place->event : NULL;
     if (*span && (!*event || time_is_before((*event)->time_ns, (*span)->end_ns))) {
         *event = NULL;
@@ -177,11 +254,11 @@ static void step_back(struct trace *trace, const struct timed_span **span, const
 static void begin_writing(struct trace *trace, struct buffer *out) {
     size_t before = out->size;
     /* The first element is there so that every event can start with a comma. */
-    buffer_printf(
-        out,
-        "{\"displayTimeUnit\":\"ms\",\"otherData\":{\"zero_unix_seconds\":%.6f,\"dump\":%s},\"traceEvents\":[\n"
-        "{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":0,\"tid\":0,\"args\":{\"name\":\"infermeterd\"}}",
-        unix_seconds_at(trace->zero_ns), trace->note);
+    buffer_printf(out,
+                  "{\"displayTimeUnit\":\"ms\",\"otherData\":{\"zero_unix_seconds\":%.6f,\"dump\":%s,"
+                  "\"open_requests_left_out\":%" PRIu64 "},\"traceEvents\":[\n"
+                  "{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":0,\"tid\":0,\"args\":{\"name\":\"infermeterd\"}}",
+                  unix_seconds_at(trace->zero_ns), trace->note, trace->open_requests_left_out);
     size_t frame_bytes = out->size - before + CLOSING_BYTES;
     trace->bytes_left = trace->bytes_left > frame_bytes ? trace->bytes_left - frame_bytes : 0;
     trace->place = trace->newest;
@@ -241,14 +318,23 @@ static void destroy(struct body *body) {
         following = track->hh.next;
         free(track);
     }
+    buffer_free(&trace->open_spans);
     free(trace->note);
     free(trace);
 }
 
-static struct body *start(const struct view *view, uint64_t span_ns, uint64_t max_bytes, const char *note) {
+/* It is copied at once, so that a request which ends meanwhile is neither missed nor shown twice. */
+static void copy_what_is_open(struct trace *trace, const struct models *models, uint64_t now_ns) {
+    size_t room = MOST_OPEN_REQUESTS;
+    for (const struct producer *producer = models->producers; producer; producer = producer->hh.next) {
+        size_t added = request_spans_add_open(&trace->open_spans, producer, now_ns, false, room);
+        room -= added;
+        trace->open_requests_left_out += producer->open_requests - added;
+    }
+}
+
+static struct trace *start(const struct view *view, uint64_t span_ns, uint64_t max_bytes, const char *note) {
     const struct recorder *recorder = view->recorder;
-    struct place newest = {recorder->span_count, recorder->event_count,
-                           recorder->events ? recorder->events->prev : NULL};
     uint64_t now_ns = monotonic_ns();
     struct trace *trace = alloc_zeroed(sizeof *trace);
     *trace = (struct trace){.body = {next, destroy},
@@ -256,16 +342,22 @@ static struct body *start(const struct view *view, uint64_t span_ns, uint64_t ma
                             .since_ns = now_ns - span_ns,
                             .zero_ns = now_ns,
                             .bytes_left = max_bytes,
-                            .newest = newest,
-                            .place = newest,
+                            .with_ids = true,
+                            .recorded_count = recorder->span_count,
                             .note = copy_text(note)};
+    copy_what_is_open(trace, view->models, now_ns);
+    trace->newest = (struct place){recorder->span_count + trace->open_spans.size / sizeof(struct timed_span),
+                                   recorder->event_count, recorder->events ? recorder->events->prev : NULL};
+    trace->place = trace->newest;
+    return trace;
+}
+
+struct body *trace_body(const struct view *view, uint64_t span_ns, bool with_ids) {
+    struct trace *trace = start(view, span_ns, UINT64_MAX, "null");
+    trace->with_ids = with_ids;
     return &trace->body;
 }
 
-struct body *trace_body(const struct view *view, uint64_t span_ns) {
-    return start(view, span_ns, UINT64_MAX, "null");
-}
-
 struct body *trace_dump_body(const struct view *view, uint64_t max_bytes, const char *note) {
-    return start(view, INT64_MAX / 2, max_bytes, note);
+    return &start(view, INT64_MAX / 2, max_bytes, note)->body;
 }

@@ -1,7 +1,7 @@
 /* All that a format can see. It is read-only, and nothing in it leads to a producer's memory. */
 #pragma once
 
-#include "engine/model.h"
+#include "engine/engine.h"
 #include "format/body.h"
 #include "gpu/gpu.h"
 #include "recorder/charts.h"

@@ -8,6 +8,7 @@
 
 struct access_settings {
     const char *token_file, *tls_cert, *tls_key;
+    struct buffer allowed_hosts; /* see hosts.h */
 };
 
 /* What is not in use is empty. */

@@ -18,7 +18,7 @@ static struct body *start_body(const struct export *export) {
     case EXPORT_SNAPSHOT:
         return snapshot_body(view, &export->snapshot);
     case EXPORT_TRACE:
-        return trace_body(view, export->span_ns);
+        return trace_body(view, export->span_ns, export->with_ids);
     default:
         return charts_body(view, export->first_sample, &export->snapshot.models);
     }

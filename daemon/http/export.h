@@ -13,6 +13,7 @@ struct export {
     struct exposition_options exposition;
     struct snapshot_options snapshot; /* its models narrow the charts too */
     uint64_t span_ns;                 /* of a trace */
+    bool with_ids;                    /* likewise */
     uint64_t first_sample;            /* of the charts */
     bool is_compressed;
 

@@ -3,16 +3,16 @@
 #include "base/alloc.h"
 #include "base/options.h"
 #include "base/text.h"
+#include "engine/describe.h"
 #include "format/protobuf.h"
 #include "format/snapshot.h"
 #include "format/text.h"
 #include "format/trace.h"
 #include "http/dashboard.h"
+#include "http/hosts.h"
 #include "http/negotiate.h"
 #include "http/query.h"
 #include "http/streams.h"
-
-#include <inttypes.h>
 
 struct call {
     const struct routes *routes;
@@ -99,11 +99,22 @@ static enum MHD_Result snapshot(struct call *call) {
     return reply_export(call->routes->replies, call->request, export, "application/json");
 }
 
+/* A token keeps a stranger's web page out by itself. */
+static bool may_see_ids(const struct call *call) {
+    const struct access *access = call->routes->access;
+    struct MHD_Connection *connection = call->request->connection;
+    const union MHD_ConnectionInfo *peer = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
+    if (access->token.size || (peer && !hosts_is_loopback_peer(peer->client_addr)))
+        return true;
+    const char *host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_HOST);
+    return !host || hosts_is_allowed(host, &access->settings->allowed_hosts);
+}
+
 static enum MHD_Result trace(struct call *call) {
     uint64_t span_ns;
     if (!read_parameter(call, "seconds", "10", option_duration, &span_ns))
         return bad_request(call);
-    struct export export = {EXPORT_TRACE, .span_ns = span_ns};
+    struct export export = {EXPORT_TRACE, .span_ns = span_ns, .with_ids = may_see_ids(call)};
     return reply_export(call->routes->replies, call->request, export, "application/json");
 }
 
@@ -128,25 +139,32 @@ static enum MHD_Result healthz(struct call *call) {
     return reply_text(call->request->connection, MHD_HTTP_OK, "ok\n");
 }
 
+/* A starved engine is listed even where it leaves the answer at 200. */
 static enum MHD_Result readyz(struct call *call) {
-    struct buffer reasons = {0};
+    struct filter models = {0};
+    struct filter groups = {0};
+    struct buffer lines = {0};
+    bool is_ready = true;
+    query_values(call->request->query, "model", &models.patterns);
+    query_values(call->request->query, "group", &groups.patterns);
     const struct view *view = replies_glance(call->routes->replies);
-    for (const struct producer *producer = view->models->producers; producer; producer = producer->hh.next) {
-        const struct engine *engine = &producer->engine;
-        if (!producer->is_stalled)
+    buffer_add_text(&lines, "ready\n");
+    size_t ready_bytes = lines.size;
+    for (const struct engine *engine = view->models->engines; engine; engine = engine->hh.next) {
+        if (!engine_is_sick(engine) || !filter_matches(&models, engine->model->name) ||
+            !filter_matches(&groups, engine->group))
             continue;
-        buffer_add_text(&reasons, "stalled: model ");
-        text_add_quoted(&reasons, engine->model->name ? engine->model->name : "");
-        buffer_printf(&reasons,
-                      " (pid %s) has %" PRIu64 " waiting and %" PRIu64
-                      " running, and has recorded nothing for %.1f s\n",
-                      producer->pid_label, engine->scheduler.waiting, engine->scheduler.running,
-                      producer_idle_seconds(producer, monotonic_ns()));
+        is_ready &= engine_is_ready(engine);
+        buffer_printf(&lines, "%s: ", HEALTH_NAMES[engine->health]);
+        describe_sickness(engine, monotonic_ns(), &lines);
+        buffer_add_char(&lines, '\n');
     }
     enum MHD_Result result =
-        reasons.size ? reply_text(call->request->connection, MHD_HTTP_SERVICE_UNAVAILABLE, buffer_text(&reasons))
-                     : reply_text(call->request->connection, MHD_HTTP_OK, "ready\n");
-    buffer_free(&reasons);
+        reply_text(call->request->connection, is_ready ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE,
+                   buffer_text(&lines) + (is_ready ? 0 : ready_bytes));
+    buffer_free(&lines);
+    filter_free(&models);
+    filter_free(&groups);
     return result;
 }
 

@@ -24,7 +24,7 @@ static uint32_t add_producer_labels(const struct bindings *bindings, struct defi
                                     struct buffer *renamed) {
     const struct producer *producer = bindings->producer;
     if (definition->spec.builtin) {
-        store_add_model_labels(bindings->store, &definition->labels, producer->engine.model->labels, renamed);
+        store_add_model_labels(bindings->store, &definition->labels, producer->model->labels, renamed);
         return 0;
     }
     if (definition->spec.mode == GAUGE_PER_PRODUCER)
@@ -36,7 +36,7 @@ static uint32_t add_producer_labels(const struct bindings *bindings, struct defi
 /* Tells a series that has just been held whose it is. */
 static void complete_series(const struct bindings *bindings, struct series *series, uint32_t overridden) {
     if (series->family->spec.builtin)
-        owner_add(&bindings->producer->engine.model->owner, series);
+        owner_add(&bindings->producer->model->owner, series);
     else
         series_note_overridden(series, overridden);
 }
@@ -117,7 +117,7 @@ void bindings_close(struct bindings *bindings, entry_id entry) {
         free(binding->served);
         store_release_family(binding->family);
     } else if (binding->kind) {
-        if (binding->kind >= ENTRY_PHASE && binding->name)
+        if (entry_is_timer(binding->kind) && binding->name)
             recorder_retire_name(bindings->recorder, binding->name);
         if (binding->is_held)
             store_release(binding->series);
@@ -234,7 +234,7 @@ static void set_gauge(struct bindings *bindings, const struct gauge_reading *rea
     uint32_t stamp = reading->stamp;
     double value = reading->value;
     bool is_timed = binding->family->spec.mode == GAUGE_LAST;
-    uint64_t set_ns = is_timed ? reading->set_ns : bindings->producer->engine.now_ns;
+    uint64_t set_ns = is_timed ? reading->set_ns : bindings->producer->now_ns;
     bool has_new_stamp = stamp != binding->stamp || !binding->has_stamp;
     if (binding->served) {
         struct gauge_source *source = &binding->served->source;

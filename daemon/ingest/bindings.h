@@ -1,7 +1,7 @@
 /* What each entry of one producer's dictionary stands for in the store. */
 #pragma once
 
-#include "engine/model.h"
+#include "engine/producer.h"
 #include "reader/reader.h"
 #include "recorder/recorder.h"
 #include "store/store.h"
@@ -14,7 +14,7 @@ struct binding {
     };
     union {
         struct histogram *histogram; /* the series' own, to save the fast path a load */
-        struct recorded_name *name;  /* of a phase or lane, from its first span */
+        struct recorded_name *name;  /* of a timer, from its first span */
         struct served_gauge *served; /* of a gauge, while it has a series */
     };
     uint32_t stamp;      /* the low half of a gauge's, when it was last read */
@@ -58,5 +58,5 @@ bool bindings_rebind_some(struct bindings *bindings, const struct reader *reader
 void bindings_set_gauges(struct bindings *bindings, const struct gauge_reading *readings, size_t count,
                          const struct reader *reader);
 
-/* The name under which a phase's or a lane's spans are recorded. */
+/* The name under which a timer's spans are recorded. */
 struct recorded_name *bindings_name_span(struct bindings *bindings, struct binding *binding);

@@ -1,179 +1,26 @@
 #include "ingest/feed.h"
 
-#include "engine/engine.h"
-#include "engine/producer.h"
+#include "engine/apply.h"
+#include "engine/engines.h"
+#include "engine/health.h"
+#include "engine/models.h"
+#include "engine/producers.h"
+#include "engine/request_events.h"
+#include "engine/requests.h"
+#include "ingest/dispatch.h"
+#include "recorder/request_spans.h"
 
 /* A producer whose dictionary keeps us long gets a sixth of the loop at most. */
 #define LONG_REPEAT_NS (2 * NS_PER_MS)
 enum { REST_PER_REPEAT = 5 };
 
-static void report(const struct feed *feed, const char *reason) {
-    const struct consumers *consumers = feed->consumers;
-    if (consumers->on_incident)
-        consumers->on_incident(consumers->incident_data, &feed->producer, reason);
-}
+/* A pass through a long backlog keeps this many closed requests at most, and as many settled ones. The
+ * recorder gets this many of the requests that a producer abandons. */
+enum { MOST_CLOSED = 4096, SETTLED_AT_ONCE = 512, MOST_ABANDONED = 4096 };
 
-/* `entry` is 0 for calls that name no series. */
-__attribute__((cold)) static void count_loss(struct feed *feed, enum loss loss, uint64_t count, entry_id entry) {
-    struct producer *producer = &feed->producer;
-    struct binding *binding = entry ? &feed->bindings.by_entry[entry] : NULL;
-    if (LOSSES[loss].metric == METRIC_RECORDS_DROPPED)
-        producer->dropped += count;
-    if (LOSSES[loss].metric == METRIC_RECORDS_INVALID)
-        producer->invalid += count;
-    /* Asking the log whether a subject is new costs far more than a record does. */
-    if (binding ? binding->logged_loss == loss : feed->logged[loss]) {
-        loss_count_again(loss, count);
-        return;
-    }
-    const char *subject = producer->engine.model->name ? producer->engine.model->name : producer->command;
-    if (binding) {
-        subject = (binding->kind == ENTRY_GAUGE ? binding->family : binding->series->family)->spec.name;
-        binding->logged_loss = (uint8_t)loss;
-    } else {
-        feed->logged[loss] = true;
-    }
-    loss_count(loss, count, subject, producer->segment_name);
-}
-
-static void count_call(struct feed *feed, enum loss loss) {
-    if (loss)
-        count_loss(feed, loss, 1, 0);
-    else
-        feed->producer.applied++;
-}
-
-static void apply_samples(struct feed *feed, const struct plain_sample *items, size_t count) {
-    const struct binding *by_entry = feed->bindings.by_entry;
-    uint64_t epoch = feed->producer.engine.epoch;
-    for (const struct plain_sample *item = items; item < items + count; item++) {
-        if (item->is_increment)
-            counter_add(by_entry[item->entry].series, item->value);
-        else
-            histogram_observe(by_entry[item->entry].histogram, item->value, 1, epoch);
-    }
-    feed->producer.applied += count;
-}
-
-static void observe(struct feed *feed, const struct event *event) {
-    if (event->sample.weight)
-        histogram_observe(feed->bindings.by_entry[event->sample.entry].histogram, event->sample.value,
-                          event->sample.weight, feed->producer.engine.epoch);
-    feed->producer.applied++;
-}
-
-static void apply_spans(struct feed *feed, const struct plain_span *items, size_t count, uint32_t thread_id) {
-    struct recorder *recorder = feed->bindings.recorder;
-    uint64_t epoch = feed->producer.engine.epoch;
-    for (const struct plain_span *item = items; item < items + count; item++) {
-        struct binding *binding = &feed->bindings.by_entry[item->entry];
-        histogram_observe(binding->series->histogram, ns_to_seconds(item->end_ns - item->start_ns), 1, epoch);
-        struct recorded_name *name = binding->name ? binding->name : bindings_name_span(&feed->bindings, binding);
-        enum span_kind kind = binding->kind == ENTRY_PHASE ? SPAN_PHASE : SPAN_LANE;
-        recorder_add_named_span(recorder, feed->name, thread_id, kind, item->start_ns, item->end_ns, name);
-    }
-    feed->producer.applied += count;
-}
-
-static void add(struct feed *feed, const struct event *event) {
-    counter_add(feed->bindings.by_entry[event->sample.entry].series, event->sample.value);
-}
-
-static void note_status(struct feed *feed, const struct event *event) {
-    feed->producer.level = event->status.level;
-    feed->producer.ring_count = event->status.ring_count;
-    feed->is_recording = event->status.is_recording;
-    engine_apply(&feed->producer.engine, event);
-}
-
-static void dispatch(struct feed *feed, const struct event *event) {
-    struct engine *engine = &feed->producer.engine;
-    switch (event->kind) {
-    case EVENT_ADD:
-        add(feed, event);
-        feed->producer.applied++;
-        break;
-    case EVENT_SAMPLE_RUN:
-        apply_samples(feed, event->run.samples, event->run.count);
-        break;
-    case EVENT_SPAN_RUN:
-        apply_spans(feed, event->run.spans, event->run.count, event->thread_id);
-        break;
-    case EVENT_OBSERVE:
-        observe(feed, event);
-        break;
-    case EVENT_SPAN:
-        apply_spans(feed, &event->span, 1, event->thread_id);
-        break;
-    case EVENT_STEP:
-    case EVENT_REQUEST_SCHEDULED:
-    case EVENT_REQUEST_FIRST:
-    case EVENT_REQUEST_END:
-        if (!event->loss)
-            recorder_apply(feed->bindings.recorder, feed->name, event);
-        /* fall through */
-    case EVENT_TOKENS:
-    case EVENT_VERIFY:
-    case EVENT_DRAFT:
-    case EVENT_TICK:
-    case EVENT_PREFIX_LOOKUP:
-    case EVENT_REQUEST_BEGIN:
-    case EVENT_REQUEST_OUTPUT:
-        count_call(feed, event->loss);
-        engine_apply(engine, event);
-        break;
-    case EVENT_LOG:
-        count_call(feed, producer_log_write(&feed->log, event));
-        break;
-    case EVENT_LOST:
-        count_loss(feed, event->loss, event->lost.count, event->lost.entry);
-        break;
-    case EVENT_SPILLED:
-        feed->producer.applied += event->count;
-        break;
-    case EVENT_STATUS:
-        note_status(feed, event);
-        break;
-    case EVENT_TOTAL:
-    case EVENT_OUTCOMES:
-    case EVENT_OPEN_REQUESTS:
-    case EVENT_DEVICE:
-        engine_apply(engine, event);
-        break;
-    case EVENT_DUMP_REQUESTED:
-        report(feed, "requested");
-        break;
-    case EVENT_COUNTER_CELL:
-        add(feed, event);
-        break;
-    case EVENT_GAUGES:
-        bindings_set_gauges(&feed->bindings, event->run.gauges, event->run.count, feed->reader);
-        break;
-    case EVENT_ENTRY_REMOVED:
-        bindings_remove(&feed->bindings, event->entry);
-        break;
-    case EVENT_ENTRY_CLOSED:
-        bindings_close(&feed->bindings, event->entry);
-        break;
-    }
-}
-
-static void handle(struct event_sink *sink, const struct event *events, size_t count) {
-    struct feed *feed = CONTAINER_OF(sink, struct feed, sink);
-    uint64_t span_count = feed->bindings.recorder->span_count;
-    for (const struct event *event = events; event < events + count; event++)
-        dispatch(feed, event);
-    recorder_end_batch(feed->bindings.recorder, feed->name, span_count);
-}
-
-static enum loss define(struct event_sink *sink, entry_id entry, struct definition *definition, enum offer offer) {
-    return bindings_define(&CONTAINER_OF(sink, struct feed, sink)->bindings, entry, definition, offer);
-}
-
-static void take_name(struct feed *feed) {
-    const char *model_name = feed->producer.engine.model->name;
-    feed->name = recorder_add_name(feed->consumers->recorder, model_name ? model_name : "producer", feed->producer.pid);
-    feed->log.name = feed->name;
+static void note_old_backlog(struct feed *feed, uint64_t now_ns) {
+    feed->has_old_backlog = true;
+    model_restart_rates(feed->producer.model, now_ns);
 }
 
 void feed_start(struct feed *feed, struct reader *reader, struct consumers *consumers) {
@@ -181,24 +28,30 @@ void feed_start(struct feed *feed, struct reader *reader, struct consumers *cons
     struct producer *producer = &feed->producer;
     uint64_t now_ns = monotonic_ns();
     *feed = (struct feed){
-        .sink = {handle, define},
+        .sink = DISPATCH_SINK,
         .bindings = {.store = consumers->models->store, .recorder = consumers->recorder, .producer = producer},
         .producer = {.pid = facts->pid,
                      .ring_bytes = facts->ring_bytes,
                      .level = facts->level,
                      .command = facts->command,
                      .segment_name = facts->file_name,
-                     .labels = facts->labels},
+                     .labels = facts->labels,
+                     .reports_progress = facts->reports_progress},
+        .timers = {producer, &feed->bindings, {.entry = (entry_id)facts->notes.last_phase_entry}},
+        .pass_began_ns = now_ns,
         .reader = reader,
         .consumers = consumers,
-        /* What waits in an old segment, or in one that an earlier daemon has been draining, counts since
-         * start. It would make a false spike in the last 60 s. */
-        .has_old_backlog = facts->was_drained || now_ns - facts->opened_ns > WINDOW_NS,
     };
-    producer_join(producer, consumers->models, facts->model_name, feed->has_old_backlog ? now_ns : facts->opened_ns);
+    producer_join(producer, consumers->models, facts->model_name, &facts->notes);
+    /* What waits in an old segment, or in one that an earlier daemon has been draining, counts since
+     * start. It would make a false spike in the last 60 s. */
+    if (facts->was_drained || now_ns - facts->opened_ns > WINDOW_NS)
+        note_old_backlog(feed, now_ns);
+    else
+        feed->has_old_backlog = !model_admit_backlog(producer->model, facts->opened_ns);
     feed->log = (struct producer_log){
         .producer = producer, .recorder = consumers->recorder, .rate = (double)consumers->log_rate};
-    take_name(feed);
+    dispatch_name_producer(feed);
 }
 
 static bool may_have_name(const struct feed *feed) {
@@ -210,7 +63,7 @@ static bool may_have_room(const struct feed *feed) {
 }
 
 static bool may_have_model(const struct feed *feed) {
-    return feed->producer.engine.lacks_own_model && feed->model_releases != feed->consumers->models->releases;
+    return feed->producer.lacks_own_model && feed->model_releases != feed->consumers->models->releases;
 }
 
 bool feed_can_retry(const struct feed *feed) {
@@ -223,10 +76,9 @@ bool feed_can_retry(const struct feed *feed) {
 static void look_for_room(struct feed *feed) {
     bool has_new_model =
         may_have_model(feed) && producer_move_to_own_model(&feed->producer, reader_facts(feed->reader)->model_name);
-    if (has_new_model) {
-        recorder_retire_name(feed->consumers->recorder, feed->name);
-        take_name(feed);
-    }
+    bool has_joined = engines_try_again(&feed->producer);
+    if (has_new_model || has_joined)
+        dispatch_name_producer(feed);
     if (has_new_model || (may_have_room(feed) && feed->bindings.has_folded))
         bindings_begin_rebinding(&feed->bindings, has_new_model);
     feed->releases = store_releases(feed->bindings.store);
@@ -236,13 +88,19 @@ static void look_for_room(struct feed *feed) {
 double feed_begin_pass(struct feed *feed, enum pass pass, bool has_ended) {
     struct bindings *bindings = &feed->bindings;
     unsigned options = pass >= PASS_COMPLETE && !has_ended ? PASS_WITH_GAUGES : 0;
+    uint64_t now_ns = monotonic_ns();
+    if (pass >= PASS_HEALTH || has_ended)
+        options |= PASS_WITH_TIMERS;
     if (pass >= PASS_HEALTH && !has_ended)
         look_for_room(feed);
+    if (now_ns - feed->pass_began_ns > WINDOW_NS) /* the daemon has been suspended */
+        note_old_backlog(feed, now_ns);
+    feed->producer.verdicts.may_have_lost |= has_ended;
     if (may_have_name(feed))
         options |= PASS_WITH_RETRIES;
     feed->vacancies = store_vacancies(bindings->store);
     feed->pass = pass;
-    feed->pass_began_ns = monotonic_ns();
+    feed->pass_began_ns = now_ns;
     feed->is_last_pass = has_ended;
     bindings->last_old_id = store_last_id(bindings->store);
     bindings->may_evict = pass == PASS_EVICTING;
@@ -253,48 +111,118 @@ double feed_begin_pass(struct feed *feed, enum pass pass, bool has_ended) {
     return reader_begin_pass(feed->reader, options);
 }
 
+static uint64_t calls_made(const struct producer *producer) {
+    return producer->applied + producer->dropped + producer->invalid;
+}
+
+/* A client of protocol 1.0 has nothing but its own series to show progress with. */
+static void note_calls(struct producer *producer, uint64_t calls, uint64_t request_calls) {
+    if (calls || !producer->is_recording)
+        producer->active_ns = producer->now_ns;
+    if (request_calls)
+        producer->arrival_ns = producer->now_ns;
+    if (calls > request_calls && !producer->reports_progress)
+        health_note_progress(producer);
+}
+
 static bool read_some(struct feed *feed, uint64_t now_ns) {
     struct producer *producer = &feed->producer;
     uint64_t applied = producer->applied;
-    uint64_t lost = producer->dropped + producer->invalid;
-    producer->engine.now_ns = now_ns;
-    producer->engine.epoch = feed->has_old_backlog ? EPOCH_LONG_AGO : epoch_at(now_ns);
+    uint64_t calls = calls_made(producer);
+    producer->now_ns = now_ns;
+    producer->epoch = feed->has_old_backlog ? EPOCH_LONG_AGO : epoch_at(now_ns);
+    feed->request_calls = 0;
     bool finished = reader_step(feed->reader, &feed->sink);
     counter_add(feed->consumers->records, (double)(producer->applied - applied));
-    if (!feed->is_recording || producer->applied != applied || producer->dropped + producer->invalid != lost)
-        producer->active_ns = now_ns;
+    note_calls(producer, calls_made(producer) - calls, feed->request_calls);
     return finished;
+}
+
+static void record_spans(struct feed *feed, struct buffer *spans) {
+    struct recorder *recorder = feed->consumers->recorder;
+    uint64_t span_count = recorder->span_count;
+    recorder_add_spans(recorder, (const struct timed_span *)(void *)spans->bytes,
+                       spans->size / sizeof(struct timed_span));
+    recorder_end_batch(recorder, feed->name, span_count);
+    buffer_free(spans);
+}
+
+/* Gives the recorder some of the requests that have closed. Returns whether no more than `most` are left. */
+static bool settle_some(struct feed *feed, size_t most) {
+    struct producer *producer = &feed->producer;
+    const size_t *closed_count = &producer->requests.counts[REQUEST_CLOSED];
+    if (*closed_count <= most)
+        return true;
+    struct buffer spans = {0};
+    for (int settled = 0; settled<SETTLED_AT_ONCE && * closed_count> most; settled++) {
+        const struct request *request = requests_settle_next(producer);
+        request_event_settled(producer, request);
+        request_spans_add(&spans, producer, request);
+    }
+    record_spans(feed, &spans);
+    requests_trim(producer, MOST_CLOSED);
+    return *closed_count <= most;
+}
+
+/* While its entries are still bound, and so have names. */
+static void record_what_was_open(struct feed *feed) {
+    struct buffer spans = {0};
+    requests_survey(&feed->producer, feed->producer.now_ns);
+    request_spans_add_open(&spans, &feed->producer, feed->producer.now_ns, true, MOST_ABANDONED);
+    record_spans(feed, &spans);
+    timers_keep_open_names(&feed->timers);
+}
+
+static void finish_pass(struct feed *feed, uint64_t now_ns) {
+    struct producer *producer = &feed->producer;
+    uint64_t repeat_ns = reader_repeat_ns(feed->reader);
+    feed->rest_until_ns = repeat_ns > LONG_REPEAT_NS ? now_ns + REST_PER_REPEAT * repeat_ns : 0;
+    if (feed->pass >= PASS_HEALTH) {
+        requests_survey(producer, now_ns);
+        if (health_note_look(producer, feed->pass_began_ns))
+            consumers_judge(feed->consumers, producer->engine);
+    }
+    struct notes notes = health_notes(producer);
+    notes.last_phase_entry = feed->timers.last_phase.entry;
+    reader_leave_notes(feed->reader, &notes);
+    feed->has_old_backlog = false;
+    feed->pass = PASS_NONE;
 }
 
 enum feed_progress feed_step(struct feed *feed, uint64_t now_ns) {
     if (!feed->is_closing) {
-        if (!bindings_rebind_some(&feed->bindings, feed->reader) || !read_some(feed, now_ns))
+        if (!bindings_rebind_some(&feed->bindings, feed->reader) || !settle_some(feed, MOST_CLOSED) ||
+            !read_some(feed, now_ns) || !settle_some(feed, 0) || !requests_sweep(&feed->producer))
             return FEED_BUSY;
         feed->is_closing = feed->is_last_pass || reader_damage(feed->reader);
+        if (feed->is_closing && !reader_damage(feed->reader))
+            record_what_was_open(feed);
     }
     if (feed->is_closing)
         return bindings_close_some(&feed->bindings) ? FEED_FINISHED : FEED_BUSY;
-
-    uint64_t repeat_ns = reader_repeat_ns(feed->reader);
-    feed->rest_until_ns = repeat_ns > LONG_REPEAT_NS ? now_ns + REST_PER_REPEAT * repeat_ns : 0;
-    /* As of when it looked, or a daemon that was itself paused since would take the producer for stalled. */
-    if (feed->pass >= PASS_HEALTH && producer_check_stall(&feed->producer, feed->pass_began_ns))
-        report(feed, "stalled");
-    feed->has_old_backlog = false;
-    feed->pass = PASS_NONE;
+    finish_pass(feed, now_ns);
     return FEED_PASS_FINISHED;
 }
 
+/* An idle worker that ends with _exit is no incident, and its dump could evict that of a real one. */
+static bool was_busy(const struct producer *producer) {
+    const struct activity *activity = &producer->activity;
+    return producer->open_requests || activity->step_since_ns || activity->phase.name || activity->pause.name ||
+           health_has_work(producer->engine);
+}
+
 enum producer_exit feed_conclude(struct feed *feed) {
-    struct engine *engine = &feed->producer.engine;
+    struct producer *producer = &feed->producer;
     if (reader_damage(feed->reader))
         return EXIT_SET_ASIDE;
-    if (engine->open_requests)
-        engine_apply(engine,
-                     &(struct event){.kind = EVENT_OUTCOMES, .outcomes = {OUTCOME_ABANDONED, engine->open_requests}});
+    if (producer->open_requests)
+        producer_apply(producer, &(struct event){.kind = EVENT_OUTCOMES,
+                                                 .outcomes = {OUTCOME_ABANDONED, producer->open_requests}});
     if (reader_was_closed(feed->reader))
         return EXIT_CLOSED;
-    report(feed, "died");
+    producer->has_died = true;
+    if (was_busy(producer))
+        consumers_report(feed->consumers, producer, "died");
     return EXIT_DIED;
 }
 

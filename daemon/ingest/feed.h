@@ -3,24 +3,15 @@
 #pragma once
 
 #include "ingest/bindings.h"
+#include "ingest/consumers.h"
 #include "ingest/producer_log.h"
-
-/* What all feeds share. */
-struct consumers {
-    struct models *models;
-    struct recorder *recorder;
-    uint64_t log_rate;
-    struct series *records;
-    /* Told when a producer has "stalled", "died" or "requested" a dump. May be NULL. */
-    void (*on_incident)(void *data, const struct producer *producer, const char *reason);
-    void *incident_data;
-};
+#include "ingest/timers.h"
 
 /* Each does all that the one before does. */
 enum pass {
     PASS_NONE,
     PASS_RECORDS,
-    PASS_HEALTH,   /* and then judges whether the producer has stalled */
+    PASS_HEALTH,   /* and then judges its engine's health */
     PASS_COMPLETE, /* with gauges */
     PASS_EVICTING  /* in which a gauge may take another's place */
 };
@@ -36,7 +27,9 @@ struct feed {
     struct recorded_name *name;
     struct producer_log log;
     bool logged[LOSS_COUNT]; /* losses of records that name no series */
-    bool is_recording;
+    struct timers timers;
+    struct batch batch;     /* the latest, for its step */
+    uint64_t request_calls; /* those of its calls that began or ended a request */
 
     enum pass pass; /* the one under way */
     uint64_t pass_began_ns;

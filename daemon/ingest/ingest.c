@@ -1,7 +1,7 @@
 #include "ingest/ingest.h"
 
 #include "engine/models.h"
-#include "engine/producer.h"
+#include "engine/producers.h"
 #include "ingest/roster.h"
 
 #include <sys/resource.h>
@@ -103,6 +103,10 @@ static void search_some(struct ingest *ingest) {
 }
 
 static void finish_refresh(struct ingest *ingest) {
+    /* A group whose members' looks are out of step has been judged before all of these. */
+    for (struct engine *engine = ingest->consumers.models->engines; engine; engine = engine->hh.next)
+        if (engine->looked_count)
+            consumers_judge(&ingest->consumers, engine);
     producers_refresh(ingest->consumers.models, monotonic_ns());
     gauge_set(ingest->producers_gauge, (double)ingest->roster.count);
     gauge_set(ingest->waiting_gauge, (double)discovery_waiting_count(ingest->discovery));

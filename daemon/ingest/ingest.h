@@ -19,7 +19,7 @@ struct ingest *ingest_start(uv_loop_t *loop, const struct ingest_settings *setti
 /* Leaves live segments as they are, for the next daemon. It is freed when the loop next runs. */
 void ingest_stop(struct ingest *ingest);
 
-/* `on_incident` is told when a producer has "stalled", "died" or "requested" a dump. It may be NULL. */
+/* `on_incident` is told when a producer has "stalled", "starved", "died" or "requested" a dump. It may be NULL. */
 void ingest_watch_incidents(struct ingest *ingest,
                             void (*on_incident)(void *data, const struct producer *producer, const char *reason),
                             void *data);

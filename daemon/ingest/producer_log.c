@@ -48,12 +48,12 @@ enum loss producer_log_write(struct producer_log *log, const struct event *event
     const struct producer *producer = log->producer;
     if (event->log.level < log_threshold())
         return LOSS_NONE;
-    if (!is_within_rate(log, producer->engine.now_ns))
+    if (!is_within_rate(log, producer->now_ns))
         return LOSS_LOG_RATE;
 
     struct log_field *fields = alloc_zeroed((OWN_FIELDS + event->log.field_count + 1) * sizeof *fields);
     size_t count = 0;
-    fields[count++] = LOG_TEXT("model_name", producer->engine.model->name);
+    fields[count++] = LOG_TEXT("model_name", producer->model->name);
     fields[count++] = LOG_TEXT("pid", producer->pid_label);
     fields[count++] = LOG_INTEGER("thread", event->thread_id);
     for (size_t i = 0; i < event->log.field_count; i++) {

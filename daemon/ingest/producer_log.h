@@ -1,7 +1,7 @@
 /* Producers' logged events, on their way into the daemon's logs and the flight recorder. */
 #pragma once
 
-#include "engine/model.h"
+#include "engine/producer.h"
 #include "recorder/recorder.h"
 
 /* One producer's. */

@@ -80,9 +80,9 @@ static void dismiss(struct roster *roster, struct member *member) {
     const struct producer *producer = &member->feed.producer;
     enum producer_exit how = feed_conclude(&member->feed);
     count_exit(roster, member->feed.reader, how);
-    LOG(how == EXIT_DIED && producer->engine.open_requests ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, "producer gone",
-        LOG_TEXT("how", EXIT_NAMES[how]), LOG_TEXT("model_name", producer->engine.model->name),
-        LOG_TEXT("pid", producer->pid_label), LOG_INTEGER("open_requests", producer->engine.open_requests));
+    LOG(how == EXIT_DIED && producer->open_requests ? LOG_LEVEL_WARN : LOG_LEVEL_DEBUG, "producer gone",
+        LOG_TEXT("how", EXIT_NAMES[how]), LOG_TEXT("model_name", producer->model->name),
+        LOG_TEXT("pid", producer->pid_label), LOG_INTEGER("open_requests", producer->open_requests));
     remove_member(roster, member, true);
 }
 
@@ -100,7 +100,7 @@ void roster_add(struct roster *roster, struct reader *reader) {
     roster->count++;
     make_urgent(roster, member);
     if (!member->has_ended)
-        LOG(LOG_LEVEL_DEBUG, "producer found", LOG_TEXT("model_name", producer->engine.model->name),
+        LOG(LOG_LEVEL_DEBUG, "producer found", LOG_TEXT("model_name", producer->model->name),
             LOG_TEXT("pid", producer->pid_label), LOG_TEXT("segment", producer->segment_name));
 }
 

@@ -117,15 +117,19 @@ static enum loss parse_family(struct definition *definition, const struct entry_
         [IMSHM_COUNTER] = {ENTRY_COUNTER, TYPE_COUNTER},       [IMSHM_GAUGE] = {ENTRY_GAUGE, TYPE_GAUGE},
         [IMSHM_HISTOGRAM] = {ENTRY_HISTOGRAM, TYPE_HISTOGRAM}, [IMSHM_SUMMARY] = {ENTRY_HISTOGRAM, TYPE_SUMMARY},
         [IMSHM_PHASE] = {ENTRY_PHASE, TYPE_HISTOGRAM},         [IMSHM_LANE] = {ENTRY_LANE, TYPE_HISTOGRAM},
+        [IMSHM_PAUSE] = {ENTRY_PAUSE, TYPE_HISTOGRAM},
     };
+    static const enum metric TIMERS[] = {[ENTRY_PHASE] = METRIC_PHASE_DURATION,
+                                         [ENTRY_LANE] = METRIC_LANE_DURATION,
+                                         [ENTRY_PAUSE] = METRIC_PAUSE_DURATION};
     unsigned type = copy->entry.type & ~(unsigned)IMSHM_BUILTIN;
     if (!*copy->name)
         return LOSS_BAD_NAME;
     if (type >= COUNT_OF(TYPES) || !TYPES[type].kind)
         return LOSS_BAD_TYPE;
     definition->kind = TYPES[type].kind;
-    if (type == IMSHM_PHASE || type == IMSHM_LANE) {
-        enum metric metric = type == IMSHM_PHASE ? METRIC_PHASE_DURATION : METRIC_LANE_DURATION;
+    if (entry_is_timer(definition->kind)) {
+        enum metric metric = TIMERS[definition->kind];
         use_builtin(definition, metric);
         labels_add(&definition->labels, CATALOG[metric].labels, add_utf8(definition, copy->name, repairs));
         return LOSS_NONE;

@@ -1,6 +1,7 @@
 #include "reader/dictionary.h"
 
 #include "base/alloc.h"
+#include "reader/identity.h"
 
 /* Rough costs, by which a walk is cut into pieces. */
 enum { LOOK_NS = 20, DEFINE_NS = 2000, PIECE_NS = 100000 };
@@ -120,6 +121,13 @@ static uint32_t report_removal(struct dictionary *dictionary, uint32_t block, st
     return DEFINE_NS;
 }
 
+static void note_timer(struct dictionary *dictionary, uint32_t block) {
+    if (!dictionary->timers_end || block < dictionary->timers_from)
+        dictionary->timers_from = block;
+    if (block >= dictionary->timers_end)
+        dictionary->timers_end = block + 1;
+}
+
 static void offer_series(struct dictionary *dictionary, uint32_t block, const struct entry_copy *copy, enum offer offer,
                          struct event_sink *sink) {
     struct slot *slot = &dictionary->slots[block];
@@ -132,6 +140,8 @@ static void offer_series(struct dictionary *dictionary, uint32_t block, const st
     slot->refusal = (uint8_t)refusal;
     slot->kind = refusal ? ENTRY_NONE : (uint8_t)definition.kind;
     dictionary->gauge_count += slot->kind == ENTRY_GAUGE;
+    if (slot->kind == ENTRY_PHASE || slot->kind == ENTRY_PAUSE)
+        note_timer(dictionary, block);
     dictionary->is_out_of_names |= refusal == LOSS_SERIES_LIMIT;
     definition_free(&definition);
     take_cell(dictionary, block, sink);
@@ -152,7 +162,11 @@ static void read_life(struct dictionary *dictionary, uint32_t block, uint32_t ta
     unsigned type = copy.entry.type & ~(unsigned)IMSHM_BUILTIN;
     if (type == IMSHM_DEVICE)
         event_send(sink, &(struct event){.kind = EVENT_DEVICE, .device_uuid = copy.name});
-    else if (type != IMSHM_PRODUCER)
+    else if (type == IMSHM_UNJUDGED)
+        event_send(sink, &(struct event){.kind = EVENT_UNJUDGED, .reason = copy.name});
+    else if (type == IMSHM_MEMBER && is_live(tag))
+        identity_send_membership(&copy, sink);
+    else if (type != IMSHM_PRODUCER && type != IMSHM_MEMBER)
         offer_series(dictionary, block, &copy, offer, sink);
     if (!is_live(tag))
         acknowledge_removal(dictionary, block);
@@ -307,6 +321,36 @@ bool dictionary_read_gauges(struct dictionary *dictionary, struct event_sink *si
     event_send(sink, &(struct event){.kind = EVENT_GAUGES, .run = {.gauges = readings, .count = count}});
     dictionary->block = block < dictionary->end_block ? block : 0;
     return !dictionary->block;
+}
+
+static uint32_t look_at_timer(struct dictionary *dictionary, uint32_t block, struct event_sink *sink) {
+    (void)sink;
+    enum entry_kind kind = dictionary->slots[block].kind;
+    if (kind != ENTRY_PHASE && kind != ENTRY_PAUSE)
+        return 1;
+    struct open_timer *latest = kind == ENTRY_PHASE ? &dictionary->open_phase : &dictionary->open_pause;
+    uint64_t since_ns = IMSHM_LOAD(&cell_of(dictionary, block)->stamp);
+    if (since_ns > latest->since_ns && since_ns <= dictionary->latest_ns)
+        *latest = (struct open_timer){block, since_ns};
+    dictionary->repeat_ns += LOOK_NS;
+    return LOOK_NS;
+}
+
+bool dictionary_read_timers(struct dictionary *dictionary, uint64_t latest_ns, struct event_sink *sink) {
+    if (!dictionary->block) {
+        dictionary->open_phase = (struct open_timer){0};
+        dictionary->open_pause = (struct open_timer){0};
+    }
+    dictionary->latest_ns = latest_ns;
+    if (!walk(dictionary, dictionary->timers_from, dictionary->timers_end, look_at_timer, sink))
+        return false;
+    if (segment_damage(dictionary->segment))
+        return true;
+    struct event event = {.kind = EVENT_OPEN_TIMERS, .open = {dictionary->open_phase, dictionary->open_pause}};
+    event.open.phase.since_ns -= dictionary->segment->clock_offset_ns;
+    event.open.pause.since_ns -= dictionary->segment->clock_offset_ns;
+    event_send(sink, &event);
+    return true;
 }
 
 bool dictionary_reread(const struct dictionary *dictionary, entry_id entry, struct definition *definition) {

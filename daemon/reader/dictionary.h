@@ -20,15 +20,18 @@ struct dictionary {
     struct slot *slots; /* by block, which is also the entry's id */
     uint32_t end_block, capacity, edits;
     uint32_t gauge_count;
-    bool has_removed;     /* some removed entry is not yet closed */
-    bool retries_refused; /* the next sync is to offer those again */
-    uint64_t repeat_ns;   /* an estimate of the time that has gone on entries that were known before */
+    uint32_t timers_from, timers_end; /* every phase and pause starts between these blocks */
+    bool has_removed;                 /* some removed entry is not yet closed */
+    bool retries_refused;             /* the next sync is to offer those again */
+    uint64_t repeat_ns;               /* an estimate of the time that has gone on entries that were known before */
 
     /* The walk in hand. */
     uint32_t block; /* 0 between walks */
     enum { SYNC_NOTE, SYNC_REMOVE, SYNC_DEFINE } sync_stage;
     uint32_t sync_from, sync_known_end, sync_end;
     bool is_retrying, is_out_of_names;
+    struct open_timer open_phase, open_pause; /* on the producer's clock */
+    uint64_t latest_ns;
 };
 
 /* A hint that touches little memory: whether a sync would find anything. */
@@ -45,6 +48,9 @@ bool dictionary_close_removed(struct dictionary *dictionary, struct event_sink *
 
 /* Reports each gauge that has been set. */
 bool dictionary_read_gauges(struct dictionary *dictionary, struct event_sink *sink);
+
+/* Reports the phase and the pause that are open. Any start after `latest_ns`, on the producer's clock, is false. */
+bool dictionary_read_timers(struct dictionary *dictionary, uint64_t latest_ns, struct event_sink *sink);
 
 /* Reads an entry's definition again. On success, call definition_free. */
 bool dictionary_reread(const struct dictionary *dictionary, entry_id entry, struct definition *definition);

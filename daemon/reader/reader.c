@@ -2,14 +2,15 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/text.h"
+#include "reader/identity.h"
+#include "reader/notes.h"
 #include "reader/ring.h"
 #include "reader/tallies.h"
 
 /* The order matters. A pass first looks at the rings and the tallies. Whatever those refer to was
  * published before them, so a dictionary read afterwards knows it, and a clock read afterwards is not
  * behind any of their times. */
-enum stage { SYNC, STATUS, RECORDS, CELLS, TALLIES, REMOVALS, GAUGES, FINISHED };
+enum stage { SYNC, STATUS, RECORDS, CELLS, TALLIES, REMOVALS, TIMERS, GAUGES, FINISHED };
 
 struct reader {
     struct segment segment;
@@ -17,7 +18,7 @@ struct reader {
     struct dictionary dictionary;
     struct decoder decoder;
     enum stage stage;
-    bool reads_cells, reads_gauges;
+    bool reads_cells, reads_timers, reads_gauges;
     struct tallies tallies;
     struct segment_facts facts;
     struct buffer model_name, labels;
@@ -34,17 +35,14 @@ struct segment *reader_segment(struct reader *reader) {
 static void read_producer(struct reader *reader) {
     struct entry_copy copy;
     reader->segment.damage = entry_read_producer(&reader->segment, &copy);
-    if (reader->segment.damage)
-        return;
-    loss_count(LOSS_REPAIRED_UTF8, text_add_utf8(&reader->model_name, copy.name), copy.name, NULL);
-    const char *problem = labels_parse(copy.help, &reader->labels);
-    loss_count(LOSS_BAD_ENV_LABEL, problem != NULL, copy.help, problem);
+    if (!reader->segment.damage)
+        identity_read(&copy, &reader->model_name, &reader->labels);
 }
 
 void reader_start(struct reader *reader, const char *file_name) {
     struct segment *segment = &reader->segment;
     /* Pairs with the producer's release, for the accesses that go through the mapping. */
-    (void)IMSHM_ACQUIRE(&segment->shared->signature);
+    uint64_t minor_version = IMSHM_ACQUIRE(&segment->shared->signature) >> 48;
     reader->rings.segment = segment;
     reader->dictionary.segment = segment;
     tallies_resume(&reader->tallies, segment);
@@ -57,7 +55,9 @@ void reader_start(struct reader *reader, const char *file_name) {
                                            .pid = segment->pid,
                                            .ring_bytes = segment->ring_bytes,
                                            .opened_ns = segment->opened_ns,
-                                           .was_drained = rings_were_drained(segment)};
+                                           .was_drained = rings_were_drained(segment),
+                                           .notes = notes_read(segment),
+                                           .reports_progress = minor_version >= 1};
 }
 
 void reader_free(struct reader *reader) {
@@ -93,6 +93,10 @@ enum loss reader_damage(struct reader *reader) {
     return segment_damage(&reader->segment);
 }
 
+void reader_leave_notes(struct reader *reader, const struct notes *notes) {
+    notes_write(&reader->segment, notes);
+}
+
 uint64_t reader_repeat_ns(const struct reader *reader) {
     return reader->dictionary.repeat_ns;
 }
@@ -107,10 +111,17 @@ double reader_begin_pass(struct reader *reader, unsigned options) {
     reader->stage = SYNC;
     /* A producer may die between filling a cell and saying so. */
     reader->reads_cells = tallies_show_spills(&reader->tallies) || reader->segment.has_ended;
+    reader->reads_timers = options & PASS_WITH_TIMERS;
     reader->reads_gauges = options & PASS_WITH_GAUGES;
     reader->dictionary.retries_refused = options & PASS_WITH_RETRIES;
     reader->dictionary.repeat_ns = 0;
     return fill;
+}
+
+/* The time in a cell, on our clock; or 0 if there is none, or it lies in the future. */
+static uint64_t read_time(const struct reader *reader, const uint64_t *cell) {
+    uint64_t time_ns = IMSHM_LOAD(cell);
+    return time_ns && time_ns <= reader->decoder.latest_ns ? time_ns - reader->decoder.clock_offset_ns : 0;
 }
 
 static void send_status(struct reader *reader, struct event_sink *sink) {
@@ -131,6 +142,9 @@ static void send_status(struct reader *reader, struct event_sink *sink) {
                                                 .is_recording = level != 0,
                                                 .ring_count = reader->rings.count,
                                                 .kv_block_tokens = (uint32_t)(published >> 32),
+                                                .published_ns = read_time(reader, &shared->published_ns),
+                                                .open_step_ns = read_time(reader, &shared->open_step_ns),
+                                                .arrivals = IMSHM_LOAD(&shared->arrivals),
                                                 .scheduler = &scheduler}});
     if (IMSHM_LOAD(&shared->log_level) != log_threshold())
         IMSHM_STORE(&shared->log_level, log_threshold());
@@ -151,8 +165,8 @@ static bool work_on_stage(struct reader *reader, struct event_sink *sink) {
     case SYNC:
         return dictionary_sync(&reader->dictionary, sink);
     case STATUS:
-        send_status(reader, sink);
         prepare_decoder(reader, sink);
+        send_status(reader, sink);
         return true;
     case RECORDS:
         return rings_drain(&reader->rings, &reader->decoder);
@@ -163,6 +177,8 @@ static bool work_on_stage(struct reader *reader, struct event_sink *sink) {
         return true;
     case REMOVALS:
         return dictionary_close_removed(&reader->dictionary, sink);
+    case TIMERS:
+        return !reader->reads_timers || dictionary_read_timers(&reader->dictionary, reader->decoder.latest_ns, sink);
     case GAUGES:
         return !reader->reads_gauges || dictionary_read_gauges(&reader->dictionary, sink);
     default:

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "event/event.h"
+#include "event/notes.h"
 
 struct reader;
 
@@ -13,12 +14,14 @@ struct reader;
 struct segment_facts {
     const char *file_name;
     const char *model_name; /* repaired; empty for none */
-    const char *labels;     /* packed, from its INFERMETER_LABELS; may be NULL */
+    const char *labels;     /* packed: its handle's and INFERMETER_LABELS; may be NULL */
     const char *level;      /* when it was found */
     const char *command;    /* not repaired */
     uint32_t pid, ring_bytes;
     uint64_t opened_ns;
-    bool was_drained; /* by an earlier daemon */
+    bool was_drained;      /* by an earlier daemon */
+    struct notes notes;    /* which that one left */
+    bool reports_progress; /* a client of protocol 1.0 does not */
 };
 
 const struct segment_facts *reader_facts(const struct reader *reader);
@@ -38,6 +41,7 @@ enum loss reader_damage(struct reader *reader);
 
 enum {
     PASS_WITH_GAUGES = 1,
+    PASS_WITH_TIMERS = 4, /* those that are open */
     PASS_WITH_RETRIES = 2 /* of the entries that the sink has refused for a conflict or a limit */
 };
 
@@ -46,6 +50,9 @@ double reader_begin_pass(struct reader *reader, unsigned options);
 
 /* Returns whether the pass has finished, which it also has if the segment turns out damaged. */
 bool reader_step(struct reader *reader, struct event_sink *sink);
+
+/* For between two passes. */
+void reader_leave_notes(struct reader *reader, const struct notes *notes);
 
 /* About how long the last pass spent on entries that it knew already, which no ring's size bounds. */
 uint64_t reader_repeat_ns(const struct reader *reader);

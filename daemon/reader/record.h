@@ -29,15 +29,30 @@ struct record {
         struct {
             uint64_t id, begin_ns, scheduled_ns, first_ns, last_ns, end_ns;
             uint32_t prompt_tokens, output_tokens;
+            uint64_t sent_ns, transfer;
         } request; /* each milestone has as much of this as it has reached */
         struct {
             uint64_t previous_ns, time_ns;
         } output;
+        struct {
+            uint64_t id;
+            uint32_t prompt_tokens, cached_tokens, new_prompt_tokens, new_cached_tokens;
+        } prompt;
+        struct {
+            uint64_t id, preempted_ns, resumed_ns;
+        } preemption;
+        struct {
+            uint64_t round, time_ns;
+        } arrival;
+        struct batch batch;
+        uint64_t cpu_wait_time_ns;
         double logprob;
         uint64_t scheduler[4];
         uint64_t log_time_ns; /* the text follows */
     };
 } __attribute__((may_alias));
+
+static_assert(sizeof(struct batch) == 40, "an event's batch is laid out as a record's");
 
 static inline unsigned kind_of(const struct record *record) {
     return record->head & 0xff;
@@ -81,4 +96,8 @@ static inline bool is_valid_amount(double value) {
 
 static inline bool is_valid_sample(double value) {
     return fabs(value) <= SAMPLE_MAX_MAGNITUDE;
+}
+
+static inline bool is_valid_output(uint64_t tokens) {
+    return tokens && tokens <= IMSHM_MAX_COUNT;
 }

@@ -2,16 +2,37 @@
 
 #include "base/alloc.h"
 #include "reader/log_text.h"
+#include "reader/request_records.h"
 #include "reader/runs.h"
-
-static_assert((int)MAX_DRAFTS == (int)IMSHM_MAX_DRAFTS, "events have the protocol's limits");
 
 /* The words that each kind needs, its head included. */
 static const uint8_t WORDS[UINT8_MAX + 1] = {
-    [IMSHM_ADD] = 2,           [IMSHM_OBSERVE] = 2,       [IMSHM_OBSERVE_MANY] = 3,   [IMSHM_SPAN] = 3,
-    [IMSHM_TOKENS] = 1,        [IMSHM_VERIFY] = 2,        [IMSHM_TICK] = 5,           [IMSHM_REQUEST_BEGIN] = 3,
-    [IMSHM_REQUEST_ADMIT] = 4, [IMSHM_REQUEST_FIRST] = 5, [IMSHM_REQUEST_OUTPUT] = 3, [IMSHM_REQUEST_END] = 8,
-    [IMSHM_STEP] = 4,          [IMSHM_PREFIX_LOOKUP] = 2, [IMSHM_DRAFT] = 2,          [IMSHM_LOG] = 3,
+    [IMSHM_ADD] = 2,
+    [IMSHM_OBSERVE] = 2,
+    [IMSHM_OBSERVE_MANY] = 3,
+    [IMSHM_SPAN] = 3,
+    [IMSHM_TOKENS] = 1,
+    [IMSHM_VERIFY] = 2,
+    [IMSHM_TICK] = 5,
+    [IMSHM_REQUEST_BEGIN] = 3,
+    [IMSHM_REQUEST_ADMIT] = 4,
+    [IMSHM_REQUEST_FIRST] = 5,
+    [IMSHM_REQUEST_OUTPUT] = 3,
+    [IMSHM_REQUEST_END] = 8,
+    [IMSHM_STEP] = 4,
+    [IMSHM_PREFIX_LOOKUP] = 2,
+    [IMSHM_DRAFT] = 2,
+    [IMSHM_LOG] = 3,
+    [IMSHM_REQUEST_NAME] = 3,
+    [IMSHM_REQUEST_PROMPT] = 4,
+    [IMSHM_REQUEST_PREEMPT] = 3,
+    [IMSHM_REQUEST_RESUME] = 4,
+    [IMSHM_REQUEST_SEND] = 8,
+    [IMSHM_REQUEST_RECEIVE] = 10,
+    [IMSHM_BATCH] = 6,
+    [IMSHM_ARRIVE] = 3,
+    [IMSHM_CPU_WAIT] = 2,
+    [IMSHM_NAN_OUTPUTS] = 1,
 };
 
 /* Each of these fills in an event, and returns LOSS_NONE, or else why the record comes to nothing. */
@@ -37,8 +58,7 @@ static enum loss decode_observe(const struct decoder *decoder, const struct reco
 }
 
 static enum loss decode_span(const struct decoder *decoder, const struct record *record, struct event *event) {
-    enum entry_kind kind = entry_kind_of(decoder, record);
-    if (kind != ENTRY_PHASE && kind != ENTRY_LANE)
+    if (!entry_is_timer(entry_kind_of(decoder, record)))
         return dictionary_explain_miss(decoder->dictionary, record->head);
     event->kind = EVENT_SPAN;
     event->span.entry = IMSHM_REF_BLOCK(record->head);
@@ -110,51 +130,6 @@ static enum loss decode_prefix_lookup(const struct record *record, struct event 
     return valid ? LOSS_NONE : LOSS_VALUE;
 }
 
-static bool is_valid_output(uint64_t tokens) {
-    return tokens && tokens <= IMSHM_MAX_COUNT;
-}
-
-/* Sets a request's times, where a milestone that the record lacks falls together with the one before. */
-static void set_times(const struct decoder *decoder, struct event *event, const uint64_t times[5]) {
-    event->request.begin_ns = our_time(decoder, times[0]);
-    event->request.scheduled_ns = our_time(decoder, times[1]);
-    event->request.first_ns = our_time(decoder, times[2]);
-    event->request.last_ns = our_time(decoder, times[3]);
-    event->request.end_ns = our_time(decoder, times[4]);
-    event->loss = check_times(decoder, times, 5);
-}
-
-static enum loss decode_begin(const struct decoder *decoder, const struct record *record, struct event *event) {
-    uint64_t begin = record->request.begin_ns;
-    event->kind = EVENT_REQUEST_BEGIN;
-    event->request = (struct request_event){.id = record->request.id, .prompt_tokens = (uint32_t)argument_of(record)};
-    set_times(decoder, event, (const uint64_t[]){begin, begin, begin, begin, begin});
-    return argument_of(record) <= IMSHM_MAX_COUNT ? LOSS_NONE : LOSS_VALUE;
-}
-
-static enum loss decode_scheduled(const struct decoder *decoder, const struct record *record, struct event *event) {
-    uint64_t scheduled = record->request.scheduled_ns;
-    event->kind = EVENT_REQUEST_SCHEDULED;
-    event->request = (struct request_event){.id = record->request.id, .was_scheduled = true};
-    set_times(decoder, event, (const uint64_t[]){record->request.begin_ns, scheduled, scheduled, scheduled, scheduled});
-    return LOSS_NONE;
-}
-
-static uint64_t scheduled_or_begin(const struct record *record) {
-    return record->request.scheduled_ns ? record->request.scheduled_ns : record->request.begin_ns;
-}
-
-static enum loss decode_first(const struct decoder *decoder, const struct record *record, struct event *event) {
-    uint64_t first = record->request.first_ns;
-    event->kind = EVENT_REQUEST_FIRST;
-    event->request = (struct request_event){.id = record->request.id,
-                                            .output_tokens = (uint32_t)argument_of(record),
-                                            .was_scheduled = record->request.scheduled_ns != 0};
-    set_times(decoder, event,
-              (const uint64_t[]){record->request.begin_ns, scheduled_or_begin(record), first, first, first});
-    return is_valid_output(argument_of(record)) ? LOSS_NONE : LOSS_VALUE;
-}
-
 static enum loss decode_output(const struct decoder *decoder, const struct record *record, struct event *event) {
     event->kind = EVENT_REQUEST_OUTPUT;
     event->output.tokens = (uint32_t)argument_of(record);
@@ -163,22 +138,33 @@ static enum loss decode_output(const struct decoder *decoder, const struct recor
     return is_valid_output(argument_of(record)) ? LOSS_NONE : LOSS_VALUE;
 }
 
-static enum loss decode_end(const struct decoder *decoder, const struct record *record, struct event *event) {
-    uint64_t scheduled = scheduled_or_begin(record);
-    uint64_t first = record->request.output_tokens ? record->request.first_ns : scheduled;
-    uint64_t last = record->request.output_tokens ? record->request.last_ns : scheduled;
-    bool is_known = argument_of(record) <= OUTCOME_ERROR;
-    event->kind = EVENT_REQUEST_END;
-    event->request = (struct request_event){.id = record->request.id,
-                                            .prompt_tokens = record->request.prompt_tokens,
-                                            .output_tokens = record->request.output_tokens,
-                                            .was_scheduled = record->request.scheduled_ns != 0,
-                                            .outcome = is_known ? (enum outcome)argument_of(record) : OUTCOME_ERROR};
-    set_times(decoder, event,
-              (const uint64_t[]){record->request.begin_ns, scheduled, first, last, record->request.end_ns});
-    if (!is_known || record->request.prompt_tokens > IMSHM_MAX_COUNT)
-        event->loss = LOSS_VALUE;
-    return LOSS_NONE;
+static enum loss decode_batch(const struct decoder *decoder, const struct record *record, struct event *event) {
+    const struct batch *batch = &record->batch;
+    event->kind = EVENT_BATCH;
+    event->batch = *batch;
+    event->batch.step_start_ns = our_time(decoder, batch->step_start_ns);
+    uint32_t counts = batch->prefill_tokens | batch->prefill_requests | batch->decode_requests | batch->draft_tokens;
+    bool valid = counts <= IMSHM_MAX_COUNT && (batch->context_tokens | batch->prefill_context_tokens) <= INT64_MAX;
+    return valid ? LOSS_NONE : LOSS_VALUE;
+}
+
+static enum loss decode_arrival(const struct decoder *decoder, const struct record *record, struct event *event) {
+    event->kind = EVENT_ARRIVAL;
+    event->arrival.round = record->arrival.round;
+    event->arrival.time_ns = our_time(decoder, record->arrival.time_ns);
+    return CHECK_TIMES(decoder, record->arrival.time_ns);
+}
+
+static enum loss decode_cpu_wait(const struct decoder *decoder, const struct record *record, struct event *event) {
+    event->kind = EVENT_CPU_WAIT;
+    event->waited_ns = argument_of(record);
+    return CHECK_TIMES(decoder, record->cpu_wait_time_ns);
+}
+
+static enum loss decode_nan_outputs(const struct record *record, struct event *event) {
+    event->kind = EVENT_NAN_OUTPUTS;
+    event->count = argument_of(record);
+    return argument_of(record) <= IMSHM_MAX_COUNT ? LOSS_NONE : LOSS_VALUE;
 }
 
 static enum loss decode_log(const struct decoder *decoder, const struct record *record, struct log_field *fields,
@@ -222,20 +208,20 @@ static enum loss decode(const struct decoder *decoder, const struct record *reco
         return decode_step(decoder, record, event);
     case IMSHM_PREFIX_LOOKUP:
         return decode_prefix_lookup(record, event);
-    case IMSHM_REQUEST_BEGIN:
-        return decode_begin(decoder, record, event);
-    case IMSHM_REQUEST_ADMIT:
-        return decode_scheduled(decoder, record, event);
-    case IMSHM_REQUEST_FIRST:
-        return decode_first(decoder, record, event);
     case IMSHM_REQUEST_OUTPUT:
         return decode_output(decoder, record, event);
-    case IMSHM_REQUEST_END:
-        return decode_end(decoder, record, event);
+    case IMSHM_BATCH:
+        return decode_batch(decoder, record, event);
+    case IMSHM_ARRIVE:
+        return decode_arrival(decoder, record, event);
+    case IMSHM_CPU_WAIT:
+        return decode_cpu_wait(decoder, record, event);
+    case IMSHM_NAN_OUTPUTS:
+        return decode_nan_outputs(record, event);
     case IMSHM_LOG:
         return decode_log(decoder, record, fields, event);
     default:
-        return LOSS_UNKNOWN_KIND;
+        return request_record_decode(decoder, record, event);
     }
 }
 

@@ -26,7 +26,7 @@ static inline bool names_its_series(const struct decoder *decoder, const struct 
 
 static inline bool names_its_timer(const struct decoder *decoder, const struct record *record) {
     enum entry_kind kind = (uint16_t)record->head == SPAN_HEAD ? entry_kind_of(decoder, record) : ENTRY_NONE;
-    return kind == ENTRY_PHASE || kind == ENTRY_LANE;
+    return entry_is_timer(kind);
 }
 
 /* These two return how many records they took, up to `most`. */

@@ -6,6 +6,8 @@ static const struct meaning {
     bool is_total;
     enum metric total;
 } MEANINGS[IMSHM_TALLIES] = {
+    [IMSHM_REQUESTS_SENT] = {LOSS_NONE, true, METRIC_SENT},
+    [IMSHM_REQUESTS_REFUSED] = {LOSS_NONE, true, METRIC_REFUSED},
     [IMSHM_SPILL_GENERATED_TOKENS] = {LOSS_NONE, true, METRIC_GENERATED_TOKENS},
     [IMSHM_SPILL_PROMPT_TOKENS] = {LOSS_NONE, true, METRIC_PROMPT_TOKENS},
     [IMSHM_SPILL_FINISHED_TOKENS] = {LOSS_NONE, true, METRIC_FINISHED_TOKENS},
@@ -15,6 +17,11 @@ static const struct meaning {
     [IMSHM_SPILL_ACCEPTED] = {LOSS_NONE, true, METRIC_ACCEPTED},
     [IMSHM_SPILL_PREFIX_QUERIED] = {LOSS_NONE, true, METRIC_PREFIX_QUERIED},
     [IMSHM_SPILL_PREFIX_HIT] = {LOSS_NONE, true, METRIC_PREFIX_HIT},
+    [IMSHM_SPILL_CACHED_TOKENS] = {LOSS_NONE, true, METRIC_CACHED_TOKENS},
+    [IMSHM_SPILL_PREEMPTIONS] = {LOSS_NONE, true, METRIC_PREEMPTIONS},
+    [IMSHM_SPILL_RECEIVED] = {LOSS_NONE, true, METRIC_RECEIVED},
+    [IMSHM_SPILL_PREFILLED] = {LOSS_NONE, true, METRIC_PREFILLED_TOKENS},
+    [IMSHM_SPILL_NAN] = {LOSS_NONE, true, METRIC_NAN_OUTPUTS},
     [IMSHM_DROPPED_RING_FULL] = {.loss = LOSS_RING_FULL},
     [IMSHM_DROPPED_RING_BUSY] = {.loss = LOSS_RING_BUSY},
     [IMSHM_DROPPED_NO_RING] = {.loss = LOSS_NO_RING},
@@ -23,6 +30,7 @@ static const struct meaning {
     [IMSHM_DROPPED_GPU_CAPTURING] = {.loss = LOSS_GPU_CAPTURING},
     [IMSHM_DROPPED_GPU_CALL_FAILED] = {.loss = LOSS_GPU_CALL},
     [IMSHM_DROPPED_GPU_TRACE] = {.loss = LOSS_GPU_TRACE},
+    [IMSHM_DROPPED_NO_SCHEDSTAT] = {.loss = LOSS_NO_SCHEDSTAT},
     [IMSHM_INVALID_VALUE] = {.loss = LOSS_VALUE},
     [IMSHM_INVALID_HANDLE] = {.loss = LOSS_HANDLE},
     [IMSHM_INVALID_ORDER] = {.loss = LOSS_ORDER},
@@ -30,6 +38,9 @@ static const struct meaning {
     [IMSHM_INVALID_SCHEDULER] = {.loss = LOSS_SCHEDULER},
     [IMSHM_INVALID_BRACKET] = {.loss = LOSS_BRACKET},
     [IMSHM_INVALID_GPU_TIME] = {.loss = LOSS_GPU_TIME},
+    [IMSHM_INVALID_FOREIGN] = {.loss = LOSS_FOREIGN},
+    [IMSHM_INVALID_RESUME] = {.loss = LOSS_RESUME},
+    [IMSHM_INVALID_RECEIVE] = {.loss = LOSS_RECEIVE},
     [IMSHM_REFUSED_ARGUMENT] = {.loss = LOSS_REFUSED_ARGUMENT},
     [IMSHM_REFUSED_NO_ROOM] = {.loss = LOSS_REFUSED_NO_ROOM},
     [IMSHM_BAD_SETTING] = {.loss = LOSS_BAD_SETTING},
@@ -52,6 +63,8 @@ void tallies_look(struct tallies *tallies) {
     const struct imshm_header *shared = tallies->segment->shared;
     for (unsigned i = IMSHM_TALLIES; i--;)
         tallies->seen[i] = IMSHM_ACQUIRE(&shared->tally[i]);
+    /* Again, so that a refusal's error is never seen without it. */
+    tallies->seen[IMSHM_REQUESTS_REFUSED] = IMSHM_ACQUIRE(&shared->tally[IMSHM_REQUESTS_REFUSED]);
 }
 
 static void send(unsigned tally, uint64_t amount, struct event_sink *sink) {
@@ -94,7 +107,7 @@ static void take_new(struct tallies *tallies, struct event_sink *sink) {
 void tallies_take(struct tallies *tallies, struct event_sink *sink) {
     if (memcmp(tallies->seen, tallies->taken, sizeof tallies->seen) != 0)
         take_new(tallies, sink);
-    uint64_t open = tallies->taken[IMSHM_REQUESTS_BEGUN];
+    uint64_t open = tallies->taken[IMSHM_REQUESTS_BEGUN] - tallies->taken[IMSHM_REQUESTS_SENT];
     for (unsigned i = IMSHM_REQUESTS_ENDED; is_outcome(i); i++)
         open -= tallies->taken[i];
     event_send(sink, &(struct event){.kind = EVENT_OPEN_REQUESTS, .count = open <= INT64_MAX ? open : 0});

@@ -20,7 +20,9 @@ static void sample_track(struct chart_track *track, const struct model *model, f
                          double seconds) {
     const struct scheduler_state *state = &model->scheduler;
     double tokens = series_value(model->series[METRIC_GENERATED_TOKENS]);
-    row[CHART_TOKEN_RATE] = (float)ratio(tokens - track->tokens, seconds);
+    /* When its rates start again, it has taken in a backlog of unknown age. */
+    row[CHART_TOKEN_RATE] = track->since_ns == model->since_ns ? (float)ratio(tokens - track->tokens, seconds) : NAN;
+    track->since_ns = model->since_ns;
     track->tokens = tokens;
     sample_quantiles(&row[CHART_TTFT], model->series[METRIC_TTFT], now_ns);
     sample_quantiles(&row[CHART_ITL], model->series[METRIC_ITL], now_ns);
@@ -48,7 +50,7 @@ static struct chart_track **find_slot(struct charts *charts, const struct models
         const struct model *model = *slot ? model_by_id(models, (*slot)->model_id) : NULL;
         if (!model)
             return slot;
-        if (!model->engines && (!stalest || (*slot)->last_live < (*stalest)->last_live))
+        if (!model->producers && (!stalest || (*slot)->last_live < (*stalest)->last_live))
             stalest = slot;
     }
     return stalest;
@@ -72,8 +74,8 @@ static void follow(struct charts *charts, const struct model *model) {
 }
 
 static bool is_worth_charting(const struct model *model) {
-    return model->engines && (model->series[METRIC_GENERATED_TOKENS] || model->series[METRIC_STEP_DURATION] ||
-                              model->series[METRIC_TTFT] || model->scheduler.publishers);
+    return model->producers && (model->series[METRIC_GENERATED_TOKENS] || model->series[METRIC_STEP_DURATION] ||
+                                model->series[METRIC_TTFT] || model->scheduler.publishers);
 }
 
 void charts_sample(struct charts *charts, const struct models *models, double gpu_watts, uint64_t now_ns) {

@@ -22,6 +22,7 @@ struct chart_track {
     uint64_t model_id;
     uint64_t first, last_live; /* its first sample, and the last for which it had a producer */
     double tokens;             /* generated up to the latest sample */
+    uint64_t since_ns;         /* its model's, at that sample */
     float rows[CHART_SAMPLES][CHART_COLUMNS];
 };
 

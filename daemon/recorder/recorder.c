@@ -76,6 +76,13 @@ const struct recorded_name *recorder_find_name(const struct recorder *recorder, 
     return name;
 }
 
+void recorder_keep_name(struct recorder *recorder, uint64_t id) {
+    struct recorded_name *name;
+    HASH_FIND(hh, recorder->names, &id, sizeof id, name);
+    if (name)
+        name->last_span = recorder->span_count;
+}
+
 void recorder_retire_name(struct recorder *recorder, struct recorded_name *name) {
     if (!recorder_span(recorder, name->last_span)) {
         free_name(recorder, name);
@@ -88,40 +95,39 @@ void recorder_retire_name(struct recorder *recorder, struct recorded_name *name)
         forget_oldest_name(recorder);
 }
 
-static struct timed_span *add_part(struct recorder *recorder, struct recorded_name *producer, const struct event *event,
-                                   enum span_kind kind, uint64_t start_ns, uint64_t end_ns) {
-    struct timed_span *span = recorder_add_span(recorder, producer, event->thread_id, kind, start_ns, end_ns);
-    span->request_id = event->request.id;
-    return span;
+void recorder_add_spans(struct recorder *recorder, const struct timed_span *spans, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        *recorder_take_place(recorder) = spans[i];
 }
 
-/* Each part of a request is noted as it ends, so that one cut short by a crash still shows. */
-void recorder_apply(struct recorder *recorder, struct recorded_name *producer, const struct event *event) {
+void recorder_add_step(struct recorder *recorder, struct recorded_name *producer, const struct event *event,
+                       const struct batch *batch) {
+    struct timed_span *span =
+        recorder_add_span(recorder, producer, event->thread_id, SPAN_STEP, event->step.start_ns, event->step.end_ns);
+    span->sequence_length = event->step.sequence_length;
+    if (batch->step_start_ns != event->step.start_ns)
+        return;
+    span->flags = SPAN_HAS_BATCH;
+    span->prefill_tokens = batch->prefill_tokens;
+    span->decode_requests = batch->decode_requests;
+}
+
+static void add_part(struct recorder *recorder, struct recorded_name *producer, uint64_t id, enum span_kind kind,
+                     uint64_t start_ns, uint64_t end_ns) {
+    recorder_add_span(recorder, producer, 0, kind, start_ns, end_ns)->request_id = id;
+}
+
+void recorder_add_request_part(struct recorder *recorder, struct recorded_name *producer, const struct event *event) {
     const struct request_event *request = &event->request;
-    struct timed_span *span;
-    switch (event->kind) {
-    case EVENT_STEP:
-        span = recorder_add_span(recorder, producer, event->thread_id, SPAN_STEP, event->step.start_ns,
-                                 event->step.end_ns);
-        span->sequence_length = event->step.sequence_length;
-        break;
-    case EVENT_REQUEST_SCHEDULED:
-        add_part(recorder, producer, event, SPAN_QUEUE, request->begin_ns, request->scheduled_ns);
-        break;
-    case EVENT_REQUEST_FIRST:
-        add_part(recorder, producer, event, SPAN_PREFILL, request->scheduled_ns, request->first_ns);
-        break;
-    case EVENT_REQUEST_END:
-        if (request->output_tokens)
-            add_part(recorder, producer, event, SPAN_DECODE, request->first_ns, request->last_ns);
-        span = add_part(recorder, producer, event, SPAN_REQUEST, request->begin_ns, request->end_ns);
-        span->outcome = (uint8_t)request->outcome;
-        span->prompt_tokens = request->prompt_tokens;
-        span->output_tokens = request->output_tokens;
-        break;
-    default:
-        break;
-    }
+    if (event->kind == EVENT_REQUEST_SCHEDULED)
+        add_part(recorder, producer, request->id, SPAN_QUEUE, request->begin_ns, request->scheduled_ns);
+    else if (event->kind == EVENT_REQUEST_FIRST)
+        add_part(recorder, producer, request->id, SPAN_PREFILL, request->scheduled_ns, request->first_ns);
+    else if (event->kind == EVENT_REQUEST_RECEIVED && request->sent_ns)
+        add_part(recorder, producer, request->id, SPAN_TRANSFER, request->sent_ns, request->end_ns);
+    else if (event->kind == EVENT_REQUEST_RESUMED)
+        add_part(recorder, producer, event->preemption.id, SPAN_PREEMPTED, event->preemption.preempted_ns,
+                 event->preemption.resumed_ns);
 }
 
 void recorder_add_log(struct recorder *recorder, const struct recorded_name *producer, uint32_t thread_id,

@@ -20,19 +20,57 @@ struct recorded_name {
     char text[];
 };
 
-enum span_kind { SPAN_STEP, SPAN_PHASE, SPAN_LANE, SPAN_QUEUE, SPAN_PREFILL, SPAN_DECODE, SPAN_REQUEST };
+enum span_kind {
+    SPAN_STEP,
+    SPAN_PHASE,
+    SPAN_LANE,
+    SPAN_PAUSE,
+    /* A request's parts, and then the whole. */
+    SPAN_QUEUE,
+    SPAN_PREFILL,
+    SPAN_DECODE,
+    SPAN_PREEMPTED,
+    SPAN_TRANSFER,
+    SPAN_REQUEST,
+    /* No spans, but text for the request that follows them: see request_spans.h. */
+    SPAN_NAME_TEXT,
+    SPAN_TRACE_ID_TEXT
+};
+
+enum { SPAN_IS_OPEN = 1, SPAN_WAS_SENT = 2, SPAN_HAS_BATCH = 4 };
 
 struct timed_span {
-    uint64_t start_ns, end_ns;
     union {
-        uint64_t name_id; /* of a phase or lane */
-        uint64_t request_id, sequence_length;
+        struct {
+            uint64_t start_ns, end_ns;
+            union {
+                uint64_t name_id; /* of a phase, lane or pause */
+                uint64_t request_id, sequence_length;
+            };
+            uint64_t producer_id;
+        };
+        char text[TRACE_ID_DIGITS]; /* with no NUL if it is full */
     };
-    uint64_t producer_id;
-    uint32_t thread_id;
-    uint8_t kind, outcome;
-    uint32_t prompt_tokens, output_tokens;
+    union {
+        uint32_t thread_id;
+        uint32_t cached_tokens; /* of a whole request */
+    };
+    uint8_t kind;
+    uint8_t outcome : 4, flags : 4;
+    uint16_t preemptions;
+    union {
+        struct {
+            uint32_t prompt_tokens, output_tokens;
+        };
+        struct {
+            uint32_t prefill_tokens, decode_requests; /* of a step */
+        };
+    };
 };
+
+static inline bool span_is_text(const struct timed_span *span) {
+    return span->kind >= SPAN_NAME_TEXT;
+}
 
 struct logged_event {
     struct logged_event *prev, *next;
@@ -66,16 +104,24 @@ void recorder_free(struct recorder *recorder);
 struct recorded_name *recorder_add_name(struct recorder *recorder, const char *text, uint32_t pid);
 void recorder_retire_name(struct recorder *recorder, struct recorded_name *name);
 
+/* Has a name, if there is one with this id, last as long as the latest span. */
+void recorder_keep_name(struct recorder *recorder, uint64_t id);
+
 /* NULL if it has been forgotten. */
 const struct recorded_name *recorder_find_name(const struct recorder *recorder, uint64_t id);
+
+static inline struct timed_span *recorder_take_place(struct recorder *recorder) {
+    struct timed_span *span = &recorder->spans[recorder->next];
+    recorder->next = recorder->next + 1 == recorder->capacity ? 0 : recorder->next + 1;
+    recorder->span_count++;
+    return span;
+}
 
 /* Returns the new span, for the caller to fill in what its kind has besides. */
 static inline struct timed_span *recorder_add_span(struct recorder *recorder, struct recorded_name *producer,
                                                    uint32_t thread_id, enum span_kind kind, uint64_t start_ns,
                                                    uint64_t end_ns) {
-    struct timed_span *span = &recorder->spans[recorder->next];
-    recorder->next = recorder->next + 1 == recorder->capacity ? 0 : recorder->next + 1;
-    recorder->span_count++;
+    struct timed_span *span = recorder_take_place(recorder);
     *span = (struct timed_span){.start_ns = start_ns,
                                 .end_ns = end_ns,
                                 .producer_id = producer->id,
@@ -98,8 +144,15 @@ static inline void recorder_end_batch(const struct recorder *recorder, struct re
         producer->last_span = recorder->span_count;
 }
 
-/* Notes a step, or the parts of a request that an event completes. It passes over other events. */
-void recorder_apply(struct recorder *recorder, struct recorded_name *producer, const struct event *event);
+void recorder_add_spans(struct recorder *recorder, const struct timed_span *spans, size_t count);
+
+/* `batch` is the producer's latest, which may be another step's. */
+void recorder_add_step(struct recorder *recorder, struct recorded_name *producer, const struct event *event,
+                       const struct batch *batch);
+
+/* Notes the part of a request that an event completes, so that one cut short by a crash still shows.
+ * It passes over other events. */
+void recorder_add_request_part(struct recorder *recorder, struct recorded_name *producer, const struct event *event);
 
 void recorder_add_log(struct recorder *recorder, const struct recorded_name *producer, uint32_t thread_id,
                       uint64_t time_ns, const struct log_event *line);

@@ -137,7 +137,7 @@ void beat_log_final(const struct view *view) {
 
 static bool is_active(const struct model *model, uint64_t now_ns) {
     return model->series[METRIC_GENERATED_TOKENS] &&
-           (model->engines || model_recent(model, METRIC_GENERATED_TOKENS, now_ns) > 0);
+           (model->producers || model_recent(model, METRIC_GENERATED_TOKENS, now_ns) > 0);
 }
 
 static void on_turn(uv_idle_t *turn) {

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "format/json.h"
 #include "format/snapshot.h"
+#include "format/snapshot_engine.h"
 #include "format/trace.h"
 
 #include <dirent.h>
@@ -190,15 +191,20 @@ static void on_turn(uv_idle_t *turn) {
 /* What the producer was doing is noted now, since a dead one's gauges are gone by the snapshot. */
 static void on_incident(void *data, const struct producer *producer, const char *reason) {
     struct dumper *dumper = data;
-    const struct engine *engine = &producer->engine;
+
     if (json_array_size(dumper->incidents) == MAX_INCIDENTS)
         return;
-    json_array_append_new(
-        dumper->incidents,
-        json_pack("{ss sI so so so so}", "reason", reason, "pid", (json_int_t)producer->pid, "model_name",
-                  json_from_text(engine->model->name), "open_requests", json_from_double((double)engine->open_requests),
-                  "waiting", json_from_double(engine->scheduler.publishers ? (double)engine->scheduler.waiting : NAN),
-                  "running", json_from_double(engine->scheduler.publishers ? (double)engine->scheduler.running : NAN)));
+    const struct scheduler_state *state = &producer->published;
+    json_t *incident = json_pack("{ss sI}", "reason", reason, "pid", (json_int_t)producer->pid);
+    json_put(incident, "model_name", json_from_text(producer->model->name));
+    json_put(incident, "group", json_from_text(producer->engine->group));
+    json_put(incident, "rank", producer->rank ? json_integer(producer->rank->number) : json_null());
+    json_put(incident, "problem", snapshot_problem(producer->engine));
+    json_put(incident, "activity", snapshot_activity(&producer->activity, monotonic_ns()));
+    json_put(incident, "open_requests", json_from_double((double)producer->open_requests));
+    json_put(incident, "waiting", json_from_double(state->publishers ? (double)state->waiting : NAN));
+    json_put(incident, "running", json_from_double(state->publishers ? (double)state->running : NAN));
+    json_array_append_new(dumper->incidents, incident);
     if (!dumper->writing && !uv_is_active((uv_handle_t *)&dumper->pause))
         uv_idle_start(&dumper->turn, on_turn);
 }

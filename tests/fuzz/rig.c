@@ -62,7 +62,7 @@ void rig_check_outputs(struct rig *rig) {
     check(openmetrics_body(view, &options), expect_sound_text);
     check(protobuf_body(view, &options), expect_sound_protobuf);
     check(snapshot_body(view, &(struct snapshot_options){0}), expect_sound_json);
-    check(trace_body(view, UINT64_C(1) << 61), expect_sound_json);
+    check(trace_body(view, UINT64_C(1) << 61, true), expect_sound_json);
 
     /* Or one producer could cost everybody their totals at the next restart. */
     struct buffer state = {0};

@@ -50,6 +50,11 @@ class Producer:
     def histogram(self, name, bounds=(), /, **labels):
         return self.call("histogram", name, " ".join(map(str, bounds)), *flatten(labels))
 
+    def copy_request(self, slot, other, other_slot=None):
+        """Copies a request's bytes to another producer, as an engine would after a send."""
+        for index in range(12):
+            other.request_word(slot if other_slot is None else other_slot, index, self.request_word(slot, index))
+
     def kill(self):
         self.process.kill()
         self.finish()

@@ -7,10 +7,10 @@
 
 #define RELAXED_PIN 1        /* shm_protocol/dictionary.h imshm_pin: atomicrmw add acq_rel pins */
 #define RELAXED_UNPIN 2      /* shm_protocol/dictionary.h imshm_unpin: atomicrmw add acq_rel pins */
-#define RELAXED_CHECK 3      /* shm_protocol/dictionary.h imshm_is_pinned: atomicrmw acq_rel pins */
-#define CHECK_IS_A_LOAD 4    /* shm_protocol/dictionary.h imshm_is_pinned: atomicrmw add pins */
+#define RELAXED_CHECK 3      /* client/infermeter/remove.h imcore_is_pinned: atomicrmw acq_rel pins */
+#define CHECK_IS_A_LOAD 4    /* client/infermeter/remove.h imcore_is_pinned: atomicrmw add pins */
 #define TAG_NOT_READ_AGAIN 5 /* shm_protocol/dictionary.h imshm_pin: load atomic tag */
-#define PINS_IGNORED 6       /* client/infermeter/remove.h imcore_queue_for_reuse: call imshm_is_pinned */
+#define PINS_IGNORED 6       /* client/infermeter/remove.h imcore_queue_for_reuse: call imcore_is_pinned */
 
 #define THREADS 3
 #define REMOVER 2

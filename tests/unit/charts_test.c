@@ -11,7 +11,7 @@ enum { KEPT = 300 };
 
 struct rig {
     struct models *models;
-    struct engine engine;
+    struct producer producer;
     struct charts charts;
 };
 
@@ -21,14 +21,14 @@ static void rig_start(struct rig *rig) {
     static const struct store_settings STORE = {.max_series = 1000, .max_family_series = 1000};
     static const struct model_settings MODELS = {.max_models = 1};
     *rig = (struct rig){.models = models_new(&MODELS, store_new(&STORE))};
-    engine_attach(&rig->engine, rig->models, "m", NULL, 0);
+    models_attach(&rig->producer, rig->models, "m", NULL);
 }
 
 static void rig_stop(struct rig *rig) {
     struct store *store = rig->models->store;
     charts_free(&rig->charts);
-    if (rig->engine.model)
-        engine_detach(&rig->engine);
+    if (rig->producer.model)
+        models_detach(&rig->producer);
     models_free(rig->models);
     store_free(store);
 }
@@ -36,8 +36,8 @@ static void rig_stop(struct rig *rig) {
 /* While the engine is attached, each sample has its own number as the count of waiting requests. */
 static void take_samples(struct rig *rig, int count) {
     for (int i = 0; i < count; i++) {
-        if (rig->engine.model)
-            rig->engine.model->scheduler = (struct scheduler_state){1, .waiting = rig->charts.end};
+        if (rig->producer.model)
+            rig->producer.model->scheduler = (struct scheduler_state){1, .waiting = rig->charts.end};
         charts_sample(&rig->charts, rig->models, NAN, monotonic_ns());
     }
 }
@@ -92,7 +92,7 @@ START_TEST(a_model_goes_when_its_last_live_sample_does) {
     struct rig rig;
     rig_start(&rig);
     take_samples(&rig, 5);
-    engine_detach(&rig.engine);
+    models_detach(&rig.producer);
     take_samples(&rig, KEPT - 2);
     for (int models = 1; models >= 0; models--) {
         take_samples(&rig, 1);

@@ -2,6 +2,8 @@
 
 #include "engine/model_series.h"
 #include "engine/models.h"
+#include "engine/producers.h"
+#include "engine/requests.h"
 #include "gpu/meter.h"
 #include "suites.h"
 
@@ -27,6 +29,8 @@ static void read_meters(uint64_t now_ns, const double *joules) {
             readings[i] = (struct energy_reading){{UUIDS[i]}, host.read_ns, now_ns, joules[i], host.utilization};
     }
     energy_share(host.models, &(struct energy_round){readings, host.gpus, host.gpus, now_ns, 3 * NS_PER_SECOND});
+    for (struct producer *producer = host.models->producers; producer; producer = producer->hh.next)
+        requests_survey(producer, now_ns);
     host.read_ns = now_ns;
 }
 
@@ -35,7 +39,7 @@ static void read_meters(uint64_t now_ns, const double *joules) {
 static void start_host(size_t gpus) {
     static const struct store_settings STORE = {
         .max_series = 1000, .max_family_series = 1000, .max_quantile_bytes = 1 << 24};
-    static const struct model_settings MODELS = {.max_models = 16};
+    static const struct model_settings MODELS = {.max_models = 16, .max_open_requests = 1000};
     host = (struct host){.models = models_new(&MODELS, store_new(&STORE)), .gpus = gpus};
     read_meters(SECONDS(0), NULL);
 }
@@ -43,29 +47,34 @@ static void start_host(size_t gpus) {
 static void stop_host(void) {
     struct store *store = host.models->store;
     for (struct model *model = host.models->all; model; model = model->hh.next)
-        while (model->engines)
-            engine_detach(model->engines);
+        while (model->producers)
+            producer_leave(model->producers);
     models_free(host.models);
     store_free(store);
 }
 
 /* `gpus` has a bit for each GPU that the engine names. */
-static void attach(struct engine *engine, const char *model, unsigned gpus) {
-    *engine = (struct engine){.epoch = epoch_at(SECONDS(0))};
-    engine_attach(engine, host.models, model, "", SECONDS(0));
+static void attach(struct producer *producer, const char *model, unsigned gpus) {
+    *producer = (struct producer){.epoch = epoch_at(SECONDS(0))};
+    producer_join(producer, host.models, model, &(struct notes){0});
+    model_admit_backlog(producer->model, SECONDS(0));
+    producer->now_ns = SECONDS(0);
     for (size_t i = 0; i < MAX_GPUS; i++)
         if (gpus >> i & 1)
-            energy_name_device(engine, UUIDS[i]);
+            energy_name_device(producer, UUIDS[i]);
 }
 
-static void serve(struct engine *engine, uint64_t id, double since) {
-    engine->open_requests++;
-    energy_request_served(engine, id, SECONDS(since));
+static void serve(struct producer *producer, uint64_t id, double since) {
+    producer->open_requests++;
+    energy_request_served(producer, requests_get(producer, id), SECONDS(since));
 }
 
-static void finish(struct engine *engine, uint64_t id, double since, double end) {
-    engine->open_requests--;
-    energy_request_ended(engine, id, SECONDS(since), SECONDS(end));
+static void finish(struct producer *producer, uint64_t id, double since, double end) {
+    producer->open_requests--;
+    struct request *request = requests_get(producer, id);
+    request->end_ns = SECONDS(end);
+    energy_request_ended(producer, request, SECONDS(since));
+    requests_close(producer, request);
 }
 
 static void assert_uses(double requests, double idle, double unattributed) {
@@ -85,14 +94,14 @@ static double skipped(struct model *model) {
 }
 
 START_TEST(a_request_in_both_intervals_gets_15_joules_and_one_in_the_second_gets_5) {
-    struct engine x, y;
+    struct producer x, y;
     start_host(1);
     attach(&x, "x", 0);
     attach(&y, "y", 0);
     serve(&x, 1, 0);
     READ(1, 10);
     serve(&y, 1, 1);
-    energy_request_served(&y, 1, SECONDS(1)); /* its first output says so again */
+    energy_request_served(&y, requests_get(&y, 1), SECONDS(1)); /* its first output says so again */
     finish(&x, 1, 0, 2);
     finish(&y, 1, 1, 2);
     READ(2, 10);
@@ -103,31 +112,31 @@ START_TEST(a_request_in_both_intervals_gets_15_joules_and_one_in_the_second_gets
 }
 
 START_TEST(requests_shorter_than_a_reading_pay_for_their_time_alone) {
-    struct engine engine;
+    struct producer producer;
     start_host(1);
-    attach(&engine, "m", 0);
-    serve(&engine, 1, 0.5);
-    serve(&engine, 2, 0.25);
-    finish(&engine, 1, 0.5, 0.75);
-    finish(&engine, 2, 0.25, 0.625);
-    serve(&engine, 3, 0.875);
-    finish(&engine, 3, 0.875, 1.125);
+    attach(&producer, "m", 0);
+    serve(&producer, 1, 0.5);
+    serve(&producer, 2, 0.25);
+    finish(&producer, 1, 0.5, 0.75);
+    finish(&producer, 2, 0.25, 0.625);
+    serve(&producer, 3, 0.875);
+    finish(&producer, 3, 0.875, 1.125);
     READ(1, 80);
     assert_uses(50, 30, 0);
-    assert_samples(engine.model, 2, 50.0 * 5 / 6); /* the third waits for the reading that covers its end */
+    assert_samples(producer.model, 2, 50.0 * 5 / 6); /* the third waits for the reading that covers its end */
     READ(2, 80);
-    assert_samples(engine.model, 3, 60);
+    assert_samples(producer.model, 3, 60);
     stop_host();
 }
 
 START_TEST(a_model_across_gpus_pays_for_all_of_them_and_no_others) {
-    struct engine wide, narrow;
+    struct producer wide, narrow;
     start_host(4);
     attach(&wide, "wide", 0x3);
     attach(&narrow, "narrow", 0x6);
     serve(&wide, 1, 0);
     serve(&narrow, 1, 0);
-    engine_add(&wide, METRIC_GENERATED_TOKENS, 4);
+    producer_add(&wide, METRIC_GENERATED_TOKENS, 4);
     finish(&wide, 1, 0, 1);
     finish(&narrow, 1, 0, 1);
     READ(1, 100, 200, 400, 800);
@@ -143,7 +152,7 @@ START_TEST(a_model_across_gpus_pays_for_all_of_them_and_no_others) {
 }
 
 START_TEST(an_engine_that_names_none_of_several_gpus_is_charged_nothing) {
-    struct engine nameless, named;
+    struct producer nameless, named;
     start_host(2);
     attach(&nameless, "nameless", 0);
     attach(&named, "named", 0x2);
@@ -157,44 +166,44 @@ START_TEST(an_engine_that_names_none_of_several_gpus_is_charged_nothing) {
 }
 
 START_TEST(work_with_no_request_is_unattributed_but_still_costs_its_tokens) {
-    struct engine engine, bystander;
+    struct producer producer, bystander;
     start_host(1);
-    attach(&engine, "m", 0);
+    attach(&producer, "m", 0);
     attach(&bystander, "autoscaler", 0);
-    engine_add(&engine, METRIC_GENERATED_TOKENS, 50);
+    producer_add(&producer, METRIC_GENERATED_TOKENS, 50);
     READ(1, 100);
     assert_uses(0, 0, 100);
-    ASSERT_NEAR(energy_since_start(engine.model).joules_per_token, 2);
+    ASSERT_NEAR(energy_since_start(producer.model).joules_per_token, 2);
     ck_assert(isnan(energy_since_start(bystander.model).joules));
     stop_host();
 }
 
 START_TEST(a_request_reported_only_at_its_end_has_paid_as_one_of_those_running) {
-    struct engine engine;
+    struct producer producer;
     start_host(2);
-    attach(&engine, "m", 0x3);
-    engine.scheduler.running = 4;
+    attach(&producer, "m", 0x3);
+    producer.scheduler.running = 4;
     READ(1, 60, 40);
-    engine.scheduler.running = 2;
+    producer.scheduler.running = 2;
     READ(2, 60, 40);
-    engine.scheduler.running = 1;
-    serve(&engine, 1, 0.5);
-    finish(&engine, 1, 0.5, 2.25);
-    serve(&engine, 2, 1);
-    finish(&engine, 2, 1, 1.5);
+    producer.scheduler.running = 1;
+    serve(&producer, 1, 0.5);
+    finish(&producer, 1, 0.5, 2.25);
+    serve(&producer, 2, 1);
+    finish(&producer, 2, 1, 1.5);
     READ(3, 60, 40);
-    assert_samples(engine.model, 2, (12.5 + 50 + 20) + 25);
+    assert_samples(producer.model, 2, (12.5 + 50 + 20) + 25);
     assert_uses(300, 0, 0);
     stop_host();
 }
 
 START_TEST(a_busy_gpu_with_no_request_is_not_idle_once_utilization_has_had_time_to_fall) {
-    struct engine engine;
+    struct producer producer;
     start_host(1);
     host.utilization = 0.9;
-    attach(&engine, "m", 0);
-    serve(&engine, 1, 0);
-    finish(&engine, 1, 0, 1);
+    attach(&producer, "m", 0);
+    serve(&producer, 1, 0);
+    finish(&producer, 1, 0, 1);
     READ(1, 1);
     READ(2, 10);
     READ(3, 100);
@@ -203,11 +212,11 @@ START_TEST(a_busy_gpu_with_no_request_is_not_idle_once_utilization_has_had_time_
 }
 
 START_TEST(a_request_whose_end_was_dropped_stops_drawing_energy) {
-    struct engine engine;
+    struct producer producer;
     start_host(1);
-    attach(&engine, "m", 0);
-    serve(&engine, 1, 0);
-    engine.open_requests = 0;
+    attach(&producer, "m", 0);
+    serve(&producer, 1, 0);
+    producer.open_requests = 0;
     for (int second = 1; second <= 5; second++)
         READ(second, 10);
     assert_uses(20, 30, 0);
@@ -215,15 +224,15 @@ START_TEST(a_request_whose_end_was_dropped_stops_drawing_energy) {
 }
 
 START_TEST(an_engine_that_leaves_between_readings_is_still_charged) {
-    struct engine engine;
+    struct producer producer;
     start_host(1);
-    attach(&engine, "m", 0);
-    struct model *model = engine.model;
-    serve(&engine, 1, 0);
-    serve(&engine, 2, 0);
-    finish(&engine, 1, 0, 0.5);
-    engine.now_ns = SECONDS(0.5);
-    engine_detach(&engine);
+    attach(&producer, "m", 0);
+    struct model *model = producer.model;
+    serve(&producer, 1, 0);
+    serve(&producer, 2, 0);
+    finish(&producer, 1, 0, 0.5);
+    producer.now_ns = SECONDS(0.5);
+    producer_leave(&producer);
     READ(1, 100);
     assert_uses(50, 50, 0);
     assert_samples(model, 1, 25); /* the abandoned one gives none */
@@ -231,32 +240,32 @@ START_TEST(an_engine_that_leaves_between_readings_is_still_charged) {
 }
 
 START_TEST(a_request_that_was_only_partly_metered_gives_no_sample) {
-    struct engine engine;
+    struct producer producer;
     start_host(1);
-    attach(&engine, "m", 0);
-    serve(&engine, 1, -5);
-    finish(&engine, 1, -5, 1);
+    attach(&producer, "m", 0);
+    serve(&producer, 1, -5);
+    finish(&producer, 1, -5, 1);
     READ(1, 10);
-    serve(&engine, 2, 1);
-    finish(&engine, 2, 1, 2);
+    serve(&producer, 2, 1);
+    finish(&producer, 2, 1, 2);
     READ(2, NAN);
-    ck_assert(skipped(engine.model) == 1);
-    serve(&engine, 3, 2);
+    ck_assert(skipped(producer.model) == 1);
+    serve(&producer, 3, 2);
     READ(9, 70); /* after a long gap */
-    ck_assert(skipped(engine.model) == 2);
-    assert_samples(engine.model, 0, 0);
+    ck_assert(skipped(producer.model) == 2);
+    assert_samples(producer.model, 0, 0);
     assert_uses(10, 0, 70);
     stop_host();
 }
 
 START_TEST(a_request_on_a_gpu_that_nvml_does_not_show_gives_no_sample) {
-    struct engine engine;
+    struct producer producer;
     start_host(1);
-    attach(&engine, "m", 0x3);
-    serve(&engine, 1, 0);
-    finish(&engine, 1, 0, 1);
+    attach(&producer, "m", 0x3);
+    serve(&producer, 1, 0);
+    finish(&producer, 1, 0, 1);
     READ(1, 10);
-    ck_assert(skipped(engine.model) == 1);
+    ck_assert(skipped(producer.model) == 1);
     assert_uses(10, 0, 0);
     stop_host();
 }
@@ -264,7 +273,7 @@ START_TEST(a_request_on_a_gpu_that_nvml_does_not_show_gives_no_sample) {
 enum { ENGINES = 5, SEATS = 6 };
 
 struct worker {
-    struct engine engine;
+    struct producer producer;
     double since[SEATS]; /* 0 for an empty seat */
     uint64_t ids[SEATS], last_id;
 };
@@ -272,23 +281,23 @@ struct worker {
 static void act(struct worker *worker, uint64_t *seed, double now, bool orderly) {
     size_t seat = random_next(seed) % SEATS;
     bool dropped = !orderly && random_fraction(seed) < 0.1;
-    struct engine *engine = &worker->engine;
-    engine->now_ns = SECONDS(now);
+    struct producer *producer = &worker->producer;
+    producer->now_ns = SECONDS(now);
     if (!orderly && random_fraction(seed) < 0.02) {
-        engine_detach(engine);
+        producer_leave(producer);
         *worker = (struct worker){0};
-        attach(engine, seat % 2 ? "a" : "b", (unsigned)random_next(seed));
+        attach(producer, seat % 2 ? "a" : "b", (unsigned)random_next(seed));
     } else if (!worker->since[seat]) {
         worker->since[seat] = now;
         worker->ids[seat] = ++worker->last_id;
-        dropped ? (void)engine->open_requests++ : serve(engine, worker->ids[seat], now);
+        dropped ? (void)producer->open_requests++ : serve(producer, worker->ids[seat], now);
     } else {
-        dropped ? (void)engine->open_requests-- : finish(engine, worker->ids[seat], worker->since[seat], now);
-        engine_add(engine, METRIC_GENERATED_TOKENS, 1);
+        dropped ? (void)producer->open_requests-- : finish(producer, worker->ids[seat], worker->since[seat], now);
+        producer_add(producer, METRIC_GENERATED_TOKENS, 1);
         worker->since[seat] = 0;
     }
     if (!orderly)
-        engine->scheduler.running = random_next(seed) % 8 ? 0 : 3;
+        producer->scheduler.running = random_next(seed) % 8 ? 0 : 3;
 }
 
 /* An orderly schedule drops nothing, so its samples must add up to the requests' share too. */
@@ -297,7 +306,7 @@ static void check_schedule(uint64_t seed, bool orderly) {
     double now = 0, meter = 0, sampled = 0, joules[MAX_GPUS] = {0}, pace = 0.005 + random_fraction(&seed) / 3;
     start_host(1 + random_next(&seed) % MAX_GPUS);
     for (size_t i = 0; i < ENGINES; i++)
-        attach(&workers[i].engine, i % 2 ? "a" : "b", (unsigned)random_next(&seed) % (1U << host.gpus) | orderly);
+        attach(&workers[i].producer, i % 2 ? "a" : "b", (unsigned)random_next(&seed) % (1U << host.gpus) | orderly);
     for (int round = 0; round <= 60; round++) {
         double until = now + (!orderly && round % 17 == 16 ? 5 : 0.1 + random_fraction(&seed) / 5);
         while ((now += 1e-6 + random_fraction(&seed) * pace) < until)
@@ -305,7 +314,7 @@ static void check_schedule(uint64_t seed, bool orderly) {
         for (size_t i = 0; round == 60 && i < (size_t)ENGINES * SEATS; i++) {
             struct worker *worker = &workers[i / SEATS];
             if (worker->since[i % SEATS])
-                finish(&worker->engine, worker->ids[i % SEATS], worker->since[i % SEATS], now);
+                finish(&worker->producer, worker->ids[i % SEATS], worker->since[i % SEATS], now);
         }
         for (size_t i = 0; i < host.gpus; i++) {
             joules[i] = !orderly && random_fraction(&seed) < 0.05 ? NAN : random_fraction(&seed) * 100;

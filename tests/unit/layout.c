@@ -39,3 +39,11 @@ FROZEN(ring, busy, 16);
 FROZEN(ring, thread_id, 20);
 FROZEN(ring, step_end_ns, 24);
 FROZEN(ring, tail, 128);
+
+/* Protocol 1.1. */
+FROZEN(header, published_ns, 296);
+FROZEN(header, open_step_ns, 304);
+FROZEN(header, ended_step_ns, 312);
+FROZEN(header, arrivals, 328);
+FROZEN(header, notes, 1536);
+FROZEN(ring, cpu_wait, 32);

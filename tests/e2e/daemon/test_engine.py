@@ -110,7 +110,7 @@ def test_an_impossible_state_is_invalid_and_the_last_one_stands(daemon, producer
 
 
 def test_acceptance_counts_only_drafts_that_were_verified(daemon, producer):
-    for drafted, accepted in [(4, 4), (4, 1), (2, 0), (2, 3), (0, 0), (65, 1)]:
+    for drafted, accepted in [(4, 4), (4, 1), (2, 0), (2, 3), (0, 0), (4097, 1)]:
         producer.verify(drafted, accepted)
     scrape, model = daemon.scrape(), daemon.model()
     assert by_label(scrape, "spec_verify_steps_total", "drafted", "accepted") == {

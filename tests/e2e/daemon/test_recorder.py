@@ -101,9 +101,15 @@ def test_a_producer_killed_in_a_step_leaves_a_dump_with_its_last_phases(start_da
     snapshot, dump = sorted(directory.iterdir())
     assert re.fullmatch(rf"infermeter-\d{{8}}T\d{{6}}\.\d{{3}}Z-died-{producer.process.pid}\.trace\.json", dump.name)
     content = json.loads(dump.read_text())
-    assert [row[2] for row in slices(content)] == ["draft", "verify"]
+    assert [row[2] for row in slices(content)] == ["request", "step", "draft", "verify"]
+    assert [row[5] for row in slices(content)[:2]] == [
+        {"request": 1, "outcome": "abandoned", "prompt_tokens": 1},
+        {"open": True},
+    ]
     incident = {"reason": "died", "model_name": HOSTILE, "open_requests": 1, "waiting": 2, "running": 1}
-    assert content["otherData"]["dump"]["incidents"] == [{**incident, "pid": producer.process.pid}]
+    (noted,) = content["otherData"]["dump"]["incidents"]
+    assert re.fullmatch(r"in a step for [\d.]+ s, after `verify`", noted.pop("activity")["text"])
+    assert noted == {**incident, "pid": producer.process.pid, "group": None, "rank": None, "problem": None}
     assert json.loads(snapshot.read_text())["models"][0]["requests"]["outcomes"]["abandoned"] == 1
 
 

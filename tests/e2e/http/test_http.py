@@ -103,7 +103,11 @@ def test_one_connection_serves_many_requests_each_with_its_own_query(daemon, cle
         ("/nothing", 404, "try /metrics"),
         ("/metrics", 200, "infermeter_build_info"),
         ("/metrics?created=maybe", 400, 'created takes true or false, not "maybe"'),
-        ("/snapshot?section=%1b", 400, 'section takes daemon|models|gpu|series|producers|losses, not "\\u001b"'),
+        (
+            "/snapshot?section=%1b",
+            400,
+            'section takes daemon|models|engines|gpu|series|producers|losses, not "\\u001b"',
+        ),
         ("/trace?seconds=-1", 400, "seconds takes a duration above 0"),
         ("/healthz?seconds=-1&verbose", 200, "ok"),
     ]:

@@ -118,7 +118,7 @@ def test_bad_values_are_counted_or_raise_in_strict_mode(daemon, python):
         "m.tokens(2**32 + 1)",
         "m.tokens(10**30)",
         "m.spec_verify(2, 3)",
-        "m.spec_verify(65, 0)",
+        "m.spec_verify(4097, 0)",
         "m.spec_confidence([-1] * 65, 0)",
         "m.spec_confidence([float('nan')], 0)",
         "m.prefix_lookup(1, 2)",

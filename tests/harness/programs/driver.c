@@ -5,7 +5,9 @@
  * by number. The answer is one integer. */
 #include <infermeter.h>
 #include <infermeter/dump.h>
+#include <infermeter/host.h>
 #include <infermeter/log.h>
+#include <infermeter/rank.h>
 #include <infermeter/remove.h>
 #include <infermeter/request.h>
 #include <infermeter/speculation.h>
@@ -148,6 +150,16 @@ static void confidence(void) {
     infermeter_spec_confidence(m, logprobs, (uint32_t)arg_count - 1, u32(0));
 }
 
+/* request_word SLOT INDEX [VALUE]: reads or writes a request's bytes, so that a test can carry them elsewhere. */
+static uint64_t request_word(void) {
+    char *at = (char *)&requests[u64(0) % SLOTS] + u64(1) * 8 % sizeof *requests;
+    uint64_t word = u64(2);
+    if (args[2])
+        memcpy(at, &word, sizeof word);
+    memcpy(&word, at, sizeof word);
+    return word;
+}
+
 static bool call_for_result(uint64_t *result) {
     if (is("counter"))
         *result = infermeter_counter(m, args[0], args[1], &args[2]).ref;
@@ -163,6 +175,12 @@ static bool call_for_result(uint64_t *result) {
         *result = infermeter_lane(m, args[0]).ref;
     else if (is("spec_outcome"))
         *result = infermeter_spec_outcome(m, args[0], args[1]).ref;
+    else if (is("pause"))
+        *result = infermeter_pause(m, args[0]).ref;
+    else if (is("phase_end"))
+        *result = infermeter_phase_end(m, ID(phase, 0), u64(1));
+    else if (is("request_word"))
+        *result = request_word();
     else if (is("now"))
         *result = infermeter_now(m);
     else if (is("mark"))
@@ -190,11 +208,56 @@ static bool call_for_request(void) {
         infermeter_request_output(m, r, u32(1), u64(2));
     else if (is("end"))
         infermeter_request_end(m, r, u32(1), u64(2));
+    else if (is("identify"))
+        infermeter_request_identify(m, r, args[1], args[2]);
+    else if (is("prompt"))
+        infermeter_request_prompt(m, r, u32(1), u32(2));
+    else if (is("preempted"))
+        infermeter_request_preempted(m, r, u64(1));
+    else if (is("resumed"))
+        infermeter_request_resumed(m, r, u64(1));
+    else if (is("send"))
+        infermeter_request_send(m, r, u64(1));
+    else if (is("receive"))
+        infermeter_request_receive(m, r, u64(1));
+    else if (is("refuse"))
+        infermeter_request_refuse(m, r, u64(1));
+    else if (is("nan_outputs"))
+        infermeter_nan_outputs(m, u32(0));
     else if (is("finished"))
         infermeter_request_finished(
             m, &(infermeter_request_timings){u64(1), u64(2), u64(3), u64(4), u64(5), u32(6), u32(7), {0}}, u32(0));
     else if (is("prefix_lookup"))
         infermeter_prefix_lookup(m, u32(0), u32(1));
+    else
+        return false;
+    return true;
+}
+
+static bool call_for_engine(void) {
+    if (is("open_labelled"))
+        m = infermeter_open_labelled(args[0], &args[1]);
+    else if (is("batch"))
+        infermeter_step_batch(m, &steps[u64(0) % SLOTS],
+                              &(infermeter_batch){u32(1), u32(2), u32(3), u32(4), u64(5), u64(6), {0}});
+    else if (is("phase_begin"))
+        infermeter_phase_begin(m, ID(phase, 0), u64(1));
+    else if (is("pause_begin"))
+        infermeter_pause_begin(m, ID(pause, 0), u64(1));
+    else if (is("pause_end"))
+        infermeter_pause_end(m, ID(pause, 0), u64(1));
+    else if (is("pause_span"))
+        infermeter_pause_span(m, ID(pause, 0), u64(1), u64(2));
+    else if (is("sample_cpu_wait"))
+        infermeter_sample_cpu_wait(m);
+    else if (is("skip_health"))
+        infermeter_skip_health(m, args[0]);
+    else if (is("join"))
+        infermeter_join_stage(m, args[0], u32(1), u32(2), u32(3));
+    else if (is("join_front_end"))
+        infermeter_join_front_end(m, args[0]);
+    else if (is("arrive"))
+        infermeter_arrive(m, u64(0), u64(1));
     else
         return false;
     return true;
@@ -265,7 +328,7 @@ int main(void) {
         for (arg_count = 0; rest && arg_count < MAX_WORDS - 2;)
             args[arg_count++] = decode(strsep(&rest, "\t"));
         while (times--) {
-            if (call_for_effect() || call_for_request() || call_for_result(&result))
+            if (call_for_effect() || call_for_engine() || call_for_request() || call_for_result(&result))
                 continue;
             fprintf(stderr, "driver: no call is named %s\n", name);
             return EXIT_FAILURE;

@@ -1,8 +1,9 @@
-/* Private to energy.c and energy_engine.c: how each engine uses GPUs, which is the devices that it names
+/* Private to energy.c and energy_usage.c: how each producer uses GPUs, which is the devices that its engine names
  * and the requests that it has in service. */
 #pragma once
 
 #include "engine/energy.h"
+#include "engine/engine.h"
 
 struct interval {
     uint64_t from_ns, to_ns;
@@ -12,16 +13,29 @@ static inline double length_of(struct interval span) {
     return span.to_ns > span.from_ns ? (double)(span.to_ns - span.from_ns) : 0;
 }
 
+/* The energy of a request in the table. It lasts longer, until the readings that cover it are in. */
 struct served_request {
-    uint64_t id, since_ns, end_ns;        /* the end is UINT64_MAX while it is open */
-    double joules, metered_ns;            /* the second is summed over the engine's GPUs */
-    bool is_seen, was_unnamed, abandoned; /* by a round; given earlier shares; open when its engine went */
-    UT_hash_handle hh;
+    uint64_t since_ns, end_ns; /* the end is UINT64_MAX while it is open */
+    struct interval set_aside; /* its latest preemption */
+    double set_aside_ns;       /* in those before */
+    double joules, metered_ns; /* the second is summed over the engine's GPUs */
+    bool is_seen, was_unnamed; /* by a round; given earlier shares */
+    bool has_left;             /* it was sent on or abandoned, so it has no sample here */
+    bool is_partial;           /* it was served elsewhere first */
+    struct served_request *prev, *next;
 };
 
-static inline struct interval overlap(const struct served_request *request, struct interval interval) {
-    return (struct interval){request->since_ns > interval.from_ns ? request->since_ns : interval.from_ns,
-                             request->end_ns < interval.to_ns ? request->end_ns : interval.to_ns};
+static inline struct interval intersect(struct interval a, struct interval b) {
+    return (struct interval){a.from_ns > b.from_ns ? a.from_ns : b.from_ns, a.to_ns < b.to_ns ? a.to_ns : b.to_ns};
+}
+
+/* When it was in service within an interval: before its latest preemption, and after. Returns how long. */
+static inline double service_in(const struct served_request *request, struct interval interval,
+                                struct interval spans[2]) {
+    struct interval whole = intersect((struct interval){request->since_ns, request->end_ns}, interval);
+    spans[0] = intersect(whole, (struct interval){0, request->set_aside.from_ns});
+    spans[1] = intersect(whole, (struct interval){request->set_aside.to_ns, UINT64_MAX});
+    return length_of(spans[0]) + length_of(spans[1]);
 }
 
 /* What each request took of one GPU's energy, for being in service during one interval. */
@@ -32,24 +46,25 @@ struct energy_rate {
 
 /* Returns the joules added. */
 static inline double add_share(struct served_request *request, struct energy_rate rate) {
-    double service_ns = length_of(overlap(request, rate.interval));
+    double service_ns = service_in(request, rate.interval, (struct interval[2]){0});
     request->metered_ns += service_ns;
     request->joules += service_ns * rate.joules_per_ns;
     return service_ns * rate.joules_per_ns;
 }
 
-/* It outlives its engine, until the readings that cover its last requests are in. */
+/* It outlives its producer, until the readings that cover its last requests are in. */
 struct gpu_usage {
-    struct engine *engine; /* NULL once gone */
+    struct producer *producer; /* NULL once gone */
     struct model *model;
     char *uuids[ENERGY_MAX_GPUS];
     size_t uuid_count;
     struct served_request *requests; /* oldest first */
-    uint64_t open, surplus;          /* requests that are open, and how many too many that was last round */
-    struct buffer rates;             /* of the intervals in which it had unnamed requests, oldest first */
+    size_t request_count;
+    struct buffer rates; /* of the intervals in which it had unnamed requests, oldest first */
     /* For the round in hand. */
     uint64_t gpus;    /* a bit for each reading */
     size_t unseen;    /* GPUs that it names, and that have no reading */
+    uint64_t named;   /* requests of its own that the scheduler may count as running */
     uint64_t unnamed; /* requests that its scheduler says are running, but that it has not told us of */
     bool is_opaque;   /* it generates tokens, and says nothing of requests */
     struct gpu_usage *prev, *next;
@@ -71,7 +86,7 @@ struct energy {
     bool is_metered;
 };
 
-struct gpu_usage *usage_of(struct engine *engine);
+struct gpu_usage *usage_of(struct producer *producer);
 
 /* Works out which of the round's GPUs the engine uses. */
 void usage_place(struct gpu_usage *usage, const struct energy_round *round);
@@ -82,7 +97,7 @@ void usage_keep_rate(struct gpu_usage *usage, struct energy_rate rate);
 /* Gives new requests their earlier shares. Returns how many requests the scheduler may count as running. */
 uint64_t usage_catch_up(struct gpu_usage *usage);
 
-/* Samples the ended requests whose readings are in, and frees it if none is left and its engine has gone. */
+/* Samples the ended requests whose readings are in, and frees it if none is left and its producer has gone. */
 void usage_settle(struct gpu_usage *usage, const struct energy_round *round);
 
 void usage_free(struct gpu_usage *usage);

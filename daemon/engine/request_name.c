@@ -1,0 +1,52 @@
+#include "engine/request_name.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "catalog/loss.h"
+
+#include <nettle/sha2.h>
+
+enum { HASH_BYTES_SHOWN = 16 };
+
+static void add_hash(struct buffer *name, const char *id) {
+    struct sha256_ctx context;
+    uint8_t digest[SHA256_DIGEST_SIZE];
+    sha256_init(&context);
+    sha256_update(&context, strlen(id), (const uint8_t *)id);
+    sha256_digest(&context, sizeof digest, digest);
+    buffer_add_text(name, "sha256:");
+    for (size_t i = 0; i < HASH_BYTES_SHOWN; i++)
+        buffer_printf(name, "%02x", digest[i]);
+}
+
+/* The length without a last character that a cut has left unfinished. */
+static size_t whole_characters(const char *text) {
+    size_t length = strlen(text);
+    size_t start = length;
+    while (start && length - start < 3 && (text[start - 1] & 0xc0) == 0x80)
+        start--;
+    if (!start || (text[start - 1] & 0xc0) != 0xc0)
+        return length;
+    uint32_t code;
+    text_decode(text + start - 1, &code);
+    return code == TEXT_INVALID ? start - 1 : length;
+}
+
+static void add_repaired(struct buffer *name, const char *id, bool was_cut) {
+    char *whole = must(strndup(id, was_cut ? whole_characters(id) : strlen(id)));
+    loss_count(LOSS_REPAIRED_UTF8, text_add_utf8(name, whole), "a request's id", NULL);
+    if (was_cut)
+        buffer_add_text(name, "…");
+    free(whole);
+}
+
+char *request_name_new(const char *id, bool was_cut) {
+    struct buffer name = {0};
+    if (strncmp(id, "resp_", strlen("resp_")) == 0)
+        add_hash(&name, id);
+    else
+        add_repaired(&name, id, was_cut);
+    char *copy = copy_text(buffer_text(&name));
+    buffer_free(&name);
+    return copy;
+}

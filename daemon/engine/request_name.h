@@ -1,0 +1,8 @@
+/* What a request's id is kept and shown as. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Returns a copy that is valid UTF-8, and ends in an ellipsis if it was cut. An id that starts with resp_
+ * can fetch a stored reply from its server, so that becomes "sha256:" and 32 digits of its hash. */
+char *request_name_new(const char *id, bool was_cut);

@@ -1,0 +1,200 @@
+#include "ingest/dispatch.h"
+
+#include "engine/apply.h"
+#include "engine/health.h"
+
+void dispatch_name_producer(struct feed *feed) {
+    struct producer *producer = &feed->producer;
+    struct recorder *recorder = feed->consumers->recorder;
+    struct buffer text = {0};
+    buffer_add_text(&text, producer->model->name ? producer->model->name : "producer");
+    if (producer->labels && *producer->labels) {
+        buffer_add_char(&text, '{');
+        labels_render(producer->labels, &text);
+        buffer_add_char(&text, '}');
+    }
+    if (producer->rank)
+        buffer_printf(&text, " rank %u of %s", producer->rank->number, producer->engine->group);
+    else if (producer->engine->group)
+        buffer_printf(&text, " front end of %s", producer->engine->group);
+    if (feed->name)
+        recorder_retire_name(recorder, feed->name);
+    feed->name = recorder_add_name(recorder, buffer_text(&text), producer->pid);
+    feed->log.name = feed->name;
+    producer->name_id = feed->name->id;
+    buffer_free(&text);
+}
+
+/* `entry` is 0 for calls that name no series. */
+__attribute__((cold)) static void count_loss(struct feed *feed, enum loss loss, uint64_t count, entry_id entry) {
+    struct producer *producer = &feed->producer;
+    struct binding *binding = entry ? &feed->bindings.by_entry[entry] : NULL;
+    if (LOSSES[loss].metric == METRIC_RECORDS_DROPPED)
+        producer->dropped += count;
+    if (LOSSES[loss].metric == METRIC_RECORDS_INVALID)
+        producer->invalid += count;
+    /* Asking the log whether a subject is new costs far more than a record does. */
+    if (binding ? binding->logged_loss == loss : feed->logged[loss]) {
+        loss_count_again(loss, count);
+        return;
+    }
+    const char *subject = producer->model->name ? producer->model->name : producer->command;
+    if (binding) {
+        subject = (binding->kind == ENTRY_GAUGE ? binding->family : binding->series->family)->spec.name;
+        binding->logged_loss = (uint8_t)loss;
+    } else {
+        feed->logged[loss] = true;
+    }
+    loss_count(loss, count, subject, producer->segment_name);
+}
+
+static void count_call(struct feed *feed, enum loss loss) {
+    if (loss)
+        count_loss(feed, loss, 1, 0);
+    else
+        feed->producer.applied++;
+}
+
+static void apply_samples(struct feed *feed, const struct plain_sample *items, size_t count) {
+    const struct binding *by_entry = feed->bindings.by_entry;
+    uint64_t epoch = feed->producer.epoch;
+    for (const struct plain_sample *item = items; item < items + count; item++) {
+        if (item->is_increment)
+            counter_add(by_entry[item->entry].series, item->value);
+        else
+            histogram_observe(by_entry[item->entry].histogram, item->value, 1, epoch);
+    }
+    feed->producer.applied += count;
+}
+
+static void observe(struct feed *feed, const struct event *event) {
+    if (event->sample.weight)
+        histogram_observe(feed->bindings.by_entry[event->sample.entry].histogram, event->sample.value,
+                          event->sample.weight, feed->producer.epoch);
+    feed->producer.applied++;
+}
+
+static void add(struct feed *feed, const struct event *event) {
+    counter_add(feed->bindings.by_entry[event->sample.entry].series, event->sample.value);
+}
+
+static void apply_call(struct feed *feed, const struct event *event) {
+    count_call(feed, producer_apply(&feed->producer, event));
+}
+
+static void apply_lost(struct feed *feed, const struct event *event) {
+    count_loss(feed, event->loss, event->lost.count, event->lost.entry);
+    health_note_loss(&feed->producer, event->loss);
+    feed->producer.verdicts.may_have_lost |= LOSSES[event->loss].metric == METRIC_RECORDS_DROPPED;
+}
+
+static void dispatch(struct feed *feed, const struct event *event) {
+    struct producer *producer = &feed->producer;
+    switch (event->kind) {
+    case EVENT_ADD:
+        add(feed, event);
+        feed->producer.applied++;
+        break;
+    case EVENT_SAMPLE_RUN:
+        apply_samples(feed, event->run.samples, event->run.count);
+        break;
+    case EVENT_SPAN_RUN:
+        timers_apply_spans(&feed->timers, feed->name, event->run.spans, event->run.count, event->thread_id);
+        break;
+    case EVENT_OBSERVE:
+        observe(feed, event);
+        break;
+    case EVENT_SPAN:
+        timers_apply_spans(&feed->timers, feed->name, &event->span, 1, event->thread_id);
+        break;
+    case EVENT_STEP:
+        recorder_add_step(feed->bindings.recorder, feed->name, event, &feed->batch);
+        apply_call(feed, event);
+        break;
+    case EVENT_BATCH:
+        feed->batch = event->batch;
+        apply_call(feed, event);
+        break;
+    case EVENT_REQUEST_SCHEDULED:
+    case EVENT_REQUEST_FIRST:
+    case EVENT_REQUEST_RESUMED:
+    case EVENT_REQUEST_RECEIVED:
+        if (!event->loss)
+            recorder_add_request_part(feed->bindings.recorder, feed->name, event);
+        apply_call(feed, event);
+        break;
+    case EVENT_REQUEST_BEGIN:
+    case EVENT_REQUEST_END:
+        feed->request_calls++;
+        apply_call(feed, event);
+        break;
+    case EVENT_TOKENS:
+    case EVENT_VERIFY:
+    case EVENT_DRAFT:
+    case EVENT_TICK:
+    case EVENT_PREFIX_LOOKUP:
+    case EVENT_REQUEST_OUTPUT:
+    case EVENT_REQUEST_NAME:
+    case EVENT_REQUEST_PROMPT:
+    case EVENT_REQUEST_PREEMPTED:
+    case EVENT_REQUEST_SENT:
+    case EVENT_ARRIVAL:
+    case EVENT_CPU_WAIT:
+    case EVENT_NAN_OUTPUTS:
+        apply_call(feed, event);
+        break;
+    case EVENT_LOG:
+        count_call(feed, producer_log_write(&feed->log, event));
+        break;
+    case EVENT_LOST:
+        apply_lost(feed, event);
+        break;
+    case EVENT_SPILLED:
+        feed->producer.applied += event->count;
+        break;
+    case EVENT_OPEN_TIMERS:
+        timers_apply_open(&feed->timers, event);
+        break;
+    case EVENT_MEMBERSHIP:
+        producer_apply(producer, event);
+        dispatch_name_producer(feed);
+        break;
+    case EVENT_STATUS:
+    case EVENT_UNJUDGED:
+    case EVENT_TOTAL:
+    case EVENT_OUTCOMES:
+    case EVENT_OPEN_REQUESTS:
+    case EVENT_DEVICE:
+        producer_apply(producer, event);
+        break;
+    case EVENT_DUMP_REQUESTED:
+        consumers_report(feed->consumers, producer, "requested");
+        break;
+    case EVENT_COUNTER_CELL:
+        add(feed, event);
+        break;
+    case EVENT_GAUGES:
+        bindings_set_gauges(&feed->bindings, event->run.gauges, event->run.count, feed->reader);
+        break;
+    case EVENT_ENTRY_REMOVED:
+        bindings_remove(&feed->bindings, event->entry);
+        break;
+    case EVENT_ENTRY_CLOSED:
+        bindings_close(&feed->bindings, event->entry);
+        break;
+    }
+}
+
+static void handle(struct event_sink *sink, const struct event *events, size_t count) {
+    struct feed *feed = CONTAINER_OF(sink, struct feed, sink);
+    uint64_t span_count = feed->bindings.recorder->span_count;
+    for (const struct event *event = events; event < events + count; event++)
+        dispatch(feed, event);
+    recorder_end_batch(feed->bindings.recorder, feed->name, span_count);
+}
+
+static enum loss define(struct event_sink *sink, entry_id entry, struct definition *definition, enum offer offer) {
+    return bindings_define(&CONTAINER_OF(sink, struct feed, sink)->bindings, entry, definition, offer);
+}
+
+const struct event_sink DISPATCH_SINK = {handle, define};
