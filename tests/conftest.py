@@ -87,8 +87,8 @@ def run_program(channel):
 def start_host(channel, cleanup):
     """Starts a scenario of programs/hosts.c, which lives until the test ends, and waits until it has recorded."""
 
-    def start(*arguments, env=None, wait=True):
-        command = [BUILD / "tests/hosts", *map(str, arguments)]
+    def start(*arguments, env=None, wait=True, program="hosts"):
+        command = [BUILD / "tests" / program, *map(str, arguments)]
         host = subprocess.Popen(command, env=environment(channel, env), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         cleanup.enter_context(host)
         assert not wait or host.stdout.readline() == b"ready\n"

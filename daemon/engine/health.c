@@ -27,11 +27,13 @@ void health_note_loss(struct producer *producer, enum loss loss) {
 
 /* For a client of protocol 1.0, any call was a sign of life, and it cannot say that a long step is
  * under way. So its arrivals still count, until a request times out. */
-static uint64_t alive_ns(const struct producer *producer) {
-    bool has_timed_out = time_is_before(producer->signs.alive_ns, producer->timeout_ns);
-    if (producer->reports_progress || has_timed_out)
-        return producer->signs.alive_ns;
-    return later(producer->signs.alive_ns, producer->arrival_ns);
+static struct signs signs_of(const struct producer *producer) {
+    struct signs signs = producer->signs;
+    if (producer->reports_progress || time_is_before(signs.alive_ns, producer->timeout_ns))
+        return signs;
+    signs.alive_ns = later(signs.alive_ns, producer->arrival_ns);
+    signs.progress_ns = later(signs.progress_ns, producer->arrival_ns);
+    return signs;
 }
 
 /* An engine that never publishes cannot say that it is idle. But if its last act was to complete a
@@ -103,9 +105,10 @@ static enum health find_excuse(const struct engine *engine) {
 static void gather_signs(struct engine *engine, bool counts_time, uint64_t now_ns) {
     struct signs signs = {0};
     for (const struct producer *member = engine->members; member; member = member->next_member) {
-        signs.alive_ns = later(signs.alive_ns, alive_ns(member));
-        signs.progress_ns = later(signs.progress_ns, member->signs.progress_ns);
-        signs.work_since_ns = earlier(signs.work_since_ns, member->signs.work_since_ns);
+        struct signs own = signs_of(member);
+        signs.alive_ns = later(signs.alive_ns, own.alive_ns);
+        signs.progress_ns = later(signs.progress_ns, own.progress_ns);
+        signs.work_since_ns = earlier(signs.work_since_ns, own.work_since_ns);
     }
     signs.work_since_ns = counts_time ? earlier(signs.work_since_ns, now_ns) : 0;
     for (struct producer *member = engine->members; member; member = member->next_member)
@@ -254,7 +257,7 @@ void health_resume(struct producer *producer, const struct notes *notes) {
 }
 
 struct notes health_notes(const struct producer *producer) {
-    return (struct notes){.signs = {alive_ns(producer), producer->signs.progress_ns, producer->signs.work_since_ns},
+    return (struct notes){.signs = signs_of(producer),
                           .lost = producer->engine->lost,
                           .oldest = producer->requests.oldest,
                           .newest = producer->requests.newest,

@@ -1,5 +1,6 @@
 #include "engine/energy.h"
 
+#include "engine/engines.h"
 #include "engine/model_series.h"
 #include "engine/models.h"
 #include "engine/producers.h"
@@ -126,6 +127,63 @@ START_TEST(requests_shorter_than_a_reading_pay_for_their_time_alone) {
     assert_samples(producer.model, 2, 50.0 * 5 / 6); /* the third waits for the reading that covers its end */
     READ(2, 80);
     assert_samples(producer.model, 3, 60);
+    stop_host();
+}
+
+START_TEST(a_preempted_request_draws_nothing_meanwhile) {
+    struct producer producer;
+    start_host(1);
+    attach(&producer, "m", 0);
+    serve(&producer, 1, 0);
+    const struct request *request = requests_get(&producer, 1);
+    energy_request_set_aside(request, SECONDS(0.5), UINT64_MAX);
+    READ(1, 10);
+    energy_request_set_aside(request, SECONDS(0.5), SECONDS(1.5));
+    READ(2, 10);
+    energy_request_set_aside(request, SECONDS(2.25), SECONDS(2.75));
+    finish(&producer, 1, 0, 3);
+    READ(3, 10);
+    assert_uses(15, 15, 0);
+    assert_samples(producer.model, 1, 15);
+    stop_host();
+}
+
+START_TEST(a_request_that_is_handed_on_draws_energy_and_gives_no_sample_of_half_of_it) {
+    struct producer sender;
+    struct producer receiver;
+    start_host(2);
+    attach(&sender, "m", 0x1);
+    attach(&receiver, "m", 0x2);
+    serve(&sender, 1, 0);
+    requests_get(&sender, 1)->was_sent = true;
+    finish(&sender, 1, 0, 0.5);
+    requests_get(&receiver, 1)->was_served_elsewhere = true;
+    requests_get(&receiver, 1)->arrived_ns = SECONDS(0.75);
+    serve(&receiver, 1, 0);
+    finish(&receiver, 1, 0, 1);
+    READ(1, 10, 100);
+    assert_uses(30, 80, 0);
+    assert_samples(sender.model, 0, 0);
+    ASSERT_NEAR(skipped(sender.model), 1);
+    stop_host();
+}
+
+START_TEST(a_groups_request_runs_on_the_gpus_of_all_its_ranks) {
+    struct producer front_end;
+    struct producer ranks[2];
+    start_host(3);
+    attach(&front_end, "m", 0);
+    engines_ask(&front_end, &(struct membership){.group = "g"});
+    for (uint32_t i = 0; i < COUNT_OF(ranks); i++) {
+        attach(&ranks[i], "m", 1U << i);
+        engines_ask(&ranks[i], &(struct membership){"g", true, i, 2, 0});
+        engines_publish(&ranks[i], &(struct scheduler_state){.publishers = 1, .running = 1}, 0);
+    }
+    serve(&front_end, 1, 0);
+    finish(&front_end, 1, 0, 1);
+    READ(1, 10, 20, 400);
+    assert_uses(30, 400, 0);
+    assert_samples(front_end.model, 1, 30);
     stop_host();
 }
 
@@ -377,7 +435,10 @@ START_TEST(a_counter_that_falls_leaps_or_blinks_adds_nothing_false) {
     ck_assert(loss_take(LOSS_NVML_COUNTER_FELL) == 1 && loss_take(LOSS_NVML_ABSURD) == 1);
 }
 
-SUITE(energy, a_request_in_both_intervals_gets_15_joules_and_one_in_the_second_gets_5,
+SUITE(energy, a_preempted_request_draws_nothing_meanwhile,
+      a_request_that_is_handed_on_draws_energy_and_gives_no_sample_of_half_of_it,
+      a_groups_request_runs_on_the_gpus_of_all_its_ranks,
+      a_request_in_both_intervals_gets_15_joules_and_one_in_the_second_gets_5,
       requests_shorter_than_a_reading_pay_for_their_time_alone, a_model_across_gpus_pays_for_all_of_them_and_no_others,
       an_engine_that_names_none_of_several_gpus_is_charged_nothing,
       work_with_no_request_is_unattributed_but_still_costs_its_tokens,

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from collections import defaultdict
 
 MS = 10**6
 HOSTILE = '../../<b>"\x1b[2J\n'
@@ -15,18 +16,21 @@ def slices(trace):
     """
     events = trace["traceEvents"]
     names = {(e["name"], e["pid"], e["tid"]): e["args"]["name"] for e in events if e["ph"] == "M"}
-    ends = {(e["pid"], e["id2"]["local"], e["name"]): e["ts"] for e in events if e["ph"] == "e"}
+    ends = defaultdict(list)
+    for e in events:
+        if e["ph"] == "e":
+            ends[e["pid"], e["id2"]["local"], e["name"]].append(e["ts"])
     found = []
     for e in events:
         assert e["ph"] in "MXbei"
         if e["ph"] in "Xbi":
             assert e["ts"] >= 0
             duration = (
-                ends.pop((e["pid"], e["id2"]["local"], e["name"])) - e["ts"] if e["ph"] == "b" else e.get("dur", 0)
+                ends[e["pid"], e["id2"]["local"], e["name"]].pop(0) - e["ts"] if e["ph"] == "b" else e.get("dur", 0)
             )
             where = names["process_name", e["pid"], e["pid"]], names["thread_name", e["pid"], e["tid"]]
             found.append((*where, e["name"], round(e["ts"] / 1000, 6), round(duration / 1000, 6), e.get("args", {})))
-    assert not ends
+    assert not any(ends.values())
     return sorted(found, key=lambda row: (row[3], -row[4]))
 
 
