@@ -134,25 +134,32 @@ static inline uint32_t imcore_clock_id(void) {
     return (uint32_t)(imshm_hash(&started_ns, sizeof started_ns) >> 32);
 }
 
+/* Moves an open request to `next_state`, even at level off. Returns the segment, or NULL if it was not open. */
+static inline struct imshm_header *imcore_take_open(infermeter *m, infermeter_request *r, uint64_t next_state) {
+    struct imshm_header *header = imcore_header(m);
+    if (!header || header == &m->inherited.off)
+        return NULL;
+    uint64_t state = m->process.id;
+    /* Pairs with the exchange in a thread that races to end it: only one of us finds it open. */
+    bool was_open =
+        __atomic_compare_exchange_n(&r->state, &state, next_state, false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED);
+    if (was_open)
+        return header;
+    imcore_check_open(m, header, state); /* which counts any mistake */
+    return NULL;
+}
+
 /* The request leaves this process. Copy the bytes of `r` to the next one, after this call. If that
  * fails, take the request back with infermeter_request_receive. */
 static inline void infermeter_request_send(infermeter *m, infermeter_request *r, uint64_t t) {
-    struct imshm_header *header = imcore_header(m);
-    if (!header || header == &m->inherited.off || IMSHM_LOAD(&r->state) == IMCORE_UNTRACKED)
+    struct imshm_header *header = imcore_take_open(m, r, IMCORE_SENT);
+    if (!header)
         return;
-    uint64_t state = m->process.id;
-    /* Pairs with the exchange in a thread that races to end it: it is ended or sent, and never both. */
-    bool was_open = __atomic_compare_exchange_n(&r->state, &state, (uint64_t)IMCORE_SENT, false, __ATOMIC_ACQ_REL,
-                                                __ATOMIC_RELAXED);
-    if (!was_open) {
-        imcore_check_open(m, header, state); /* which counts the mistake */
-        return;
-    }
     struct imcore_request_notes *notes = IMCORE_NOTES(r);
     notes->is_preempted = 0;
     notes->clock_id = imcore_clock_id();
     notes->since_ns = t;
-    notes->transfer = state + r->id;
+    notes->transfer = m->process.id + r->id;
     /* Even at level off, or it would be taken for abandoned. */
     IMCORE_TALLY(header, IMSHM_REQUESTS_SENT, 1);
     uint64_t sizes = IMSHM_PAIR(r->prompt_tokens, r->output_tokens);
@@ -161,13 +168,15 @@ static inline void infermeter_request_send(infermeter *m, infermeter_request *r,
         imcore_emit(m, IMSHM_REQUEST_SEND, words, 7, IMCORE_DROP);
 }
 
-/* Times from another clock mean nothing here, so each milestone that it has reached moves to `t`. */
+/* Times from another clock mean nothing here. So it has begun just now, or as long ago as it has been
+ * decoding, which keeps its time for each token true. */
 static inline void imcore_start_later_leg(infermeter_request *r, uint64_t t) {
+    uint64_t decoded_ns = r->output_tokens ? r->last_ns - r->first_ns : 0;
     r->id |= IMSHM_LATER_LEG;
-    r->begin_ns = t;
-    r->scheduled_ns = r->scheduled_ns ? t : 0;
-    r->first_ns = r->output_tokens ? t : 0;
-    r->last_ns = r->first_ns;
+    r->begin_ns = decoded_ns < t ? t - decoded_ns : 0;
+    r->scheduled_ns = r->scheduled_ns ? r->begin_ns : 0;
+    r->first_ns = r->output_tokens ? r->begin_ns : 0;
+    r->last_ns = r->output_tokens ? t : 0;
     IMCORE_NOTES(r)->since_ns = 0;
 }
 
@@ -200,10 +209,16 @@ static inline void infermeter_request_receive(infermeter *m, infermeter_request 
 /* Ends a request that was refused as its client's mistake, such as a prompt that is too long. Its
  * outcome is an error, but one that no objective and no alert holds against the engine. */
 static inline void infermeter_request_refuse(infermeter *m, infermeter_request *r, uint64_t t) {
-    struct imshm_header *header = imcore_header(m);
-    if (header && header != &m->inherited.off && IMSHM_LOAD(&r->state) == m->process.id)
-        IMCORE_TALLY(header, IMSHM_REQUESTS_REFUSED, 1);
-    infermeter_request_end(m, r, INFERMETER_ERROR, t);
+    struct imshm_header *header = imcore_take_open(m, r, IMCORE_ENDED);
+    if (!header)
+        return;
+    IMCORE_TALLY(header, IMSHM_REQUESTS_REFUSED, 1);
+    /* Ending a copy leaves no other thread a chance to end it first. */
+    infermeter_request ours;
+    size_t after_state = offsetof(infermeter_request, id);
+    memcpy((char *)&ours + after_state, (char *)r + after_state, sizeof ours - after_state);
+    ours.state = m->process.id;
+    infermeter_request_end(m, &ours, INFERMETER_ERROR, t);
 }
 
 /* Counts outputs whose logits held a NaN, which is how a bad GPU often shows. A count of 0 makes the

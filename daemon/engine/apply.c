@@ -66,7 +66,7 @@ static void apply_tick(struct producer *producer, const struct scheduler_state *
     /* With no batches, a long chunked prefill shows only here. */
     if (state->prefilling && !producer->engine->reports_batches)
         health_note_progress(producer);
-    if (!producer_gives_state(producer))
+    if (!producer_gives_ticks(producer))
         return;
     producer_add(producer, METRIC_TICKS, 1);
     if (state->running)
@@ -103,7 +103,7 @@ static void apply_total(struct producer *producer, enum metric metric, uint64_t 
         health_note_progress(producer);
     if (metric == METRIC_REFUSED)
         producer->verdicts.refusals += amount;
-    if ((metric == METRIC_TICKS && !producer_gives_state(producer)) ||
+    if ((metric == METRIC_TICKS && !producer_gives_ticks(producer)) ||
         (metric == METRIC_PREFILLED_TOKENS && !producer_gives_steps(producer)))
         return;
     producer_add(producer, metric, amount);

@@ -32,6 +32,7 @@ struct rank {
     struct producer *producer; /* NULL once that has ended */
     uint64_t ended_ns;
     bool has_died;
+    bool has_published;
     struct activity last_activity; /* of one that has ended */
     uint64_t arrivals;             /* 1 + the latest round that it has arrived at, or 0 */
     bool is_late;                  /* another of its stage has arrived at a later round */
@@ -77,6 +78,7 @@ struct engine {
     bool front_end_steps;         /* a member that is no rank records steps, so rank 0's are not the model's */
     bool reports_batches;
     struct lost_member lost;
+    uint64_t seen_running_ns; /* when its loop last gave a sign to this daemon, or 0 */
 
     /* As of the last judgement. */
     enum health health;
@@ -113,13 +115,22 @@ static inline const struct activity *rank_activity(const struct rank *rank) {
     return rank->producer ? &rank->producer->activity : &rank->last_activity;
 }
 
-/* A group's ranks step together, so its model counts each step and each phase once. */
+/* A group's ranks step together, so its model counts each step, phase and tick once. That goes by the rank
+ * that a producer has asked for, so one that was refused does not count them again. */
 static inline bool producer_gives_phases(const struct producer *producer) {
-    return !producer->rank || producer->rank->number == 0;
+    return !producer->wanted.is_rank || producer->wanted.rank == 0;
 }
 
 static inline bool producer_gives_steps(const struct producer *producer) {
-    return !producer->rank || (producer->rank->number == 0 && !producer->engine->front_end_steps);
+    return producer_gives_phases(producer) && !(producer->rank && producer->engine->front_end_steps);
+}
+
+/* A rank that has just ended has given the ticks that the others have yet to be drained of. */
+static inline bool producer_gives_ticks(const struct producer *producer) {
+    const struct rank *first = producer->engine->ranks;
+    while (producer->rank && first != producer->rank && !first->has_published)
+        first = first->next;
+    return !producer->rank || first == producer->rank;
 }
 
 static inline bool producer_gives_state(const struct producer *producer) {

@@ -16,6 +16,8 @@ static void choose_publishing_rank(struct engine *engine) {
     while (rank && !(rank->producer && rank->producer->published.publishers))
         rank = rank->next;
     engine->publishing_rank = rank;
+    if (rank)
+        rank->has_published = true;
     for (struct producer *member = engine->members; member; member = member->next_member)
         count_state(member);
 }
@@ -62,12 +64,21 @@ void engines_add(struct producer *producer) {
     add_member(new_engine(producer->model, NULL), producer);
 }
 
-/* The work that it knew of would vanish with it, while the others wait for it in vain. */
+/* A later front end that has recorded nothing yet is most likely its successor, and loading. */
+static bool has_successor(const struct producer *producer) {
+    for (const struct producer *other = producer->next_member; other && !producer->rank; other = other->next_member)
+        if (!other->rank && !other->applied && !other->dropped && !other->has_notes)
+            return true;
+    return false;
+}
+
+/* The work that it alone knew of would vanish with it, while the others wait for it in vain. */
 static void note_death(struct engine *engine, const struct producer *producer) {
     if (!producer->rank && !producer->scheduler.publishers)
         return;
     struct lost_member *lost = &engine->lost;
-    lost->had_work = health_has_work(engine);
+    bool had_work = health_state_has_work(producer) || (producer->open_requests && health_has_work(engine));
+    lost->had_work |= had_work && !has_successor(producer);
     if (producer->scheduler.publishers)
         lost->published_ns = producer->published_ns;
     if (!lost->rank_plus_1 && producer->rank)
@@ -97,10 +108,12 @@ void engines_remove(struct producer *producer, bool has_ended) {
     engine->looked_count -= producer->has_looked;
     producer->rank = NULL;
     producer->engine = NULL;
-    if (engine->members)
-        choose_publishing_rank(engine);
-    else
+    if (!engine->members) {
         free_engine(engine);
+        return;
+    }
+    health_pass_on_signs(producer, engine->members);
+    choose_publishing_rank(engine);
 }
 
 static struct engine *find_group(const struct model *model, const char *name) {
@@ -128,7 +141,8 @@ static void claim_rank(struct engine *engine, struct producer *producer) {
 static void recall_loss(struct engine *engine, struct producer *producer) {
     struct lost_member lost = producer->noted_loss;
     producer->noted_loss = (struct lost_member){0};
-    if (!producer->has_notes || producer->looked_ns)
+    bool is_new = !producer->has_notes || producer->looked_ns;
+    if (is_new && (producer->rank || !engine->lost.rank_plus_1))
         engine->lost = (struct lost_member){0};
     if (!lost.died_ns)
         return;
@@ -141,13 +155,29 @@ static void recall_loss(struct engine *engine, struct producer *producer) {
     rank->has_died = true;
 }
 
+/* The live producer that has the rank which this one asks for, or NULL. */
+static struct producer *find_holder(const struct producer *producer) {
+    const struct membership *wanted = &producer->wanted;
+    const struct engine *engine = find_group(producer->model, wanted->group);
+    const struct rank *rank = engine && wanted->is_rank ? rank_find(engine, wanted->rank) : NULL;
+    return rank ? rank->producer : NULL;
+}
+
+static void leave_group(struct producer *producer) {
+    engines_remove(producer, false);
+    engines_add(producer);
+}
+
 /* Takes a producer that is an engine alone. Returns false if its rank is taken. */
 static bool join_group(struct producer *producer) {
     const struct membership *wanted = &producer->wanted;
-    struct engine *engine = find_group(producer->model, wanted->group);
-    const struct rank *holder = engine && wanted->is_rank ? rank_find(engine, wanted->rank) : NULL;
-    if (holder && holder->producer)
+    struct producer *holder = find_holder(producer);
+    /* After a restart, which of two claimants is found first must not decide. */
+    if (holder && (!producer->held_rank || holder->held_rank))
         return false;
+    if (holder)
+        leave_group(holder);
+    struct engine *engine = find_group(producer->model, wanted->group);
     engines_remove(producer, false);
     if (!engine)
         engine = new_engine(producer->model, wanted->group);
@@ -168,13 +198,14 @@ void engines_ask(struct producer *producer, const struct membership *membership)
     producer->wanted = *membership;
     producer->wanted.group = membership->group ? copy_text(membership->group) : NULL;
     if (producer->engine->group) {
-        engines_remove(producer, false);
-        engines_add(producer);
+        producer->held_rank = false;
+        leave_group(producer);
     }
     if (!is_waiting_to_join(producer))
         return;
     bool has_joined = join_group(producer);
-    loss_count(LOSS_RANK_TAKEN, !has_joined, membership->group, producer->segment_name);
+    if (!has_joined && !producer->has_ended && !find_holder(producer)->has_ended)
+        loss_count(LOSS_RANK_TAKEN, 1, membership->group, producer->segment_name);
 }
 
 bool engines_try_again(struct producer *producer) {

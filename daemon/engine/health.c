@@ -44,7 +44,7 @@ static uint64_t overtaken_ns(const struct producer *producer) {
     return has_stepped_since ? 0 : producer->overtaken_ns;
 }
 
-static bool state_has_work(const struct producer *producer) {
+bool health_state_has_work(const struct producer *producer) {
     const struct scheduler_state *state = &producer->scheduler;
     if (!producer->reports_progress)
         return state->waiting || state->running;
@@ -62,7 +62,7 @@ bool health_has_work(const struct engine *engine) {
     bool has_stepped = false;
     bool is_state_timed = true;
     for (const struct producer *member = engine->members; member; member = member->next_member) {
-        if (state_has_work(member))
+        if (health_state_has_work(member))
             return true;
         if (member->scheduler.publishers) {
             has_publisher = true;
@@ -81,8 +81,16 @@ bool health_has_work(const struct engine *engine) {
     return stated_ns ? time_is_before(stated_ns, newest_ns) : has_stepped && time_is_before(overtaken, newest_ns);
 }
 
+void health_pass_on_signs(const struct producer *from, struct producer *to) {
+    to->signs.alive_ns = later(to->signs.alive_ns, from->signs.alive_ns);
+    to->signs.progress_ns = later(to->signs.progress_ns, from->signs.progress_ns);
+}
+
 bool health_note_look(struct producer *producer, uint64_t began_ns) {
     struct engine *engine = producer->engine;
+    /* Being found counts as a sign, but does not show that the loop has run. */
+    if (producer->looked_ns && time_is_before(producer->looked_ns, producer->signs.alive_ns))
+        engine->seen_running_ns = later(engine->seen_running_ns, producer->signs.alive_ns);
     producer->looked_ns = began_ns;
     engine->looked_count += !producer->has_looked;
     producer->has_looked = true;
@@ -136,9 +144,9 @@ static enum health diagnose(struct engine *engine, uint64_t now_ns) {
 /* A loop that has gone on for so long without a member did not need it. */
 static void forget_outlived(struct engine *engine) {
     uint64_t patience_ns = engine->model->models->settings->stall_after_ns;
-    uint64_t latest_ns = 0;
-    for (const struct producer *member = engine->members; member; member = member->next_member)
-        latest_ns = later(latest_ns, member->signs.alive_ns);
+    uint64_t latest_ns = engine->seen_running_ns;
+    if (!latest_ns)
+        return;
     if (engine->lost.died_ns && has_lasted(engine->lost.died_ns, latest_ns, patience_ns))
         engine->lost = (struct lost_member){0};
     for (struct rank *rank = engine->ranks, *next; rank; rank = next) {
@@ -252,6 +260,8 @@ void health_resume(struct producer *producer, const struct notes *notes) {
     producer->signs = notes->signs;
     producer->noted_loss = notes->lost;
     producer->has_stepped = notes->has_stepped;
+    producer->held_rank = notes->held_rank;
+    producer->off_ns = notes->off_ns;
     producer->overtaken_ns = notes->overtaken_ns;
     producer->completed_ns = notes->signs.alive_ns;
 }
@@ -262,5 +272,8 @@ struct notes health_notes(const struct producer *producer) {
                           .oldest = producer->requests.oldest,
                           .newest = producer->requests.newest,
                           .overtaken_ns = overtaken_ns(producer),
+                          .off_ns = producer->off_ns,
+                          .open_since_ns = producer->requests.all_since_ns,
+                          .held_rank = producer->rank != NULL,
                           .has_stepped = producer->has_stepped};
 }

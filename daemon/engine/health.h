@@ -22,6 +22,10 @@ void health_note_loss(struct producer *producer, enum loss loss);
  * its engine have now had one since that was last judged. */
 bool health_note_look(struct producer *producer, uint64_t began_ns);
 
+/* For a member that leaves: its group has been alive for as long as it has. */
+void health_pass_on_signs(const struct producer *from, struct producer *to);
+
+bool health_state_has_work(const struct producer *producer);
 bool health_has_work(const struct engine *engine);
 
 /* Judges an engine as of its members' last looks. Returns whether it has newly stalled or starved. */

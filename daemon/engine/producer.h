@@ -41,6 +41,8 @@ struct producer {
     struct model *model;
     bool lacks_own_model; /* live ones left no place for it, so it is in the overflow model */
     struct engine *engine;
+    bool held_rank;           /* under an earlier daemon */
+    bool has_ended;           /* and is being drained for the last time */
     struct rank *rank;        /* NULL unless it is one */
     struct membership wanted; /* with its own copy of the group's name, which is NULL if it has asked for none */
 

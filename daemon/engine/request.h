@@ -41,6 +41,9 @@ struct request_table {
     uint64_t passes;
     /* As of the last survey. The oldest has the time of its begin. */
     struct noted_request oldest, newest;
+    uint64_t all_since_ns;        /* no open request began before this, listed or not; or 0 */
+    uint64_t unlisted_since_ns;   /* the same, of those whose begins an earlier daemon drained */
+    uint64_t doubted_ns;          /* a row from before this may be of a request that has ended */
     uint64_t surplus, surplus_ns; /* how many more were open than the producer's own count, and when */
 };
 

@@ -116,8 +116,23 @@ static void forget_lost_ends(struct producer *producer, uint64_t now_ns) {
         return;
     for (uint64_t i = 0; i < table->surplus; i++)
         forget_oldest_open(producer);
+    if (table->surplus)
+        table->doubted_ns = now_ns;
     table->surplus = surplus - table->surplus;
     table->surplus_ns = now_ns;
+}
+
+static void allow_for_unlisted(struct producer *producer) {
+    struct request_table *table = &producer->requests;
+    table->all_since_ns = table->oldest.arrived_ns;
+    if (producer->open_requests <= open_count(producer)) {
+        table->unlisted_since_ns = 0;
+        return;
+    }
+    if (!table->oldest.id || time_is_before(table->unlisted_since_ns, table->all_since_ns))
+        table->all_since_ns = table->unlisted_since_ns;
+    if (!table->newest.id || time_is_before(table->newest.arrived_ns, table->unlisted_since_ns))
+        table->newest = (struct noted_request){0, table->unlisted_since_ns};
 }
 
 void requests_survey(struct producer *producer, uint64_t now_ns) {
@@ -133,6 +148,9 @@ void requests_survey(struct producer *producer, uint64_t now_ns) {
         if (!table->newest.id || time_is_before(table->newest.arrived_ns, request->arrived_ns))
             table->newest = (struct noted_request){request->id, request->arrived_ns};
     }
+    allow_for_unlisted(producer);
+    if (table->doubted_ns && time_is_before(table->newest.arrived_ns, table->doubted_ns))
+        table->newest = (struct noted_request){0};
 }
 
 void requests_resume(struct producer *producer, const struct notes *notes) {
@@ -145,7 +163,10 @@ void requests_resume(struct producer *producer, const struct notes *notes) {
         if (!request->begin_ns)
             request->begin_ns = noted[i].arrived_ns;
     }
-    requests_survey(producer, producer->now_ns);
+    producer->requests.oldest = notes->oldest;
+    producer->requests.newest = notes->newest;
+    producer->requests.all_since_ns = notes->open_since_ns;
+    producer->requests.unlisted_since_ns = notes->open_since_ns;
 }
 
 void requests_free(struct producer *producer) {

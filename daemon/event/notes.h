@@ -31,4 +31,7 @@ struct notes {
     uint64_t overtaken_ns;
     uint64_t has_stepped;
     uint64_t last_phase_entry;
+    uint64_t off_ns;
+    uint64_t open_since_ns; /* no open request began before this; 0 if that is not known */
+    uint64_t held_rank;
 };

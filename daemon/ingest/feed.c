@@ -76,8 +76,7 @@ bool feed_can_retry(const struct feed *feed) {
 static void look_for_room(struct feed *feed) {
     bool has_new_model =
         may_have_model(feed) && producer_move_to_own_model(&feed->producer, reader_facts(feed->reader)->model_name);
-    bool has_joined = engines_try_again(&feed->producer);
-    if (has_new_model || has_joined)
+    if (has_new_model)
         dispatch_name_producer(feed);
     if (has_new_model || (may_have_room(feed) && feed->bindings.has_folded))
         bindings_begin_rebinding(&feed->bindings, has_new_model);
@@ -101,7 +100,7 @@ double feed_begin_pass(struct feed *feed, enum pass pass, bool has_ended) {
     feed->vacancies = store_vacancies(bindings->store);
     feed->pass = pass;
     feed->pass_began_ns = now_ns;
-    feed->is_last_pass = has_ended;
+    feed->producer.has_ended = has_ended;
     bindings->last_old_id = store_last_id(bindings->store);
     bindings->may_evict = pass == PASS_EVICTING;
     if (pass >= PASS_COMPLETE) {
@@ -132,6 +131,10 @@ static bool read_some(struct feed *feed, uint64_t now_ns) {
     producer->now_ns = now_ns;
     producer->epoch = feed->has_old_backlog ? EPOCH_LONG_AGO : epoch_at(now_ns);
     feed->request_calls = 0;
+    /* Its rank may have come free, as when it was found before its predecessor had been let go. */
+    bool may_join = feed->pass >= PASS_HEALTH || !producer->looked_ns;
+    if (may_join && engines_try_again(producer))
+        dispatch_name_producer(feed);
     bool finished = reader_step(feed->reader, &feed->sink);
     counter_add(feed->consumers->records, (double)(producer->applied - applied));
     note_calls(producer, calls_made(producer) - calls, feed->request_calls);
@@ -194,7 +197,7 @@ enum feed_progress feed_step(struct feed *feed, uint64_t now_ns) {
         if (!bindings_rebind_some(&feed->bindings, feed->reader) || !settle_some(feed, MOST_CLOSED) ||
             !read_some(feed, now_ns) || !settle_some(feed, 0) || !requests_sweep(&feed->producer))
             return FEED_BUSY;
-        feed->is_closing = feed->is_last_pass || reader_damage(feed->reader);
+        feed->is_closing = feed->producer.has_ended || reader_damage(feed->reader);
         if (feed->is_closing && !reader_damage(feed->reader))
             record_what_was_open(feed);
     }

@@ -33,7 +33,7 @@ struct feed {
 
     enum pass pass; /* the one under way */
     uint64_t pass_began_ns;
-    bool is_last_pass, is_closing;
+    bool is_closing;
     bool has_old_backlog;              /* what this pass finds is of unknown age */
     uint64_t vacancies;                /* the store's, when refusals were last tried */
     uint64_t releases, model_releases; /* the store's and the models', when room was last looked for */

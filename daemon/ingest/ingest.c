@@ -86,6 +86,8 @@ static void explain_waiting(const struct ingest *ingest) {
 
 static void search_some(struct ingest *ingest) {
     struct roster *roster = &ingest->roster;
+    if (!discovery_is_searching(ingest->discovery) || roster->count >= ingest->places)
+        roster_unpark(roster);
     if (!discovery_is_searching(ingest->discovery) && ingest->wanted_search)
         begin_search(ingest);
     if (!discovery_is_searching(ingest->discovery))

@@ -10,6 +10,7 @@ struct member {
     struct feed feed;
     enum pass wanted; /* after the one under way, if any */
     bool has_ended, is_owing;
+    bool has_met_group;    /* it has been parked, or had no need to be */
     uint64_t urgent_ns;    /* the time that it has had while urgent */
     struct member **queue; /* that it is in, or NULL */
     struct member *ahead, *behind;
@@ -104,6 +105,33 @@ void roster_add(struct roster *roster, struct reader *reader) {
             LOG_TEXT("pid", producer->pid_label), LOG_TEXT("segment", producer->segment_name));
 }
 
+/* A front end's steps decide whether rank 0's count, and a rank that has ended may have a successor. */
+static int turn_to_unpark(const struct member *member) {
+    if (!member->feed.producer.wanted.is_rank)
+        return 0;
+    return member->has_ended ? 1 : 2;
+}
+
+void roster_unpark(struct roster *roster) {
+    for (int turn = 0; roster->parked; turn++) {
+        for (struct member *member = roster->parked, *behind; member; member = behind) {
+            behind = member->behind;
+            if (turn_to_unpark(member) == turn)
+                join_queue(member, &roster->urgent);
+        }
+    }
+}
+
+/* Returns whether it has been parked now. */
+static bool park_if_in_group(struct roster *roster, struct member *member) {
+    if (member->has_met_group || !reader_is_introduced(member->feed.reader))
+        return false;
+    member->has_met_group = true;
+    if (member->feed.producer.wanted.group)
+        join_queue(member, &roster->parked);
+    return member->queue == &roster->parked;
+}
+
 void roster_find_ended(struct roster *roster) {
     if (roster->knows_who_ended)
         return;
@@ -162,6 +190,8 @@ static void give_slice(struct roster *roster, struct member *member) {
     uint64_t now_ns = start_ns;
     enum feed_progress progress;
     while ((progress = feed_step(&member->feed, now_ns)) == FEED_BUSY) {
+        if (park_if_in_group(roster, member))
+            return;
         now_ns = monotonic_ns();
         if (now_ns - start_ns >= SLICE_NS)
             break;

@@ -18,7 +18,8 @@ __attribute__((noinline)) static bool apply_unusual(struct producer *producer, c
         health_note_progress(producer);
     if (binding->kind != ENTRY_PHASE)
         return true;
-    rank_note_phase(producer, name->id, name->text, length_ns);
+    if (producer->rank)
+        rank_note_phase(producer, name->id, name->text, length_ns);
     return producer_gives_phases(producer);
 }
 
@@ -28,7 +29,7 @@ void timers_apply_spans(struct timers *timers, struct recorded_name *name, const
     struct bindings *bindings = timers->bindings;
     struct recorder *recorder = bindings->recorder;
     uint64_t epoch = producer->epoch;
-    uint8_t usual_kind = producer->rank ? ENTRY_NONE : ENTRY_PHASE;
+    uint8_t usual_kind = producer->wanted.is_rank ? ENTRY_NONE : ENTRY_PHASE;
     for (const struct plain_span *span = spans; span < spans + count; span++) {
         struct binding *binding = &bindings->by_entry[span->entry];
         struct recorded_name *timer = name_of(bindings, binding);

@@ -24,7 +24,8 @@ static uint64_t drained_mark(const struct segment *segment) {
 static bool shift_times(struct notes *notes, uint64_t shift_ns, uint64_t latest_ns) {
     uint64_t *times[] = {&notes->signs.alive_ns,    &notes->signs.progress_ns, &notes->signs.work_since_ns,
                          &notes->lost.died_ns,      &notes->lost.published_ns, &notes->oldest.arrived_ns,
-                         &notes->newest.arrived_ns, &notes->overtaken_ns};
+                         &notes->newest.arrived_ns, &notes->overtaken_ns,      &notes->off_ns,
+                         &notes->open_since_ns};
     bool are_past = true;
     for (size_t i = 0; i < COUNT_OF(times); i++) {
         *times[i] += *times[i] ? shift_ns : 0;

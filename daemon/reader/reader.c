@@ -18,6 +18,7 @@ struct reader {
     struct dictionary dictionary;
     struct decoder decoder;
     enum stage stage;
+    bool has_rested;
     bool reads_cells, reads_timers, reads_gauges;
     struct tallies tallies;
     struct segment_facts facts;
@@ -82,6 +83,10 @@ bool reader_has_definitions(const struct reader *reader) {
 
 bool reader_check_ended(struct reader *reader) {
     return segment_lock_if_ended(&reader->segment);
+}
+
+bool reader_is_introduced(const struct reader *reader) {
+    return reader->has_rested;
 }
 
 bool reader_was_closed(const struct reader *reader) {
@@ -169,6 +174,11 @@ static bool work_on_stage(struct reader *reader, struct event_sink *sink) {
         send_status(reader, sink);
         return true;
     case RECORDS:
+        /* The first pass rests here, so that its caller can wait for the rest of a group. */
+        if (!reader->has_rested) {
+            reader->has_rested = true;
+            return false;
+        }
         return rings_drain(&reader->rings, &reader->decoder);
     case CELLS:
         return !reader->reads_cells || dictionary_take_cells(&reader->dictionary, sink);

@@ -33,6 +33,9 @@ bool reader_has_definitions(const struct reader *reader);
 /* Asks the kernel whether the producer has ended. If so, the next pass is complete in every way. */
 bool reader_check_ended(struct reader *reader);
 
+/* Whether it has sent the producer's entries and status once. The step that makes this true drains nothing. */
+bool reader_is_introduced(const struct reader *reader);
+
 /* Whether a producer that has ended closed its handle first. */
 bool reader_was_closed(const struct reader *reader);
 

@@ -208,6 +208,20 @@ def test_on_another_clock_each_leg_stands_alone(start_daemon, start_producer, un
     assert reasons(daemon) == {}
 
 
+def test_a_request_that_moves_to_another_clock_while_it_decodes_keeps_its_pace(daemon, start_producer, unshare, t):
+    sender = start_producer("m")
+    receiver = start_producer("m", prefix=unshare("--time", "--monotonic", "100000", "--fork", "--kill-child"))
+    sender.begin(0, 1, t(0))
+    sender.output(0, 1, t(10))
+    sender.output(0, 99, t(1000))
+    sender.send(0, t(1000))
+    sender.copy_request(0, receiver)
+    receiver.receive(0, start := receiver.now() - 100 * MS)
+    receiver.output(0, 1, start + 10 * MS)
+    receiver.end(0, COMPLETED, start + 10 * MS)
+    assert figures(daemon, "time_per_output_token") == (1, 0.01)
+
+
 def test_a_failed_send_is_taken_back_and_a_second_receive_is_counted(daemon, start_producer, t):
     sender, receiver = start_producer("m"), start_producer("m")
     prefill_and_send(sender, t)

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from e2e.health.states import MS, READY, engine, engines, incidents, take_step, wait_for_stall
+from e2e.health.states import COMPLETED, MS, READY, engine, engines, incidents, take_step, wait_for_stall
 from harness import wait_until
 
 REFUSED = "infermeter_joins_refused_total"
@@ -47,6 +47,80 @@ def test_a_restart_keeps_the_blame(start_daemon, start_ranks, fault, victim):
     wait_for_stall(first)
     first.stop()
     assert blamed(start_daemon("--stall-after", "1s")) == [victim]
+
+
+def test_a_rank_that_dies_while_no_daemon_runs_is_blamed(start_daemon, start_ranks):
+    start_ranks("g", 2000, 5, 1, -1, "kill", 0).stdout.readline()
+    assert "rank 0" in wait_for_stall(start_daemon("--stall-after", "400ms"))
+
+
+@pytest.mark.parametrize("have_ended", [False, True])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_backlog_counts_once_whichever_member_is_found_first(start_daemon, start_producer, order, have_ended):
+    members = [start_producer("m") for _ in range(5)][::order]
+    for number, member in enumerate(members):
+        member.call(*(("join", "g", number, 4, 0) if number < 4 else ("join_front_end", "g")))
+        for step in range(10):
+            take_step(member, 100, 1)
+            if number < 4:
+                member.publish(0, 0)
+                member.arrive(step, member.now())
+        if have_ended:
+            member.close()
+    scrape = start_daemon().scrape()
+    totals = {"scheduler_ticks_total": 10, "step_duration_seconds_count": 10, "prefill_tokens_total": 1000}
+    assert {name: scrape(f"infermeter_{name}") for name in totals} == totals
+    assert scrape("infermeter_rank_rounds_total") == 40
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_after_a_restart_a_rank_stays_with_its_holder(start_daemon, start_producer, order):
+    first = start_daemon()
+    holder, claimant = [start_producer("m") for _ in range(2)][::order]
+    for producer in (holder, claimant):
+        producer.join("g", 1, 2, 0)
+        first.catch_up()
+    first.stop()
+    assert [row["pid"] for row in engine(start_daemon())["ranks"]] == [holder.process.pid]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_server_that_was_replaced_while_no_daemon_ran_is_no_second_claim(start_daemon, start_producer, order):
+    old, new = [start_producer("m") for _ in range(2)][::order]
+    for producer in (old, new):
+        producer.join("g", 0, 1, 0)
+    old.kill()
+    daemon = start_daemon()
+    assert ([row["pid"] for row in engine(daemon)["ranks"]], daemon.scrape()(REFUSED)) == ([new.process.pid], 0)
+
+
+def test_a_group_that_finishes_its_work_without_a_rank_is_idle(daemon, start_group, outlast):
+    stays, gone = start_group(2)
+    stays.begin(0, 1, stays.now())
+    take_step(stays)
+    daemon.catch_up()
+    gone.kill()
+    daemon.catch_up()
+    stays.end(0, COMPLETED, stays.now())
+    assert outlast(daemon) == READY
+
+
+def test_a_scheduler_may_load_beside_the_one_that_it_replaces(daemon, start_producer, outlast):
+    old, new = start_producer("m"), start_producer("m")
+    for scheduler in (old, new):
+        scheduler.join_front_end("g")
+        daemon.catch_up()
+    old.publish(0, 1)
+    old.kill()
+    assert outlast(daemon) == READY
+
+
+def test_a_member_that_leaves_takes_no_sign_of_life_with_it(start_daemon, start_group, outlast):
+    daemon, (scheduler, worker) = start_daemon("--stall-after", "1500ms"), start_group(2)
+    scheduler.publish(0, 1)
+    outlast(daemon, lambda: worker.tokens(1))
+    worker.close()
+    assert engine(daemon)["health"] == "working"
 
 
 def test_a_group_counts_as_one_engine(daemon, start_group):
@@ -131,6 +205,9 @@ def test_a_successor_that_is_loading_ends_the_stall(daemon, start_group, start_p
     daemon.catch_up()
     gone.kill()
     wait_for_stall(daemon)
+    start_producer("m").join_front_end("g")
+    daemon.catch_up()
+    assert "rank 0" in wait_for_stall(daemon)
     successor = start_producer("m")
     successor.join("g", 0, 2, 0)
     assert outlast(daemon) == READY

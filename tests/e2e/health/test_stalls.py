@@ -167,7 +167,7 @@ def test_an_engine_that_lacks_a_hook_is_not_judged(daemon, producer, outlast):
     assert (engine(daemon)["health"], engine(daemon)["not_judged_reason"]) == ("not_judged", "no step hook")
 
 
-def test_what_ended_at_level_off_is_neither_open_nor_work(daemon, producer, channel, outlast):
+def test_what_ended_at_level_off_is_neither_open_nor_work(daemon, start_daemon, producer, channel, outlast):
     segment, phase, pause, t = (
         SegmentFile(*segments(channel)),
         producer.phase("p"),
@@ -186,6 +186,35 @@ def test_what_ended_at_level_off_is_neither_open_nor_work(daemon, producer, chan
     daemon.catch_up()
     segment.put("I", LEVEL, 1)
     assert (outlast(daemon), engine(daemon)["activity"]["text"]) == (READY, None)
+    daemon.stop()
+    assert outlast(start_daemon("--stall-after", "400ms")) == READY
+
+
+def test_an_end_that_was_dropped_does_not_make_a_leak_into_work(daemon, start_producer, outlast):
+    producer = start_producer("m", env={"INFERMETER_RING_KB": "4"})
+    producer.begin(0, 1, producer.now())
+    producer.publish(0, 0)
+    producer.begin(1, 1, producer.now())
+    daemon.catch_up()
+    daemon.pause()
+    producer.nan_outputs(0, times=512)
+    producer.end(1, TIMEOUT, producer.now())
+    daemon.resume()
+    wait_until(lambda: engine(daemon)["health"] == "idle")
+    assert outlast(daemon) == READY
+
+
+def test_a_stall_outlasts_the_requests_that_a_restart_knew_of(start_daemon, producer):
+    daemon = start_daemon("--stall-after", "400ms")
+    producer.publish(0, 0)
+    for slot in range(4):
+        producer.begin(slot, 1, producer.now())
+    wait_for_stall(daemon)
+    for slot in (0, 3, 1):
+        daemon.stop()
+        daemon = start_daemon("--stall-after", "400ms")
+        producer.end(slot, TIMEOUT, producer.now())
+        assert engine(daemon)["health"] == "stalled"
 
 
 @pytest.mark.parametrize("end", ["stop", "kill"])
