@@ -15,7 +15,7 @@ HEADERS = [path for pattern in PATTERNS for path in sorted(ROOT.glob(pattern))]
 
 class SdistWithHeaders(sdist):
     def make_release_tree(self, base_dir: str, files: list[str]) -> None:
-        super().make_release_tree(base_dir, [*files, "native/native.h"])
+        super().make_release_tree(base_dir, [*files, *map(str, Path("native").glob("*.h"))])
         for header in HEADERS:
             copy = base_dir / COPY / header.relative_to(ROOT)
             copy.parent.mkdir(parents=True, exist_ok=True)

@@ -4,12 +4,14 @@ Counter, Gauge, Histogram, Summary, Info and Enum stand in for prometheus_client
 phases, steps, requests, speculation and the scheduler's state. Importing this opens nothing.
 """
 
-from . import _environment
+import atexit
+
+from . import _environment, _exit
 from ._diagnosis import diagnose
 from ._instruments import Counter, Enum, Gauge, Histogram, Info, Summary
 from ._meter import Meter
 from ._native import VERSION as __version__
-from ._native import Request, Span, set_strict
+from ._native import Pause, Request, Span, Step, set_strict
 from ._registry import REGISTRY, CollectorRegistry
 
 __all__ = [
@@ -21,8 +23,10 @@ __all__ = [
     "Histogram",
     "Info",
     "Meter",
+    "Pause",
     "Request",
     "Span",
+    "Step",
     "Summary",
     "__version__",
     "diagnose",
@@ -30,3 +34,4 @@ __all__ = [
 ]
 
 set_strict(_environment.is_on("INFERMETER_STRICT"))
+atexit.register(_exit.judge)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from . import _diagnosis, _environment, _native, _series
@@ -15,11 +16,15 @@ class Meter(_native.Meter):
     """Records what an engine does for one model, whose name becomes the label model_name.
 
     Make one for each model and keep it: each has a segment in /dev/shm until it is closed.
+    `labels` go on all that it records, and win over those of INFERMETER_LABELS.
     """
 
-    def __init__(self, model: str | None = None) -> None:
+    def __init__(self, model: str | None = None, labels: Mapping[str, object] | None = None) -> None:
         _environment.label_replica()
-        self._open(_series.encode(model or ""))
+        if labels is not None and not isinstance(labels, Mapping):
+            raise TypeError(f"labels must be a mapping, not {type(labels).__name__}")
+        texts = [_series.encode(text) for label in (labels or {}).items() for text in label]
+        self._open(_series.encode(model or ""), texts)
 
     def __enter__(self) -> Self:
         return self

@@ -75,6 +75,16 @@ bool read_count(PyObject *object, uint32_t *count) {
     return check_value(valid, "A count must be from 0 to 2**31 - 1.");
 }
 
+bool read_long_count(PyObject *object, uint64_t *count) {
+    long long integer;
+    if (!object)
+        return true;
+    if (!read_integer(object, &integer))
+        return false;
+    *count = integer >= 0 ? (uint64_t)integer : UINT64_MAX;
+    return check_value(integer >= 0, "A round or a context must be from 0 to 2**63 - 1.");
+}
+
 bool read_time(infermeter *m, PyObject *object, uint64_t *ns) {
     long long integer;
     if (!object || object == Py_None) {
@@ -85,6 +95,35 @@ bool read_time(infermeter *m, PyObject *object, uint64_t *ns) {
         return false;
     *ns = integer < 0 ? 0 : (uint64_t)integer;
     return check_value(integer >= 0, "A time must come from Meter.now() or time.monotonic_ns().");
+}
+
+bool read_only_time(const char *function, infermeter *m, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
+                    uint64_t *ns) {
+    const struct signature signature = {function, 0, {"at"}};
+    PyObject *at = NULL;
+    return unpack(&signature, args, count, keywords, &at) && read_time(m, at, ns);
+}
+
+PyObject *read_text(PyObject *object) {
+    PyObject *text;
+    if (PyUnicode_Check(object))
+        text = PyUnicode_AsEncodedString(object, "utf-8", "surrogatepass");
+    else if (PyBytes_Check(object))
+        text = PyBytes_FromObject(object); /* of exactly that type, so that replace() below is its own */
+    else
+        return PyErr_Format(PyExc_TypeError, "expected a str or bytes, not %s", Py_TYPE(object)->tp_name);
+    if (text && memchr(PyBytes_AS_STRING(text), 0, (size_t)PyBytes_GET_SIZE(text)))
+        Py_SETREF(text, PyObject_CallMethod(text, "replace", "cy", 0, "\xef\xbf\xbd"));
+    return text;
+}
+
+bool read_labels(PyObject *texts, const char *labels[LABEL_TEXTS + 1]) {
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(texts) && i < LABEL_TEXTS; i++) {
+        labels[i] = PyBytes_AsString(PyList_GET_ITEM(texts, i));
+        if (!labels[i])
+            return false;
+    }
+    return true;
 }
 
 void count_bad_value(infermeter *m) {

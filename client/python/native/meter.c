@@ -2,16 +2,9 @@
 #include "native.h"
 
 #include <infermeter/cuda.h>
+#include <infermeter/host.h>
 #include <infermeter/request.h>
 #include <infermeter/speculation.h>
-
-struct meter {
-    PyObject ob_base;
-    infermeter *m;
-    PyObject *known[3]; /* the references of phases, lanes and verify outcomes, by name */
-};
-
-enum { KNOWN_OUTCOMES = SPAN_LANE + 1 };
 
 static PyObject *create(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(keywords)) {
     struct meter *self = (struct meter *)type->tp_alloc(type, 0);
@@ -20,6 +13,10 @@ static PyObject *create(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject 
         if (!self->known[i])
             Py_CLEAR(self);
     }
+    if (self)
+        self->steps = timer_new(NULL, SPAN_STEP, 0);
+    if (self && !self->steps)
+        Py_CLEAR(self);
     return (PyObject *)self;
 }
 
@@ -27,17 +24,25 @@ static PyObject *create(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject 
 static void deallocate(struct meter *self) {
     for (int i = 0; i <= KNOWN_OUTCOMES; i++)
         Py_XDECREF(self->known[i]);
+    Py_XDECREF(self->steps);
     Py_TYPE(self)->tp_free(self);
 }
 
-static PyObject *open_handle(struct meter *self, PyObject *model) {
-    const char *name = PyBytes_AsString(model);
-    if (!name)
+static PyObject *open_handle(struct meter *self, PyObject *args) {
+    const char *model;
+    const char *labels[LABEL_TEXTS + 1] = {0};
+    PyObject *texts;
+    if (!PyArg_ParseTuple(args, "yO!", &model, &PyList_Type, &texts) || !read_labels(texts, labels))
         return NULL;
     infermeter_close(self->m);
-    self->m = infermeter_open(name);
+    self->m = handle_open(model, labels);
+    self->is_rank = false;
     for (int i = 0; i <= KNOWN_OUTCOMES; i++)
         PyDict_Clear(self->known[i]);
+    PyObject *steps = timer_new(self->m, SPAN_STEP, 0);
+    if (!steps)
+        return NULL;
+    Py_SETREF(self->steps, steps);
     Py_RETURN_NONE;
 }
 
@@ -58,44 +63,13 @@ static PyObject *enabled(struct meter *self, void *Py_UNUSED(closure)) {
     return PyBool_FromLong(infermeter_enabled(self->m));
 }
 
-static uint64_t register_names(infermeter *m, int kind, const char *first, const char *second) {
-    if (kind == SPAN_PHASE)
-        return infermeter_phase(m, first).ref;
-    if (kind == SPAN_LANE)
-        return infermeter_lane(m, first).ref;
-    return infermeter_spec_outcome(m, first, second).ref;
-}
-
-/* `key` is a name, or the tuple (mode, outcome). */
-static PyObject *register_key(struct meter *self, int kind, PyObject *key) {
-    const char *first;
-    const char *second = NULL;
-    PyObject *texts = PyObject_CallMethod((PyObject *)self, "_encode", "O", key);
-    PyObject *ref = NULL;
-    if (texts && PyArg_ParseTuple(texts, "y|y", &first, &second))
-        ref = PyLong_FromUnsignedLongLong(register_names(self->m, kind, first, second));
-    Py_XDECREF(texts);
-    if (ref && PyDict_SetItem(self->known[kind], key, ref))
-        Py_CLEAR(ref);
-    return ref;
-}
-
-static bool look_up(struct meter *self, int kind, PyObject *key, uint64_t *ref) {
-    PyObject *number = Py_XNewRef(PyDict_GetItemWithError(self->known[kind], key));
-    if (!number && !PyErr_Occurred())
-        number = register_key(self, kind, key);
-    if (!number)
-        return false;
-    *ref = PyLong_AsUnsignedLongLongMask(number);
-    Py_DECREF(number);
-    return true;
-}
-
 static PyObject *named_span(struct meter *self, enum span_kind kind, PyObject *name) {
-    uint64_t ref;
     if (!PyUnicode_Check(name))
         return PyErr_Format(PyExc_TypeError, "a name must be a str, not %s", Py_TYPE(name)->tp_name);
-    return look_up(self, kind, name, &ref) ? span_new(self->m, kind, ref) : NULL;
+    PyObject *timer = look_up(self, kind, name);
+    PyObject *span = timer ? span_new(timer, 0) : NULL;
+    Py_XDECREF(timer);
+    return span;
 }
 
 static PyObject *phase(struct meter *self, PyObject *name) {
@@ -103,6 +77,23 @@ static PyObject *phase(struct meter *self, PyObject *name) {
 }
 static PyObject *lane(struct meter *self, PyObject *name) {
     return named_span(self, SPAN_LANE, name);
+}
+static PyObject *named_pause(struct meter *self, PyObject *name) {
+    return named_span(self, SPAN_PAUSE, name);
+}
+
+static PyObject *sample_cpu_wait(struct meter *self, PyObject *Py_UNUSED(none)) {
+    infermeter_sample_cpu_wait(self->m);
+    Py_RETURN_NONE;
+}
+
+static PyObject *skip_health(struct meter *self, PyObject *reason) {
+    PyObject *text = read_text(reason);
+    if (!text)
+        return NULL;
+    infermeter_skip_health(self->m, PyBytes_AS_STRING(text));
+    Py_DECREF(text);
+    Py_RETURN_NONE;
 }
 
 static PyObject *use_gpu(struct meter *self, PyObject *uuid) {
@@ -126,7 +117,7 @@ static bool read_counts(const struct signature *signature, PyObject *const *args
 static PyObject *step(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     static const struct signature SIGNATURE = {"step", 0, {"sequence_length"}};
     uint32_t length = 0;
-    return read_counts(&SIGNATURE, args, count, keywords, &length) ? span_new(self->m, SPAN_STEP, length) : NULL;
+    return read_counts(&SIGNATURE, args, count, keywords, &length) ? span_new(self->steps, length) : NULL;
 }
 
 static PyObject *tokens(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
@@ -135,6 +126,15 @@ static PyObject *tokens(struct meter *self, PyObject *const *args, Py_ssize_t co
     if (!read_counts(&SIGNATURE, args, count, keywords, &generated))
         return NULL;
     infermeter_tokens(self->m, generated);
+    Py_RETURN_NONE;
+}
+
+static PyObject *nan_outputs(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    static const struct signature SIGNATURE = {"nan_outputs", 1, {"count"}};
+    uint32_t outputs = 0;
+    if (!read_counts(&SIGNATURE, args, count, keywords, &outputs))
+        return NULL;
+    infermeter_nan_outputs(self->m, outputs);
     Py_RETURN_NONE;
 }
 
@@ -150,7 +150,7 @@ static PyObject *prefix_lookup(struct meter *self, PyObject *const *args, Py_ssi
 
 static bool check_verify(uint32_t drafted, uint32_t accepted) {
     return check_value(IMSHM_VERIFY_IS_VALID(drafted, accepted),
-                       "A verify checks 1 to 64 drafts, and accepts no more.");
+                       "A verify checks 1 to 4,096 drafts, and accepts no more.");
 }
 
 static PyObject *spec_verify(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
@@ -165,20 +165,19 @@ static PyObject *spec_verify(struct meter *self, PyObject *const *args, Py_ssize
 static PyObject *spec_outcome(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     static const struct signature SIGNATURE = {"spec_outcome", 2, {"mode", "outcome"}};
     PyObject *given[2] = {0};
-    uint64_t ref;
     PyObject *key = unpack(&SIGNATURE, args, count, keywords, given) ? PyTuple_Pack(2, given[0], given[1]) : NULL;
-    bool found = key && look_up(self, KNOWN_OUTCOMES, key, &ref);
+    PyObject *ref = key ? look_up(self, KNOWN_OUTCOMES, key) : NULL;
     Py_XDECREF(key);
-    if (!found)
+    if (!ref)
         return NULL;
-    infermeter_add(self->m, (infermeter_counter_id){ref}, 1);
+    infermeter_add(self->m, (infermeter_counter_id){PyLong_AsUnsignedLongLongMask(ref)}, 1);
+    Py_DECREF(ref);
     Py_RETURN_NONE;
 }
 
 static PyObject *spec_confidence(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     static const struct signature SIGNATURE = {"spec_confidence", 2, {"logprobs", "accepted"}};
     PyObject *given[2] = {0};
-    float logprobs[IMSHM_MAX_DRAFTS] = {0};
     uint32_t accepted = 0;
     if (!unpack(&SIGNATURE, args, count, keywords, given) || !read_count(given[1], &accepted))
         return NULL;
@@ -186,18 +185,21 @@ static PyObject *spec_confidence(struct meter *self, PyObject *const *args, Py_s
     if (!numbers)
         return NULL;
     uint32_t drafted = (uint32_t)Py_MIN(PyTuple_GET_SIZE(numbers), IMSHM_MAX_DRAFTS + 1);
-    bool good = check_verify(drafted, accepted);
-    for (uint32_t i = 0; good && i < drafted && i < IMSHM_MAX_DRAFTS; i++) {
+    float *logprobs = PyMem_Malloc(drafted * sizeof *logprobs);
+    if (!logprobs)
+        PyErr_NoMemory();
+    bool good = logprobs && check_verify(drafted, accepted);
+    for (uint32_t i = 0; good && i < drafted; i++) {
         double logprob = 0;
         good = read_number(PyTuple_GET_ITEM(numbers, i), &logprob) &&
                check_value(logprob <= 0, "A log-probability must be 0 or less.");
         logprobs[i] = (float)logprob;
     }
     Py_DECREF(numbers);
-    if (!good)
-        return NULL;
-    infermeter_spec_confidence(self->m, logprobs, drafted, accepted);
-    Py_RETURN_NONE;
+    if (good)
+        infermeter_spec_confidence(self->m, logprobs, drafted, accepted);
+    PyMem_Free(logprobs);
+    return good ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *publish(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
@@ -224,17 +226,6 @@ static PyObject *publish(struct meter *self, PyObject *const *args, Py_ssize_t c
     Py_RETURN_NONE;
 }
 
-static PyObject *request(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
-    static const struct signature SIGNATURE = {"request", 0, {"prompt_tokens", "at"}};
-    PyObject *given[2] = {0};
-    uint32_t prompt_tokens = 0;
-    uint64_t ns;
-    if (!unpack(&SIGNATURE, args, count, keywords, given) || !read_count(given[0], &prompt_tokens) ||
-        !read_time(self->m, given[1], &ns))
-        return NULL;
-    return request_new(self->m, prompt_tokens, ns);
-}
-
 /* A milestone that is absent or None was not reached. */
 static bool read_milestone(PyObject *object, uint64_t *ns) {
     return read_time(NULL, object, ns);
@@ -259,16 +250,29 @@ static PyObject *request_finished(struct meter *self, PyObject *const *args, Py_
 }
 
 static PyMethodDef METHODS[] = {
-    METHOD("_open", open_handle, METH_O, NULL),
+    METHOD("_open", open_handle, METH_VARARGS, NULL),
     METHOD("_describe", describe, METH_NOARGS, NULL),
     METHOD("close", close_handle, METH_NOARGS, "close($self, /)\n--\n\nStops recording for good."),
     METHOD("now", now, METH_NOARGS, "now($self, /)\n--\n\ntime.monotonic_ns(), or 0 at level off."),
     METHOD("phase", phase, METH_O, "phase($self, name, /)\n--\n\nA named stretch of host time."),
     METHOD("lane", lane, METH_O, "lane($self, name, /)\n--\n\nA named kind of work on the GPU."),
+    METHOD("pause", named_pause, METH_O, "pause($self, name, /)\n--\n\nA named hold-up of the whole engine."),
+    METHOD("sample_cpu_wait", sample_cpu_wait, METH_NOARGS,
+           "sample_cpu_wait($self, /)\n--\n\nThis thread's wait for a CPU since its last call. It makes system calls."),
+    METHOD("skip_health", skip_health, METH_O,
+           "skip_health($self, reason, /)\n--\n\nThe engine is never to be judged stalled or starved."),
+    METHOD("join", meter_join, FAST_KEYWORDS,
+           "join($self, /, group, rank, ranks, stage=0)\n--\n\nJoins processes that step together, as a rank."),
+    METHOD("join_front_end", meter_join_front_end, METH_O,
+           "join_front_end($self, group, /)\n--\n\nJoins a group as a process that is no rank."),
+    METHOD("arrive", meter_arrive, FAST_KEYWORDS,
+           "arrive($self, /, round, at=None)\n--\n\nThis rank has done its part of the round, and waits for the rest."),
     METHOD("use_gpu", use_gpu, METH_O, "use_gpu($self, uuid, /)\n--\n\nNames a GPU whose energy the requests share."),
     METHOD("step", step, FAST_KEYWORDS, "step($self, /, sequence_length=0)\n--\n\nOne step of the scheduler."),
     METHOD("tokens", tokens, FAST_KEYWORDS,
            "tokens($self, /, count)\n--\n\nCounts generated tokens that no Request.output() has counted."),
+    METHOD("nan_outputs", nan_outputs, FAST_KEYWORDS,
+           "nan_outputs($self, /, count)\n--\n\nCounts outputs whose logits held a NaN."),
     METHOD("prefix_lookup", prefix_lookup, FAST_KEYWORDS,
            "prefix_lookup($self, /, queried, hit)\n--\n\nOne look into the prefix cache, in tokens."),
     METHOD("spec_verify", spec_verify, FAST_KEYWORDS,
@@ -280,7 +284,10 @@ static PyMethodDef METHODS[] = {
     METHOD("publish", publish, FAST_KEYWORDS,
            "publish($self, /, waiting=0, running=0, prefilling=0, swapped=0, kv_blocks_free=0, kv_blocks_total=0, "
            "ssm_slots_used=0, ssm_slots_total=0, kv_block_tokens=0)\n--\n\nThe scheduler's state, once a tick."),
-    METHOD("request", request, FAST_KEYWORDS, "request($self, /, prompt_tokens=0, at=None)\n--\n\nBegins a request."),
+    METHOD("request", meter_request, FAST_KEYWORDS,
+           "request($self, /, prompt_tokens=0, at=None, id=None, traceparent=None)\n--\n\nBegins a request."),
+    METHOD("receive", meter_receive, FAST_KEYWORDS,
+           "receive($self, /, sent, at=None, id=None, traceparent=None)\n--\n\nGoes on with a request that was sent."),
     METHOD("request_finished", request_finished, FAST_KEYWORDS,
            "request_finished($self, /, prompt_tokens, output_tokens, begin, scheduled=None, first_output=None, "
            "last_output=None, end=None, outcome='completed')\n--\n\nA whole request, reported when it is over."),

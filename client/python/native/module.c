@@ -31,6 +31,7 @@ static PyMethodDef FUNCTIONS[] = {
     METHOD("set_strict", set_strict, METH_O,
            "set_strict(on, /)\n--\n\nMakes a bad value, such as a negative increment, raise ValueError."),
     METHOD("own_methods", own_methods, METH_O, NULL),
+    METHOD("judge_exit", judge_exit, METH_VARARGS, NULL),
     {0},
 };
 
@@ -40,10 +41,11 @@ static struct PyModuleDef MODULE = {PyModuleDef_HEAD_INIT, .m_name = "infermeter
 PyMODINIT_FUNC PyInit__native(void);
 
 PyMODINIT_FUNC PyInit__native(void) {
-    PyTypeObject *types[] = {&MetricType, &CounterType, &GaugeType,   &SummaryType, &HistogramType,
-                             &MeterType,  &SpanType,    &RequestType, NULL};
+    PyTypeObject *types[] = {&MetricType,    &CounterType, &GaugeType, &SummaryType,
+                             &HistogramType, &MeterType,   &SpanType,  &StepType,
+                             &PauseType,     &RequestType, NULL};
     PyObject *module = PyModule_Create(&MODULE);
-    bool failed = !module || PyModule_AddFunctions(module, SERIES_FUNCTIONS) ||
+    bool failed = !module || PyType_Ready(&TimerType) || PyModule_AddFunctions(module, SERIES_FUNCTIONS) ||
                   PyModule_AddStringConstant(module, "VERSION", INFERMETER_VERSION);
     for (PyTypeObject **type = types; *type && !failed; type++)
         failed = PyModule_AddType(module, *type);

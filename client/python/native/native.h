@@ -43,8 +43,24 @@ static inline bool read_number(PyObject *object, double *number) {
 /* An absent count leaves *count alone. One out of range becomes a value that the daemon refuses. */
 bool read_count(PyObject *object, uint32_t *count);
 
+/* The same in 64 bits. One out of range becomes UINT64_MAX. */
+bool read_long_count(PyObject *object, uint64_t *count);
+
 /* CLOCK_MONOTONIC nanoseconds. A time that is absent or None is now. */
 bool read_time(infermeter *m, PyObject *object, uint64_t *ns);
+
+/* For the methods whose only argument is `at`. */
+bool read_only_time(const char *function, infermeter *m, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
+                    uint64_t *ns);
+
+/* A str or bytes, as new bytes with no NUL in them. The daemon repairs what is not UTF-8. */
+PyObject *read_text(PyObject *object);
+
+/* There is room for one label too many, so that the client refuses them and says why. */
+enum { LABEL_TEXTS = 2 * (IMSHM_MAX_LABELS + 1) };
+
+/* Borrows keys and values from a list of bytes. `labels` starts as NULLs. */
+bool read_labels(PyObject *texts, const char *labels[LABEL_TEXTS + 1]);
 
 /* Counts a call that had nothing fit to send. */
 void count_bad_value(infermeter *m);
@@ -53,6 +69,13 @@ void count_bad_value(infermeter *m);
 
 /* (errno, its sentence or None, the level or -1 with no segment, channel, whether a daemon serves it). */
 PyObject *describe_handle(infermeter *m);
+
+/* handles.c */
+
+infermeter *handle_open(const char *model, const char *const *labels);
+
+/* (whether the program has failed, whether the status 1 would mean so). A failure closes no handle. */
+PyObject *judge_exit(PyObject *module, PyObject *args);
 
 /* series.c: the handle that counters, gauges and histograms share. */
 
@@ -86,15 +109,44 @@ extern PyTypeObject GaugeType;
 extern PyTypeObject SummaryType;
 extern PyTypeObject HistogramType;
 
-/* meter.c, span.c and request.c. A handle is never unmapped, so these keep no reference to its Meter. */
+/* Meter, and what it makes. A handle is never unmapped, so those keep no reference to their Meter. */
+
+enum span_kind { SPAN_PHASE, SPAN_LANE, SPAN_PAUSE, SPAN_STEP };
+enum { KNOWN_OUTCOMES = SPAN_PAUSE + 1 };
+
+struct meter {
+    PyObject ob_base;
+    infermeter *m;
+    PyObject *known[KNOWN_OUTCOMES + 1]; /* by name: timers of each kind, and the references of verify outcomes */
+    PyObject *steps;                     /* their timer */
+    bool is_rank;
+};
 
 extern PyTypeObject MeterType;
+extern PyTypeObject TimerType;
 extern PyTypeObject SpanType;
+extern PyTypeObject StepType;
+extern PyTypeObject PauseType;
 extern PyTypeObject RequestType;
 
-enum span_kind { SPAN_PHASE, SPAN_LANE, SPAN_STEP };
+PyObject *timer_new(infermeter *m, enum span_kind kind, uint64_t ref);
 
-/* `subject` is the reference of the phase or lane, or the sequence length of the step. */
-PyObject *span_new(infermeter *m, enum span_kind kind, uint64_t subject);
-PyObject *request_new(infermeter *m, uint32_t prompt_tokens, uint64_t begin_ns);
+/* `length` is a step's sequence length. */
+PyObject *span_new(PyObject *timer, uint32_t length);
+
+/* names.c */
+
+/* A new reference to what `known` holds for a name, or for the tuple (mode, outcome). */
+PyObject *look_up(struct meter *self, int kind, PyObject *key);
+
+/* request.c */
+
+PyObject *meter_request(struct meter *meter, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+PyObject *meter_receive(struct meter *meter, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 bool read_outcome(PyObject *object, infermeter_outcome *outcome);
+
+/* rank.c */
+
+PyObject *meter_join(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+PyObject *meter_join_front_end(struct meter *self, PyObject *name);
+PyObject *meter_arrive(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords);

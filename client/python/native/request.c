@@ -1,20 +1,108 @@
 /* One request's life, as a context manager. */
 #include "native.h"
 
+#include <infermeter/request.h>
+
+/* The client's own state cannot say this for a request that began at level off. */
+enum stage { STAGE_OPEN, STAGE_SENT, STAGE_ENDED };
+
 struct request {
     PyObject ob_base;
     infermeter *m;
-    bool ended;
+    enum stage stage;
     infermeter_request state;
 };
 
-PyObject *request_new(infermeter *m, uint32_t prompt_tokens, uint64_t begin_ns) {
+/* Each is bytes, or NULL if it was not given. */
+struct names {
+    PyObject *id;
+    PyObject *traceparent;
+};
+
+static bool read_name(PyObject *object, PyObject **name) {
+    if (!object || object == Py_None)
+        return true;
+    *name = read_text(object);
+    return *name != NULL;
+}
+
+/* `given` is the id, then the traceparent. If this succeeds, call give_names. */
+static bool read_names(PyObject *const *given, struct names *names) {
+    *names = (struct names){0};
+    bool good = read_name(given[0], &names->id) && read_name(given[1], &names->traceparent);
+    if (!good)
+        Py_XDECREF(names->id);
+    return good;
+}
+
+/* Releases the names, even with no request to give them to. */
+static void give_names(struct request *self, struct names *names) {
+    if (self && (names->id || names->traceparent))
+        infermeter_request_identify(self->m, &self->state, names->id ? PyBytes_AS_STRING(names->id) : NULL,
+                                    names->traceparent ? PyBytes_AS_STRING(names->traceparent) : NULL);
+    Py_XDECREF(names->id);
+    Py_XDECREF(names->traceparent);
+}
+
+static struct request *request_new(infermeter *m) {
     struct request *self = PyObject_New(struct request, &RequestType);
     if (!self)
         return NULL;
     self->m = m;
-    self->ended = false;
-    infermeter_request_begin(m, &self->state, prompt_tokens, begin_ns);
+    self->stage = STAGE_OPEN;
+    return self;
+}
+
+PyObject *meter_request(struct meter *meter, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    static const struct signature SIGNATURE = {"request", 0, {"prompt_tokens", "at", "id", "traceparent"}};
+    PyObject *given[4] = {0};
+    uint32_t prompt_tokens = 0;
+    uint64_t ns;
+    struct names names;
+    if (!unpack(&SIGNATURE, args, count, keywords, given) || !read_count(given[0], &prompt_tokens) ||
+        !read_time(meter->m, given[1], &ns) || !read_names(&given[2], &names))
+        return NULL;
+    struct request *self = request_new(meter->m);
+    if (self)
+        infermeter_request_begin(self->m, &self->state, prompt_tokens, ns);
+    give_names(self, &names);
+    return (PyObject *)self;
+}
+
+/* A wrong length always raises: it is a fault of the program's transport, and not of one value. */
+static bool read_sent(PyObject *object, infermeter_request *sent) {
+    Py_buffer bytes;
+    if (PyObject_GetBuffer(object, &bytes, PyBUF_SIMPLE))
+        return false;
+    bool fits = bytes.len == sizeof *sent;
+    if (fits)
+        memcpy(sent, bytes.buf, sizeof *sent);
+    else
+        PyErr_Format(PyExc_ValueError, "receive() takes the %zu bytes that Request.send() returns, not %zd",
+                     sizeof *sent, bytes.len);
+    PyBuffer_Release(&bytes);
+    return fits && check_value(sent->state == IMCORE_SENT || sent->state == IMCORE_UNTRACKED,
+                               "The bytes are not those of a request that was sent.");
+}
+
+PyObject *meter_receive(struct meter *meter, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    static const struct signature SIGNATURE = {"receive", 1, {"sent", "at", "id", "traceparent"}};
+    PyObject *given[4] = {0};
+    infermeter_request sent;
+    uint64_t ns;
+    struct names names;
+    if (!unpack(&SIGNATURE, args, count, keywords, given) || !read_sent(given[0], &sent) ||
+        !read_time(meter->m, given[1], &ns) || !read_names(&given[2], &names))
+        return NULL;
+    struct request *self = request_new(meter->m);
+    if (self) {
+        self->state = sent;
+        infermeter_request_receive(self->m, &self->state, ns);
+        /* Wrong bytes are one mistake, and not one more at each later call. */
+        if (sent.state != IMCORE_SENT)
+            self->state.state = IMCORE_UNTRACKED;
+    }
+    give_names(self, &names);
     return (PyObject *)self;
 }
 
@@ -32,17 +120,65 @@ bool read_outcome(PyObject *object, infermeter_outcome *outcome) {
     return check_value(found <= INFERMETER_ERROR, "An outcome must be completed, length, cancelled, timeout or error.");
 }
 
-static bool check_not_ended(struct request *self) {
-    return check_value(!self->ended, "The request has ended.");
+static bool check_open(struct request *self) {
+    return check_value(self->stage == STAGE_OPEN,
+                       self->stage == STAGE_SENT ? "The request was sent." : "The request has ended.");
+}
+
+static PyObject *identify(struct request *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    static const struct signature SIGNATURE = {"identify", 0, {"id", "traceparent"}};
+    PyObject *given[2] = {0};
+    struct names names;
+    if (!unpack(&SIGNATURE, args, count, keywords, given) || !check_open(self) || !read_names(given, &names))
+        return NULL;
+    give_names(self, &names);
+    Py_RETURN_NONE;
+}
+
+static PyObject *prompt(struct request *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    static const struct signature SIGNATURE = {"prompt", 1, {"tokens", "cached"}};
+    PyObject *given[2] = {0};
+    uint32_t tokens = 0;
+    uint32_t cached = 0;
+    if (!unpack(&SIGNATURE, args, count, keywords, given) || !read_count(given[0], &tokens) ||
+        !read_count(given[1], &cached) || !check_open(self) ||
+        !check_value(cached <= tokens, "More tokens were cached than the prompt has."))
+        return NULL;
+    infermeter_request_prompt(self->m, &self->state, tokens, cached);
+    Py_RETURN_NONE;
 }
 
 static PyObject *scheduled(struct request *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
-    static const struct signature SIGNATURE = {"scheduled", 0, {"at"}};
-    PyObject *at = NULL;
     uint64_t ns;
-    if (!unpack(&SIGNATURE, args, count, keywords, &at) || !read_time(self->m, at, &ns) || !check_not_ended(self))
+    if (!read_only_time("scheduled", self->m, args, count, keywords, &ns) || !check_open(self))
         return NULL;
     infermeter_request_scheduled(self->m, &self->state, ns);
+    Py_RETURN_NONE;
+}
+
+/* Otherwise the client keeps too little of its past to tell a mistake. */
+static bool is_tracked(struct request *self) {
+    return infermeter_enabled(self->m) && self->state.state == self->m->process.id;
+}
+
+static PyObject *preempted(struct request *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    const struct imcore_request_notes *notes = IMCORE_NOTES(&self->state);
+    uint64_t ns;
+    if (!read_only_time("preempted", self->m, args, count, keywords, &ns) || !check_open(self))
+        return NULL;
+    bool is_waiting = is_tracked(self) && notes->is_preempted && self->state.last_ns <= notes->since_ns;
+    if (!check_value(!is_waiting, "The request is already preempted."))
+        return NULL;
+    infermeter_request_preempted(self->m, &self->state, ns);
+    Py_RETURN_NONE;
+}
+
+static PyObject *resumed(struct request *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    uint64_t ns;
+    if (!read_only_time("resumed", self->m, args, count, keywords, &ns) || !check_open(self) ||
+        !check_value(!is_tracked(self) || IMCORE_NOTES(&self->state)->is_preempted, "The request is not preempted."))
+        return NULL;
+    infermeter_request_resumed(self->m, &self->state, ns);
     Py_RETURN_NONE;
 }
 
@@ -52,14 +188,44 @@ static PyObject *output(struct request *self, PyObject *const *args, Py_ssize_t 
     uint32_t tokens = 1;
     uint64_t ns;
     if (!unpack(&SIGNATURE, args, count, keywords, given) || !read_count(given[0], &tokens) ||
-        !read_time(self->m, given[1], &ns) || !check_not_ended(self))
+        !read_time(self->m, given[1], &ns) || !check_open(self))
         return NULL;
     infermeter_request_output(self->m, &self->state, tokens, ns);
     Py_RETURN_NONE;
 }
 
+static PyObject *send_on(struct request *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    uint64_t ns;
+    if (!read_only_time("send", self->m, args, count, keywords, &ns) || !check_open(self))
+        return NULL;
+    if (self->stage == STAGE_OPEN)
+        self->stage = STAGE_SENT;
+    infermeter_request_send(self->m, &self->state, ns);
+    return PyBytes_FromStringAndSize((const char *)&self->state, sizeof self->state);
+}
+
+static PyObject *take_back(struct request *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    uint64_t ns;
+    if (!read_only_time("take_back", self->m, args, count, keywords, &ns) ||
+        !check_value(self->stage == STAGE_SENT, "The request was not sent."))
+        return NULL;
+    if (self->stage == STAGE_SENT)
+        self->stage = STAGE_OPEN;
+    infermeter_request_receive(self->m, &self->state, ns);
+    Py_RETURN_NONE;
+}
+
+static PyObject *refuse(struct request *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    uint64_t ns;
+    if (!read_only_time("refuse", self->m, args, count, keywords, &ns) || !check_open(self))
+        return NULL;
+    self->stage = STAGE_ENDED;
+    infermeter_request_refuse(self->m, &self->state, ns);
+    Py_RETURN_NONE;
+}
+
 static PyObject *finish(struct request *self, infermeter_outcome outcome, uint64_t ns) {
-    self->ended = true;
+    self->stage = STAGE_ENDED;
     infermeter_request_end(self->m, &self->state, outcome, ns);
     Py_RETURN_NONE;
 }
@@ -70,7 +236,7 @@ static PyObject *end(struct request *self, PyObject *const *args, Py_ssize_t cou
     infermeter_outcome outcome;
     uint64_t ns;
     if (!unpack(&SIGNATURE, args, count, keywords, given) || !read_outcome(given[0], &outcome) ||
-        !read_time(self->m, given[1], &ns) || !check_not_ended(self))
+        !read_time(self->m, given[1], &ns) || !check_open(self))
         return NULL;
     return finish(self, outcome, ns);
 }
@@ -81,7 +247,7 @@ static PyObject *enter(PyObject *self, PyObject *Py_UNUSED(none)) {
 
 static PyObject *leave(struct request *self, PyObject *const *args, Py_ssize_t count) {
     infermeter_outcome outcome = INFERMETER_COMPLETED;
-    if (self->ended)
+    if (self->stage != STAGE_OPEN)
         Py_RETURN_NONE;
     if (count && args[0] != Py_None) {
         PyObject *scopes = PyImport_ImportModule("infermeter._scopes");
@@ -98,10 +264,22 @@ static PyObject *leave(struct request *self, PyObject *const *args, Py_ssize_t c
 }
 
 static PyMethodDef METHODS[] = {
+    METHOD("identify", identify, FAST_KEYWORDS,
+           "identify($self, /, id=None, traceparent=None)\n--\n\nNames the request. None leaves a name as it was."),
+    METHOD("prompt", prompt, FAST_KEYWORDS,
+           "prompt($self, /, tokens, cached=0)\n--\n\nThe prompt's size, and how much of it a cache held."),
     METHOD("scheduled", scheduled, FAST_KEYWORDS,
            "scheduled($self, /, at=None)\n--\n\nThe request has left the queue. Only the first call counts."),
     METHOD("output", output, FAST_KEYWORDS,
            "output($self, /, tokens=1, at=None)\n--\n\nThe request has produced these tokens at once."),
+    METHOD("preempted", preempted, FAST_KEYWORDS, "preempted($self, /, at=None)\n--\n\nThe request is set aside."),
+    METHOD("resumed", resumed, FAST_KEYWORDS, "resumed($self, /, at=None)\n--\n\nIts preemption is over."),
+    METHOD("send", send_on, FAST_KEYWORDS,
+           "send($self, /, at=None)\n--\n\nThe request leaves this process. Returns the bytes for Meter.receive()."),
+    METHOD("take_back", take_back, FAST_KEYWORDS,
+           "take_back($self, /, at=None)\n--\n\nGoes on with a request whose send failed. Identify it again."),
+    METHOD("refuse", refuse, FAST_KEYWORDS,
+           "refuse($self, /, at=None)\n--\n\nEnds the request as its client's mistake."),
     METHOD("end", end, FAST_KEYWORDS, "end($self, /, outcome='completed', at=None)\n--\n\nEnds the request."),
     METHOD("__enter__", enter, METH_NOARGS, NULL),
     METHOD("__exit__", leave, METH_FASTCALL, NULL),

@@ -8,7 +8,7 @@ PyObject *before_next_record;
 
 static PyObject *open_shared(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
     if (!shared_handle)
-        shared_handle = infermeter_open(NULL);
+        shared_handle = handle_open(NULL, NULL);
     Py_RETURN_NONE;
 }
 
@@ -29,21 +29,18 @@ static uint64_t register_by_kind(const char *kind, const char *name, const char 
 }
 
 static PyObject *register_series(PyObject *Py_UNUSED(module), PyObject *args) {
-    /* There is room for one label too many, so that the client refuses the series and says why. */
     const char *kind;
     const char *name;
     const char *help;
-    const char *labels[2 * (IMSHM_MAX_LABELS + 1) + 1] = {0};
+    const char *labels[LABEL_TEXTS + 1] = {0};
     PyObject *texts;
     Py_buffer bounds;
     int mode;
     if (!PyArg_ParseTuple(args, "syyO!iy*", &kind, &name, &help, &PyList_Type, &texts, &mode, &bounds))
         return NULL;
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(texts) && i < 2 * (IMSHM_MAX_LABELS + 1) && !PyErr_Occurred(); i++)
-        labels[i] = PyBytes_AsString(PyList_GET_ITEM(texts, i));
-    PyObject *ref = PyErr_Occurred()
-                        ? NULL
-                        : PyLong_FromUnsignedLongLong(register_by_kind(kind, name, help, labels, mode, &bounds));
+    PyObject *ref = NULL;
+    if (read_labels(texts, labels))
+        ref = PyLong_FromUnsignedLongLong(register_by_kind(kind, name, help, labels, mode, &bounds));
     PyBuffer_Release(&bounds);
     return ref;
 }

@@ -1,90 +1,79 @@
-/* A phase, lane or step, as a context manager and a decorator. */
-#include "native.h"
+/* A phase, lane, pause or step, as a context manager and a decorator. */
+#include "span.h"
 
-#include <infermeter/step.h>
-
-struct entry {
-    unsigned long thread;
-    uint64_t start_ns;
-};
-
-/* A caller may keep one and enter it from several threads, or again before it has left. */
-struct span {
-    PyObject ob_base;
-    infermeter *m;
-    enum span_kind kind;
-    uint64_t subject;
-    struct entry *entries; /* points to `only` until there are two at once */
-    struct entry only;
-    size_t entry_count;
-    size_t entry_room;
-};
-
-PyObject *span_new(infermeter *m, enum span_kind kind, uint64_t subject) {
-    struct span *self = PyObject_New(struct span, &SpanType);
-    if (self)
-        *self = (struct span){self->ob_base, m, kind, subject, &self->only, {0, 0}, 0, 1};
+PyObject *span_new(PyObject *timer, uint32_t length) {
+    static PyTypeObject *const TYPES[] = {
+        [SPAN_PHASE] = &SpanType, [SPAN_LANE] = &SpanType, [SPAN_PAUSE] = &PauseType, [SPAN_STEP] = &StepType};
+    struct span *self = PyObject_New(struct span, TYPES[((struct timer *)timer)->kind]);
+    if (!self)
+        return NULL;
+    self->timer = (struct timer *)Py_NewRef(timer);
+    self->length = length;
+    self->latest = NULL;
     return (PyObject *)self;
 }
 
-static void free_entries(struct span *self) {
-    if (self->entries != &self->only)
-        PyMem_Free(self->entries);
+static void remove_entry(struct span *self, struct entry **link) {
+    struct entry *entry = *link;
+    *link = entry->earlier;
+    if (entry != &self->first)
+        PyMem_Free(entry);
 }
 
+/* Nothing can end it now, and it must not seem open for ever. */
 static void deallocate(struct span *self) {
-    free_entries(self);
+    while (self->latest) {
+        timer_drop(self->timer, &self->latest->stretch);
+        remove_entry(self, &self->latest);
+    }
+    Py_DECREF(self->timer);
     PyObject_Free(self);
 }
 
-static void record_times(struct span *self, uint64_t start_ns, uint64_t end_ns) {
-    infermeter_step step;
-    switch (self->kind) {
-    case SPAN_PHASE:
-        infermeter_phase_span(self->m, (infermeter_phase_id){self->subject}, start_ns, end_ns);
-        break;
-    case SPAN_LANE:
-        infermeter_lane_span(self->m, (infermeter_lane_id){self->subject}, start_ns, end_ns);
-        break;
-    case SPAN_STEP:
-        infermeter_step_begin(self->m, &step, (uint32_t)self->subject, start_ns);
-        infermeter_step_end(self->m, &step, end_ns);
-    }
-}
-
-static PyObject *enter(struct span *self, PyObject *Py_UNUSED(none)) {
-    if (self->entry_count == self->entry_room) {
-        struct entry *more = PyMem_Calloc(self->entry_room * 2, sizeof *more);
-        if (!more)
-            return PyErr_NoMemory();
-        memcpy(more, self->entries, self->entry_count * sizeof *more);
-        free_entries(self);
-        self->entries = more;
-        self->entry_room *= 2;
-    }
-    self->entries[self->entry_count++] = (struct entry){PyThread_get_thread_ident(), infermeter_now(self->m)};
+PyObject *span_enter(struct span *self, uint64_t start_ns) {
+    struct entry *entry = self->latest ? PyMem_Malloc(sizeof *entry) : &self->first;
+    if (!entry)
+        return PyErr_NoMemory();
+    entry->thread = PyThread_get_thread_ident();
+    entry->context = PyThreadState_Get()->context;
+    entry->earlier = self->latest;
+    self->latest = entry;
+    timer_begin(self->timer, &entry->stretch, self->length, start_ns);
     return Py_NewRef(self);
 }
 
-/* Takes this thread's latest entry, or else anyone's: a generator may be resumed on another thread. */
-static uint64_t take_start(struct span *self) {
+/* This task's latest entry, or else this thread's, or else the oldest: a generator may be resumed anywhere. */
+struct entry **span_find_entry(struct span *self) {
+    struct entry **oldest = &self->latest;
+    if (LIKELY(!self->latest || !self->latest->earlier))
+        return oldest;
     unsigned long thread = PyThread_get_thread_ident();
-    size_t at = --self->entry_count;
-    while (at && self->entries[at].thread != thread)
-        at--;
-    uint64_t start_ns = self->entries[at].start_ns;
-    for (; at < self->entry_count; at++)
-        self->entries[at] = self->entries[at + 1];
-    return start_ns;
+    const PyObject *context = PyThreadState_Get()->context;
+    struct entry **of_thread = NULL;
+    for (struct entry **link = &self->latest; *link; link = &(*link)->earlier) {
+        if ((*link)->thread == thread && (*link)->context == context)
+            return link;
+        if ((*link)->thread == thread && !of_thread)
+            of_thread = link;
+        oldest = link;
+    }
+    return of_thread ? of_thread : oldest;
+}
+
+PyObject *span_leave(struct span *self, struct entry **link, uint64_t end_ns) {
+    timer_end(self->timer, &(*link)->stretch, end_ns);
+    remove_entry(self, link);
+    Py_RETURN_NONE;
+}
+
+static PyObject *enter(struct span *self, PyObject *Py_UNUSED(none)) {
+    return span_enter(self, infermeter_now(self->timer->m));
 }
 
 static PyObject *leave(struct span *self, PyObject *const *Py_UNUSED(args), Py_ssize_t Py_UNUSED(count)) {
-    uint64_t end_ns = infermeter_now(self->m);
-    uint64_t start_ns = self->entry_count ? take_start(self) : 0;
-    /* One that began at level off is no mistake. A step must still be told of the level, for its gaps. */
-    if (start_ns || !end_ns)
-        record_times(self, start_ns, end_ns);
-    Py_RETURN_NONE;
+    if (!self->latest)
+        Py_RETURN_NONE;
+    return span_leave(self, span_find_entry(self), infermeter_now(self->timer->m));
 }
 
 static PyObject *record(struct span *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
@@ -92,16 +81,15 @@ static PyObject *record(struct span *self, PyObject *const *args, Py_ssize_t cou
     PyObject *given[2] = {0};
     uint64_t start_ns;
     uint64_t end_ns;
-    if (!unpack(&SIGNATURE, args, count, keywords, given) || !read_time(self->m, given[0], &start_ns) ||
-        !read_time(self->m, given[1], &end_ns) ||
-        !check_value(!end_ns || start_ns <= end_ns, "The end is before the start."))
+    if (!unpack(&SIGNATURE, args, count, keywords, given) || !read_time(self->timer->m, given[0], &start_ns) ||
+        !read_time(self->timer->m, given[1], &end_ns) || !check_order(start_ns, end_ns))
         return NULL;
-    record_times(self, start_ns, end_ns);
+    timer_record(self->timer, self->length, start_ns, end_ns);
     return PyLong_FromUnsignedLongLong(end_ns);
 }
 
 static PyObject *fresh(struct span *self, PyObject *Py_UNUSED(none)) {
-    return span_new(self->m, self->kind, self->subject);
+    return span_new((PyObject *)self->timer, self->length);
 }
 
 static PyObject *decorate(PyObject *self, PyObject *args, PyObject *keywords) {
@@ -126,9 +114,9 @@ static PyMethodDef METHODS[] = {
 
 PyTypeObject SpanType = {
     STATIC_TYPE("Span"),
-    .tp_doc = "A phase, lane or step. It times a with block, or each call of a function that it decorates.",
+    .tp_doc = "A stretch of time. It times a with block, or each call of a function that it decorates.",
     .tp_basicsize = sizeof(struct span),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_dealloc = (destructor)deallocate,
     .tp_call = decorate,
     .tp_methods = METHODS,
