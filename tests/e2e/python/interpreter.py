@@ -65,6 +65,11 @@ class Interpreter:
         self.finish()
 
 
+def figures(daemon, *names, **labels):
+    scrape = daemon.scrape()
+    return [scrape(f"infermeter_{name}", model_name="m", **labels) for name in names]
+
+
 def comparable(text, prefix):
     """The samples as Prometheus would store them, less prometheus_client's _created series."""
     return {

@@ -2,13 +2,9 @@
 
 import pytest
 
+from e2e.python.interpreter import figures
 from harness.manual import snippets
 from harness.nvml import NvmlScript, scrape_when, uuid
-
-
-def figures(daemon, *names, **labels):
-    scrape = daemon.scrape()
-    return [scrape(f"infermeter_{name}", model_name="m", **labels) for name in names]
 
 
 def test_a_request_with_given_times_yields_exact_latencies(daemon, python):
@@ -112,6 +108,12 @@ def test_speculation_the_prefix_cache_and_the_scheduler(daemon, python):
     assert figures(daemon, "generated_tokens_total", "requests_waiting") == [8, None]
 
 
+def test_a_verify_may_have_4096_drafts(daemon, python):
+    python("set_strict(True); m = Meter('m'); m.spec_verify(4096, 4000); m.spec_confidence([-1] * 4096, 4000)")
+    assert figures(daemon, "spec_draft_tokens_total", "spec_draft_confidence_total") == [4096, 4001]
+    assert "1 to 4,096 drafts" in python.raises("m.spec_verify(4097, 0)")
+
+
 def test_bad_values_are_counted_or_raise_in_strict_mode(daemon, python):
     bad = [
         "m.tokens(-1)",
@@ -119,7 +121,7 @@ def test_bad_values_are_counted_or_raise_in_strict_mode(daemon, python):
         "m.tokens(10**30)",
         "m.spec_verify(2, 3)",
         "m.spec_verify(4097, 0)",
-        "m.spec_confidence([-1] * 65, 0)",
+        "m.spec_confidence([-1] * 4097, 0)",
         "m.spec_confidence([float('nan')], 0)",
         "m.prefix_lookup(1, 2)",
         "m.publish(kv_blocks_free=2, kv_blocks_total=1)",
@@ -128,8 +130,27 @@ def test_bad_values_are_counted_or_raise_in_strict_mode(daemon, python):
         "m.request().end('finished')",
         "ended.output()",
         "ended.end()",
+        "ended.identify('a')",
+        "ended.refuse()",
+        "ended.send()",
+        "sent.send()",
+        "sent.prompt(1)",
+        "m.request().take_back()",
+        "m.request().prompt(1, 2)",
+        "m.request().resumed()",
+        "preempted.preempted()",
+        "with m.receive(bytes(96), id='a'): pass",
+        "m.step().batch()",
+        "m.step().end()",
+        "m.step().begin().end(m.now() - 10**9)",
+        "m.step().begin().batch(context_tokens=-1)",
+        "m.pause('p').begin(); m.pause('p').end(m.now() - 10**9)",
+        "m.nan_outputs(-1)",
+        "m.arrive(0)",
+        "m.arrive(-1)",
     ]
     python("m = Meter('m'); ended = m.request(); ended.end()")
+    python("sent = m.request(); sent.send(); preempted = m.request(); preempted.preempted()")
     for count, code in enumerate(bad, 1):
         python(code)
         assert daemon.scrape().ledger()[2] == count, code
@@ -149,6 +170,10 @@ def test_wrong_arguments_are_type_errors(python):
         "m.request(at=1.5)",
         "m.request().end(0)",
         "Span()",
+        "Step()",
+        "m.receive('text')",
+        "m.join(None, 0, 1)",
+        "Meter('m', labels='a=b')",
     ):
         assert python.raises(code).startswith("TypeError"), code
 
