@@ -7,5 +7,7 @@
 void doctor_check_daemon(struct doctor *doctor, const json_t *answer);
 void doctor_check_memory(struct doctor *doctor);
 void doctor_check_producers(struct doctor *doctor);
+void doctor_check_health(struct doctor *doctor);
+void doctor_check_groups(struct doctor *doctor);
 void doctor_check_losses(struct doctor *doctor);
 void doctor_check_gpu(struct doctor *doctor);

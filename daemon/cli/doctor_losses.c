@@ -68,6 +68,18 @@ static void fix_start_order(const struct doctor *doctor, const struct counted_lo
     doctor_fix(doctor_service_command(doctor, "enable"), "have it start before the model server");
 }
 
+static void fix_open_requests(const struct doctor *doctor, const struct counted_loss *loss) {
+    fix_from_log(doctor, loss);
+    doctor_fix_setting(doctor, "max-open-requests", "1000000");
+}
+
+static void fix_schedstat(const struct doctor *doctor, const struct counted_loss *loss) {
+    (void)doctor;
+    (void)loss;
+    doctor_fix("cat /proc/thread-self/schedstat",
+               "beside the server; it needs /proc, and a kernel with CONFIG_SCHED_INFO");
+}
+
 /* The first rule that matches applies. A loss that leaves the figures whole is only a note. */
 static const struct loss_rule {
     const char *key;    /* NULL matches any */
@@ -84,7 +96,12 @@ static const struct loss_rule {
     {"records_dropped", "log_no_room", FINDING_NOTE, fix_ring_size, NULL},
     {"records_dropped", "log_rate", FINDING_NOTE, fix_log_rate, NULL},
     {"records_dropped", "gpu_capturing", FINDING_NOTE, fix_from_log, NULL},
+    {"records_dropped", "no_schedstat", FINDING_NOTE, fix_schedstat, NULL},
     {"records_invalid", "zero_time", FINDING_NOTE, fix_from_log, NULL},
+    {"records_invalid", "not_a_rank", FINDING_PROBLEM, fix_from_log,
+     "a producer arrived at a round, but is no rank: call infermeter_join first, and see that it is not refused"},
+    {"open_requests_evicted", NULL, FINDING_PROBLEM, fix_open_requests, NULL},
+    {"arrivals_skipped", NULL, FINDING_NOTE, fix_from_log, NULL},
     {"segments_rejected", "version", FINDING_PROBLEM, fix_version, NULL},
     {"segments_discarded", NULL, FINDING_PROBLEM, fix_start_order, NULL},
     {"series_overflow", NULL, FINDING_PROBLEM, fix_series_limit,

@@ -180,7 +180,7 @@ static void report_off(struct doctor *doctor, const char *who, double pid) {
     doctor_fix(textf("infermeter level basic%s --pid %.0f", doctor_channel_flag(doctor), pid), NULL);
 }
 
-static void check_activity(struct doctor *doctor) {
+static void check_levels(struct doctor *doctor) {
     size_t i;
     const json_t *producer;
     json_array_foreach(json_at(doctor->snapshot, "producers"), i, producer) {
@@ -190,11 +190,6 @@ static void check_activity(struct doctor *doctor) {
                   printable(text_at(producer, json_at(producer, "model_name") ? "model_name" : "command")));
         if (strcmp(printable(text_at(producer, "level")), "off") == 0)
             report_off(doctor, who, pid);
-        if (!json_is_true(json_at(producer, "stalled")))
-            continue;
-        doctor_report(doctor, FINDING_PROBLEM, "stall", "There is work for %s, but it has been silent for %s.", who,
-                      figure_age(number_at(producer, "idle_seconds")));
-        doctor_fix(textf("sudo gdb -p %.0f -batch -ex 'thread apply all bt'", pid), "shows where it is stuck");
     }
     for (i = 0; i < doctor->after.count; i++) {
         const struct inspected *segment = &doctor->after.segments[i];
@@ -225,5 +220,5 @@ void doctor_check_producers(struct doctor *doctor) {
                    "if it is running, have it print infermeter_error_text()");
     }
     check_other_channels(doctor, nothing);
-    check_activity(doctor);
+    check_levels(doctor);
 }

@@ -2,6 +2,9 @@
 
 #include "base/alloc.h"
 #include "cli/styled.h"
+#include "cli/top_delays.h"
+#include "cli/top_health.h"
+#include "cli/top_ranks.h"
 
 enum { NARROWEST_COLUMN = 52, GUTTER = 3, MAX_COLUMNS = 3 };
 
@@ -14,25 +17,6 @@ const char *frame_bar(const char *left, const char *const *facts, int width) {
         right = longer;
     }
     return textf("%s" DIM "%s" PLAIN "\n", fitted(left, width - styled_width(right)), right);
-}
-
-static const char *stall_alert(const json_t *producers) {
-    const json_t *first = NULL;
-    size_t stalls = 0;
-    size_t i;
-    const json_t *producer;
-    json_array_foreach(producers, i, producer) {
-        if (!json_is_true(json_at(producer, "stalled")))
-            continue;
-        if (!first)
-            first = producer;
-        stalls++;
-    }
-    if (!first)
-        return NULL;
-    return textf("Stalled: pid %.0f of %s has work, and has been silent for %s%s.", number_at(first, "pid"),
-                 model_text(first), figure_age(number_at(first, "idle_seconds")),
-                 stalls > 1 ? textf(" (and %zu more)", stalls - 1) : "");
 }
 
 static size_t count_at_level_off(const json_t *producers) {
@@ -50,12 +34,10 @@ static void add_warning(struct buffer *out, const char *text, int width) {
 
 const char *frame_alerts(const json_t *snapshot, int width) {
     const json_t *producers = json_at(snapshot, "producers");
-    const char *stall = stall_alert(producers);
     size_t off = count_at_level_off(producers);
     double lost = number_at(snapshot, "losses.records_dropped") + number_at(snapshot, "losses.records_invalid");
     struct buffer out = {0};
-    if (stall)
-        buffer_add_text(&out, wrapped(BAD, stall, width));
+    buffer_add_text(&out, health_lines(snapshot, width));
     if (off)
         add_warning(
             &out, textf("%s at level off: infermeter level basic turns recording on.", figure_plural(off, "producer")),
@@ -86,13 +68,13 @@ static const char *side_by_side(const char **columns, int count, int lines, int 
 }
 
 /* Each panel goes under the shortest column, so what matters most is nearest the top. */
-const char *frame_panels(const struct panel_context *context, enum frame_parts parts) {
+static const char *in_columns(const struct panel_context *context, enum frame_parts parts) {
     static const struct {
         panel *draw;
         enum frame_parts part;
-    } PANELS[] = {{panel_latency, FRAME_MODEL},     {panel_phases, FRAME_MODEL},     {panel_load, FRAME_MODEL},
-                  {panel_speculation, FRAME_MODEL}, {panel_devices, FRAME_DAEMON},   {panel_lanes, FRAME_MODEL},
-                  {panel_kernels, FRAME_MODEL},     {panel_producers, FRAME_DAEMON}, {panel_losses, FRAME_DAEMON},
+    } PANELS[] = {{panel_latency, FRAME_MODEL}, {panel_phases, FRAME_MODEL},      {panel_load, FRAME_MODEL},
+                  {panel_delays, FRAME_MODEL},  {panel_speculation, FRAME_MODEL}, {panel_devices, FRAME_DAEMON},
+                  {panel_lanes, FRAME_MODEL},   {panel_kernels, FRAME_MODEL},     {panel_losses, FRAME_DAEMON},
                   {panel_series, FRAME_DAEMON}};
     int count = (int)fmin(fmax((context->width + GUTTER) / (double)(NARROWEST_COLUMN + GUTTER), 1), MAX_COLUMNS);
     int heights[MAX_COLUMNS] = {0};
@@ -115,4 +97,19 @@ const char *frame_panels(const struct panel_context *context, enum frame_parts p
             tallest = heights[shortest];
     }
     return side_by_side(columns, count, tallest, column.width);
+}
+
+/* Ranks and producers need the whole width. */
+const char *frame_panels(const struct panel_context *context, enum frame_parts parts) {
+    bool has_model = parts & FRAME_MODEL && context->model;
+    const char *blocks[] = {has_model ? panel_troubled_groups(context) : NULL, in_columns(context, parts),
+                            has_model ? panel_other_groups(context) : NULL,
+                            parts & FRAME_DAEMON ? panel_producers(context) : NULL};
+    struct buffer out = {0};
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        if (blocks[i] && *blocks[i])
+            buffer_printf(&out, "%s%s", out.size ? "\n" : "", blocks[i]);
+    const char *text = scratch_take(&out);
+    /* As one column, which cuts it at the edge. */
+    return side_by_side(&text, 1, styled_lines(text), context->width);
 }

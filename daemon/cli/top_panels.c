@@ -2,29 +2,10 @@
 
 #include "base/alloc.h"
 #include "cli/charts.h"
-#include "cli/table.h"
-
-enum { FEW_ROWS = 8 };
 
 /* What is left beside `taken` columns of text, within reason. */
 static int bar_width(const struct panel_context *context, int taken) {
     return (int)fmin(fmax(context->width - taken, 6), 24);
-}
-
-static size_t rows_shown(const struct panel_context *context, size_t count) {
-    return context->all_rows || count <= FEW_ROWS + 1 ? count : FEW_ROWS;
-}
-
-/* `count` is the length of the list that the table's rows come from, or 0 if they are all there. */
-static const char *finish(const struct panel_context *context, const char *title, const char *remark,
-                          struct table *table, size_t count) {
-    size_t hidden = count - rows_shown(context, count);
-    bool empty = table_rows(table) <= !table->headless;
-    const char *rows = table_text(table, context->width);
-    if (empty)
-        return NULL;
-    const char *more = hidden ? textf(DIM "and %zu more (a shows all)" PLAIN "\n", hidden) : "";
-    return textf("%s\n%s%s", chart_rule(title, remark, context->width), rows, more);
 }
 
 static const char *count_at(const json_t *value, const char *path) {
@@ -34,53 +15,8 @@ static const char *percent_at(const json_t *value, const char *path) {
     return figure_percent(number_at(value, path));
 }
 
-/* At least as wide as most times are, so that columns keep still as the figures change. */
-static const char *padded_time(const char *text) {
-    return styled_width(text) < 7 ? fitted(text, -7) : text;
-}
-
-static const char *time_at(const json_t *value, const char *path) {
-    return padded_time(figure_seconds(number_at(value, path)));
-}
-
-static const char *time_quantile(const json_t *summary, const char *key) {
-    return padded_time(figure_quantile(summary, figure_seconds(number_at(summary, key))));
-}
-
 static const char *plain_quantile(const json_t *summary, const char *key) {
     return figure_quantile(summary, figure_number(number_at(summary, key)));
-}
-
-/* A list in order of falling weight. */
-struct ranked {
-    const char *name;
-    const json_t *value;
-    double weight;
-};
-
-static int by_weight(const void *left, const void *right) {
-    const struct ranked *a = left;
-    const struct ranked *b = right;
-    if (a->weight != b->weight)
-        return a->weight < b->weight ? 1 : -1;
-    return strcmp(a->name, b->name);
-}
-
-/* Takes an object or an array. The caller frees the result. */
-static struct ranked *rank(json_t *list, const char *weight_path, size_t *count) {
-    struct ranked *items = alloc_zeroed((json_object_size(list) + json_array_size(list)) * sizeof *items);
-    const char *name;
-    json_t *value;
-    size_t index;
-    *count = 0;
-    json_object_foreach(list, name, value)
-        items[(*count)++] = (struct ranked){name, value, 0};
-    json_array_foreach(list, index, value)
-        items[(*count)++] = (struct ranked){"", value, 0};
-    for (size_t i = 0; i < *count; i++)
-        items[i].weight = fmax(number_at(items[i].value, weight_path), 0);
-    qsort(items, *count, sizeof *items, by_weight);
-    return items;
 }
 
 const char *panel_latency(const struct panel_context *context) {
@@ -102,13 +38,13 @@ const char *panel_latency(const struct panel_context *context) {
                       time_quantile(row, wide ? "p90_seconds" : "p99_seconds"), time_quantile(row, "p99_seconds"),
                       time_at(row, "max_seconds"));
     }
-    return finish(context, "Latency", "last 60 s", &table, 0);
+    return panel_text(context, "Latency", "last 60 s", &table, 0);
 }
 
 /* With no steps to divide by, a timer's share is of all the timers together. */
 static const char *timers(const struct panel_context *context, const char *key, const char *title, const char *remark) {
     size_t count;
-    struct ranked *items = rank(json_at(context->model, key), "last_60s.sum_seconds", &count);
+    struct weighted *items = sort_by_weight(json_at(context->model, key), "last_60s.sum_seconds", &count);
     bool stepped = json_at(context->model, "steps") != NULL;
     double total = 0;
     for (size_t i = 0; i < count; i++)
@@ -123,7 +59,7 @@ static const char *timers(const struct panel_context *context, const char *key, 
                   chart_bar(share, bar_width(context, 43), ACCENT));
     }
     free(items);
-    return finish(context, title, remark, &table, count);
+    return panel_text(context, title, remark, &table, count);
 }
 
 const char *panel_phases(const struct panel_context *context) {
@@ -166,9 +102,30 @@ static const char *counts_above_zero(json_t *object, const char *keys) {
     return scratch_take(&out);
 }
 
+static void add_step_load(struct table *table, const char *name, const json_t *histogram, const char *unit) {
+    const json_t *recent = json_at(histogram, "last_60s");
+    if (number_at(recent, "count") > 0)
+        TABLE_ROW(table, name,
+                  textf("%s %s " DIM "max %s", figure_number(number_at(recent, textf("mean_%s", unit))), unit,
+                        count_at(recent, textf("max_%s", unit))));
+}
+
+static void add_objective(const struct panel_context *context, struct table *table, const json_t *requests) {
+    const json_t *verdicts = json_at(requests, "objective.since_start");
+    /* A daemon of 0.1.0 gives no verdicts. */
+    double share = verdicts ? number_at(verdicts, "met_ratio") : number_at(requests, "within_slo_ratio");
+    add_meter(context, table, "within SLO", share, ACCENT,
+              textf("%s/s", figure_number(number_at(requests, "goodput_per_second"))));
+    if (verdicts)
+        TABLE_ROW(table, "SLO verdicts",
+                  textf("%s met, %s missed, %s not judged", figure_number(number_at(verdicts, "met")),
+                        figure_number(number_at(verdicts, "missed")),
+                        figure_number(number_at(verdicts, "not_judged"))));
+}
+
 const char *panel_load(const struct panel_context *context) {
     const json_t *model = context->model;
-    const json_t *requests = json_at(model, "requests");
+    json_t *requests = json_at(model, "requests");
     json_t *scheduler = json_at(model, "scheduler");
     json_t *outcomes = json_at(requests, "outcomes");
     double kv = number_at(scheduler, "kv_cache_usage_ratio");
@@ -176,6 +133,7 @@ const char *panel_load(const struct panel_context *context) {
     const char *now = counts_above_zero(scheduler, " running waiting prefilling swapped ");
     const char *finished = counts_above_zero(outcomes, " completed length ");
     const char *failed = counts_above_zero(outcomes, " cancelled timeout error abandoned ");
+    const char *moved = counts_above_zero(requests, " sent received ");
     struct table table = {.columns = "ln", .headless = true};
     TABLE_ROW(&table, "tokens/s",
               textf("%s generated%s " DIM "(60 s)", figure_number(number_at(model, "tokens_per_second")),
@@ -184,21 +142,31 @@ const char *panel_load(const struct panel_context *context) {
                         : ""));
     if (json_at(scheduler, "running"))
         TABLE_ROW(&table, "requests", *now ? now : "none");
+    if (number_at(requests, "oldest_open_seconds") > 0)
+        TABLE_ROW(&table, "oldest open", figure_seconds(number_at(requests, "oldest_open_seconds")));
     if (json_at(scheduler, "batch_size.last_60s.mean_sequences"))
         TABLE_ROW(&table, "batch size",
                   textf("%s " DIM "max %s", figure_number(number_at(scheduler, "batch_size.last_60s.mean_sequences")),
                         count_at(scheduler, "batch_size.last_60s.max_sequences")));
+    add_step_load(&table, "step prefill", json_at(model, "steps.prefill"), "tokens");
+    add_step_load(&table, "step decode", json_at(model, "steps.decode"), "requests");
+    add_step_load(&table, "step context", json_at(model, "steps.context"), "tokens");
     add_meter(context, &table, "KV cache", kv, fullness_style(kv),
               textf("peak %s", percent_at(scheduler, "kv_cache_usage_ratio_peak")));
     add_meter(context, &table, "SSM slots", slots, fullness_style(slots), "");
     add_meter(context, &table, "prefix hits", number_at(model, "prefix_cache.last_60s.hit_ratio"), ACCENT, "");
-    add_meter(context, &table, "within SLO", number_at(requests, "within_slo_ratio"), ACCENT,
-              textf("%s/s", figure_number(number_at(requests, "goodput_per_second"))));
+    add_objective(context, &table, requests);
     if (*finished)
         TABLE_ROW(&table, "finished", finished);
     if (*failed)
         TABLE_ROW(&table, "cut short", textf(WARN "%s", failed));
-    return finish(context, "Load", "", &table, 0);
+    if (number_at(requests, "refused") > 0)
+        TABLE_ROW(&table, "refused", textf("%s " DIM "of the errors", count_at(requests, "refused")));
+    if (number_at(requests, "preemptions") > 0)
+        TABLE_ROW(&table, "preemptions", count_at(requests, "preemptions"));
+    if (*moved)
+        TABLE_ROW(&table, "transfers", moved);
+    return panel_text(context, "Load", "", &table, 0);
 }
 
 /* Of the verifies that drafted as far as `depth`, the share that accepted as far. */
@@ -236,13 +204,13 @@ const char *panel_speculation(const struct panel_context *context) {
     if (count)
         TABLE_ROW(&table, "confidence", textf(DIM "low %s" DIM " high", chart_sparkline(rates, count, 1, (int)count)));
     double length = number_at(speculation, "last_60s.mean_accepted_length_tokens");
-    return finish(context, "Drafts accepted", isnan(length) ? "" : textf("%s tokens a verify", figure_number(length)),
-                  &table, depths);
+    return panel_text(context, "Drafts accepted",
+                      isnan(length) ? "" : textf("%s tokens a verify", figure_number(length)), &table, depths);
 }
 
 const char *panel_kernels(const struct panel_context *context) {
     size_t count;
-    struct ranked *items = rank(json_at(context->model, "gpu.kernels"), "seconds", &count);
+    struct weighted *items = sort_by_weight(json_at(context->model, "gpu.kernels"), "seconds", &count);
     double sampled = number_at(context->model, "gpu.sampled_seconds");
     struct table table = {.columns = "nrrn"};
     TABLE_ROW(&table, "", "share", "each", "lane");
@@ -252,7 +220,7 @@ const char *panel_kernels(const struct panel_context *context) {
                   figure_seconds(items[i].weight / number_at(items[i].value, "launches")),
                   printable(text_at(items[i].value, "lane")));
     free(items);
-    return finish(context, "Top kernels", textf("of %s sampled", figure_seconds(sampled)), &table, count);
+    return panel_text(context, "Top kernels", textf("of %s sampled", figure_seconds(sampled)), &table, count);
 }
 
 static const char *device_state(const json_t *device) {
@@ -275,23 +243,30 @@ const char *panel_devices(const struct panel_context *context) {
                   figure_bytes(number_at(device, "memory_used_bytes")),
                   figure_with_unit(number_at(device, "temperature_celsius"), glyph("°C", "C")));
     }
-    return finish(context, "GPUs", "", &table, json_array_size(devices));
+    return panel_text(context, "GPUs", "", &table, json_array_size(devices));
 }
 
 static const char *producer_state(const json_t *producer) {
     const char *level = text_at(producer, "level");
     double idle = number_at(producer, "idle_seconds");
     if (json_is_true(json_at(producer, "stalled")))
-        return textf(BAD "stalled %s", figure_age(idle));
+        return BAD "stalled";
     if (level && strcmp(level, "off") == 0)
         return WARN "off";
     return idle >= 2 ? textf(DIM "idle %s", figure_age(idle)) : GOOD "active";
 }
 
+static const char *producer_place(const json_t *producer) {
+    if (!json_at(producer, "group"))
+        return "-";
+    const char *place = json_at(producer, "rank") ? textf("%.0f", number_at(producer, "rank")) : "front end";
+    return textf("%s of %s", place, printable(text_at(producer, "group")));
+}
+
 const char *panel_producers(const struct panel_context *context) {
     const json_t *producers = json_at(context->snapshot, "producers");
-    struct table table = {.columns = "rnllr"};
-    TABLE_ROW(&table, "pid", "model", "state", "level", "lost");
+    struct table table = {.columns = "rnllrnn"};
+    TABLE_ROW(&table, "pid", "model", "state", "level", "lost", "rank", "doing");
     for (size_t i = 0; i < rows_shown(context, json_array_size(producers)); i++) {
         const json_t *producer = json_array_get(producers, i);
         double lost = number_at(producer, "records_dropped") + number_at(producer, "records_invalid");
@@ -299,11 +274,12 @@ const char *panel_producers(const struct panel_context *context) {
                   json_at(producer, "model_name") ? model_text(producer)
                                                   : textf(DIM "(%s)", printable(text_at(producer, "command"))),
                   producer_state(producer), printable(text_at(producer, "level")),
-                  textf("%s%s", lost > 0 ? WARN : "", figure_number(lost)));
+                  textf("%s%s", lost > 0 ? WARN : "", figure_number(lost)), producer_place(producer),
+                  printable(text_at(producer, "activity.text")));
     }
-    return finish(context, "Producers",
-                  textf("%s records", figure_number(number_at(context->snapshot, "losses.records_applied"))), &table,
-                  json_array_size(producers));
+    return panel_text(context, "Producers",
+                      textf("%s records", figure_number(number_at(context->snapshot, "losses.records_applied"))),
+                      &table, json_array_size(producers));
 }
 
 const char *panel_losses(const struct panel_context *context) {
@@ -318,7 +294,7 @@ const char *panel_losses(const struct panel_context *context) {
         TABLE_ROW(&table, printable(kind),
                   textf(WARN "%s", *reasons ? reasons : figure_number(json_number_value(total))));
     }
-    return finish(context, "Losses", "see infermeter doctor", &table, 0);
+    return panel_text(context, "Losses", "see infermeter doctor", &table, 0);
 }
 
 const char *panel_series(const struct panel_context *context) {
@@ -333,5 +309,5 @@ const char *panel_series(const struct panel_context *context) {
                                  plain_quantile(recent, "p99"))
                          : figure_number(number_at(series, "value")));
     }
-    return finish(context, "Other series", "", &table, json_array_size(all));
+    return panel_text(context, "Other series", "", &table, json_array_size(all));
 }

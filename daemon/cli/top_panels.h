@@ -1,19 +1,7 @@
 /* The panels of top. Each turns part of a snapshot into lines of styled text. */
 #pragma once
 
-#include "cli/figures.h"
-
-#include <stdbool.h>
-
-struct panel_context {
-    const json_t *snapshot;
-    const json_t *model; /* may be NULL */
-    int width;
-    bool all_rows; /* or only the first few of a long list */
-};
-
-/* Returns NULL if there is nothing to show. */
-typedef const char *panel(const struct panel_context *context);
+#include "cli/top_list.h"
 
 /* Of one model. */
 panel panel_latency;

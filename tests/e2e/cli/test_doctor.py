@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from e2e.cli.groups import hang, start_group, starving, straggle
 from harness import segments, wait_until
 from harness.nvml import NvmlScript
 from harness.segment import DICTIONARY_END, SegmentFile
@@ -221,7 +222,122 @@ def test_a_stall(problems, start_daemon, producer):
     daemon = start_daemon("--stall-after", "50ms")
     producer.publish(1, 1)
     wait_until(lambda: daemon.snapshot()["producers"][0]["stalled"])
-    assert [topic for topic, *_ in problems()] == ["stall"]
+    assert [(topic, fixes) for topic, _, fixes in problems()] == [("stall", [backtrace(producer)])]
+
+
+def backtrace(producer):
+    return f"sudo gdb -p {producer.pid()} -batch -ex 'thread apply all bt'"
+
+
+def test_a_stall_points_at_the_blamed_rank_and_then_at_its_death(problems, start_daemon, start_producer):
+    daemon = start_daemon("--stall-after", "200ms")
+    ranks = start_group(start_producer, phase="\x1b[2J")
+    hang(daemon, ranks, stuck=2)
+    ((topic, text, fixes),) = problems()
+    assert (topic, fixes) == ("stall", [backtrace(ranks[2])])
+    assert rf"rank 2 (pid {ranks[2].pid()}) has not arrived at round 80, and is in `\u001b[2J`" in text
+
+    ranks.pop(2).kill()
+    wait_until(lambda: daemon.snapshot()["engines"][0]["ranks"][2]["ended"])
+    ((_, text, (why, restart)),) = problems()
+    assert ("died in" in text, why.startswith("sudo dmesg")) == (True, True)
+    assert sorted(restart.split()) == sorted(["kill", *(str(rank.pid()) for rank in ranks)])
+
+
+def test_a_stall_with_no_rank_to_blame_points_at_all(problems, start_daemon, start_producer):
+    daemon = start_daemon("--stall-after", "200ms")
+    ranks = start_group(start_producer)
+    hang(daemon, ranks, stuck=None)
+    ((_, _, (fix,)),) = problems()
+    assert sorted(map(int, re.findall(r"\d+", fix))) == sorted(rank.pid() for rank in ranks)
+    subprocess.run(["sh", "-n", "-c", fix], check=True)
+
+
+def test_a_starved_engine(tool, problems, start_daemon, producer):
+    with starving(start_daemon("--stall-after", "2s"), producer):
+        ((topic, text, (fix,)),) = problems()
+        assert (topic, "its loop has run with no token" in text) == ("starved", True)
+        assert "Starved: " in follow(tool, fix)
+
+
+def test_a_straggler(tool, problems, daemon, start_producer):
+    ranks = start_group(start_producer)
+    straggle(daemon, ranks, slow=1)
+    ((_, text, fixes),) = problems()
+    assert text == (
+        f"Straggler: rank 1 (pid {ranks[1].pid()}) of llama (group tp) costs 30% of a step."
+        " It has arrived last in 100% of all 80 rounds, by 3.00 ms on average."
+    )
+    assert "Group tp" in follow(tool, fixes[0])
+
+
+def test_requests_on_more_than_one_rank(tool, problems, daemon, start_producer):
+    ranks = start_group(start_producer)
+    ranks[0].begin(0, 10, ranks[0].now())
+    tool("doctor")
+    ranks[3].begin(0, 10, ranks[3].now())
+    ((_, text, _),) = problems()
+    assert text.startswith("2 ranks of llama (group tp) record requests")
+
+
+def test_a_group_that_labels_split_is_a_note_and_replicas_are_not(tool, daemon, start_producer):
+    for replica in "ab":
+        start_group(start_producer, size=2, group="whole", env={"INFERMETER_LABELS": f"replica={replica}"})
+    for number in range(3):
+        start_producer("llama", env={"INFERMETER_LABELS": f"gpu={number}"}).join("tp", number, 3, 0)
+    (note,) = re.findall(r"note +group +(.*)", tool("doctor"))
+    assert note.startswith('Group tp is split over 3 models whose labels differ, such as llama{gpu="')
+
+
+def test_engines_that_are_paused_or_not_judged_are_no_problem(tool, daemon, start_producer):
+    sleeper = start_producer("sleeper")
+    sleeper.pause_begin(sleeper.pause("sleep"), sleeper.now() - 5 * 10**9)
+    start_producer("blind").skip_health("lost a hook\x1b")
+    report = tool("doctor")
+    assert re.search(r"ok +health +Paused: sleeper \(pid \d+\) is in the pause `sleep` for", report)
+    assert re.search(r"note +health +Not judged: a stall of blind .*: lost a hook\\u001b\.", report)
+
+
+def test_misused_requests_and_groups(tool, start_daemon, start_producer):
+    daemon = start_daemon("--max-open-requests", 2)
+    first, second = start_group(start_producer, size=2)
+    daemon.snapshot()
+    t = first.now()
+    for round in range(2100):
+        first.arrive(round, t)
+    for place in (("tp", 1, 2), ("tp", 2, 2), ("", 0, 2)):
+        stray = start_producer("llama")
+        stray.join(*place, 0)
+    stray.arrive(0, t)
+    for slot in range(4):
+        second.begin(slot, 1, t)
+    second.identify(3, "i" * 200, "no traceparent")
+    second.resumed(3, t)
+    second.receive(3, t)
+    second.copy_request(2, first)
+    first.end(2, 0, t)
+    report = tool("doctor", status=1)
+    found = re.findall(r"(\w+) +losses +[\d,]+ (.*?):.*\n +fix: grep (\S+) LOG", report)
+    assert {loss: finding for finding, loss, _ in found} == {
+        "records_invalid (foreign_request)": "PROBLEM",
+        "records_invalid (unbalanced_preemption)": "PROBLEM",
+        "records_invalid (unbalanced_receive)": "PROBLEM",
+        "records_invalid (not_a_rank)": "PROBLEM",
+        "joins_refused (bad_group)": "PROBLEM",
+        "joins_refused (bad_rank)": "PROBLEM",
+        "joins_refused (rank_taken)": "PROBLEM",
+        "open_requests_evicted": "PROBLEM",
+        "arrivals_skipped": "note",
+        "input_repaired (request_id)": "note",
+        "input_repaired (traceparent)": "note",
+    }
+    assert "--max-open-requests 1000000" in report and "newer than this tool" not in report
+    wait_until(lambda: all(pattern in daemon.log() for *_, pattern in found))
+
+
+def test_a_kernel_without_schedstat_is_a_note(tool, daemon, producer):
+    with with_losses(daemon, {"records_dropped": {"no_schedstat": 1}}, records_dropped=1) as url:
+        assert "CONFIG_SCHED_INFO" in tool("doctor", "--url", url)
 
 
 def test_a_gpu_that_is_lost(tool, problems, start_daemon, producer, tmp_path):

@@ -108,8 +108,8 @@ def test_a_stall_and_level_off_come_first(tool, start_daemon, start_producer):
     start_producer("stuck").publish(1, 1)
     start_producer("quiet", env={"INFERMETER_LEVEL": "off"})
     wait_until(lambda: any(producer["stalled"] for producer in daemon.snapshot()["producers"]))
-    _, stall, off, *_ = tool("top").splitlines()
-    assert re.match(r"Stalled: pid \d+ of stuck has work", stall)
+    _, stall, off, *_ = tool("top", env={"COLUMNS": "200"}).splitlines()
+    assert re.match(r'Stalled: model "stuck" \(pid \d+\) has 1 waiting and 1 running', stall)
     assert off.startswith("1 producer at level off")
 
 

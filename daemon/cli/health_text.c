@@ -1,0 +1,69 @@
+#include "cli/health_text.h"
+
+#include "cli/styled.h"
+
+#include <string.h>
+
+/* Shorter pauses come and go between two looks, and would only make a line flicker. */
+#define SHORTEST_PAUSE_SECONDS 1.0
+
+bool has_health(const json_t *engine, const char *health) {
+    const char *actual = text_at(engine, "health");
+    return actual && strcmp(actual, health) == 0;
+}
+
+const char *engine_text(const json_t *engine) {
+    if (json_at(engine, "group"))
+        return textf("%s (group %s)", model_text(engine), printable(text_at(engine, "group")));
+    return textf("%s (pid %.0f)", model_text(engine), json_number_value(json_array_get(json_at(engine, "pids"), 0)));
+}
+
+const char *rank_text(const json_t *rank) {
+    const char *pid = json_at(rank, "pid") ? textf(" (pid %.0f)", number_at(rank, "pid")) : "";
+    return textf("rank %.0f%s", number_at(rank, "rank"), pid);
+}
+
+/* The daemon's sentence leaves out the labels, which may be all that tells replicas apart. */
+static const char *problem_text(const char *lead, const json_t *engine) {
+    const char *labels = labels_text(json_at(engine, "labels"));
+    return textf("%s: %s.%s", lead, printable(text_at(engine, "problem")),
+                 *labels ? textf(" Its labels are %s.", labels) : "");
+}
+
+const char *stalled_text(const json_t *engine) {
+    return has_health(engine, "stalled") ? problem_text("Stalled", engine) : NULL;
+}
+
+const char *starved_text(const json_t *engine) {
+    return has_health(engine, "starved") ? problem_text("Starved", engine) : NULL;
+}
+
+const char *paused_text(const json_t *engine) {
+    if (!has_health(engine, "paused") || !(number_at(engine, "activity.pause_seconds") >= SHORTEST_PAUSE_SECONDS))
+        return NULL;
+    return textf("Paused: %s is %s.", engine_text(engine), printable(text_at(engine, "activity.text")));
+}
+
+const char *not_judged_text(const json_t *engine) {
+    if (!has_health(engine, "not_judged"))
+        return NULL;
+    return textf("Not judged: a stall of %s would go unseen: %s.", engine_text(engine),
+                 printable(text_at(engine, "not_judged_reason")));
+}
+
+const char *straggler_text(const json_t *engine, const json_t *rank) {
+    if (!json_is_true(json_at(rank, "straggler")))
+        return NULL;
+    return textf("Straggler: %s of %s costs %s of a step. It has arrived last in %s of all %s, by %s on average.",
+                 rank_text(rank), engine_text(engine), figure_percent(number_at(rank, "cost_ratio")),
+                 figure_percent(number_at(rank, "arrived_last_ratio")),
+                 figure_plural(number_at(rank, "rounds"), "round"),
+                 figure_seconds(number_at(rank, "mean_lateness_seconds")));
+}
+
+const char *stalled_producer_text(const json_t *producer) {
+    if (!json_is_true(json_at(producer, "stalled")))
+        return NULL;
+    return textf("Stalled: pid %.0f of %s has work, and has been silent for %s.", number_at(producer, "pid"),
+                 model_text(producer), figure_age(number_at(producer, "idle_seconds")));
+}
