@@ -1,7 +1,6 @@
 // What the snapshot says about the machine and the daemon: GPUs, producers, losses, and what needs attention.
 
 const MAX_ROWS = 100;
-const MAX_STALL_ALERTS = 3;
 
 function deviceState({ up, throttled }) {
   if (!up) return dot("rose", "no reading");
@@ -26,24 +25,28 @@ function devicesCard({ gpu }) {
 }
 
 function producerState({ stalled, level, idle_seconds: idle }) {
-  if (stalled) return dot("rose", `stalled for ${formatAge(idle)}`);
+  if (stalled) return dot("rose", "stalled");
   if (level === "off") return dot("amber", "off");
   return idle < 2 ? dot("green", "recording") : dot("blue", `idle for ${formatAge(idle)}`);
 }
 
 const lossCount = (count) => el(count ? "span.bad" : "span.muted", formatNumber(count));
 
+const placeText = ({ group, rank }) => (group ? `${rank ?? "front end"} of ${group}` : DASH);
+
 function producersCard({ producers }) {
   const columns = [
     ["Model", (producer) => nameOf(modelTitle(producer)), "left"],
+    producers.some(({ group }) => group) && ["Rank", (producer) => nameOf(placeText(producer)), "left"],
     ["State", producerState, "left"],
+    ["Doing", (producer) => nameOf(doingText(producer)), "left.doing"],
     ["Command", (producer) => nameOf(producer.command ?? DASH), "left"],
     ["PID", (producer) => `${producer.pid}`],
     ["Level", (producer) => producer.level],
     ["Records", (producer) => formatNumber(producer.records_applied)],
     ["Dropped", (producer) => lossCount(producer.records_dropped)],
     ["Invalid", (producer) => lossCount(producer.records_invalid)],
-  ];
+  ].filter(Boolean);
   const rows = [...producers].sort((a, b) => b.stalled - a.stalled).slice(0, MAX_ROWS);
   const count = `${formatNumber(producers.length)} live${producers.length > MAX_ROWS ? `, ${MAX_ROWS} shown` : ""}`;
   const content = rows.length ? table(columns, rows) : el("p.muted", "None is running.");
@@ -77,16 +80,9 @@ function lossesCard({ losses }) {
   return card("losses", "Losses", "since start", content, forgotten);
 }
 
-function alerts({ producers, losses, gpu }, model) {
-  const stalled = producers.filter((producer) => producer.stalled);
-  const unmentioned = stalled.length - MAX_STALL_ALERTS;
-  const stall = (producer) =>
-    banner("rose", el("b", "Stalled: "), el("bdi", modelTitle(producer)),
-      ` (pid ${producer.pid}) has work, and has recorded nothing for ${formatAge(producer.idle_seconds)}.`);
+function alerts({ losses, gpu }, model) {
   const dropped = ratio(losses.records_dropped, losses.records_dropped + losses.records_applied);
   return [
-    ...stalled.slice(0, MAX_STALL_ALERTS).map(stall),
-    unmentioned > 0 && banner("rose", `${plural(unmentioned, "more producer")} stalled.`),
     model?.live_producers === 0 && banner("amber", "This model has no live producer. Its totals remain."),
     dropped >= 0.001 &&
       banner("amber", `${formatPercent(dropped)} of records were dropped, so quantiles miss samples. Totals do not.`),

@@ -45,7 +45,8 @@ function renderFigures(snapshot, model) {
   const hasHostNews = model || producers.length || lossRows(losses).length;
   show(byId("tiles"), model ? tiles(model) : []);
   drawCharts(shownKey);
-  show(byId("model-cards"), model ? modelCards(model) : []);
+  show(byId("rank-cards"), model ? rankCards(snapshot, model) : []);
+  show(byId("model-cards"), model ? [...modelCards(model), ...loadCards(model)] : []);
   show(byId("gpu-cards"), [devicesCard(snapshot)]);
   show(byId("host-cards"), hasHostNews ? [producersCard(snapshot), lossesCard(snapshot)] : []);
   const uptime = formatAge(daemon.uptime_seconds);
@@ -69,7 +70,7 @@ function render() {
     connection === "lost" && banner("rose", `${state.lostReason} Trying again.${asOf}`),
     state.traceProblem && banner("rose", state.traceProblem),
     !HAS_CHARTS && banner("blue", NO_CHARTS_TEXT),
-    ...(snapshot ? alerts(snapshot, model) : []),
+    ...(snapshot ? [...healthAlerts(snapshot), ...alerts(snapshot, model)] : []),
   ]);
   if (!snapshot) return;
   if (!model) renderEmpty(snapshot);

@@ -15,6 +15,11 @@ function latencyTile(id, title, histogram) {
   return tile(id, title, formatQuantile(recent, "p50"), `60 s median · p99 ${formatQuantile(recent, "p99")}`);
 }
 
+function objectiveTile({ met_ratio: share, missed, not_judged: notJudged }) {
+  return tile("objective", "Within objectives", formatPercent(share),
+    `${formatNumber(missed)} missed · ${formatNumber(notJudged)} not judged`);
+}
+
 function tiles(model) {
   const { requests, scheduler, speculation, energy } = model;
   const { kv_cache_usage_ratio: kv, kv_cache_usage_ratio_peak: kvPeak, kv_blocks_capacity: blocks } = scheduler ?? {};
@@ -28,6 +33,7 @@ function tiles(model) {
         `peak ${formatNumber(scheduler.waiting_peak)} · ${formatNumber(scheduler.running)} running`),
     isMeasured(kv) &&
       tile("kv", "KV cache", formatPercent(kv), `peak ${formatWholePercent(kvPeak)} · ${plural(blocks, "block")}`),
+    requests?.objective && objectiveTile(requests.objective.since_start),
     speculation &&
       tile("acceptance", "Draft acceptance", formatPercent(speculation.last_60s.acceptance_rate),
         `${formatNumber(speculation.last_60s.mean_accepted_length_tokens)} tokens a verify`),
@@ -37,12 +43,18 @@ function tiles(model) {
   ];
 }
 
-// Phases or lanes, the costliest first. A model that has gone quiet is shown as it was since start.
+// What has gone quiet is shown as it was since start.
+function timerSpan(timers) {
+  const isRecent = timers.some((timer) => timer?.last_60s.count);
+  return isRecent ? { span: "last_60s", spanText: RECENT } : { span: "since_start", spanText: "since start" };
+}
+
+// Phases or lanes, the costliest first.
 function rankTimers(timers) {
   const entries = Object.entries(timers);
-  const span = entries.some(([, timer]) => timer.last_60s.count) ? "last_60s" : "since_start";
+  const { span, spanText } = timerSpan(Object.values(timers));
   const rows = entries.map(([name, timer]) => ({ name, ...timer[span] })).sort((a, b) => b.sum_seconds - a.sum_seconds);
-  return { rows, span, spanText: span === "last_60s" ? RECENT : "since start" };
+  return { rows, span, spanText };
 }
 
 // Phases may nest, so each has a bar of its own: stacked, they could add up to more than the step.
@@ -110,7 +122,7 @@ function latencyCard({ requests }) {
 function outcomesCard({ requests, prefix_cache: prefixCache }) {
   const TINTS = { completed: "green", length: "teal", cancelled: "amber" };
   const rows = Object.entries(requests?.outcomes ?? {}).filter(([, count]) => count);
-  if (!rows.length) return null;
+  if (!rows.length && !requests?.open) return null;
   const ended = sum(rows.map(([, count]) => count));
   const columns = [
     ["Outcome", ([outcome]) => outcome, "left"],
@@ -120,10 +132,12 @@ function outcomesCard({ requests, prefix_cache: prefixCache }) {
   ];
   const facts = [
     `${formatNumber(requests.open)} open`,
-    isMeasured(requests.within_slo_ratio) && `${formatPercent(requests.within_slo_ratio)} within the objectives`,
+    requests.oldest_open_seconds && `the oldest for ${formatSeconds(requests.oldest_open_seconds)}`,
+    requests.refused && `${formatNumber(requests.refused)} of the errors refused`,
     prefixCache && `${formatPercent(prefixCache.since_start.hit_ratio)} prefix-cache hits`,
   ].filter(Boolean);
-  return card("outcomes", "How requests ended", "since start", table(columns, rows), note(facts.join(" · ")));
+  return card("outcomes", "How requests ended", "since start", rows.length > 0 && table(columns, rows),
+    note(facts.join(" · ")));
 }
 
 function lanesCard({ lanes, gpu }) {

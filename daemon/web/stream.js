@@ -2,7 +2,7 @@
 // Paths are relative, so that the page also works under a proxy's prefix.
 
 // Producers' own series are left out: there may be 100,000, and no card shows them.
-const SECTIONS = ["daemon", "models", "gpu", "producers", "losses"];
+const SECTIONS = ["daemon", "models", "engines", "gpu", "producers", "losses"];
 const EVENTS_PATH = `events?history=1${SECTIONS.map((section) => `&section=${section}`).join("")}`;
 const RETRY_MS = 1000;
 const SILENCE_MS = 20000; // the daemon sends at least a heartbeat every 5 s

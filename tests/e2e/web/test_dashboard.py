@@ -10,7 +10,6 @@ import time
 import pytest
 
 from harness import BUILD, REPOSITORY
-from harness.browser import Browser, find_chromium
 from harness.nvml import NvmlScript
 
 SECOND, MS = 10**9, 10**6
@@ -18,30 +17,6 @@ WEB = REPOSITORY / "daemon/web"
 
 # A browser is costly, and test_events.py takes the daemon's side of this through the sanitizers.
 in_browser = pytest.mark.unsanitized
-
-
-@pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    program, reason = find_chromium()
-    if not program:
-        pytest.skip(reason)
-    browser = Browser(program, tmp_path_factory.mktemp("chromium") / "profile")
-    yield browser
-    browser.close()
-
-
-@pytest.fixture
-def browser(chromium, cleanup):
-    """Fails the test on any console error that the test has not taken."""
-    chromium.errors.clear()
-    chromium.urls.clear()
-    chromium.resize(900, 400)  # painting is the dearest part
-    chromium.prefer("light")
-    yield chromium
-    chromium.evaluate("0")  # collects the events that are on their way
-    errors = list(chromium.errors)
-    chromium.call("Page.navigate", url="about:blank")
-    assert errors == []
 
 
 def take_network_notices(browser, pattern):
@@ -141,7 +116,7 @@ def test_known_figures_appear_update_and_recover_after_a_restart(start_daemon, s
     start_daemon("--listen", f"127.0.0.1:{daemon.port}", "--stall-after", "100ms")
     browser.wait_for("#chart-kv", "used 10%")
     assert (browser.text("#status"), {0.75, 0.5, 0.1} <= set(plotted(browser, "kv"))) == ("Live", True)
-    browser.wait_for("#alerts", f"Stalled: llama (pid {producer.pid()})")
+    browser.wait_for("#alerts", f'Stalled: model "llama" (pid {producer.pid()})')
     producer.kill()
     browser.wait_for("#alerts", "no live producer")
     take_network_notices(browser, "ERR_CONNECTION_(REFUSED|RESET)")

@@ -1,0 +1,55 @@
+// Banners about engines that are not plainly well, the gravest first.
+
+const MAX_ALERTS_OF_A_KIND = 3;
+// Shorter pauses come and go between two updates, and would only make the page jump.
+const SHORTEST_PAUSE_SECONDS = 1;
+
+function engineName(engine) {
+  const place = engine.group ? ["group ", el("bdi", engine.group)] : [`pid ${engine.pids[0]}`];
+  return el("span", el("bdi", modelTitle(engine)), " (", place, ")");
+}
+
+// The daemon's sentence leaves out the labels, which may be all that tells replicas apart.
+function problemText(engine) {
+  const hasLabels = Object.keys(engine.labels).length > 0;
+  return [el("bdi", `${engine.problem}.`), hasLabels && el("span.muted", " ", el("bdi", modelTitle(engine)))];
+}
+
+const stragglerText = ({ engine, rank }) => [
+  `rank ${rank.rank}${rank.pid ? ` (pid ${rank.pid})` : ""} of `,
+  engineName(engine),
+  ` costs ${formatWholePercent(rank.cost_ratio)} of a step.`,
+  ` It has arrived last in ${formatWholePercent(rank.arrived_last_ratio)} of all ${plural(rank.rounds, "round")},`,
+  ` by ${formatSeconds(rank.mean_lateness_seconds)} on average.`,
+];
+
+const nanText = (model) =>
+  [el("bdi", modelTitle(model)), ` has had ${plural(model.nan_outputs, "output")} with NaN logits.`];
+const pausedText = (engine) => [engineName(engine), ` is ${engine.activity.text}.`];
+const notJudgedText = (engine) =>
+  ["a stall of ", engineName(engine), " would go unseen: ", el("bdi", engine.not_judged_reason ?? DASH), "."];
+
+function alertsOfAKind(tint, title, subjects, describe) {
+  const titled = (content) => banner(tint, el("b", `${title}: `), content);
+  const unmentioned = subjects.length - MAX_ALERTS_OF_A_KIND;
+  return [
+    ...subjects.slice(0, MAX_ALERTS_OF_A_KIND).map(describe).map(titled),
+    unmentioned > 0 && titled(`${formatNumber(unmentioned)} more.`),
+  ];
+}
+
+function healthAlerts({ engines, models }) {
+  const withHealth = (health) => engines.filter((engine) => engine.health === health);
+  const stragglers = engines.flatMap((engine) =>
+    engine.ranks.filter((rank) => rank.straggler).map((rank) => ({ engine, rank })));
+  const withNan = models.filter((model) => model.nan_outputs && model.live_producers);
+  const paused = withHealth("paused").filter((engine) => engine.activity.pause_seconds >= SHORTEST_PAUSE_SECONDS);
+  return [
+    ...alertsOfAKind("rose", "Stalled", withHealth("stalled"), problemText),
+    ...alertsOfAKind("rose", "Starved", withHealth("starved"), problemText),
+    ...alertsOfAKind("rose", "NaN", withNan, nanText),
+    ...alertsOfAKind("amber", "Straggler", stragglers, stragglerText),
+    ...alertsOfAKind("blue", "Paused", paused, pausedText),
+    ...alertsOfAKind("blue", "Not judged", withHealth("not_judged"), notJudgedText),
+  ];
+}
