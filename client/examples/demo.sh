@@ -68,10 +68,11 @@ if ((status)); then
     cat "$log" >&2
     exit "$status"
 fi
-"$build/examples/simulated_engine" &
+"$build/examples/simulated_engine" >/dev/null &
 engine=$!
 
 cat <<END
+This engine is simulated: it runs no model, and its figures are made up.
 
 The dashboard is at $url/ and in another terminal you can try:
 

@@ -15,7 +15,11 @@ BAD_ARGUMENTS = {
     "demo.sh": [[], ["nowhere"], [BUILD, "soon"], [BUILD, "1", "2"]],
     "kvcache_router": [["prompts.txt"]],
     "sampler_benchmark": [["xml"], ["json", "0"], ["json", "64k"], ["json", "-1"], ["json", "1.5"], ["json", "1", "2"]],
-    "simulated_engine": [["soon"], [""], ["-1"], ["nan"], ["1x"], ["1", "--help"], ["1", "m", "n"]],
+    "simulated_engine": [
+        *(["soon"], [""], ["-1"], ["nan"], ["1x"], ["1", "--help"], ["1", "m", "n"]),
+        *(["--ranks", count] for count in ("0", "65", "1.5", "two")),
+        *(["--slow-rank", "0"], ["--ranks", "2", "--slow-rank", "2"], ["--ranks", "2", "--disaggregate"]),
+    ],
     "tensor_training": [["fast"], ["0"], ["inf"], ["1", "2"]],
 }
 
@@ -35,7 +39,7 @@ def run(channel):
 
 def test_no_example_is_left_out():
     names = {path.stem for path in FOLDER.glob("*.c")} | {path.name for path in FOLDER.glob("*.sh")}
-    assert names | {"cuda_lanes"} == set(BAD_ARGUMENTS)
+    assert names | {"cuda_lanes", "simulated_engine"} == set(BAD_ARGUMENTS)
 
 
 @pytest.mark.parametrize("name", BAD_ARGUMENTS)
