@@ -1,5 +1,6 @@
 #include "engine.h"
 
+#include <infermeter/host.h>
 #include <infermeter/log.h>
 #include <infermeter/request.h>
 #include <infermeter/speculation.h>
@@ -46,6 +47,9 @@ void engine_start(struct engine *engine, struct engine_settings settings) {
     for (enum draft_mode mode = 0; mode < DRAFT_MODES; mode++)
         for (enum verify_outcome outcome = 0; uses[mode] && outcome < VERIFY_OUTCOMES; outcome++)
             engine->verify_outcomes[mode][outcome] = infermeter_spec_outcome(m, MODES[mode], OUTCOMES[outcome]);
+    /* The handle needs the model's name, which the load reads, so this pause is told of when it is over. */
+    if (settings.load_start_ns)
+        infermeter_pause_span(m, infermeter_pause(m, "load_weights"), settings.load_start_ns, infermeter_now(m));
     INFERMETER_LOG(m, INFERMETER_LOG_INFO, "model loaded",
                    infermeter_integer("context_tokens", settings.target->capacity),
                    infermeter_text("drafter", settings.drafter ? settings.drafter->name : "none"));
@@ -70,11 +74,18 @@ static void end_request(struct engine *engine, struct request *r, infermeter_out
     free(r);
 }
 
-static void fail_request(struct engine *engine, struct request *r, const char *reason) {
+/* For the client's mistakes, which no objective and no alert holds against the engine. */
+static void refuse_request(struct engine *engine, struct request *r) {
+    infermeter_request_refuse(engine->m, &r->metrics, infermeter_now(engine->m));
+    engine->totals.outcomes[INFERMETER_ERROR]++;
+    engine->totals.refused++;
+    free(r);
+}
+
+static void report_failure(const struct engine *engine, const struct request *r, const char *reason) {
     fprintf(stderr, "A request with %u prompt tokens failed: %s.\n", r->prompt_tokens, reason);
     INFERMETER_LOG(engine->m, INFERMETER_LOG_ERROR, "request failed", infermeter_text("reason", reason),
                    infermeter_integer("prompt_tokens", r->prompt_tokens));
-    end_request(engine, r, INFERMETER_ERROR);
 }
 
 static struct request *dequeue(struct engine *engine) {
@@ -87,7 +98,7 @@ static struct request *dequeue(struct engine *engine) {
 
 void engine_submit(struct engine *engine, const char *prompt) {
     const struct model *target = engine->settings.target;
-    uint64_t arrival = infermeter_now(engine->m);
+    uint64_t arrival = infermeter_phase_begin(engine->m, engine->tokenize, infermeter_now(engine->m));
     struct request *r = calloc(1, sizeof *r + target->capacity * sizeof *r->tokens);
     if (!r)
         abort();
@@ -95,12 +106,16 @@ void engine_submit(struct engine *engine, const char *prompt) {
     r->limit = r->count + engine->settings.max_tokens;
     if (r->limit > target->capacity)
         r->limit = target->capacity;
-    infermeter_mark(engine->m, engine->tokenize, arrival);
+    infermeter_phase_end(engine->m, engine->tokenize, arrival);
+    char id[32];
+    snprintf(id, sizeof id, "llama-%d-%u", (int)getpid(), ++engine->submitted);
     infermeter_request_begin(engine->m, &r->metrics, r->prompt_tokens, arrival);
+    infermeter_request_identify(engine->m, &r->metrics, id, engine->settings.traceparent);
     engine->totals.prompt_tokens += r->prompt_tokens;
 
     if (r->count == 0 || r->count >= r->limit) {
-        fail_request(engine, r, r->count ? "the prompt fills the context" : "the prompt is empty");
+        report_failure(engine, r, r->count ? "the prompt fills the context" : "the prompt is empty");
+        refuse_request(engine, r);
         return;
     }
     *(engine->queued++ ? &engine->last->next : &engine->first) = r;
@@ -108,11 +123,15 @@ void engine_submit(struct engine *engine, const char *prompt) {
 }
 
 /* Whatever the previous request left in the KV cache serves as a prefix cache. */
-static void admit(struct engine *engine, struct request *r, uint64_t t) {
+static infermeter_batch admit(struct engine *engine, struct request *r, uint64_t t) {
     uint32_t cached = model_rewind(engine->settings.target, r->tokens, r->count - 1);
     infermeter_request_scheduled(engine->m, &r->metrics, t);
     infermeter_prefix_lookup(engine->m, r->prompt_tokens, cached);
+    infermeter_request_prompt(engine->m, &r->metrics, r->prompt_tokens, cached);
     engine->totals.cached_tokens += cached;
+    engine->totals.prefill_tokens += r->count - cached;
+    return (infermeter_batch){
+        .prefill_requests = 1, .prefill_tokens = r->count - cached, .prefill_context_tokens = cached};
 }
 
 /* Both drafters stop short of an end token, so a request cannot end among its accepted drafts. */
@@ -131,7 +150,7 @@ static void draft_by_lookup(const struct model *target, struct request *r, uint3
 static void draft_by_model(struct model *drafter, struct request *r, uint32_t room, struct drafts *drafts) {
     drafts->mode = DRAFT_BY_MODEL;
     while (drafts->count < room && model_evaluate(drafter, r->tokens, r->count + drafts->count, 1)) {
-        llama_token token = model_likeliest(drafter, 0, &drafts->logprobs[drafts->count]);
+        llama_token token = model_likeliest(drafter, 0, &drafts->logprobs[drafts->count]).token;
         if (model_is_end(drafter, token))
             return;
         r->tokens[r->count + drafts->count] = token;
@@ -152,12 +171,14 @@ static void draft(const struct engine_settings *settings, struct request *r, str
 
 /* Keeps the drafts that the target would have chosen, and puts its own next choice after them.
  * Returns the number of drafts kept. */
-static uint32_t sample(const struct model *target, struct request *r, uint32_t drafted) {
+static uint32_t sample(struct engine *engine, struct request *r, uint32_t drafted) {
     for (uint32_t accepted = 0;; accepted++) {
-        llama_token choice = model_likeliest(target, drafted - accepted, NULL);
+        struct choice choice = model_likeliest(engine->settings.target, drafted - accepted, NULL);
+        infermeter_nan_outputs(engine->m, choice.saw_nan);
+        engine->totals.nan_outputs += choice.saw_nan;
         llama_token *place = &r->tokens[r->count++];
-        bool agrees = accepted < drafted && *place == choice;
-        *place = choice;
+        bool agrees = accepted < drafted && *place == choice.token;
+        *place = choice.token;
         if (!agrees)
             return accepted;
     }
@@ -186,6 +207,7 @@ static void emit(struct engine *engine, struct request *r, uint32_t count, uint6
     bool finished = completed || r->count == r->limit;
     infermeter_request_output(engine->m, &r->metrics, count, t);
     engine->totals.generated_tokens += count;
+    infermeter_phase_begin(engine->m, engine->print, t);
     if (out) {
         for (uint32_t i = r->count - count; i < r->count; i++)
             model_print(target, r->tokens[i], out);
@@ -193,43 +215,58 @@ static void emit(struct engine *engine, struct request *r, uint32_t count, uint6
             fputc('\n', out);
         fflush(out);
     }
-    infermeter_mark(engine->m, engine->print, t);
+    infermeter_phase_end(engine->m, engine->print, t);
     if (finished)
         end_request(engine, dequeue(engine), completed ? INFERMETER_COMPLETED : INFERMETER_LENGTH);
 }
 
-void engine_step(struct engine *engine) {
+static void advance(struct engine *engine, const infermeter_step *step) {
     const struct engine_settings *settings = &engine->settings;
     infermeter *m = engine->m;
     struct request *r = engine->first;
     struct drafts drafts = {0};
     bool is_new = r->count == r->prompt_tokens;
 
-    INFERMETER_STEP_SCOPE(m, r->count);
-    engine->totals.steps++;
-    publish(engine);
+    infermeter_batch batch = {.decode_requests = 1, .context_tokens = r->count};
+    infermeter_phase_id pass = engine->decode;
     uint64_t t = infermeter_now(m);
     if (is_new) {
-        admit(engine, r, t);
+        batch = admit(engine, r, t);
+        pass = engine->prefill;
     } else if (settings->drafter || settings->lookup) {
+        infermeter_phase_begin(m, engine->draft, t);
         draft(settings, r, &drafts);
-        t = infermeter_mark(m, engine->draft, t);
+        t = infermeter_phase_end(m, engine->draft, t);
+        batch.draft_tokens = drafts.count;
+        pass = drafts.count ? engine->verify : engine->decode;
     }
+    infermeter_step_batch(m, step, &batch);
 
-    if (!model_evaluate(settings->target, r->tokens, r->count + drafts.count, drafts.count + 1)) {
-        fail_request(engine, dequeue(engine), "llama_decode refused the batch");
+    infermeter_phase_begin(m, pass, t);
+    bool has_run = model_evaluate(settings->target, r->tokens, r->count + drafts.count, drafts.count + 1);
+    t = infermeter_phase_end(m, pass, t);
+    if (!has_run) {
+        report_failure(engine, r, "llama_decode refused the batch");
+        end_request(engine, dequeue(engine), INFERMETER_ERROR);
         return;
     }
-    if (is_new)
-        t = infermeter_mark(m, engine->prefill, t);
-    else
-        t = infermeter_mark(m, drafts.count ? engine->verify : engine->decode, t);
 
-    uint32_t accepted = sample(settings->target, r, drafts.count);
-    t = infermeter_mark(m, engine->sample, t);
+    infermeter_phase_begin(m, engine->sample, t);
+    uint32_t accepted = sample(engine, r, drafts.count);
+    t = infermeter_phase_end(m, engine->sample, t);
     if (drafts.count)
         count_verify(engine, &drafts, accepted);
     emit(engine, r, accepted + 1, t);
+}
+
+void engine_step(struct engine *engine) {
+    infermeter_step step;
+    infermeter_step_begin(engine->m, &step, engine->first->count, infermeter_now(engine->m));
+    engine->totals.steps++;
+    publish(engine);
+    advance(engine, &step);
+    infermeter_step_end(engine->m, &step, infermeter_now(engine->m));
+    infermeter_sample_cpu_wait(engine->m);
 }
 
 void engine_stop(struct engine *engine) {

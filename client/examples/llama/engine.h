@@ -14,7 +14,9 @@ struct engine_settings {
     bool lookup;           /* draft by copying what followed the same tokens earlier */
     uint32_t max_tokens;
     uint32_t max_drafts;
-    FILE *out; /* for the generated text, or NULL */
+    FILE *out;               /* for the generated text, or NULL */
+    const char *traceparent; /* of every request, or NULL */
+    uint64_t load_start_ns;  /* when the models began to load, by CLOCK_MONOTONIC, or 0 */
 };
 
 /* Kept apart from the metrics, so that the daemon's figures can be checked against them. */
@@ -22,10 +24,13 @@ struct engine_totals {
     uint32_t steps;
     uint32_t prompt_tokens;
     uint32_t cached_tokens;
+    uint32_t prefill_tokens;
     uint32_t generated_tokens;
     uint32_t verifies;
     uint32_t draft_tokens;
     uint32_t accepted_tokens;
+    uint32_t nan_outputs;
+    uint32_t refused;
     uint32_t outcomes[INFERMETER_ERROR + 1];
 };
 
@@ -38,6 +43,7 @@ struct engine {
     struct request *first; /* the queue, whose first is running or runs next */
     struct request *last;
     uint32_t queued;
+    uint32_t submitted;
 
     infermeter *m;
     infermeter_phase_id tokenize;

@@ -83,6 +83,12 @@ static struct flags read_flags(int argc, char **argv) {
     return flags;
 }
 
+static uint64_t monotonic_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
 static struct model *load(struct model *model, const char *path, const struct flags *flags) {
     const char *problem = model_load(model, path, flags->context_tokens, flags->threads);
     if (problem)
@@ -92,19 +98,21 @@ static struct model *load(struct model *model, const char *path, const struct fl
 
 static void print_totals(const struct engine_totals *totals) {
     fprintf(stderr,
-            "{\"completed\": %u, \"length\": %u, \"cancelled\": %u, \"error\": %u, \"steps\": %u, "
-            "\"prompt_tokens\": %u, \"cached_tokens\": %u, \"generated_tokens\": %u, "
-            "\"verifies\": %u, \"draft_tokens\": %u, \"accepted_tokens\": %u}\n",
+            "{\"completed\": %u, \"length\": %u, \"cancelled\": %u, \"error\": %u, \"refused\": %u, \"steps\": %u, "
+            "\"prompt_tokens\": %u, \"cached_tokens\": %u, \"prefill_tokens\": %u, \"generated_tokens\": %u, "
+            "\"verifies\": %u, \"draft_tokens\": %u, \"accepted_tokens\": %u, \"nan_outputs\": %u}\n",
             totals->outcomes[INFERMETER_COMPLETED], totals->outcomes[INFERMETER_LENGTH],
-            totals->outcomes[INFERMETER_CANCELLED], totals->outcomes[INFERMETER_ERROR], totals->steps,
-            totals->prompt_tokens, totals->cached_tokens, totals->generated_tokens, totals->verifies,
-            totals->draft_tokens, totals->accepted_tokens);
+            totals->outcomes[INFERMETER_CANCELLED], totals->outcomes[INFERMETER_ERROR], totals->refused, totals->steps,
+            totals->prompt_tokens, totals->cached_tokens, totals->prefill_tokens, totals->generated_tokens,
+            totals->verifies, totals->draft_tokens, totals->accepted_tokens, totals->nan_outputs);
 }
 
 int main(int argc, char **argv) {
     struct flags flags = read_flags(argc, argv);
     struct model target;
     struct model drafter;
+    flags.engine.traceparent = getenv("TRACEPARENT");
+    flags.engine.load_start_ns = monotonic_ns();
     flags.engine.target = load(&target, argv[optind], &flags);
     if (flags.draft_path) {
         flags.engine.drafter = load(&drafter, flags.draft_path, &flags);

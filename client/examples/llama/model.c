@@ -121,17 +121,21 @@ bool model_evaluate(struct model *model, const llama_token *tokens, uint32_t cou
     return true;
 }
 
-llama_token model_likeliest(const struct model *model, uint32_t from_last, float *logprob) {
+struct choice model_likeliest(const struct model *model, uint32_t from_last, float *logprob) {
     const float *logits = llama_get_logits_ith(model->context, -1 - (int32_t)from_last);
     llama_token best = 0;
     llama_token count = llama_vocab_n_tokens(model->vocab);
-    for (llama_token token = 1; token < count; token++)
+    bool saw_nan = false;
+    for (llama_token token = 0; token < count; token++) {
         best = logits[token] > logits[best] ? token : best;
+        saw_nan |= isnan(logits[token]) != 0;
+    }
+    struct choice choice = {best, saw_nan};
     if (!logprob)
-        return best;
+        return choice;
     float sum = 0;
     for (llama_token token = 0; token < count; token++)
         sum += expf(logits[token] - logits[best]);
     *logprob = -logf(sum);
-    return best;
+    return choice;
 }

@@ -35,5 +35,10 @@ uint32_t model_rewind(struct model *model, const llama_token *tokens, uint32_t c
 /* Runs whatever the cache lacks of `tokens`, and predicts what follows each of the last `predictions`. */
 bool model_evaluate(struct model *model, const llama_token *tokens, uint32_t count, uint32_t predictions);
 
+struct choice {
+    llama_token token;
+    bool saw_nan; /* among the logits */
+};
+
 /* The likeliest token of a prediction, counted back from the last, which is 0. `logprob` may be NULL. */
-llama_token model_likeliest(const struct model *model, uint32_t from_last, float *logprob);
+struct choice model_likeliest(const struct model *model, uint32_t from_last, float *logprob);

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 
@@ -21,9 +22,9 @@ MODES = {"plain": [], "draft_model": ["--draft", DRAFT], "prompt_lookup": ["--lo
 
 @pytest.fixture
 def start_engine(channel, cleanup):
-    def start(*arguments):
+    def start(*arguments, env=None):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        engine = subprocess.Popen([ENGINE, *map(str, arguments)], env=environment(channel), **pipes)
+        engine = subprocess.Popen([ENGINE, *map(str, arguments)], env=environment(channel, env), **pipes)
         cleanup.callback(engine.kill)
         return engine
 
@@ -41,7 +42,10 @@ def daemon_totals(scrape):
     names = {
         "steps": "step_duration_seconds_count",
         "prompt_tokens": "prompt_tokens_total",
-        "cached_tokens": "prefix_cache_hit_tokens_total",
+        "cached_tokens": "cached_prompt_tokens_total",
+        "prefill_tokens": "prefill_tokens_total",
+        "refused": "requests_refused_total",
+        "nan_outputs": "nan_outputs_total",
         "generated_tokens": "generated_tokens_total",
         "verifies": "spec_verify_steps_total",
         "draft_tokens": "spec_draft_tokens_total",
@@ -62,7 +66,12 @@ def test_the_daemon_and_prometheus_count_what_the_engine_did(daemon, start_engin
     assert daemon_totals(scrape) == totals
     assert totals["generated_tokens"] == totals["steps"] + totals["accepted_tokens"]
     assert totals["completed"] + totals["length"] == scrape("infermeter_time_to_first_token_seconds_count") == 3
-    assert totals["cached_tokens"] > 0
+    assert totals["cached_tokens"] == scrape("infermeter_prefix_cache_hit_tokens_total") > 0
+    assert totals["prefill_tokens"] == totals["prompt_tokens"] - totals["cached_tokens"]
+    assert scrape("infermeter_step_decode_requests_sum") == totals["steps"] - 3
+    assert scrape("infermeter_cpu_wait_seconds_count") == totals["steps"]
+    assert scrape("infermeter_pause_duration_seconds_count", pause="load_weights") == 1
+    assert scrape("infermeter_nan_outputs_total") == 0
     assert (totals["accepted_tokens"] > 0) == (mode != "plain")
 
     def phase(name):
@@ -96,6 +105,7 @@ def test_a_live_engine_shows_its_queue_and_a_signal_cancels_it(daemon, start_eng
     scrape = wait_until(lambda: (found := daemon.scrape())("infermeter_generated_tokens_total") and found, timeout=60)
     assert (scrape("infermeter_requests_running"), scrape("infermeter_requests_waiting")) == (1, 2)
     assert 0 < scrape("infermeter_kv_cache_usage_ratio") < 1
+    wait_until(lambda: daemon.snapshot()["engines"][0]["activity"]["phase"] == "decode")
     engine.send_signal(signal.SIGINT)
     _, totals = finish(engine)
     assert totals["cancelled"] == 3
@@ -104,9 +114,31 @@ def test_a_live_engine_shows_its_queue_and_a_signal_cancels_it(daemon, start_eng
 
 def test_a_prompt_that_is_too_long_fails_alone_and_output_stops_at_the_contexts_end(daemon, start_engine):
     _, totals = finish(start_engine("--lookup", "--context", 32, MODEL, COUNTING * 3, COUNTING), status=1)
-    assert (totals["error"], totals["length"]) == (1, 1)
+    assert (totals["error"], totals["refused"], totals["length"]) == (1, 1, 1)
     assert daemon_totals(daemon.scrape()) == totals
     daemon.wait_for_log("the prompt fills the context")
+
+
+def test_requests_have_ids_and_the_callers_trace(daemon, start_engine):
+    trace_id = "4bf92f3577b34da6a3ce929d0e0e4736"
+    engine = start_engine("--max-tokens", 2, MODEL, "A", "B", env={"TRACEPARENT": f"00-{trace_id}-00f067aa0ba902b7-01"})
+    finish(engine)
+    spans = [event.get("args", {}) for event in json.loads(daemon.get("/trace"))["traceEvents"]]
+    names = {(span["id"], span["trace_id"]) for span in spans if "id" in span}
+    assert names == {(f"llama-{engine.pid}-{number}", trace_id) for number in (1, 2)}
+
+
+def test_damaged_weights_show_as_nan_outputs(daemon, start_engine, cleanup, tmp_path):
+    damaged = shutil.copy(MODEL, tmp_path)
+    cleanup.callback(os.unlink, damaged)
+    with open(damaged, "r+b") as file:
+        # The file ends with weights, and all ones is a NaN in a float of any width.
+        tail = file.seek(0, os.SEEK_END) // 100
+        file.seek(-tail, os.SEEK_END)
+        file.write(b"\xff" * tail)
+    _, totals = finish(start_engine("--max-tokens", 4, damaged, PROMPTS[0]))
+    assert totals["nan_outputs"] == totals["generated_tokens"] > 0
+    assert daemon_totals(daemon.scrape()) == totals
 
 
 @pytest.mark.parametrize(
