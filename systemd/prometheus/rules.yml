@@ -29,16 +29,26 @@ groups:
           or
           histogram_quantile(0.99, sum by (namespace, model_name, le) (rate(infermeter_request_duration_seconds_bucket[5m])))
 
-      # Only daemons that have an objective (--slo-ttft, --slo-tpot) count, above and below the line.
+      # Only daemons that have an objective (--slo-ttft, --slo-tpot) give verdicts.
       - record: model:infermeter_requests_within_slo:ratio_rate5m
         expr: |
-          sum by (namespace, model_name) (rate(infermeter_requests_within_slo_total[5m]))
+          sum by (namespace, model_name) (rate(infermeter_requests_by_objective_total{verdict="met"}[5m]))
+          /
+          (sum by (namespace, model_name) (rate(infermeter_requests_by_objective_total{verdict=~"met|missed"}[5m])) > 0)
+
+      # A refusal is an error that was the client's mistake, so it counts neither above nor below the line.
+      - record: model:infermeter_requests_failed:ratio_rate5m
+        expr: |
+          clamp_min(
+            sum by (namespace, model_name) (rate(infermeter_requests_total{outcome=~"timeout|error|abandoned"}[5m]))
+            - sum by (namespace, model_name) (rate(infermeter_requests_refused_total[5m])),
+            0
+          )
           /
           (
-            sum by (namespace, model_name) (
-              rate(infermeter_requests_total{outcome=~"completed|length"}[5m])
-              and ignoring (outcome) infermeter_requests_within_slo_total
-            ) > 0
+            sum by (namespace, model_name) (rate(infermeter_requests_total[5m]))
+            - sum by (namespace, model_name) (rate(infermeter_requests_refused_total[5m]))
+            > 0
           )
 
       - record: model:infermeter_spec_accepted_tokens:ratio_rate5m
@@ -47,14 +57,59 @@ groups:
           /
           (sum by (namespace, model_name) (rate(infermeter_spec_draft_tokens_total[5m])) > 0)
 
+      # The blamed ranks are in the text and not in labels, so that an engine has one alert.
       - alert: InfermeterEngineStalled
-        expr: infermeter_producer_stalled == 1
+        expr: infermeter_engine_stalled == 1
         for: 1m
         labels:
           severity: critical
         annotations:
           summary: "{{ $labels.model_name }} on {{ $labels.instance }} has work and makes no progress"
-          description: Process {{ $labels.pid }} has recorded nothing for --stall-after. /trace shows its last steps.
+          description: >-
+            The loop of {{ if $labels.group }}group {{ $labels.group }}{{ else }}process {{ $labels.pid }}{{ end }}
+            has been silent for --stall-after.
+            {{ range printf "infermeter_rank_blamed{instance=%q,group=%q} == 1" $labels.instance $labels.group | query -}}
+            Rank {{ .Labels.rank }} has died or has not arrived.
+            {{ end }}/readyz says where it stopped, and /trace shows its last steps.
+
+      - alert: InfermeterEngineStarved
+        expr: infermeter_engine_starved == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.model_name }} on {{ $labels.instance }} runs its loop and serves nothing"
+          description: It has work, and no token, prefill or completed request. Look for a request that can never be scheduled.
+
+      - alert: InfermeterRequestsFailing
+        expr: model:infermeter_requests_failed:ratio_rate5m > 0.05
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.model_name }} fails {{ $value | humanizePercentage }} of its requests"
+          description: They time out, end in an error, or are open when their process dies. infermeter_requests_total says which.
+
+      # A count that appears above 0 shows no increase, hence the second half.
+      - alert: InfermeterNaNOutputs
+        expr: |
+          increase(infermeter_nan_outputs_total[15m]) > 0
+          or
+          infermeter_nan_outputs_total > 0 unless infermeter_nan_outputs_total offset 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.model_name }} on {{ $labels.instance }} has NaN in its logits"
+          description: Those replies are garbage. If other replicas have none, suspect this one's GPU.
+
+      - alert: InfermeterRankStraggling
+        expr: infermeter_rank_straggler == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Rank {{ $labels.rank }} of {{ $labels.model_name }} on {{ $labels.instance }} holds up the others"
+          description: Compare its phases with the other ranks', and see whether its GPU is throttled.
 
       - alert: InfermeterLatencyObjectiveMissed
         expr: model:infermeter_requests_within_slo:ratio_rate5m < 0.95
@@ -63,7 +118,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.model_name }} meets its latency objective for {{ $value | humanizePercentage }} of requests"
-          description: Compare the queue, prefill and decode times to see which has grown.
+          description: Failed requests miss it too. If there are few, compare the queue, prefill and decode times.
 
       - alert: InfermeterFirstTokenSlow
         expr: model:infermeter_time_to_first_token_seconds:p99_5m > 5

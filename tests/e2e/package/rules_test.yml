@@ -4,11 +4,16 @@ rule_files: [../../../systemd/prometheus/rules.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: a stall must last
+  - name: a stall must last, and has one alert for each engine, which names the blamed rank
     interval: 1m
     input_series:
-      - { series: 'infermeter_producer_stalled{instance="a",model_name="m",pid="7"}', values: 0 1 1 }
-      - { series: 'infermeter_producer_stalled{instance="b",model_name="m",pid="8"}', values: 1 0 1 }
+      - { series: 'infermeter_engine_stalled{instance="a",model_name="m",pid="7"}', values: 0 1 1 }
+      - { series: 'infermeter_engine_stalled{instance="b",model_name="m",pid="8"}', values: 1 0 1 }
+      - { series: 'infermeter_engine_stalled{instance="c",model_name="m",group="g"}', values: 1 1 1 }
+      - { series: 'infermeter_rank_blamed{instance="c",model_name="m",group="g",rank="0"}', values: 0 0 0 }
+      - { series: 'infermeter_rank_blamed{instance="c",model_name="m",group="g",rank="2"}', values: 1 1 1 }
+      - { series: 'infermeter_rank_blamed{instance="c",model_name="m",group="other",rank="1"}', values: 1 1 1 }
+      - { series: 'infermeter_rank_blamed{instance="d",model_name="m",group="g",rank="3"}', values: 1 1 1 }
     alert_rule_test:
       - alertname: InfermeterEngineStalled
         eval_time: 2m
@@ -16,32 +21,103 @@ tests:
           - exp_labels: { severity: critical, instance: a, model_name: m, pid: "7" }
             exp_annotations:
               summary: m on a has work and makes no progress
-              description: Process 7 has recorded nothing for --stall-after. /trace shows its last steps.
+              description: The loop of process 7 has been silent for --stall-after. /readyz says where it stopped, and /trace shows its last steps.
+          - exp_labels: { severity: critical, instance: c, model_name: m, group: g }
+            exp_annotations:
+              summary: m on c has work and makes no progress
+              description: The loop of group g has been silent for --stall-after. Rank 2 has died or has not arrived. /readyz says where it stopped, and /trace shows its last steps.
 
-  - name: the objective leaves out cancelled requests, idle models and daemons that have none
+  - name: starvation and a straggler must last, and one NaN is enough
     interval: 1m
     input_series:
-      - { series: 'infermeter_requests_within_slo_total{instance="a",model_name="slow"}', values: 0+90x20 }
-      - { series: 'infermeter_requests_total{instance="a",model_name="slow",outcome="completed"}', values: 0+80x20 }
-      - { series: 'infermeter_requests_total{instance="a",model_name="slow",outcome="length"}', values: 0+20x20 }
-      - { series: 'infermeter_requests_within_slo_total{instance="a",model_name="fast"}', values: 0+96x20 }
-      - { series: 'infermeter_requests_total{instance="a",model_name="fast",outcome="completed"}', values: 0+100x20 }
-      - { series: 'infermeter_requests_total{instance="a",model_name="fast",outcome="cancelled"}', values: 0+50x20 }
-      - { series: 'infermeter_requests_total{instance="b",model_name="fast",outcome="completed"}', values: 0+500x20 }
-      - { series: 'infermeter_requests_within_slo_total{instance="a",model_name="idle"}', values: 5+0x20 }
-      - { series: 'infermeter_requests_total{instance="a",model_name="idle",outcome="completed"}', values: 9+0x20 }
+      - { series: 'infermeter_engine_starved{model_name="starved",pid="7"}', values: 0+0x9 1+0x10 }
+      - { series: 'infermeter_engine_starved{model_name="brief",pid="8"}', values: 0+0x19 1 }
+      - { series: 'infermeter_rank_straggler{instance="a",model_name="slow",group="g",rank="2"}', values: 1+0x20 }
+      - { series: 'infermeter_rank_straggler{instance="a",model_name="brief",group="h",rank="2"}', values: 1+0x14 0 1+0x4 }
+      - { series: 'infermeter_nan_outputs_total{model_name="new_nan"}', values: 0+0x18 1 1 }
+      - { series: 'infermeter_nan_outputs_total{model_name="first_nan"}', values: _x18 1 1 1 }
+      - { series: 'infermeter_nan_outputs_total{model_name="old_nan"}', values: 0 1+0x19 }
+      - { series: 'infermeter_nan_outputs_total{model_name="no_nan"}', values: _x18 0 0 0 }
     promql_expr_test:
-      - expr: count(model:infermeter_requests_within_slo:ratio_rate5m)
-        eval_time: 15m
-        exp_samples: [{ labels: "{}", value: 2 }]
+      - expr: sum by (alertname, model_name) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="InfermeterEngineStarved",model_name="starved"}', value: 1 }
+          - { labels: '{alertname="InfermeterRankStraggling",model_name="slow"}', value: 1 }
+          - { labels: '{alertname="InfermeterNaNOutputs",model_name="new_nan"}', value: 1 }
+          - { labels: '{alertname="InfermeterNaNOutputs",model_name="first_nan"}', value: 1 }
+    alert_rule_test:
+      - alertname: InfermeterRankStraggling
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, model_name: slow, group: g, rank: "2" }
+            exp_annotations:
+              summary: Rank 2 of slow on a holds up the others
+              description: Compare its phases with the other ranks', and see whether its GPU is throttled.
+
+  - name: the objective counts timeouts and embeddings, and not idle models or what was not judged
+    interval: 1m
+    input_series:
+      - { series: 'infermeter_requests_by_objective_total{model_name="timeouts",verdict="met"}', values: 0+10x60 }
+      - { series: 'infermeter_requests_by_objective_total{model_name="timeouts",verdict="missed"}', values: 0+90x60 }
+      - { series: 'infermeter_requests_by_objective_total{model_name="embeddings",verdict="met"}', values: 0+100x60 }
+      - { series: 'infermeter_requests_by_objective_total{model_name="embeddings",verdict="missed"}', values: 0+0x60 }
+      - { series: 'infermeter_requests_total{model_name="embeddings",outcome="completed"}', values: 0+100x60 }
+      - { series: 'infermeter_requests_within_slo_total{model_name="embeddings"}', values: 0+0x60 }
+      - { series: 'infermeter_requests_by_objective_total{model_name="unjudged",verdict="met"}', values: 0+96x60 }
+      - { series: 'infermeter_requests_by_objective_total{model_name="unjudged",verdict="missed"}', values: 0+4x60 }
+      - { series: 'infermeter_requests_by_objective_total{model_name="unjudged",verdict="not_judged"}', values: 0+500x60 }
+      - { series: 'infermeter_requests_by_objective_total{model_name="idle",verdict="met"}', values: 5+0x60 }
+      - { series: 'infermeter_requests_by_objective_total{model_name="idle",verdict="missed"}', values: 4+0x60 }
+      - { series: 'infermeter_requests_by_objective_total{model_name="idle",verdict="not_judged"}', values: 0+10x60 }
+    promql_expr_test:
+      - expr: round(100 * model:infermeter_requests_within_slo:ratio_rate5m)
+        eval_time: 60m
+        exp_samples:
+          - { labels: '{model_name="timeouts"}', value: 10 }
+          - { labels: '{model_name="embeddings"}', value: 100 }
+          - { labels: '{model_name="unjudged"}', value: 96 }
+      - expr: sum by (alertname, model_name) (ALERTS{alertstate="firing"})
+        eval_time: 60m
+        exp_samples:
+          - { labels: '{alertname="InfermeterLatencyObjectiveMissed",model_name="timeouts"}', value: 1 }
     alert_rule_test:
       - alertname: InfermeterLatencyObjectiveMissed
-        eval_time: 15m
+        eval_time: 60m
         exp_alerts:
-          - exp_labels: { severity: critical, model_name: slow }
+          - exp_labels: { severity: critical, model_name: timeouts }
             exp_annotations:
-              summary: slow meets its latency objective for 90% of requests
-              description: Compare the queue, prefill and decode times to see which has grown.
+              summary: timeouts meets its latency objective for 10% of requests
+              description: Failed requests miss it too. If there are few, compare the queue, prefill and decode times.
+
+  - name: failures need no objective, and refusals neither count as failures nor hide them
+    interval: 1m
+    input_series:
+      - { series: 'infermeter_requests_total{model_name="timeouts",outcome="completed"}', values: 0+10x60 }
+      - { series: 'infermeter_requests_total{model_name="timeouts",outcome="timeout"}', values: 0+90x60 }
+      - { series: 'infermeter_requests_refused_total{model_name="timeouts"}', values: 0+0x60 }
+      - { series: 'infermeter_requests_total{model_name="mixed",outcome="completed"}', values: 0+94x60 }
+      - { series: 'infermeter_requests_total{model_name="mixed",outcome="abandoned"}', values: 0+3x60 }
+      - { series: 'infermeter_requests_total{model_name="mixed",outcome="error"}', values: 0+903x60 }
+      - { series: 'infermeter_requests_refused_total{model_name="mixed"}', values: 0+900x60 }
+      - { series: 'infermeter_requests_total{model_name="refusals",outcome="completed"}', values: 0+46x60 }
+      - { series: 'infermeter_requests_total{model_name="refusals",outcome="cancelled"}', values: 0+50x60 }
+      - { series: 'infermeter_requests_total{model_name="refusals",outcome="error"}', values: 0+904x60 }
+      - { series: 'infermeter_requests_refused_total{model_name="refusals"}', values: 0+900x60 }
+      - { series: 'infermeter_requests_total{model_name="only_refusals",outcome="error"}', values: 0+7x60 }
+      - { series: 'infermeter_requests_refused_total{model_name="only_refusals"}', values: 0+7x60 }
+    promql_expr_test:
+      - expr: round(100 * model:infermeter_requests_failed:ratio_rate5m)
+        eval_time: 60m
+        exp_samples:
+          - { labels: '{model_name="timeouts"}', value: 90 }
+          - { labels: '{model_name="mixed"}', value: 6 }
+          - { labels: '{model_name="refusals"}', value: 4 }
+      - expr: sum by (alertname, model_name) (ALERTS{alertstate="firing"})
+        eval_time: 60m
+        exp_samples:
+          - { labels: '{alertname="InfermeterRequestsFailing",model_name="timeouts"}', value: 1 }
+          - { labels: '{alertname="InfermeterRequestsFailing",model_name="mixed"}', value: 1 }
 
   - name: a quantile is taken over all of a model's daemons
     interval: 1m

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ DEPLOY = REPOSITORY / "systemd"
 RULES = DEPLOY / "prometheus/rules.yml"
 DASHBOARD = json.loads((DEPLOY / "grafana/infermeter.json").read_text())
 VARIABLES = {"$job": "infermeter", "$instance": ".*", "$model": ".*", "$__rate_interval": "1m"}
+COMPLETED, LENGTH, CANCELLED, TIMEOUT, ERROR = range(5)
 
 
 def load(name):
@@ -59,7 +61,8 @@ def test_promtool_accepts_the_config_and_the_rules_do_what_their_tests_say():
 @pytest.mark.parametrize("native", [False, True], ids=["classic", "native"])
 def test_every_query_has_data_from_the_demo(native, channel, cleanup, start_daemon, start_prometheus, run_program):
     daemon = start_daemon("--slo-ttft=500ms", "--slo-tpot=15ms", env={"LD_LIBRARY_PATH": str(BUILD / "tests/doubles")})
-    engine = subprocess.Popen([BUILD / "examples/simulated_engine", "0", "llama-3-8b"], env=environment(channel))
+    command = [BUILD / "examples/simulated_engine", "--ranks", "2", "0", "llama-3-8b"]
+    engine = subprocess.Popen(command, env=environment(channel))
     cleanup.callback(engine.wait)
     cleanup.callback(engine.terminate)
     (job,) = load("prometheus/prometheus.yml")["scrape_configs"]
@@ -92,6 +95,28 @@ def test_every_query_has_data_from_the_demo(native, channel, cleanup, start_daem
             pytest.fail(f"no data from {query}: {error}")
     assert has_data("infermeter_time_to_first_token_seconds_bucket") != native
     assert has_data("histogram_count(infermeter_time_to_first_token_seconds)") == native
+
+
+def test_the_rules_count_a_real_daemons_embeddings_and_timeouts(start_daemon, start_prometheus, producer):
+    prometheus = start_prometheus([start_daemon("--slo-ttft=500ms")], config={"rule_files": [str(RULES)]})
+
+    def end_with_no_output(count, outcome):
+        for _ in range(count):
+            now = time.monotonic_ns()
+            producer.begin(0, 8, now - 5_000_000)
+            producer.end(0, outcome, now)
+
+    def wait_for_shares(within, failed):
+        for name, share in (("within_slo", within), ("failed", failed)):
+            query = f"abs(model:infermeter_requests_{name}:ratio_rate5m - {share}) < 0.01"
+            wait_until(lambda query=query: prometheus.query(query), timeout=60)
+
+    end_with_no_output(1, CANCELLED)  # a rate needs a sample from before the rise
+    assert prometheus.value("sum(infermeter_requests_total)") == 1
+    end_with_no_output(100, COMPLETED)
+    wait_for_shares(within=1, failed=0)
+    end_with_no_output(900, TIMEOUT)
+    wait_for_shares(within=0.1, failed=0.9)
 
 
 def test_the_deployment_fits_the_kubernetes_schema():
