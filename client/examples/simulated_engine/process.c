@@ -69,10 +69,12 @@ bool process_fork(const char *child_name, int *link) {
 }
 
 void process_end_children(void) {
-    for (size_t i = 0; i < child_count; i++) {
-        kill(children[i], SIGTERM);
-        kill(children[i], SIGCONT);
-    }
     for (size_t i = 0; i < child_count; i++)
-        waitpid(children[i], NULL, 0);
+        kill(children[i], SIGTERM);
+    for (size_t i = 0; i < child_count; i++) {
+        /* SIGCONT goes only to one that is stopped: it would hang LeakSanitizer in one that is exiting. */
+        int status;
+        while (waitpid(children[i], &status, WUNTRACED) > 0 && WIFSTOPPED(status))
+            kill(children[i], SIGCONT);
+    }
 }
