@@ -54,11 +54,9 @@ const char *not_judged_text(const json_t *engine) {
 const char *straggler_text(const json_t *engine, const json_t *rank) {
     if (!json_is_true(json_at(rank, "straggler")))
         return NULL;
-    return textf("Straggler: %s of %s costs %s of a step. It has arrived last in %s of all %s, by %s on average.",
-                 rank_text(rank), engine_text(engine), figure_percent(number_at(rank, "cost_ratio")),
-                 figure_percent(number_at(rank, "arrived_last_ratio")),
-                 figure_plural(number_at(rank, "rounds"), "round"),
-                 figure_seconds(number_at(rank, "mean_lateness_seconds")));
+    return textf("Straggler: %s of %s has arrived last in %s of recent rounds, which costs %s of a step.",
+                 rank_text(rank), engine_text(engine), figure_percent(number_at(rank, "recently_last_ratio")),
+                 figure_percent(number_at(rank, "cost_ratio")));
 }
 
 const char *stalled_producer_text(const json_t *producer) {

@@ -75,6 +75,8 @@ json_t *snapshot_rank(struct long_json *json, const struct rank *rank) {
     json_put(object, "blamed", json_boolean(rank->is_blamed));
     json_put(object, "straggler", json_boolean(rank->is_straggler));
     json_put(object, "cost_ratio", json_from_estimate(rank->cost));
+    json_put(object, "recently_last_ratio",
+             json_from_estimate(isnan(rank->cost) ? NAN : ratio(rank->recent_lasts, STAGE_WINDOW)));
     json_put(object, "rounds", json_from_double(rounds));
     json_put(object, "arrived_last", json_from_double(lasts));
     json_put(object, "arrived_last_ratio", json_from_estimate(ratio(lasts, rounds)));

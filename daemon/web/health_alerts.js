@@ -18,9 +18,8 @@ function problemText(engine) {
 const stragglerText = ({ engine, rank }) => [
   `rank ${rank.rank}${rank.pid ? ` (pid ${rank.pid})` : ""} of `,
   engineName(engine),
-  ` costs ${formatWholePercent(rank.cost_ratio)} of a step.`,
-  ` It has arrived last in ${formatWholePercent(rank.arrived_last_ratio)} of all ${plural(rank.rounds, "round")},`,
-  ` by ${formatSeconds(rank.mean_lateness_seconds)} on average.`,
+  ` has arrived last in ${formatWholePercent(rank.recently_last_ratio)} of recent rounds,`,
+  ` which costs ${formatWholePercent(rank.cost_ratio)} of a step.`,
 ];
 
 const nanText = (model) =>

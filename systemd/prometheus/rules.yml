@@ -58,8 +58,12 @@ groups:
           (sum by (namespace, model_name) (rate(infermeter_spec_draft_tokens_total[5m])) > 0)
 
       # The blamed ranks are in the text and not in labels, so that an engine has one alert.
+      # The second half is for daemons of 0.1.0, which judge each producer.
       - alert: InfermeterEngineStalled
-        expr: infermeter_engine_stalled == 1
+        expr: |
+          infermeter_engine_stalled == 1
+          or
+          infermeter_producer_stalled == 1 unless on (instance) infermeter_engine_stalled
         for: 1m
         labels:
           severity: critical

@@ -265,8 +265,8 @@ def test_a_straggler(tool, problems, daemon, start_producer):
     straggle(daemon, ranks, slow=1)
     ((_, text, fixes),) = problems()
     assert text == (
-        f"Straggler: rank 1 (pid {ranks[1].pid()}) of llama (group tp) costs 30% of a step."
-        " It has arrived last in 100% of all 80 rounds, by 3.00 ms on average."
+        f"Straggler: rank 1 (pid {ranks[1].pid()}) of llama (group tp) has arrived last in 100% of recent rounds,"
+        " which costs 30% of a step."
     )
     assert "Group tp" in follow(tool, fixes[0])
 

@@ -23,7 +23,7 @@ def test_a_straggler_then_a_stall_then_a_death(tool, start_daemon, start_produce
     straggle(daemon, ranks, slow=1)
     expect(
         tool("top", env=WIDE),
-        rf"Straggler: rank 1 \(pid {pids[1]}\) of llama \(group tp\) costs 30% of a step",
+        rf"Straggler: rank 1 \(pid {pids[1]}\) of llama \(group tp\) has arrived last in 100% .* costs 30% of a step",
         r"Group tp idle, 4 of 4 ranks here.*\nrank +pid +state +doing +last +by +step +forward\n"
         rf" +1 +{pids[1]} +straggler +after `forward` +100% +3.00 ms +10.0 ms +8.00 ms\n"
         rf" +0 +{pids[0]} +ok +after `forward` +0% +- +10.0 ms +5.00 ms\n",

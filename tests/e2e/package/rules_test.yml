@@ -10,6 +10,8 @@ tests:
       - { series: 'infermeter_engine_stalled{instance="a",model_name="m",pid="7"}', values: 0 1 1 }
       - { series: 'infermeter_engine_stalled{instance="b",model_name="m",pid="8"}', values: 1 0 1 }
       - { series: 'infermeter_engine_stalled{instance="c",model_name="m",group="g"}', values: 1 1 1 }
+      - { series: 'infermeter_producer_stalled{instance="c",model_name="m",pid="5"}', values: 1 1 1 }
+      - { series: 'infermeter_producer_stalled{instance="old",model_name="m",pid="9"}', values: 1 1 1 }
       - { series: 'infermeter_rank_blamed{instance="c",model_name="m",group="g",rank="0"}', values: 0 0 0 }
       - { series: 'infermeter_rank_blamed{instance="c",model_name="m",group="g",rank="2"}', values: 1 1 1 }
       - { series: 'infermeter_rank_blamed{instance="c",model_name="m",group="other",rank="1"}', values: 1 1 1 }
@@ -22,6 +24,10 @@ tests:
             exp_annotations:
               summary: m on a has work and makes no progress
               description: The loop of process 7 has been silent for --stall-after. /readyz says where it stopped, and /trace shows its last steps.
+          - exp_labels: { severity: critical, instance: old, model_name: m, pid: "9" }
+            exp_annotations:
+              summary: m on old has work and makes no progress
+              description: The loop of process 9 has been silent for --stall-after. /readyz says where it stopped, and /trace shows its last steps.
           - exp_labels: { severity: critical, instance: c, model_name: m, group: g }
             exp_annotations:
               summary: m on c has work and makes no progress

@@ -16,8 +16,8 @@ def test_a_straggler_then_a_stall_then_a_death(start_daemon, start_producer, bro
     browser.open(daemon.url)
     browser.wait_for(
         "#alerts",
-        f"Straggler: rank 1 (pid {pids[1]}) of llama (group tp) costs 30% of a step."
-        " It has arrived last in 100% of all 80 rounds, by 3 ms on average.",
+        f"Straggler: rank 1 (pid {pids[1]}) of llama (group tp) has arrived last in 100% of recent rounds,"
+        " which costs 30% of a step.",
     )
     browser.wait_for("#group-0", f"Step forward 1 straggler after `forward` {pids[1]} 100% 3 ms 10 ms 8 ms 0 ok")
     assert "front end of tp" in browser.text("#producers")
