@@ -170,12 +170,12 @@ static void show_producer(struct producer *producer, bool is_stalled, uint64_t n
 }
 
 static void show_engine(struct engine *engine) {
-    const struct producer *first = engine->members;
-    bool has_loop = engine->group || first->has_stepped || first->published.publishers || first->unjudged_reason ||
-                    engine->health == HEALTH_PAUSED;
+    const struct producer *subject = engine_subject(engine);
+    bool has_loop = engine->group || subject->has_stepped || subject->published.publishers ||
+                    subject->unjudged_reason || engine->health == HEALTH_PAUSED;
     if (!engine_has_loop(engine) && has_loop) {
         const struct model *model = engine->model;
-        const char *values[] = {engine->group, engine->group ? NULL : first->pid_label};
+        const char *values[] = {engine->group, engine->group ? NULL : subject->pid_label};
         engine->stalled_gauge = store_hold_builtin(model->models->store, METRIC_ENGINE_STALLED, model->labels, values);
         engine->starved_gauge = store_hold_builtin(model->models->store, METRIC_ENGINE_STARVED, model->labels, values);
     }

@@ -30,19 +30,19 @@ struct pending_verdicts {
 struct producer {
     /* Who it is. */
     uint64_t serial;
-    uint32_t pid, ring_count, ring_bytes;
-    char pid_label[24]; /* unique among live producers, with a suffix if need be */
     const char *command, *segment_name, *level;
-    const char *labels;    /* packed; may be NULL */
-    uint64_t name_id;      /* the flight recorder's */
+    const char *labels; /* packed; may be NULL */
+    uint64_t name_id;   /* the flight recorder's */
+    uint32_t pid, ring_count, ring_bytes;
+    char pid_label[24];    /* unique among live producers, with a suffix if need be */
     bool reports_progress; /* a client of protocol 1.0 does not */
 
     /* Where it belongs. */
-    struct model *model;
     bool lacks_own_model; /* live ones left no place for it, so it is in the overflow model */
+    bool held_rank;       /* under an earlier daemon */
+    bool has_ended;       /* and is being drained for the last time */
+    struct model *model;
     struct engine *engine;
-    bool held_rank;           /* under an earlier daemon */
-    bool has_ended;           /* and is being drained for the last time */
     struct rank *rank;        /* NULL unless it is one */
     struct membership wanted; /* with its own copy of the group's name, which is NULL if it has asked for none */
 
@@ -53,9 +53,9 @@ struct producer {
     struct scheduler_state published;   /* its last state */
     struct scheduler_state scheduler;   /* the same, unless another rank speaks for its group */
     uint32_t kv_block_tokens;
+    bool reports_scheduling;
     uint64_t open_requests; /* by its own count, which cannot drop */
     uint64_t requests_begun;
-    bool reports_scheduling;
     struct request_table requests;
     struct pending_verdicts verdicts;
     struct gpu_usage *energy;

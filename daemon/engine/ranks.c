@@ -55,11 +55,12 @@ static void release_series(struct rank *rank) {
         store_release(phase->series);
         free(phase);
     }
-    struct series *held[] = {rank->steps,    rank->rounds,       rank->lasts,
-                             rank->lateness, rank->blamed_gauge, rank->straggler_gauge};
-    for (size_t i = 0; i < COUNT_OF(held); i++)
-        if (held[i])
-            store_release(held[i]);
+    struct series *held[] = {rank->rounds,       rank->lasts,           rank->lateness,
+                             rank->blamed_gauge, rank->straggler_gauge, NULL};
+    for (struct series **series = held; *series; series++)
+        store_release(*series);
+    if (rank->steps)
+        store_release(rank->steps);
 }
 
 void rank_remove(struct engine *engine, struct rank *rank) {

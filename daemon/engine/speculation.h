@@ -14,7 +14,8 @@ struct speculation {
         uint64_t verifies;        /* kept here too, since at a limit the series may be the overflow, or be forgotten */
         struct series *series;    /* NULL too while the model has ended */
     } * by_width[MAX_DRAFTS + 1]; /* [drafted][accepted] */
-    struct series *at_depth[MAX_DRAFTS + 1];          /* from 1 */
+    struct series *at_depth[MAX_DRAFTS + 1]; /* from 1 to depths_shown */
+    uint32_t depths_shown;
     struct series *by_confidence[CONFIDENCE_BINS][2]; /* [bin][accepted] */
 };
 
