@@ -119,8 +119,9 @@ IMCORE_HOT void infermeter_request_end(infermeter *m, infermeter_request *r, inf
     struct imshm_header *header = imcore_header(m);
     if (!header || header == &m->inherited.off || IMSHM_LOAD(&r->state) == IMCORE_UNTRACKED)
         return;
-    /* Pairs with the same exchange in a thread that races to end it: only one of us finds it open. */
-    uint64_t state = IMSHM_EXCHANGE(&r->state, (uint64_t)IMCORE_ENDED);
+    /* Pairs with the swap in a thread that races to end or send it: only one of us finds it open. Any other
+     * state is left alone, so one that was sent can still be received. */
+    uint64_t state = __sync_val_compare_and_swap(&r->state, m->process.id, (uint64_t)IMCORE_ENDED);
     bool was_open = imcore_check_open(m, header, state);
     if (!was_open)
         return;

@@ -146,6 +146,15 @@ def test_a_second_end_and_calls_after_the_end_count_as_invalid(daemon, producer,
     assert invalid(daemon) == {"already_ended": 2, "out_of_order": 1}
 
 
+def test_an_end_that_comes_after_a_send_does_not_spoil_the_receive(daemon, producer, t):
+    producer.begin(0, 1, t(0))
+    producer.send(0, t(1))
+    producer.end(0, TIMEOUT, t(2))
+    producer.receive(0, t(3))
+    producer.end(0, COMPLETED, t(4))
+    assert (outcomes(daemon), invalid(daemon)) == ({"completed": 1}, {"foreign_request": 1})
+
+
 @pytest.mark.parametrize(("when", "reason"), [(None, "zero_time"), (3600_000, "future_time"), (5, "out_of_order")])
 def test_a_bad_time_gives_no_sample_but_loses_no_total(daemon, producer, t, when, reason):
     bad = 0 if when is None else t(when)
