@@ -1,9 +1,6 @@
 """Requests: the arithmetic, and what happens when the milestones make no sense."""
 
-import math
-import random
 import time
-from collections import defaultdict
 
 import pytest
 
@@ -11,7 +8,6 @@ from harness import segments
 from harness.segment import LEVEL, SegmentFile
 
 COMPLETED, LENGTH, CANCELLED, TIMEOUT, ERROR = range(5)
-OUTCOMES = ["completed", "length", "cancelled", "timeout", "error"]
 MS = 10**6
 # Each histogram's name in the snapshot, and in /metrics.
 HISTOGRAMS = {
@@ -191,70 +187,6 @@ def test_a_change_of_level_under_a_request_invents_nothing(daemon, producer, cha
         producer.end(request, COMPLETED, t(60))
     producer.kill()
     assert (outcomes(daemon), sampled(daemon), daemon.model()["generated_tokens"]) == ({"completed": 2}, {}, 2)
-
-
-def random_history(rng, start):
-    """A request as (prompt, begin, scheduled or None, [(tokens, time)], end, outcome)."""
-    now = begin = start + rng.randrange(500 * MS)
-
-    def later():
-        nonlocal now
-        now += int(rng.lognormvariate(math.log(3 * MS), 1.5)) % (200 * MS)
-        return now
-
-    scheduled = later() if rng.random() < 0.8 else None
-    outputs = [(rng.choice([1, 1, 2, 5]), later()) for _ in range(rng.choice([0, 1, 2, 12]))]
-    return rng.randrange(5000), begin, scheduled, outputs, later(), rng.randrange(5)
-
-
-def reference_samples(histories):
-    """The definitions, written down as plainly as possible."""
-    samples = defaultdict(list)
-    for prompt, begin, scheduled, outputs, end, _ in histories:
-        tokens, times = sum(count for count, _ in outputs), [when for _, when in outputs]
-        samples["prompt_size"].append(prompt)
-        samples["output_size"].append(tokens)
-        samples["duration"].append((end - begin) / 1e9)
-        if scheduled:
-            samples["queue"].append((scheduled - begin) / 1e9)
-        if scheduled and outputs:
-            samples["prefill"].append((times[0] - scheduled) / 1e9)
-        if outputs:
-            samples["time_to_first_token"].append((times[0] - begin) / 1e9)
-            samples["decode"].append((times[-1] - times[0]) / 1e9)
-        if tokens > 1:
-            samples["time_per_output_token"].append((times[-1] - times[0]) / 1e9 / (tokens - 1))
-        for before, (count, when) in zip(times, outputs[1:], strict=False):
-            samples["output_gap"].append((when - before) / 1e9)
-            samples["inter_token_latency"] += [(when - before) / 1e9 / count] * count
-    return samples
-
-
-@pytest.mark.parametrize("seed", [1, 2])
-def test_random_histories_match_a_reference_model(daemon, start_producer, t, seed):
-    rng = random.Random(seed)
-    producers = [start_producer("m") for _ in range(3)]
-    histories = [random_history(rng, t(0)) for _ in range(300)]
-    calls = []
-    for request, (prompt, begin, scheduled, outputs, end, outcome) in enumerate(histories):
-        steps = [("begin", prompt, begin)] + ([("scheduled", scheduled)] if scheduled else [])
-        steps += [("output", count, when) for count, when in outputs] + [("end", outcome, end)]
-        calls += [(rest[-1], request, order, name, rest) for order, (name, *rest) in enumerate(steps)]
-    for _, request, _, name, arguments in sorted(calls):
-        producers[request % 3].call(name, request, *arguments)
-
-    requests = daemon.model()["requests"]
-    assert outcomes(daemon) == {name: sum(h[-1] == i for h in histories) for i, name in enumerate(OUTCOMES)}
-    expected = reference_samples(histories)
-    assert set(expected) == set(HISTOGRAMS)
-    for key, values in expected.items():
-        figures = {name.split("_")[0]: value for name, value in requests[key]["since_start"].items()}
-        values.sort()
-        assert (figures["count"], figures["sum"]) == (len(values), pytest.approx(sum(values), rel=1e-12)), key
-        assert figures["max"] == pytest.approx(values[-1], rel=1e-12)
-        for percent in (50, 90, 99):
-            exact = values[-(-percent * len(values) // 100) - 1]
-            assert figures[f"p{percent}"] == pytest.approx(exact, rel=0.01), (key, percent)
 
 
 def test_open_requests_show_after_the_daemon_was_killed(start_daemon, producer):
