@@ -36,9 +36,12 @@ def test_it_compiles_without_a_warning_and_works_across_translation_units(comman
     run_program(program)
     scrape = daemon.scrape()
     assert (scrape("events"), scrape("infermeter_generated_tokens_total")) == (11, 5)
-    assert scrape("infermeter_step_duration_seconds_count") == 2
-    assert scrape("infermeter_phase_duration_seconds_count") == 4
-    assert scrape.ledger()[1:] == (0, 0)
+    assert scrape("infermeter_step_duration_seconds_count") == 3
+    assert scrape("infermeter_phase_duration_seconds_count") == 5
+    assert scrape("infermeter_pause_duration_seconds_count", key="value") == 2
+    assert scrape("infermeter_request_transfer_seconds_count") == scrape("infermeter_requests_refused_total") == 1
+    # Some kernels do not say how long a thread has waited.
+    assert scrape.ledger()[1:] == (scrape("infermeter_records_dropped_total", reason="no_schedstat"), 0)
 
 
 def test_it_is_one_file_that_can_be_copied(tmp_path):

@@ -17,6 +17,8 @@ def test_recording_makes_no_system_call_allocates_nothing_and_leaves_errno_alone
     run_program("tests/confined", "silent")
     scrape = start_daemon().scrape()
     assert scrape("events") == 20000
+    for total in ("preemptions", "requests_sent", "requests_received", "requests_refused", "nan_outputs"):
+        assert scrape(f"infermeter_{total}_total") == 20000, total
     assert scrape("infermeter_records_dropped_total", reason="ring_full") > 0
 
 
@@ -43,6 +45,14 @@ def test_level_off_reads_no_clock_and_records_nothing_but_still_registers(run_pr
 def test_a_null_handle_and_one_of_another_abi_do_nothing(run_program, daemon):
     run_program("tests/confined", "foreign")
     assert daemon.scrape().ledger() == (0, 0, 0)
+
+
+@plain
+def test_a_closed_handle_does_nothing(run_program, daemon):
+    run_program("tests/confined", "closed")
+    scrape = daemon.scrape()
+    assert scrape.ledger() == (3, 0, 0)  # the calls before the close
+    assert scrape("infermeter_requests_total") == scrape("infermeter_requests_total", outcome="abandoned") == 1
 
 
 def own_shm(unshare, size):

@@ -3,7 +3,9 @@
 #include "require.h"
 
 #include <infermeter.h>
+#include <infermeter/host.h>
 #include <infermeter/log.h>
+#include <infermeter/rank.h>
 #include <infermeter/request.h>
 #include <infermeter/speculation.h>
 #include <infermeter/step.h>
@@ -19,6 +21,7 @@ static infermeter_gauge_id gauge;
 static infermeter_histogram_id histogram;
 static infermeter_phase_id phase;
 static infermeter_lane_id lane;
+static infermeter_pause_id collection;
 static unsigned long clock_reads;
 
 /* Takes the place of libc's, to count. Some machines' clocks need a system call, so it has its own time. */
@@ -35,12 +38,45 @@ static void open_metrics(void) {
     histogram = infermeter_histogram(m, "samples", NULL, NULL, NULL, 0);
     phase = infermeter_phase(m, "phase");
     lane = infermeter_lane(m, "lane");
+    collection = infermeter_pause(m, "gc");
+    infermeter_join(m, "group", 0, 1);
 }
 
+static void make_request_calls(uint64_t t) {
+    infermeter_request r;
+    infermeter_request_begin(m, &r, 1, t);
+    infermeter_request_identify(m, &r, "id", "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01");
+    infermeter_request_prompt(m, &r, 2, 1);
+    infermeter_request_scheduled(m, &r, t);
+    infermeter_request_output(m, &r, 1, t);
+    infermeter_request_preempted(m, &r, t);
+    infermeter_request_resumed(m, &r, t);
+    infermeter_request_send(m, &r, t);
+    infermeter_request_receive(m, &r, t);
+    infermeter_request_output(m, &r, 1, t);
+    infermeter_request_end(m, &r, INFERMETER_COMPLETED, t);
+    infermeter_request_begin(m, &r, 1, t);
+    infermeter_request_refuse(m, &r, t);
+    infermeter_nan_outputs(m, 1);
+}
+
+static void make_step_calls(uint64_t t) {
+    infermeter_step step;
+    infermeter_step_begin(m, &step, 1, t);
+    infermeter_step_batch(m, &step, &(infermeter_batch){.prefill_tokens = 1});
+    infermeter_phase_end(m, phase, infermeter_phase_begin(m, phase, t));
+    infermeter_phase_span(m, phase, t, t);
+    infermeter_arrive(m, 0, t);
+    infermeter_step_end(m, &step, t);
+    infermeter_pause_begin(m, collection, t);
+    infermeter_pause_end(m, collection, t);
+    infermeter_pause_span(m, collection, t, t);
+}
+
+/* But for infermeter_sample_cpu_wait, which makes system calls. */
 static void make_every_call(void) {
     INFERMETER_STEP_SCOPE(m, 1);
     INFERMETER_PHASE_SCOPE(m, phase);
-    infermeter_request r;
     uint64_t t = infermeter_mark(m, phase, infermeter_now(m));
     infermeter_add(m, counter, 1);
     infermeter_set(m, gauge, 1);
@@ -53,12 +89,16 @@ static void make_every_call(void) {
     infermeter_spec_confidence(m, (float[]){-1}, 1, 1);
     infermeter_prefix_lookup(m, 2, 1);
     infermeter_publish(m, &(infermeter_scheduler_state){.running = 1});
-    infermeter_request_begin(m, &r, 1, t);
-    infermeter_request_scheduled(m, &r, t);
-    infermeter_request_output(m, &r, 1, t);
-    infermeter_request_output(m, &r, 1, t);
-    infermeter_request_end(m, &r, INFERMETER_COMPLETED, t);
+    make_request_calls(t);
+    make_step_calls(t);
     INFERMETER_LOG(m, INFERMETER_LOG_INFO, "event", infermeter_text("key", "value"), infermeter_number("n", 0.5));
+}
+
+static void make_slow_calls(void) {
+    infermeter_sample_cpu_wait(m);
+    infermeter_join_stage(m, "group", 1, 2, 1);
+    infermeter_join_front_end(m, "group");
+    infermeter_skip_health(m, "no hook");
 }
 
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
@@ -117,6 +157,7 @@ static void untouched(void) {
     errno = EDOM;
     open_metrics();
     make_every_call();
+    make_slow_calls();
     infermeter_counter(m, NULL, NULL, NULL);
     infermeter_close(m);
     REQUIRE(errno == EDOM);
@@ -136,16 +177,42 @@ static void clocks(void) {
     printf("%lu\n", clock_reads);
 }
 
+static void expect_inert(void) {
+    errno = EDOM;
+    make_every_call();
+    make_slow_calls();
+    REQUIRE(!infermeter_enabled(m) && !infermeter_now(m));
+    REQUIRE(!infermeter_phase(m, "p").ref && !infermeter_pause(m, "p").ref);
+    REQUIRE(errno == EDOM);
+}
+
 /* Handles that must be inert: NULL, and one from a header of another ABI. */
 static void foreign(void) {
     open_metrics();
     m->inherited.abi++;
     for (int i = 0; i < 2; i++, m = NULL) {
-        make_every_call();
-        REQUIRE(!infermeter_enabled(m) && !infermeter_now(m) && !infermeter_phase(m, "p").ref);
+        expect_inert();
         REQUIRE(infermeter_error(m) == EBADF && infermeter_error_text(m));
         infermeter_close(m);
     }
+}
+
+/* Its references were good, and one request was open and one sent, before it closed. */
+static void closed(void) {
+    infermeter_request kept;
+    infermeter_request sent;
+    open_metrics();
+    uint64_t t = infermeter_now(m);
+    infermeter_request_begin(m, &kept, 1, t);
+    infermeter_request_begin(m, &sent, 1, t);
+    infermeter_request_send(m, &sent, t);
+    infermeter_pause_begin(m, collection, t);
+    infermeter_close(m);
+    infermeter_pause_end(m, collection, t);
+    infermeter_request_send(m, &kept, t);
+    infermeter_request_refuse(m, &kept, t);
+    infermeter_request_receive(m, &sent, t);
+    expect_inert();
 }
 
 static void *record_once(void *unused) {
@@ -224,6 +291,7 @@ int main(int argc, char **argv) {
                  {"untouched", untouched},
                  {"clocks", clocks},
                  {"foreign", foreign},
+                 {"closed", closed},
                  {"crowded", crowded},
                  {"crowded_old_kernel", crowded_old_kernel},
                  {"small_files", small_files},

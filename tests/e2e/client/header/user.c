@@ -1,6 +1,8 @@
 /* A program as a user writes it, valid as both C and C++. */
 #include <infermeter.h>
+#include <infermeter/host.h>
 #include <infermeter/log.h>
+#include <infermeter/rank.h>
 #include <infermeter/remove.h>
 #include <infermeter/request.h>
 #include <infermeter/speculation.h>
@@ -24,6 +26,43 @@ static int leave_early(infermeter *m, infermeter_phase_id phase, int early) {
         return 1;
     INFERMETER_PHASE_SCOPE(m, phase);
     return 0;
+}
+
+static void hand_over(infermeter *m, uint64_t t) {
+    infermeter_request r;
+    infermeter_request_begin(m, &r, 0, t);
+    infermeter_request_identify(m, &r, "chatcmpl-7", NULL);
+    infermeter_request_prompt(m, &r, 10, 4);
+    infermeter_request_preempted(m, &r, t);
+    infermeter_request_resumed(m, &r, t);
+    infermeter_request_send(m, &r, t);
+    infermeter_request copy = r;
+    infermeter_request_receive(m, &copy, t);
+    infermeter_request_refuse(m, &copy, t);
+    infermeter_nan_outputs(m, 0);
+}
+
+static void be_a_rank(const char *const *labels, uint64_t t) {
+    infermeter *m = infermeter_open_labelled("m", labels);
+    infermeter_phase_id forward = infermeter_phase(m, "forward");
+    infermeter_pause_id gc = infermeter_pause(m, "gc");
+    infermeter_step step;
+    infermeter_batch batch;
+    memset(&batch, 0, sizeof batch);
+    infermeter_join_front_end(m, "group");
+    infermeter_join_stage(m, "group", 1, 2, 1);
+    infermeter_join(m, "group", 0, 1);
+    infermeter_skip_health(m, "no hook");
+    infermeter_step_begin(m, &step, 8, t);
+    infermeter_step_batch(m, &step, &batch);
+    infermeter_phase_end(m, forward, infermeter_phase_begin(m, forward, t));
+    infermeter_arrive(m, 0, t);
+    infermeter_step_end(m, &step, t);
+    infermeter_sample_cpu_wait(m);
+    infermeter_pause_begin(m, gc, t);
+    infermeter_pause_end(m, gc, t);
+    infermeter_pause_span(m, gc, t, t);
+    infermeter_close(m);
 }
 
 int main(void) {
@@ -52,6 +91,8 @@ int main(void) {
     INFERMETER_LOG_ONCE(m, INFERMETER_LOG_WARN, "once", infermeter_integer("n", 1));
     INFERMETER_LOG(m, INFERMETER_LOG_DEBUG, "unwanted", infermeter_integer("evaluated", leave_early(m, decode, 1)));
     leave_early(m, decode, leave_early(m, decode, 1) - 1);
+    hand_over(m, t);
+    be_a_rank(labels, t);
     plugin_record(m);
     infermeter_close(m);
     return infermeter_error(m);
