@@ -3,7 +3,8 @@
 A fault is a line `#define NAME number /* fault */`. In place of `fault`, the comment may say what the
 fault would take out of the C, as `FILE FUNCTION: WORDS`. A test then compiles the file, and looks in
 that function for one LLVM instruction with all the words: its operation and order, such as
-`store atomic release`, and the members, variables and functions that its operands come from.
+`store atomic release`, and the members, constant indices, variables and functions that its operands
+come from.
 """
 
 import functools
@@ -85,6 +86,7 @@ def instructions(function):
     def sources(text):
         for value in re.findall(r"%[\w.]+", text):
             yield re.sub(r"\d*(\.addr)?$", "", value[1:])
+            yield from re.findall(r"^getelementptr .* i64 (\d+)$", definitions.get(value, ""))
             yield from sources(definitions.get(value, ""))
 
     lines = re.findall(r"^ +(?:%[\w.]+ = )?(.*)", function, re.MULTILINE)
