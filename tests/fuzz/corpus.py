@@ -1,7 +1,8 @@
 """Runs the fuzzers from the kept inputs, and keeps what they find.
 
 corpus/NAME.txt holds a target's inputs, one a line, escaped as in a URL. corpus/NAME-findings.txt
-holds those that once found a fault, each after a # line that says which. Only the first is rewritten.
+holds those that once found a fault, and corpus/NAME-seeds.txt those that were composed, each after a # line
+that says what it is for. Only the first is rewritten.
 """
 
 import argparse

@@ -20,7 +20,7 @@ static uint64_t add_unlabelled(struct forgery *forgery, uint8_t type, const char
     return ref;
 }
 
-void forgery_open(struct forgery *forgery, const char *channel, const char *model, const char *labels) {
+void forgery_open_labelled(struct forgery *forgery, const char *channel, uint16_t labels, const struct buffer *texts) {
     static unsigned serial;
     *forgery = (struct forgery){.end = IMSHM_HEADER_BYTES};
     snprintf(forgery->path, sizeof forgery->path, IMSHM_DIRECTORY "/" IMSHM_PREFIX "%s.%u", channel, serial++);
@@ -40,7 +40,14 @@ void forgery_open(struct forgery *forgery, const char *channel, const char *mode
                                              .ring_count = FORGERY_RINGS};
     /* The second ring is about to wrap, and so are its positions. */
     ring_at(forgery, 1)->head = ring_at(forgery, 1)->tail = (uint64_t)-24;
-    add_unlabelled(forgery, IMSHM_PRODUCER, model, labels);
+    forgery_add_entry(forgery, (struct imshm_entry){.type = IMSHM_PRODUCER, .label_count = labels}, texts);
+}
+
+void forgery_open(struct forgery *forgery, const char *channel, const char *model, const char *labels) {
+    struct buffer texts = {0};
+    buffer_printf(&texts, "%.1000s%c%.1000s%c", model, 0, labels, 0);
+    forgery_open_labelled(forgery, channel, 0, &texts);
+    buffer_free(&texts);
 }
 
 void forgery_close(struct forgery *forgery) {
@@ -76,6 +83,12 @@ void forgery_add_record(struct forgery *forgery, unsigned ring, uint64_t first, 
     IMSHM_RING_REFRESH(at, IMSHM_MIN_RING_BYTES);
     if (at->head % 8 == 0)
         imshm_ring_put(at, IMSHM_MIN_RING_BYTES, first, rest, words);
+}
+
+void forgery_vouch_for_notes(struct forgery *forgery) {
+    forgery->header->notes[0] = 1;
+    for (unsigned ring = 0; ring < FORGERY_RINGS; ring++)
+        forgery->header->notes[0] += ring_at(forgery, ring)->tail;
 }
 
 void forgery_open_sample(struct forgery *forgery, const char *channel) {

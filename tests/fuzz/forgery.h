@@ -19,6 +19,9 @@ struct forgery {
 /* Makes a live, sound segment with its PRODUCER entry. */
 void forgery_open(struct forgery *forgery, const char *channel, const char *model, const char *labels);
 
+/* The same, for a producer with labels of its own. `texts` are those of its PRODUCER entry. */
+void forgery_open_labelled(struct forgery *forgery, const char *channel, uint16_t labels, const struct buffer *texts);
+
 /* Its producer dies. The file stays for the daemon to find, until forgery_remove. */
 void forgery_close(struct forgery *forgery);
 void forgery_remove(struct forgery *forgery);
@@ -27,6 +30,9 @@ void forgery_remove(struct forgery *forgery);
 uint64_t forgery_add_entry(struct forgery *forgery, struct imshm_entry entry, const struct buffer *body);
 
 void forgery_add_record(struct forgery *forgery, unsigned ring, uint64_t first, const uint64_t *rest, uint32_t words);
+
+/* Has the next daemon take the header's notes for up to date. */
+void forgery_vouch_for_notes(struct forgery *forgery);
 
 /* Opens it with a series of each type and a few records, for targets that need something to render. */
 void forgery_open_sample(struct forgery *forgery, const char *channel);

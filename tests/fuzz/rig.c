@@ -19,11 +19,12 @@ int inotify_init1(int flags) {
 }
 
 void rig_configure(struct rig *rig, unsigned variant) {
-    static char *const EXTRAS[] = {"--compat=vllm",    "--label=a=b",       "--slo-ttft=1s",
-                                   "--max-models=1",   "--max-producers=1", "--max-quantile-memory=4K",
-                                   "--stall-after=1us"};
-    char *argv[16] = {"infermeterd", "--max-series=12", "--max-family-series=3", "--recorder-memory=2K"};
-    int argc = 4;
+    static char *const EXTRAS[] = {"--compat=vllm",     "--label=a=b",       "--slo-ttft=1s",
+                                   "--max-models=1",    "--max-producers=1", "--max-quantile-memory=4K",
+                                   "--stall-after=1us", "--slo-tpot=1ms"};
+    char *argv[16] = {"infermeterd", "--max-series=12", "--max-family-series=3", "--recorder-memory=2K",
+                      "--max-open-requests=3"};
+    int argc = 5;
     struct buffer error = {0};
     for (size_t i = 0; i < COUNT_OF(EXTRAS); i++)
         if (variant >> i & 1)

@@ -3,6 +3,7 @@
  * Random bytes would seldom get past the header. So an input is a script, which builds sound entries
  * and records from any contents, overwrites any bytes, and says when the daemon looks. */
 #include "base/alloc.h"
+#include "event/notes.h"
 #include "forgery.h"
 #include "rig.h"
 #include "state/format.h"
@@ -68,6 +69,32 @@ static void open_producer(struct script *script) {
     free(labels);
 }
 
+/* Of one model with others that have the same labels, so that they can form a group. */
+static void open_labelled(struct script *script) {
+    if (script->opened == MAX_PRODUCERS)
+        return;
+    uint8_t labels = take_byte(script) % 4;
+    struct buffer texts = {0};
+    buffer_add(&texts, "m", sizeof "m");
+    for (int i = 0; i < 1 + 2 * labels; i++)
+        take_text(script, &texts);
+    script->current = &script->producers[script->opened++];
+    forgery_open_labelled(script->current, script->rig.channel, labels, &texts);
+    buffer_free(&texts);
+}
+
+/* One of two groups, as a front end or as one of up to four ranks in up to two stages. */
+static void join(struct script *script) {
+    uint8_t shape = take_byte(script);
+    const double place[] = {shape & 3, 4 - (shape >> 2 & 3), shape >> 4 & 1};
+    struct imshm_entry entry = {.type = IMSHM_MEMBER, .bound_count = shape & 32 ? 0 : COUNT_OF(place)};
+    struct buffer body = {0};
+    buffer_add(&body, place, entry.bound_count * sizeof *place);
+    buffer_printf(&body, "g%d%c%c", shape >> 6 & 1, 0, 0);
+    forgery_add_entry(script->current, entry, &body);
+    buffer_free(&body);
+}
+
 static void add_entry(struct script *script) {
     uint8_t type = take_byte(script), shape = take_byte(script);
     struct imshm_entry entry = {
@@ -100,6 +127,81 @@ static void add_record(struct script *script) {
             words[count] = input_number(&text, 8);
     }
     forgery_add_record(script->current, shape / 8, argument | kind, words, count);
+}
+
+/* Random words seldom make one request's records, or times in order. So here i is one of a few ids, t a
+ * time no earlier than the last, p a small pair, and w any word. */
+static void add_likely_record(struct script *script) {
+    static const struct {
+        uint8_t kind;
+        const char *words;
+    } LAYOUTS[] = {{IMSHM_REQUEST_BEGIN, "it"},
+                   {IMSHM_REQUEST_ADMIT, "itt"},
+                   {IMSHM_REQUEST_FIRST, "ittt"},
+                   {IMSHM_REQUEST_END, "itttttp"},
+                   {IMSHM_REQUEST_NAME, "i"},
+                   {IMSHM_REQUEST_PROMPT, "ipp"},
+                   {IMSHM_REQUEST_PREEMPT, "it"},
+                   {IMSHM_REQUEST_RESUME, "itt"},
+                   {IMSHM_REQUEST_SEND, "itttttp"},
+                   {IMSHM_REQUEST_RECEIVE, "itttttpww"},
+                   {IMSHM_STEP, "ttt"},
+                   {IMSHM_BATCH, "tppww"},
+                   {IMSHM_ARRIVE, "wt"},
+                   {IMSHM_CPU_WAIT, "t"},
+                   {IMSHM_NAN_OUTPUTS, ""}};
+    uint64_t words[IMSHM_MAX_RECORD_WORDS] = {0};
+    size_t choice = take_byte(script) % COUNT_OF(LAYOUTS);
+    uint8_t shape = take_byte(script);
+    uint64_t time_ns = script->start_ns - 255 * NS_PER_MS;
+    uint32_t count = 0;
+    for (const char *form = LAYOUTS[choice].words; *form; form++) {
+        uint64_t given = *form == 'w' ? take_word(script) : take_byte(script);
+        if (*form == 't')
+            time_ns += given * NS_PER_MS / 8;
+        words[count++] = *form == 'i'   ? given % 8 | (given & 8 ? IMSHM_LATER_LEG : 0)
+                         : *form == 't' ? time_ns
+                         : *form == 'p' ? IMSHM_PAIR(given / 16, given % 16)
+                                        : given;
+    }
+    if (LAYOUTS[choice].kind == IMSHM_REQUEST_NAME) {
+        struct input text = input_until(&script->input, '\n');
+        for (; text.at < text.end && count < IMSHM_MAX_RECORD_WORDS - 1; count++)
+            words[count] = input_number(&text, 8);
+    }
+    forgery_add_record(script->current, shape / 8, IMSHM_ARGUMENT(shape % 8) | LAYOUTS[choice].kind, words, count);
+}
+
+/* Every live producer arrives at each round, and the current one late. A straggler takes many rounds. */
+static void run_rounds(struct script *script) {
+    uint8_t rounds = take_byte(script);
+    uint64_t lateness_ns = take_byte(script) * UINT64_C(1000);
+    for (struct forgery *producer = script->producers; producer < script->producers + script->opened; producer++) {
+        uint64_t first_ns = script->start_ns - 255 * NS_PER_MS + (producer == script->current ? lateness_ns : 0);
+        for (uint64_t round = 0; producer->header && round < rounds; round++) {
+            forgery_add_record(producer, 0, IMSHM_ARRIVE, (uint64_t[]){round, first_ns + round * NS_PER_MS}, 2);
+            producer->header->arrivals = round + 1;
+        }
+    }
+}
+
+static void write_progress(struct script *script) {
+    struct imshm_header *header = script->current->header;
+    uint64_t *cells[] = {&header->published_ns, &header->open_step_ns, &header->arrivals};
+    uint64_t *cell = cells[take_byte(script) % COUNT_OF(cells)];
+    *cell = take_word(script);
+}
+
+/* With a time, this opens a phase or a pause. */
+static void write_stamp(struct script *script) {
+    struct imshm_entry *entry = take_entry(script, &(uint32_t){0});
+    entry->stamp = take_word(script);
+}
+
+static void write_note(struct script *script) {
+    size_t index = 1 + take_byte(script) % (sizeof(struct notes) / sizeof(uint64_t));
+    script->current->header->notes[index] = take_word(script);
+    forgery_vouch_for_notes(script->current);
 }
 
 static void write_cell(struct script *script) {
@@ -168,10 +270,18 @@ static const struct step {
     void (*take)(struct script *script);
     bool needs_producer;
 } STEPS[] = {
-    {add_entry, true},       {add_record, true},    {write_cell, true}, {retag, true},
-    {raise_tally, true},     {publish_state, true}, {overwrite, true},  {scrape, false},
-    {open_producer, false},  {die, true},           {cut_short, true},  {switch_producer, false},
-    {restart_daemon, false}, {add_entry, true},     {add_record, true}, {add_record, true},
+    {add_entry, true},         {add_record, true},
+    {write_cell, true},        {retag, true},
+    {raise_tally, true},       {publish_state, true},
+    {overwrite, true},         {scrape, false},
+    {open_producer, false},    {die, true},
+    {cut_short, true},         {switch_producer, false},
+    {restart_daemon, false},   {add_entry, true},
+    {add_record, true},        {add_record, true},
+    {add_likely_record, true}, {add_likely_record, true},
+    {open_labelled, false},    {join, true},
+    {run_rounds, false},       {write_progress, true},
+    {write_stamp, true},       {write_note, true},
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
