@@ -5,11 +5,12 @@
 #include "../harness/programs/require.h"
 
 #include <infermeter.h>
+#include <infermeter/request.h>
 #include <infermeter/step.h>
 
 #include <sys/wait.h>
 
-enum { SEATS = 64, MAX_THREADS = 3, BURST = 512, REQUESTS = 16, OUTCOMES = INFERMETER_ERROR + 1 };
+enum { SEATS = 64, MAILBOXES = 8, MAX_THREADS = 3, BURST = 512, REQUESTS = 16, OUTCOMES = INFERMETER_ERROR + 1 };
 
 enum quantity {
     NOTHING,
@@ -21,8 +22,15 @@ enum quantity {
     DRAFTS,
     PROMPT_TOKENS,
     FINISHED_TOKENS,
-    ARRIVALS,
-    ENDS, /* the first of one for each outcome */
+    CACHED_TOKENS,
+    PREEMPTIONS,
+    SENT,
+    RECEIVED,
+    /* What no one metric shows. */
+    BEGINS,
+    HANDOFFS,        /* receives from another host */
+    CUT_PREEMPTIONS, /* ends and sends with no output since a preemption, which may give its length */
+    ENDS,            /* the first of one for each outcome */
     /* Samples, which are shown or else counted as dropped. */
     OBSERVATIONS = ENDS + OUTCOMES,
     VERIFIES,
@@ -30,6 +38,8 @@ enum quantity {
     FIRST_TOKENS,
     OUTPUT_GAPS,
     DURATIONS,
+    PREEMPTED_TIMES,
+    TRANSFERS,
     PHASES,
     LANES,
     STEPS,
@@ -44,7 +54,7 @@ struct account {
 
 struct order {
     uint64_t seed, threads, calls, pause_us; /* the calls are for each thread, and a pause follows each burst */
-    uint64_t arrivals;                       /* whether new requests may begin */
+    uint64_t arrivals;                       /* whether requests may begin, be preempted or be sent */
     uint64_t fuse_us, fuse_signal;           /* the kernel sends the signal this long into the work */
     uint64_t fuse_before_open;               /* or this long into the open */
     uint64_t heir;                           /* a seat for a forked child to take, or 0 */
@@ -57,16 +67,33 @@ struct seat {
     struct account accounts[MAX_THREADS];
 };
 
-/* What one call adds: 1 to `count` and to `sample`, and `amount` to `total`. */
+/* What one call adds: 1 to `count`, `sample` and `also`, and `amount` to `total`. */
 struct effect {
-    enum quantity count, sample, total;
+    enum quantity count, sample, also, total;
     uint32_t amount;
 };
 
 struct request {
     infermeter_request state;
-    enum { FREE, QUEUED, RUNNING } stage;
-    uint32_t tokens;
+    enum { FREE, QUEUED, RUNNING, PREEMPTED } stage;
+    uint32_t tokens, prompt_tokens, cached_tokens;
+    bool was_set_aside; /* since its last output */
+    pid_t sender;
+    uint64_t sent_ns;
+};
+
+/* The way from one host to another. The test empties one whose holder has died. */
+struct mailbox {
+    uint64_t holder; /* a pid, or 0 */
+    uint64_t is_full;
+    struct request request;
+};
+
+static_assert(sizeof(struct mailbox) == 144, "hosts.py has this size");
+
+struct ledger {
+    struct seat seats[SEATS];
+    struct mailbox mailboxes[MAILBOXES];
 };
 
 /* What a thread carries from one order to the next. It makes up its times, since a read of the
@@ -77,7 +104,8 @@ struct worker {
     uint64_t now_ns;
 };
 
-static struct seat *seats, *seat;
+static struct ledger *ledger;
+static struct seat *seat;
 static struct worker workers[MAX_THREADS];
 static infermeter *m;
 static infermeter_counter_id events;
@@ -85,7 +113,15 @@ static infermeter_histogram_id samples;
 static infermeter_gauge_id present;
 static infermeter_phase_id phase;
 static infermeter_lane_id lane;
-static pid_t test_pid;
+static pid_t test_pid, own_pid;
+
+/* Takes the place of libc's, so that a send or a receive can be single-stepped to its end. */
+int clock_gettime(clockid_t clock_id, struct timespec *tp) {
+    if (clock_id != CLOCK_MONOTONIC_COARSE && clock_id != CLOCK_REALTIME_COARSE)
+        return (int)syscall(SYS_clock_gettime, clock_id, tp);
+    *tp = (struct timespec){0};
+    return 0;
+}
 
 /* A timer's interrupt lands on any instruction, and on time however busy the machine is. */
 static void light_fuse(void) {
@@ -102,6 +138,8 @@ static inline void note(uint64_t *column, struct effect effect) {
         IMSHM_RELEASE(&column[effect.count], column[effect.count] + 1);
     if (effect.sample)
         IMSHM_RELEASE(&column[effect.sample], column[effect.sample] + 1);
+    if (effect.also)
+        IMSHM_RELEASE(&column[effect.also], column[effect.also] + 1);
     if (effect.total)
         IMSHM_RELEASE(&column[effect.total], column[effect.total] + effect.amount);
     IMSHM_RELEASE(&column[CALLS], column[CALLS] + 1);
@@ -117,31 +155,91 @@ static inline void note(uint64_t *column, struct effect effect) {
         note((worker)->account->done, effect);  \
     } while (0)
 
-/* Takes one of the worker's requests to its next milestone. Some end in the queue, or with no output. */
+/* Leaves a request in an empty mailbox, or takes one from a full one. Returns whether it could. */
+static bool use_mailbox(struct mailbox *mailbox, struct request *request, bool leaves) {
+    if (!seat->recording || !__sync_bool_compare_and_swap(&mailbox->holder, 0, (uint64_t)own_pid))
+        return false;
+    bool can = leaves != mailbox->is_full;
+    if (can && leaves)
+        mailbox->request = *request;
+    else if (can)
+        *request = mailbox->request;
+    mailbox->is_full = leaves;
+    IMSHM_RELEASE(&mailbox->holder, UINT64_C(0));
+    return can;
+}
+
+static void receive_request(struct worker *worker, struct request *request) {
+    if (worker->now_ns < request->sent_ns)
+        worker->now_ns = request->sent_ns;
+    ACCOUNT(worker, infermeter_request_receive(m, &request->state, worker->now_ns), .count = RECEIVED,
+            .sample = TRANSFERS, .also = request->sender == own_pid ? NOTHING : HANDOFFS);
+}
+
+/* If the mailbox is full, the send has failed and the request is taken back. */
+static void send_request(struct worker *worker, struct request *request, struct mailbox *mailbox) {
+    ACCOUNT(worker, infermeter_request_send(m, &request->state, worker->now_ns), .count = SENT,
+            .also = request->was_set_aside ? CUT_PREEMPTIONS : NOTHING);
+    request->sender = own_pid;
+    request->sent_ns = worker->now_ns;
+    request->was_set_aside = false;
+    if (request->stage == PREEMPTED)
+        request->stage = RUNNING;
+    if (use_mailbox(mailbox, request, true))
+        request->stage = FREE;
+    else
+        receive_request(worker, request);
+}
+
+/* Takes one of the worker's requests to its next milestone. Some end in the queue, preempted, or with no
+ * output. In a round with no arrivals, each call gives exactly one sample. */
 static void advance_request(struct worker *worker, uint32_t size, uint32_t random) {
+    enum move { GO_ON, END, SEND, PREEMPT, PROMPT };
+    static const enum move MOVES[] = {GO_ON, GO_ON, GO_ON, END, END, SEND, PREEMPT, PROMPT};
     struct request *request = &worker->requests[random % REQUESTS];
     infermeter_request *r = &request->state;
-    bool ends = random / REQUESTS % 4 == 0;
-    infermeter_outcome outcome = random / REQUESTS / 4 % OUTCOMES;
+    enum move move = MOVES[random / REQUESTS % 8];
+    struct mailbox *mailbox = &ledger->mailboxes[random / REQUESTS / 8 % MAILBOXES];
+    infermeter_outcome outcome = random / REQUESTS / 8 % OUTCOMES;
     uint64_t t = worker->now_ns;
-    if (request->stage == FREE) {
+    if (!seat->order.arrivals && (move != END || request->was_set_aside))
+        move = GO_ON;
+    if (request->stage == FREE && move == SEND) {
+        if (use_mailbox(mailbox, request, false))
+            receive_request(worker, request);
+    } else if (request->stage == FREE) {
         if (!seat->order.arrivals)
             return;
-        ACCOUNT(worker, infermeter_request_begin(m, r, size, t), .count = ARRIVALS, .total = PROMPT_TOKENS,
+        *request = (struct request){.stage = QUEUED, .prompt_tokens = size};
+        ACCOUNT(worker, infermeter_request_begin(m, r, size, t), .count = BEGINS, .total = PROMPT_TOKENS,
                 .amount = size);
-        request->stage = QUEUED;
-        request->tokens = 0;
-    } else if (ends) {
+    } else if (move == END) {
         ACCOUNT(worker, infermeter_request_end(m, r, outcome, t), .count = ENDS + outcome, .sample = DURATIONS,
-                .total = FINISHED_TOKENS, .amount = request->tokens);
+                .also = request->was_set_aside ? CUT_PREEMPTIONS : NOTHING, .total = FINISHED_TOKENS,
+                .amount = request->tokens);
         request->stage = FREE;
+    } else if (move == SEND) {
+        send_request(worker, request, mailbox);
+    } else if (move == PROMPT) {
+        request->prompt_tokens += size;
+        request->cached_tokens++;
+        ACCOUNT(worker, infermeter_request_prompt(m, r, request->prompt_tokens, request->cached_tokens),
+                .count = CACHED_TOKENS, .total = PROMPT_TOKENS, .amount = size);
     } else if (request->stage == QUEUED) {
         ACCOUNT(worker, infermeter_request_scheduled(m, r, t), .sample = QUEUE_TIMES);
         request->stage = RUNNING;
+    } else if (request->stage == PREEMPTED) {
+        ACCOUNT(worker, infermeter_request_resumed(m, r, t), .sample = PREEMPTED_TIMES);
+        request->stage = RUNNING;
+    } else if (move == PREEMPT) {
+        ACCOUNT(worker, infermeter_request_preempted(m, r, t), .count = PREEMPTIONS);
+        request->stage = PREEMPTED;
+        request->was_set_aside = true;
     } else {
         ACCOUNT(worker, infermeter_request_output(m, r, size, t),
                 .sample = request->tokens ? OUTPUT_GAPS : FIRST_TOKENS, .total = TOKENS, .amount = size);
         request->tokens += size;
+        request->was_set_aside = false;
     }
 }
 
@@ -153,9 +251,8 @@ static void take_step(uint64_t start_ns, uint64_t end_ns) {
 
 /* Amounts vary, so that an old record read in place of a new one shows in the totals. */
 static void record(struct worker *worker, uint32_t random) {
-    static const enum quantity MIX[] = {EVENTS,   EVENTS,   EVENTS,   OBSERVATIONS, OBSERVATIONS, TOKENS,
-                                        DRAFTS,   INVALID,  PHASES,   LANES,        STEPS,        ARRIVALS,
-                                        ARRIVALS, ARRIVALS, ARRIVALS, ARRIVALS};
+    static const enum quantity MIX[] = {EVENTS, EVENTS, EVENTS, OBSERVATIONS, OBSERVATIONS, TOKENS, DRAFTS, INVALID,
+                                        PHASES, LANES,  STEPS,  BEGINS,       BEGINS,       BEGINS, BEGINS, BEGINS};
     uint32_t size = random / 16 % 8 + 1;
     uint64_t start_ns = worker->now_ns++;
     uint64_t end_ns = worker->now_ns;
@@ -209,6 +306,7 @@ static void *work(void *argument) {
 
 static void reset_workers(void) {
     struct timespec now;
+    own_pid = getpid();
     REQUIRE(clock_gettime(CLOCK_MONOTONIC, &now) == 0);
     for (size_t i = 0; i < MAX_THREADS; i++)
         workers[i] = (struct worker){.now_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec};
@@ -216,7 +314,7 @@ static void reset_workers(void) {
 
 /* Forks twice, as a daemon does, so that the test becomes the heir's parent and learns how it ends. */
 static void fork_heir(void) {
-    struct seat *heir = &seats[seat->order.heir];
+    struct seat *heir = &ledger->seats[seat->order.heir];
     pid_t middle = fork();
     int status;
     REQUIRE(middle >= 0);
@@ -277,9 +375,9 @@ int main(int argc, char **argv) {
     sigemptyset(&next_order);
     sigaddset(&next_order, SIGUSR1);
     REQUIRE(argc == 3 && sigprocmask(SIG_BLOCK, &next_order, NULL) == 0);
-    seats = mmap(NULL, SEATS * sizeof *seats, PROT_READ | PROT_WRITE, MAP_SHARED, open(argv[1], O_RDWR), 0);
-    REQUIRE(seats != MAP_FAILED);
-    seat = &seats[strtol(argv[2], NULL, 10)];
+    ledger = mmap(NULL, sizeof *ledger, PROT_READ | PROT_WRITE, MAP_SHARED, open(argv[1], O_RDWR), 0);
+    REQUIRE(ledger != MAP_FAILED);
+    seat = &ledger->seats[strtol(argv[2], NULL, 10)];
     test_pid = getppid();
     reset_workers();
     open_metrics();

@@ -9,8 +9,18 @@ import time
 from harness import BUILD
 from harness.common import environment
 
-SEATS, MAX_THREADS, MODELS = 64, 3, 3
-TOTALS = ("events", "tokens", "drafts", "prompt tokens", "finished tokens")
+SEATS, MAILBOXES, MAX_THREADS, MODELS = 64, 8, 3, 3
+TOTALS = (
+    "events",
+    "tokens",
+    "drafts",
+    "prompt tokens",
+    "finished tokens",
+    "cached tokens",
+    "preemptions",
+    "sent",
+    "received",
+)
 OUTCOMES = ("completed", "length", "cancelled", "timeout", "error")
 SAMPLES = (
     "observations",
@@ -19,11 +29,13 @@ SAMPLES = (
     "first tokens",
     "output gaps",
     "durations",
+    "preempted times",
+    "transfers",
     "phases",
     "lanes",
     "steps",
 )
-QUANTITIES = ("nothing", "calls", "invalid", *TOTALS, "arrivals", *OUTCOMES, *SAMPLES)
+QUANTITIES = ("nothing", "calls", "invalid", *TOTALS, "begins", "handoffs", "cut preemptions", *OUTCOMES, *SAMPLES)
 FOR_EVER = 2**63
 PR_SET_CHILD_SUBREAPER, PTRACE_SINGLESTEP, PTRACE_SEIZE = 36, 9, 0x4206
 LIBC = ctypes.CDLL(None)
@@ -60,6 +72,14 @@ class Seat(ctypes.Structure):
     )
 
 
+class Mailbox(ctypes.Structure):
+    _fields_ = (*words("holder", "is_full"), ("request", ctypes.c_byte * 128))
+
+
+class LedgerFile(ctypes.Structure):
+    _fields_ = (("seats", Seat * SEATS), ("mailboxes", Mailbox * MAILBOXES))
+
+
 def soon(condition, failure):
     """Like harness.wait_until, but quick enough to be used ten thousand times."""
     deadline = time.monotonic() + 60
@@ -75,15 +95,16 @@ class Host:
         self.status = None
 
     def total(self, column):
-        """What it has "begun" or "done" of each quantity, and of requests' "ends" in all."""
+        """What it has "begun" or "done" of each quantity, and of requests' "arrivals" and "exits" in all."""
         threads = [getattr(account, column)[:] for account in self.seat.accounts]
         totals = dict(zip(QUANTITIES, map(sum, zip(*threads, strict=True)), strict=True))
-        return totals | {"ends": sum(totals[outcome] for outcome in OUTCOMES)}
+        exits = sum(totals[way] for way in (*OUTCOMES, "sent"))
+        return totals | {"arrivals": totals["begins"] + totals["received"], "exits": exits}
 
     def open_requests(self):
         """It must be idle."""
         done = self.total("done")
-        return done["arrivals"] - done["ends"]
+        return done["arrivals"] - done["exits"]
 
     def signal(self, number):
         os.kill(self.seat.pid, number)
@@ -122,9 +143,11 @@ class Hosts:
     def __init__(self, path, channel):
         assert LIBC.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
         self.path, self.channel, self.seated = path, channel, {}
-        path.write_bytes(bytes(ctypes.sizeof(Seat) * SEATS))
+        path.write_bytes(bytes(ctypes.sizeof(LedgerFile)))
         with path.open("r+b") as file:
-            self.seats = (Seat * SEATS).from_buffer(mmap.mmap(file.fileno(), 0))
+            shared = LedgerFile.from_buffer(mmap.mmap(file.fileno(), 0))
+        self.seats = shared.seats
+        self.mailboxes = shared.mailboxes
 
     def __iter__(self):
         return iter(list(self.seated.values()))
@@ -152,6 +175,10 @@ class Hosts:
         """Waits for its end, which must be the one that was planned, and frees its seat."""
         soon(host.has_ended, "harmed: a host is held up")
         del self.seated[host.number]
+        for mailbox in self.mailboxes:
+            if mailbox.holder == host.seat.pid:
+                mailbox.is_full = 0
+                mailbox.holder = 0
         assert host.status == status, f"harmed: a host ended with status {host.status}, not {status}"
 
     def kill_all(self):

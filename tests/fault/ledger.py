@@ -20,17 +20,26 @@ METRICS = {
     "drafts": "infermeter_spec_draft_tokens_total",
     "prompt tokens": "infermeter_prompt_tokens_total",
     "finished tokens": "infermeter_finished_output_tokens_total",
-    "ends": "infermeter_requests_total",
+    "cached tokens": "infermeter_cached_prompt_tokens_total",
+    "preemptions": "infermeter_preemptions_total",
+    "sent": "infermeter_requests_sent_total",
+    "received": "infermeter_requests_received_total",
+    "exits": "infermeter_requests_total",
     "observations": "samples_count",
     "verifies": "infermeter_spec_verify_steps_total",
     "queue times": "infermeter_request_queue_seconds_count",
     "first tokens": "infermeter_time_to_first_token_seconds_count",
     "output gaps": "infermeter_output_gap_seconds_count",
     "durations": "infermeter_request_duration_seconds_count",
+    "preempted times": "infermeter_request_preempted_seconds_count",
+    "transfers": "infermeter_request_transfer_seconds_count",
     "phases": "infermeter_phase_duration_seconds_count",
     "lanes": "infermeter_gpu_lane_duration_seconds_count",
     "steps": "infermeter_step_duration_seconds_count",
 }
+
+# One of these for each call that offers no sample, but whose record may drop.
+UNSAMPLED = ("begins", "cached tokens", "preemptions", "sent")
 
 # By a quantity, or by a quantity and a model.
 Amounts = Counter[str | tuple[str, str]]
@@ -48,16 +57,17 @@ def shown_in(scrape):
     }
     for model in (f"m{number}" for number in range(MODELS)):
         for outcome in (*OUTCOMES, "abandoned"):
-            shown[outcome, model] = scrape(METRICS["ends"], model_name=model, outcome=outcome) or 0
+            shown[outcome, model] = scrape(METRICS["exits"], model_name=model, outcome=outcome) or 0
         for quantity, metric in METRICS.items():
             shown[quantity, model] = scrape(metric, model_name=model) or 0
+        shown["exits", model] += shown["sent", model]
     shown["samples"] = dropped + sum(scrape(METRICS[kind]) or 0 for kind in SAMPLES)
     return {key: int(value) for key, value in shown.items()}
 
 
 def certain(host: Host, totals: dict[str, int]) -> Amounts:
     """What these calls show, whichever of their records drop."""
-    amounts = Amounts({(quantity, host.model): totals[quantity] for quantity in (*TOTALS, *OUTCOMES, "ends")})
+    amounts = Amounts({(quantity, host.model): totals[quantity] for quantity in (*TOTALS, *OUTCOMES, "exits")})
     amounts.update(calls=totals["calls"], invalid=totals["invalid"], samples=sum(totals[kind] for kind in SAMPLES))
     return amounts
 
@@ -67,10 +77,13 @@ def at_least(host: Host) -> Amounts:
 
 
 def at_most(host: Host) -> Amounts:
-    """Each sample may be shown. And an arrival is no sample, but its record may be among the dropped."""
+    """Each sample may be shown. So may the length of a preemption that an end or a send cut short."""
     begun = host.total("begun")
     amounts = certain(host, begun)
-    amounts.update({(kind, host.model): begun[kind] for kind in SAMPLES}, samples=begun["arrivals"])
+    amounts.update(
+        {(kind, host.model): begun[kind] for kind in SAMPLES}, samples=sum(begun[kind] for kind in UNSAMPLED)
+    )
+    amounts.update({("preempted times", host.model): begun["cut preemptions"]}, samples=begun["cut preemptions"])
     return amounts
 
 
@@ -94,20 +107,23 @@ class Ledger:
         self.least.update(at_least(host))
         self.most.update(at_most(host))
         self.figures.update({"calls": done["calls"], "calls cut short by a kill": begun["calls"] - done["calls"]})
-        self.figures.update(requests=done["arrivals"], spans=done["phases"] + done["lanes"] + done["steps"])
+        self.figures.update(requests=done["begins"], spans=done["phases"] + done["lanes"] + done["steps"])
+        self.figures.update(preemptions=done["preemptions"], handoffs=done["handoffs"])
+        self.figures["sends and receives cut short"] += sum(begun[call] - done[call] for call in ("sent", "received"))
         if host in self.damaged:
             self.damaged.remove(host)
             return
-        # A request whose end was cut short has its outcome or is abandoned, and never both or neither.
-        self.expect(("ends", host.model), done["arrivals"] - done["ends"], begun["arrivals"] - begun["ends"])
-        self.expect(("abandoned", host.model), done["arrivals"] - begun["ends"], begun["arrivals"] - done["ends"])
-        self.figures["requests abandoned"] += done["arrivals"] - begun["ends"]
+        # A request whose end or send was cut short has that exit or is abandoned, and never both or neither.
+        fewest, most = done["arrivals"] - begun["exits"], begun["arrivals"] - done["exits"]
+        self.expect(("exits", host.model), done["arrivals"] - done["exits"], begun["arrivals"] - begun["exits"])
+        self.expect(("abandoned", host.model), fewest, most)
+        self.figures["requests abandoned"] += fewest
 
     def segment_damaged(self, host: Host) -> None:
         """It must be idle and drained. The daemon need not trust what the segment says of open requests."""
         self.damaged.add(host)
         self.expect("set aside", 1, 1)
-        for quantity in ("ends", "abandoned"):
+        for quantity in ("exits", "abandoned"):
             self.expect((quantity, host.model), 0, host.open_requests())
 
     def expect(self, key, least, most):

@@ -66,8 +66,8 @@ MUTANTS = {
     ),
     "requests: a begin is not tallied, so none is open or abandoned": Mutant(
         "client/core/request.h",
-        "IMSHM_REQUESTS_BEGUN",
-        "IMSHM_SPILL_TICKS",
+        "IMSHM_REQUESTS_BEGUN, 1)",
+        "IMSHM_SPILL_TICKS, 1) + UINT32_MAX",  # an id that no receive gives
         r"lost: \('(abandoned|open)'",
     ),
     "requests: every output is taken for the first": Mutant(
@@ -75,6 +75,24 @@ MUTANTS = {
         "&& r->output_tokens && (int32_t)tokens > 0",
         "&& false",
         r"lost: \('finished tokens'|counted twice: \('first tokens'",
+    ),
+    "preemptions: the client loses one that finds the ring full": Mutant(
+        "client/infermeter/request.h",
+        "IMSHM_SPILL_PREEMPTIONS",
+        "IMSHM_SPILL_TICKS",
+        r"lost: \('preemptions'",
+    ),
+    "hand-offs: the daemon takes a request that was sent for open": Mutant(
+        "daemon/reader/tallies.c",
+        " - tallies->taken[IMSHM_REQUESTS_SENT]",
+        "",
+        r"counted twice: \('(abandoned|open)'",
+    ),
+    "hand-offs: the receiver counts the prompt again": Mutant(
+        "daemon/engine/request_events.c",
+        "    if (is_second_receive(",
+        "    producer_add(producer, METRIC_PROMPT_TOKENS, given->prompt_tokens);\n    if (is_second_receive(",
+        r"counted twice: \('prompt tokens'",
     ),
     "spans: a lane is registered as a phase": Mutant(
         "client/core/engine.h",
@@ -84,8 +102,8 @@ MUTANTS = {
     ),
     "spans: a step that finds the ring full is not counted": Mutant(
         "client/infermeter/step.h",
-        "IMCORE_DROP",
-        "IMCORE_SPILL",
+        "imcore_claim(m, 4, IMCORE_DROP)",
+        "imcore_claim(m, 4, IMCORE_SPILL)",
         "lost: calls",
     ),
     "reaping: a dead producer's segment is not removed": Mutant(
@@ -99,7 +117,7 @@ MUTANTS = {
         "member->has_ended = reader_check_ended(reader);",
         "member->has_ended = reader_check_ended(reader) || producer->serial % 16 == 0;",
         # Its segment is set aside, since it is locked. So if the producer dies just then, only that shows.
-        r"lost|counted twice: \('(abandoned|ends)'|left behind",
+        r"lost|counted twice: \('(abandoned|exits)'|left behind",
     ),
 }
 
