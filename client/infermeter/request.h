@@ -139,14 +139,9 @@ static inline struct imshm_header *imcore_take_open(infermeter *m, infermeter_re
     struct imshm_header *header = imcore_header(m);
     if (!header || header == &m->inherited.off)
         return NULL;
-    uint64_t state = m->process.id;
-    /* Pairs with the exchange in a thread that races to end it: only one of us finds it open. */
-    bool was_open =
-        __atomic_compare_exchange_n(&r->state, &state, next_state, false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED);
-    if (was_open)
-        return header;
-    imcore_check_open(m, header, state); /* which counts any mistake */
-    return NULL;
+    /* Pairs with the swap in a thread that races to end it: only one of us finds it open. */
+    uint64_t state = __sync_val_compare_and_swap(&r->state, m->process.id, next_state);
+    return imcore_check_open(m, header, state) ? header : NULL;
 }
 
 /* The request leaves this process. Copy the bytes of `r` to the next one, after this call. If that

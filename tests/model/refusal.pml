@@ -7,7 +7,7 @@
 #define RELAXED_ERROR_ADD 1      /* client/core/request.h infermeter_request_end: atomicrmw add acq_rel tally outcome */
 #define RELAXED_TALLY_LOAD 2     /* daemon/reader/tallies.c tallies_look: load atomic acquire tally i */
 #define REFUSED_NOT_READ_AGAIN 3 /* daemon/reader/tallies.c tallies_look: load atomic tally 7 */
-#define CHECK_IS_A_LOAD 4        /* client/infermeter/request.h infermeter_request_refuse: cmpxchg state */
+#define CHECK_IS_A_LOAD 4        /* client/infermeter/request.h imcore_take_open: cmpxchg state */
 #define ERROR_BEFORE_REFUSAL 5   /* fault */
 #define REFUSAL_NOT_KEPT 6       /* fault */
 

@@ -7,7 +7,7 @@
 #define RELAXED_SENT_ADD 1     /* client/infermeter/request.h infermeter_request_send: atomicrmw add acq_rel tally 6 */
 #define RELAXED_ENDED_ADD 2    /* client/core/request.h infermeter_request_end: atomicrmw add acq_rel tally outcome */
 #define RELAXED_TALLY_LOAD 3   /* daemon/reader/tallies.c tallies_look: load atomic acquire tally i */
-#define SEND_IS_NOT_ATOMIC 4   /* client/infermeter/request.h infermeter_request_send: cmpxchg state */
+#define SEND_IS_NOT_ATOMIC 4   /* client/infermeter/request.h imcore_take_open: cmpxchg state */
 #define END_IS_NOT_ATOMIC 5    /* client/core/request.h infermeter_request_end: cmpxchg state */
 #define END_IS_AN_EXCHANGE 6   /* client/core/request.h infermeter_request_end: cmpxchg state id */
 #define RECEIVE_IS_NO_BEGIN 7  /* client/infermeter/request.h infermeter_request_receive: atomicrmw add tally 0 */
