@@ -222,10 +222,10 @@ IMCORE_WARM struct imcore_thread *imcore_ask_for_ring(infermeter *m, struct imco
     uint32_t thread_id = imcore_thread_id(m, self);
     bool has_slot = IMSHM_LOAD(&slot->owner) == (self | 1);
     bool is_noted = !IMSHM_LOAD(&m->process.ring_count);
-    for (int i = 0; i < 4 && !has_slot; i++)
+    bool is_full = IMSHM_LOAD(&m->process.thread_count) >= IMCORE_MAX_THREADS;
+    for (int i = 0; i < 4 && is_full && !has_slot; i++)
         is_noted |= IMSHM_LOAD(&IMCORE_TURNED_AWAY(m, thread_id)[i]) == thread_id + 1;
-    bool turned_away = is_noted && IMSHM_LOAD(&m->process.thread_count) >= IMCORE_MAX_THREADS;
-    if (has_slot ? IMSHM_LOAD(&slot->id) == thread_id : turned_away)
+    if (has_slot ? IMSHM_LOAD(&slot->id) == thread_id : is_full && is_noted)
         return slot;
     imcore_add_thread(m, self);
     return imcore_slot(m, self);
