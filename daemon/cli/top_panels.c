@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "cli/charts.h"
+#include "cli/top_ranks.h"
 
 /* What is left beside `taken` columns of text, within reason. */
 static int bar_width(const struct panel_context *context, int taken) {
@@ -71,7 +72,7 @@ const char *panel_phases(const struct panel_context *context) {
 }
 
 const char *panel_lanes(const struct panel_context *context) {
-    return timers(context, "lanes", "GPU lanes", "last 60 s");
+    return timers(context, "lanes", "GPU lanes", model_has_ranks(context) ? "summed over ranks" : "last 60 s");
 }
 
 static void add_meter(const struct panel_context *context, struct table *table, const char *name, double fraction,

@@ -133,13 +133,26 @@ static bool is_troubled(const json_t *engine) {
     return false;
 }
 
+static bool is_group_in_view(const struct panel_context *context, const json_t *engine) {
+    return json_array_size(json_at(engine, "ranks")) && strcmp(model_text(engine), model_text(context->model)) == 0;
+}
+
+bool model_has_ranks(const struct panel_context *context) {
+    size_t i;
+    const json_t *engine;
+    json_array_foreach(json_at(context->snapshot, "engines"), i, engine) {
+        if (is_group_in_view(context, engine))
+            return true;
+    }
+    return false;
+}
+
 static const char *groups(const struct panel_context *context, bool troubled) {
     struct buffer out = {0};
     size_t i;
     const json_t *engine;
     json_array_foreach(json_at(context->snapshot, "engines"), i, engine) {
-        if (json_array_size(json_at(engine, "ranks")) && is_troubled(engine) == troubled &&
-            strcmp(model_text(engine), model_text(context->model)) == 0)
+        if (is_group_in_view(context, engine) && is_troubled(engine) == troubled)
             buffer_printf(&out, "%s%s", out.size ? "\n" : "", group_panel(context, engine));
     }
     return out.size ? scratch_take(&out) : NULL;

@@ -171,7 +171,7 @@ static void name_stragglers(const struct engine *engine, struct stage *stage) {
         if (rank->is_straggler && !was_straggler)
             LOG(LOG_LEVEL_WARN, "a rank is a straggler", LOG_TEXT("model_name", engine->model->name),
                 LOG_TEXT("group", engine->group), LOG_INTEGER("rank", rank->number),
-                LOG_NUMBER("cost_ratio", rank->cost));
+                LOG_NUMBER("cost_ratio", round(rank->cost * 1000) / 1000));
     }
 }
 

@@ -49,18 +49,11 @@ static void add_activity(struct buffer *out, const char *before, const struct ac
 }
 
 static void add_work(struct buffer *out, const struct engine *engine) {
-    uint64_t waiting = 0;
-    uint64_t running = 0;
-    uint64_t open = 0;
-    for (const struct producer *member = engine->members; member; member = member->next_member) {
-        waiting += member->scheduler.waiting;
-        running += member->scheduler.running;
-        open += member->open_requests;
-    }
-    if (waiting || running)
-        buffer_printf(out, "has %" PRIu64 " waiting and %" PRIu64 " running", waiting, running);
-    else if (open)
-        buffer_printf(out, "has %" PRIu64 " open request%s", open, open == 1 ? "" : "s");
+    struct engine_load load = engine_load(engine);
+    if (load.waiting || load.running)
+        buffer_printf(out, "has %" PRIu64 " waiting and %" PRIu64 " running", load.waiting, load.running);
+    else if (load.open)
+        buffer_printf(out, "has %" PRIu64 " open request%s", load.open, load.open == 1 ? "" : "s");
     else
         buffer_add_text(out, "has work");
 }

@@ -27,6 +27,16 @@ const struct engine *engine_after(const struct models *models, uint64_t id) {
     return engine;
 }
 
+struct engine_load engine_load(const struct engine *engine) {
+    struct engine_load load = {0};
+    for (const struct producer *member = engine->members; member; member = member->next_member) {
+        load.waiting += member->scheduler.waiting;
+        load.running += member->scheduler.running;
+        load.open += member->open_requests;
+    }
+    return load;
+}
+
 const struct producer *engine_subject(const struct engine *engine) {
     for (const struct rank *rank = engine->ranks; rank; rank = rank->next)
         if (rank->is_blamed && rank->producer)

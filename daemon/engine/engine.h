@@ -108,6 +108,12 @@ static inline bool engine_is_ready(const struct engine *engine) {
     return engine->health < (is_strict ? HEALTH_STARVED : HEALTH_STALLED);
 }
 
+/* Requests, over all its members. */
+struct engine_load {
+    uint64_t waiting, running, open;
+};
+struct engine_load engine_load(const struct engine *engine);
+
 /* The member that a report is about: a live rank that is to blame, or else the one that runs the loop. */
 const struct producer *engine_subject(const struct engine *engine);
 

@@ -126,6 +126,13 @@ static void gather_signs(struct engine *engine, bool counts_time, uint64_t now_n
     engine->signs = signs;
 }
 
+/* A loop that was silent was not running without progress. */
+static void restart_progress(struct engine *engine) {
+    engine->signs.progress_ns = engine->signs.alive_ns;
+    for (struct producer *member = engine->members; member; member = member->next_member)
+        member->signs.progress_ns = engine->signs.alive_ns;
+}
+
 static enum health diagnose(struct engine *engine, uint64_t now_ns) {
     uint64_t patience_ns = engine->model->models->settings->stall_after_ns;
     enum health excuse = find_excuse(engine);
@@ -137,6 +144,8 @@ static enum health diagnose(struct engine *engine, uint64_t now_ns) {
         return HEALTH_IDLE;
     if (has_lasted(engine->signs.alive_ns, now_ns, patience_ns))
         return HEALTH_STALLED;
+    if (engine->health == HEALTH_STALLED)
+        restart_progress(engine);
     /* Up to its last sign and not up to now, or every stall would pass through starvation. */
     return has_lasted(engine->signs.progress_ns, engine->signs.alive_ns, patience_ns) ? HEALTH_STARVED : HEALTH_WORKING;
 }
@@ -187,6 +196,7 @@ static void show_engine(struct engine *engine) {
 
 static void log_change(const struct engine *engine, enum health before, uint64_t now_ns) {
     const struct producer *subject = engine_subject(engine);
+    struct engine_load load = engine_load(engine);
     struct buffer problem = {0};
     const char *message = before == HEALTH_STALLED ? "producer no longer stalled" : "engine no longer starved";
     if (engine_is_sick(engine)) {
@@ -194,9 +204,8 @@ static void log_change(const struct engine *engine, enum health before, uint64_t
         describe_sickness(engine, now_ns, &problem);
     }
     LOG(engine_is_sick(engine) ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, message, LOG_TEXT("model_name", engine->model->name),
-        LOG_TEXT("pid", subject->pid_label), LOG_INTEGER("waiting", subject->published.waiting),
-        LOG_INTEGER("running", subject->published.running), LOG_TEXT("group", engine->group),
-        LOG_TEXT("problem", problem.size ? buffer_text(&problem) : NULL));
+        LOG_TEXT("pid", subject->pid_label), LOG_INTEGER("waiting", load.waiting), LOG_INTEGER("running", load.running),
+        LOG_TEXT("group", engine->group), LOG_TEXT("problem", problem.size ? buffer_text(&problem) : NULL));
     buffer_free(&problem);
 }
 

@@ -21,8 +21,10 @@ def test_a_straggler_then_a_stall_then_a_death(tool, start_daemon, start_produce
     start_producer("llama").join_front_end("tp")
     pids = [rank.pid() for rank in ranks]
     straggle(daemon, ranks, slow=1)
+    ranks[3].lane_span(ranks[3].lane("decode"), ranks[3].now() - MS, ranks[3].now())
     expect(
         tool("top", env=WIDE),
+        "GPU lanes summed over ranks",
         rf"Straggler: rank 1 \(pid {pids[1]}\) of llama \(group tp\) has arrived last in 100% .* costs 30% of a step",
         r"Group tp idle, 4 of 4 ranks here.*\nrank +pid +state +doing +last +by +step +forward\n"
         rf" +1 +{pids[1]} +straggler +after `forward` +100% +3.00 ms +10.0 ms +8.00 ms\n"

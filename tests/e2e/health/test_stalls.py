@@ -65,7 +65,7 @@ def test_any_sign_of_the_loop_ends_a_stall(start_daemon, producer, sign):
     producer.publish(0, 1)
     wait_for_stall(daemon)
     SIGNS[sign](producer)
-    assert daemon.request("/readyz").status == 200
+    assert daemon.get("/readyz") == "ready\n"  # and not starved, for its loop has only just run again
 
 
 @pytest.mark.parametrize(("setting", "status"), [("stalled", 200), ("starved", 503)])
