@@ -25,6 +25,7 @@ struct candidate {
         ASIDE,   /* looked at in every scan, in case it has been put right */
         DAMAGED  /* never read again */
     } state;
+    bool lacks_place;  /* it is waiting, or is pending another look after it waited */
     enum loss counted; /* its last rejection, so that each is counted once */
     uint64_t found_ns, scan;
     ino_t inode;                   /* as the last scan saw it */
@@ -57,8 +58,10 @@ static void set_state(struct discovery *discovery, struct candidate *candidate, 
         DL_DELETE(discovery->pending, candidate);
     if (state == PENDING)
         DL_APPEND(discovery->pending, candidate);
-    discovery->waiting_count -= candidate->state == WAITING;
-    discovery->waiting_count += state == WAITING;
+    discovery->waiting_count -= candidate->lacks_place;
+    if (state != PENDING)
+        candidate->lacks_place = state == WAITING;
+    discovery->waiting_count += candidate->lacks_place;
     candidate->state = state;
 }
 
