@@ -78,7 +78,7 @@ struct engine {
     bool front_end_steps;         /* a member that is no rank records steps, so rank 0's are not the model's */
     bool reports_batches;
     struct lost_member lost;
-    uint64_t seen_running_ns; /* when its loop last gave a sign to this daemon, or 0 */
+    uint64_t seen_progress_ns; /* when this daemon last saw it make any, or 0 */
 
     /* As of the last judgement. */
     enum health health;

@@ -18,6 +18,26 @@ static bool has_lasted(uint64_t since_ns, uint64_t until_ns, uint64_t length_ns)
     return !time_is_before(until_ns, since_ns) && until_ns - since_ns >= length_ns;
 }
 
+static uint64_t patience_ns(const struct engine *engine) {
+    return engine->model->models->settings->stall_after_ns;
+}
+
+/* Shorter ones excuse nothing, or another thread's garbage collections would hide a hung loop. */
+static uint64_t long_pause_ns(const struct engine *engine) {
+    return patience_ns(engine) / 10;
+}
+
+/* Each member keeps the start of the work, so that it is in the notes of whichever are left. */
+static void set_work_since(struct engine *engine, uint64_t since_ns) {
+    for (struct producer *member = engine->members; member; member = member->next_member)
+        member->signs.work_since_ns = since_ns;
+}
+
+void health_note_pause(struct producer *producer, uint64_t length_ns) {
+    if (length_ns >= long_pause_ns(producer->engine))
+        set_work_since(producer->engine, 0);
+}
+
 void health_note_loss(struct producer *producer, enum loss loss) {
     if (LOSSES[loss].metric == METRIC_RECORDS_DROPPED)
         health_note_progress(producer);
@@ -88,28 +108,31 @@ void health_pass_on_signs(const struct producer *from, struct producer *to) {
 
 bool health_note_look(struct producer *producer, uint64_t began_ns) {
     struct engine *engine = producer->engine;
-    /* Being found counts as a sign, but does not show that the loop has run. */
-    if (producer->looked_ns && time_is_before(producer->looked_ns, producer->signs.alive_ns))
-        engine->seen_running_ns = later(engine->seen_running_ns, producer->signs.alive_ns);
+    /* Being found counts as progress, but shows none. */
+    if (producer->looked_ns && time_is_before(producer->looked_ns, producer->signs.progress_ns))
+        engine->seen_progress_ns = later(engine->seen_progress_ns, producer->signs.progress_ns);
     producer->looked_ns = began_ns;
     engine->looked_count += !producer->has_looked;
     producer->has_looked = true;
     return engine->looked_count == engine->member_count;
 }
 
-/* Why its time does not count now, or else HEALTH_WORKING. */
-static enum health find_excuse(const struct engine *engine) {
-    enum health excuse = HEALTH_WORKING;
-    for (const struct producer *member = engine->members; member; member = member->next_member) {
+static bool can_be_judged(const struct engine *engine) {
+    for (const struct producer *member = engine->members; member; member = member->next_member)
         if (!member->is_recording || member->unjudged_reason)
-            return HEALTH_NOT_JUDGED;
-        if (member->activity.pause.name)
-            excuse = HEALTH_PAUSED;
-    }
-    return excuse;
+            return false;
+    return true;
 }
 
-/* Each member keeps the start of the work, so that it is in the notes of whichever are left. */
+/* The start of the oldest pause that is open, or 0. */
+static uint64_t find_pause(const struct engine *engine) {
+    uint64_t since_ns = 0;
+    for (const struct producer *member = engine->members; member; member = member->next_member)
+        if (member->activity.pause.name)
+            since_ns = earlier(since_ns, member->activity.pause.since_ns);
+    return since_ns;
+}
+
 static void gather_signs(struct engine *engine, bool counts_time, uint64_t now_ns) {
     struct signs signs = {0};
     for (const struct producer *member = engine->members; member; member = member->next_member) {
@@ -118,49 +141,45 @@ static void gather_signs(struct engine *engine, bool counts_time, uint64_t now_n
         signs.progress_ns = later(signs.progress_ns, own.progress_ns);
         signs.work_since_ns = earlier(signs.work_since_ns, own.work_since_ns);
     }
+    /* A loop that was silent was not running without progress, so the end of a stall starts the time again. */
+    if (engine->health == HEALTH_STALLED && time_is_before(engine->signs.alive_ns, signs.alive_ns))
+        signs.work_since_ns = signs.alive_ns;
     signs.work_since_ns = counts_time ? earlier(signs.work_since_ns, now_ns) : 0;
-    for (struct producer *member = engine->members; member; member = member->next_member)
-        member->signs.work_since_ns = signs.work_since_ns;
+    set_work_since(engine, signs.work_since_ns);
     signs.alive_ns = later(signs.alive_ns, signs.work_since_ns);
     signs.progress_ns = later(signs.progress_ns, signs.work_since_ns);
     engine->signs = signs;
 }
 
-/* A loop that was silent was not running without progress. */
-static void restart_progress(struct engine *engine) {
-    engine->signs.progress_ns = engine->signs.alive_ns;
-    for (struct producer *member = engine->members; member; member = member->next_member)
-        member->signs.progress_ns = engine->signs.alive_ns;
-}
-
 static enum health diagnose(struct engine *engine, uint64_t now_ns) {
-    uint64_t patience_ns = engine->model->models->settings->stall_after_ns;
-    enum health excuse = find_excuse(engine);
+    bool is_judged = can_be_judged(engine);
+    uint64_t paused_ns = find_pause(engine);
+    bool is_long_paused = paused_ns && has_lasted(paused_ns, now_ns, long_pause_ns(engine));
     engine->has_work = health_has_work(engine);
-    gather_signs(engine, engine->has_work && excuse == HEALTH_WORKING, now_ns);
-    if (excuse != HEALTH_WORKING)
-        return excuse;
-    if (!engine->has_work)
-        return HEALTH_IDLE;
-    if (has_lasted(engine->signs.alive_ns, now_ns, patience_ns))
+    bool counts_time = engine->has_work && is_judged && !is_long_paused;
+    gather_signs(engine, counts_time, now_ns);
+    if (!is_judged)
+        return HEALTH_NOT_JUDGED;
+    if (counts_time && has_lasted(engine->signs.alive_ns, earlier(paused_ns, now_ns), patience_ns(engine)))
         return HEALTH_STALLED;
-    if (engine->health == HEALTH_STALLED)
-        restart_progress(engine);
     /* Up to its last sign and not up to now, or every stall would pass through starvation. */
-    return has_lasted(engine->signs.progress_ns, engine->signs.alive_ns, patience_ns) ? HEALTH_STARVED : HEALTH_WORKING;
+    if (counts_time && has_lasted(engine->signs.progress_ns, engine->signs.alive_ns, patience_ns(engine)))
+        return HEALTH_STARVED;
+    if (paused_ns)
+        return HEALTH_PAUSED;
+    return engine->has_work ? HEALTH_WORKING : HEALTH_IDLE;
 }
 
-/* A loop that has gone on for so long without a member did not need it. */
+/* A group that makes progress so long after it lost a member did not need it. */
 static void forget_outlived(struct engine *engine) {
-    uint64_t patience_ns = engine->model->models->settings->stall_after_ns;
-    uint64_t latest_ns = engine->seen_running_ns;
+    uint64_t latest_ns = engine->seen_progress_ns;
     if (!latest_ns)
         return;
-    if (engine->lost.died_ns && has_lasted(engine->lost.died_ns, latest_ns, patience_ns))
+    if (engine->lost.died_ns && has_lasted(engine->lost.died_ns, latest_ns, patience_ns(engine)))
         engine->lost = (struct lost_member){0};
     for (struct rank *rank = engine->ranks, *next; rank; rank = next) {
         next = rank->next;
-        if (!rank->producer && has_lasted(rank->ended_ns, latest_ns, patience_ns))
+        if (!rank->producer && has_lasted(rank->ended_ns, latest_ns, patience_ns(engine)))
             rank_remove(engine, rank);
     }
 }
@@ -267,6 +286,9 @@ void health_resume(struct producer *producer, const struct notes *notes) {
         return;
     }
     producer->signs = notes->signs;
+    /* If it has been silent for so long, it has not been running without progress. */
+    if (has_lasted(notes->signs.alive_ns, producer->now_ns, producer->model->models->settings->stall_after_ns))
+        producer->signs.progress_ns = producer->now_ns;
     producer->noted_loss = notes->lost;
     producer->has_stepped = notes->has_stepped;
     producer->held_rank = notes->held_rank;

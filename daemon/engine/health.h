@@ -15,6 +15,9 @@ static inline void health_note_progress(struct producer *producer) {
     producer->signs.progress_ns = producer->now_ns;
 }
 
+/* A pause is no sign, but a long one starts the time again. */
+void health_note_pause(struct producer *producer, uint64_t length_ns);
+
 /* Calls that came to nothing may have been anything. */
 void health_note_loss(struct producer *producer, enum loss loss);
 

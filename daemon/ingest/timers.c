@@ -15,12 +15,19 @@ static_assert(SPAN_LANE - SPAN_PHASE == ENTRY_LANE - ENTRY_PHASE &&
 __attribute__((noinline)) static bool apply_unusual(struct producer *producer, const struct binding *binding,
                                                     const struct recorded_name *name, uint64_t length_ns) {
     if (binding->kind == ENTRY_PAUSE)
-        health_note_progress(producer);
+        health_note_pause(producer, length_ns);
     if (binding->kind != ENTRY_PHASE)
         return true;
     if (producer->rank)
         rank_note_phase(producer, name->id, name->text, length_ns);
     return producer_gives_phases(producer);
+}
+
+static bool are_all_pauses(const struct bindings *bindings, const struct plain_span *spans, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (bindings->by_entry[spans[i].entry].kind != ENTRY_PAUSE)
+            return false;
+    return true;
 }
 
 void timers_apply_spans(struct timers *timers, struct recorded_name *name, const struct plain_span *spans, size_t count,
@@ -39,7 +46,8 @@ void timers_apply_spans(struct timers *timers, struct recorded_name *name, const
         enum span_kind kind = SPAN_PHASE + binding->kind - ENTRY_PHASE;
         recorder_add_named_span(recorder, name, thread_id, kind, span->start_ns, span->end_ns, timer);
     }
-    health_note_alive(producer);
+    if (!are_all_pauses(bindings, spans, count))
+        health_note_alive(producer);
     producer->applied += count;
 
     const struct plain_span *last = spans + count - 1;

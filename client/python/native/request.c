@@ -215,17 +215,23 @@ static PyObject *take_back(struct request *self, PyObject *const *args, Py_ssize
     Py_RETURN_NONE;
 }
 
+/* One that was sent stays so, as it does in the client: it may yet be taken back. */
+static void note_end(struct request *self) {
+    if (self->stage == STAGE_OPEN)
+        self->stage = STAGE_ENDED;
+}
+
 static PyObject *refuse(struct request *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     uint64_t ns;
     if (!read_only_time("refuse", self->m, args, count, keywords, &ns) || !check_open(self))
         return NULL;
-    self->stage = STAGE_ENDED;
+    note_end(self);
     infermeter_request_refuse(self->m, &self->state, ns);
     Py_RETURN_NONE;
 }
 
 static PyObject *finish(struct request *self, infermeter_outcome outcome, uint64_t ns) {
-    self->stage = STAGE_ENDED;
+    note_end(self);
     infermeter_request_end(self->m, &self->state, outcome, ns);
     Py_RETURN_NONE;
 }

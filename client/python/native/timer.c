@@ -55,8 +55,10 @@ void timer_begin(struct timer *timer, struct stretch *stretch, uint32_t length, 
         infermeter_phase_begin(timer->m, (infermeter_phase_id){timer->ref}, start_ns);
     else if (timer->kind == SPAN_PAUSE)
         infermeter_pause_begin(timer->m, (infermeter_pause_id){timer->ref}, start_ns);
-    if (!infermeter_enabled(timer->m))
+    if (!infermeter_enabled(timer->m)) {
+        show_newest(timer); /* the level may have gone off since the cell was set */
         return;
+    }
     stretch->segment = timer->m->process.id;
     stretch->older = timer->newest;
     if (timer->newest)
@@ -75,9 +77,10 @@ static void record_named(struct timer *timer, uint64_t start_ns, uint64_t end_ns
 
 void timer_end(struct timer *timer, struct stretch *stretch, uint64_t end_ns) {
     /* One that began at level off is no mistake. A step must still be told of the level, for its gaps. */
-    if (timer->kind == SPAN_STEP)
+    bool is_inherited = stretch->segment && !timer_shows(timer, stretch); /* the parent records it */
+    if (timer->kind == SPAN_STEP && !is_inherited)
         infermeter_step_end(timer->m, &stretch->step, end_ns);
-    else if (stretch->segment)
+    else if (timer_shows(timer, stretch))
         record_named(timer, stretch->start_ns, end_ns);
     take_off_list(timer, stretch);
     show_newest(timer);
@@ -102,8 +105,15 @@ void timer_drop(struct timer *timer, struct stretch *stretch) {
         show_newest(timer);
 }
 
+/* Nothing can end its pause now, which would excuse every later stall. */
+static void deallocate(struct timer *self) {
+    timer_drop(self, &self->begun);
+    PyObject_Free(self);
+}
+
 PyTypeObject TimerType = {
     STATIC_TYPE("Timer"),
     .tp_basicsize = sizeof(struct timer),
     .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_dealloc = (destructor)deallocate,
 };

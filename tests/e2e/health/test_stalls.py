@@ -55,7 +55,7 @@ SIGNS = {
     "lane": lambda p: p.lane_span(p.lane("l"), p.now(), p.now()),
     "token": lambda p: p.tokens(1),
     "verify": lambda p: p.verify(2, 1),
-    "pause": lambda p: p.pause_span(p.pause("gc"), p.now(), p.now()),
+    "long pause": lambda p: p.pause_span(p.pause("gc"), p.now() - 100 * MS, p.now()),
 }
 
 
@@ -158,6 +158,26 @@ def test_a_declared_pause_is_healthy_and_its_time_does_not_count(start_daemon, p
     assert engine(daemon)["health"] == "working"
     assert daemon.snapshot("model=m")["models"][0]["pauses"]["sleep"]["since_start"]["count"] == 1
     assert daemon.scrape()("infermeter_pause_duration_seconds_sum", pause="sleep") >= 1.5
+
+
+def test_short_pauses_do_not_hide_a_hung_loop(start_daemon, producer):
+    daemon, gc = start_daemon("--stall-after", "2s"), producer.pause("gc")
+    producer.publish(0, 8)
+
+    def collect():
+        producer.pause_span(gc, t := producer.now(), t + 1)
+        producer.pause_begin(gc, producer.now())
+
+    assert "8 running" in wait_for_stall(daemon, collect)
+
+
+def test_a_stall_that_ends_between_two_daemons_is_no_starvation(start_daemon, producer):
+    first = start_daemon("--stall-after", "1s")
+    producer.publish(0, 1)
+    wait_for_stall(first)
+    first.stop()
+    producer.publish(0, 1)
+    assert engine(start_daemon("--stall-after", "1s"))["health"] == "working"
 
 
 def test_an_engine_that_lacks_a_hook_is_not_judged(daemon, producer, outlast):

@@ -94,6 +94,12 @@ def test_a_failed_send_is_taken_back(daemon, python):
     assert (outcomes(daemon), daemon.scrape().ledger()[2]) == ({"timeout": 1, "cancelled": 1}, 0)
 
 
+@pytest.mark.parametrize("ending", ["end('cancelled')", "refuse()"])
+def test_an_end_that_comes_between_a_send_and_taking_it_back_leaks_nothing(daemon, python, ending):
+    python(f"with Meter('m').request() as request: request.send(); request.{ending}; request.take_back()")
+    assert (outcomes(daemon), daemon.scrape().ledger()[2]) == ({"completed": 1}, 1)
+
+
 def test_a_request_that_was_sent_at_level_off_is_no_mistake(daemon, start_python):
     sent = start_python({"INFERMETER_LEVEL": "off"})("Meter('m').request().send()")
     start_python()(f"set_strict(True)\nwith Meter('m').receive({sent}) as r: r.preempted(); r.preempted(); r.output()")

@@ -46,6 +46,13 @@ def test_a_pause_begins_and_ends_by_name_and_does_not_nest(daemon, python):
     assert figures(daemon, "pause_duration_seconds_sum", "pause_duration_seconds_count", pause="p") == [0.375, 2]
 
 
+def test_a_pause_is_not_left_open_by_a_meter_that_is_freed(daemon, python):
+    python("m.pause('p').begin()")
+    assert activity(daemon)["pause"] == "p"
+    python("del m")
+    assert activity(daemon)["pause"] is None
+
+
 def test_the_garbage_collector_can_report_its_pauses(daemon, python):
     collections = python("""
         import gc
@@ -127,3 +134,15 @@ def test_a_forked_child_does_not_show_what_its_parent_has_open(start_daemon, pyt
     assert daemon.scrape()("infermeter_producer_exits_total", how="died") == 1
     daemon.stop()
     assert not list(tmp_path.glob("dumps/*"))
+
+
+@pytest.mark.parametrize("span", ["m.phase('p')", "m.step()"])
+def test_a_span_that_both_sides_of_a_fork_leave_counts_once(daemon, python, span):
+    python(f"""
+        import os
+        with {span}:
+            child = os.fork()
+        os.wait() if child else os._exit(0)
+    """)
+    counts = figures(daemon, "phase_duration_seconds_count", "step_duration_seconds_count")
+    assert sum(count or 0 for count in counts) == 1
