@@ -219,7 +219,6 @@ static void sample(struct gpu_usage *usage, const struct served_request *request
 
 void usage_settle(struct gpu_usage *usage, const struct energy_round *round) {
     uint64_t until_ns = settled_until(usage, round);
-
     for (struct served_request *request = usage->requests, *next; request; request = next) {
         next = request->next;
         if (request->end_ns > until_ns)

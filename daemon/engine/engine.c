@@ -37,6 +37,16 @@ struct engine_load engine_load(const struct engine *engine) {
     return load;
 }
 
+const char *engine_unjudged_reason(const struct engine *engine) {
+    for (const struct producer *member = engine->members; member; member = member->next_member) {
+        if (member->unjudged_reason)
+            return member->unjudged_reason;
+        if (!member->is_recording)
+            return "a producer is at level off";
+    }
+    return NULL;
+}
+
 const struct producer *engine_subject(const struct engine *engine) {
     for (const struct rank *rank = engine->ranks; rank; rank = rank->next)
         if (rank->is_blamed && rank->producer)

@@ -114,6 +114,9 @@ struct engine_load {
 };
 struct engine_load engine_load(const struct engine *engine);
 
+/* Why its health cannot be judged, or NULL if it can. */
+const char *engine_unjudged_reason(const struct engine *engine);
+
 /* The member that a report is about: a live rank that is to blame, or else the one that runs the loop. */
 const struct producer *engine_subject(const struct engine *engine);
 

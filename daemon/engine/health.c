@@ -117,13 +117,6 @@ bool health_note_look(struct producer *producer, uint64_t began_ns) {
     return engine->looked_count == engine->member_count;
 }
 
-static bool can_be_judged(const struct engine *engine) {
-    for (const struct producer *member = engine->members; member; member = member->next_member)
-        if (!member->is_recording || member->unjudged_reason)
-            return false;
-    return true;
-}
-
 /* The start of the oldest pause that is open, or 0. */
 static uint64_t find_pause(const struct engine *engine) {
     uint64_t since_ns = 0;
@@ -152,7 +145,7 @@ static void gather_signs(struct engine *engine, bool counts_time, uint64_t now_n
 }
 
 static enum health diagnose(struct engine *engine, uint64_t now_ns) {
-    bool is_judged = can_be_judged(engine);
+    bool is_judged = !engine_unjudged_reason(engine);
     uint64_t paused_ns = find_pause(engine);
     bool is_long_paused = paused_ns && has_lasted(paused_ns, now_ns, long_pause_ns(engine));
     engine->has_work = health_has_work(engine);
@@ -287,7 +280,7 @@ void health_resume(struct producer *producer, const struct notes *notes) {
     }
     producer->signs = notes->signs;
     /* If it has been silent for so long, it has not been running without progress. */
-    if (has_lasted(notes->signs.alive_ns, producer->now_ns, producer->model->models->settings->stall_after_ns))
+    if (has_lasted(notes->signs.alive_ns, producer->now_ns, patience_ns(producer->engine)))
         producer->signs.progress_ns = producer->now_ns;
     producer->noted_loss = notes->lost;
     producer->has_stepped = notes->has_stepped;

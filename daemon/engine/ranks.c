@@ -55,10 +55,11 @@ static void release_series(struct rank *rank) {
         store_release(phase->series);
         free(phase);
     }
-    struct series *held[] = {rank->rounds,       rank->lasts,           rank->lateness,
-                             rank->blamed_gauge, rank->straggler_gauge, NULL};
-    for (struct series **series = held; *series; series++)
-        store_release(*series);
+    store_release(rank->rounds);
+    store_release(rank->lasts);
+    store_release(rank->lateness);
+    store_release(rank->blamed_gauge);
+    store_release(rank->straggler_gauge);
     if (rank->steps)
         store_release(rank->steps);
 }

@@ -36,14 +36,13 @@ static struct series *numbered_series(struct model *model, enum metric metric, d
 }
 
 /* A depth that was drafted and never reached is a measured 0. */
-static struct series **show_depths(struct model *model, uint32_t drafted) {
+static void show_depths(struct model *model, uint32_t drafted) {
     struct speculation *speculation = speculation_of(model);
     uint32_t deepest = drafted < MAX_DRAFTS ? drafted : MAX_DRAFTS;
     while (speculation->depths_shown < deepest) {
         uint32_t depth = ++speculation->depths_shown;
         speculation->at_depth[depth] = numbered_series(model, METRIC_ACCEPTED_AT_DEPTH, depth, NULL);
     }
-    return speculation->at_depth;
 }
 
 static struct verify_cell *verify_cell(struct model *model, uint32_t drafted, uint32_t accepted) {
@@ -92,9 +91,10 @@ void speculation_verify(struct producer *producer, uint32_t drafted, uint32_t ac
     producer_add(producer, METRIC_VERIFIES, 1);
     producer_add(producer, METRIC_DRAFTED, drafted);
     producer_add(producer, METRIC_ACCEPTED, accepted);
-    struct series **at_depth = show_depths(producer->model, drafted);
-    for (uint32_t depth = 1; depth <= accepted && depth <= producer->model->speculation->depths_shown; depth++)
-        counter_add(at_depth[depth], 1);
+    show_depths(producer->model, drafted);
+    const struct speculation *speculation = producer->model->speculation;
+    for (uint32_t depth = 1; depth <= accepted && depth <= speculation->depths_shown; depth++)
+        counter_add(speculation->at_depth[depth], 1);
     if (drafted > MAX_DRAFTS)
         return;
     struct verify_cell *cell = verify_cell(producer->model, drafted, accepted);

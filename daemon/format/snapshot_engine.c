@@ -87,13 +87,6 @@ json_t *snapshot_rank(struct long_json *json, const struct rank *rank) {
     return object;
 }
 
-static json_t *not_judged_reason(const struct engine *engine) {
-    for (const struct producer *member = engine->members; member; member = member->next_member)
-        if (member->unjudged_reason || !member->is_recording)
-            return json_from_text(member->unjudged_reason ? member->unjudged_reason : "a producer is at level off");
-    return json_null();
-}
-
 /* A pause on any member holds up all. */
 static const struct activity *telling_activity(const struct engine *engine) {
     for (const struct producer *member = engine->members; member; member = member->next_member)
@@ -117,12 +110,11 @@ json_t *snapshot_engine(const struct engine *engine) {
     json_put(object, "health", json_string(HEALTH_NAMES[engine->health]));
     json_put(object, "ready", json_boolean(engine_is_ready(engine)));
     json_put(object, "problem", snapshot_problem(engine));
-    json_put(object, "not_judged_reason", not_judged_reason(engine));
+    json_put(object, "not_judged_reason", json_from_text(engine_unjudged_reason(engine)));
     json_put(object, "has_work", json_boolean(engine->has_work));
     json_put(object, "silent_seconds", age(counts_time, engine->signs.alive_ns, now_ns));
     json_put(object, "no_progress_seconds", age(counts_time, engine->signs.progress_ns, now_ns));
     json_put(object, "activity", snapshot_activity(telling_activity(engine), now_ns));
     json_put(object, "group_size", engine->size ? json_integer(engine->size) : json_null());
-
     return object;
 }

@@ -98,7 +98,6 @@ static json_t *requests(const struct model *model, uint64_t now_ns) {
     json_t *object = json_object();
     json_t *outcomes = json_object();
     double open = 0;
-
     for (const struct producer *producer = model->producers; producer; producer = producer->next)
         open += (double)producer->open_requests;
     for (size_t i = 0; i < OUTCOME_COUNT; i++)

@@ -19,7 +19,7 @@ const char *hosts_parse_option(const struct option_spec *spec, const char *text,
     }
 }
 
-bool hosts_is_loopback_peer(const struct sockaddr *address) {
+bool hosts_is_loopback(const struct sockaddr *address) {
     if (address->sa_family == AF_INET)
         return ntohl(((const struct sockaddr_in *)(const void *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
     if (address->sa_family != AF_INET6)

@@ -1,6 +1,7 @@
 #include "http/listener.h"
 
 #include "base/alloc.h"
+#include "http/hosts.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -187,19 +188,10 @@ void listeners_describe(const struct listeners *listeners, struct buffer *out) {
     }
 }
 
-static bool is_local(const union address *address) {
-    const struct in6_addr *v6 = &address->v6.sin6_addr;
-    if (address->any.sa_family == AF_INET)
-        return ntohl(address->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-    if (address->any.sa_family != AF_INET6)
-        return address->any.sa_family == AF_UNIX;
-    return IN6_IS_ADDR_LOOPBACK(v6) || (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
-}
-
 bool listeners_reach_beyond_loopback(const struct listeners *listeners) {
     for (size_t i = 0; i < listeners->count; i++) {
         union address address = address_of(listeners->fds[i]);
-        if (!is_local(&address))
+        if (address.any.sa_family != AF_UNIX && !hosts_is_loopback(&address.any))
             return true;
     }
     return false;

@@ -153,18 +153,18 @@ static void record_spans(struct feed *feed, struct buffer *spans) {
 /* Gives the recorder some of the requests that have closed. Returns whether no more than `most` are left. */
 static bool settle_some(struct feed *feed, size_t most) {
     struct producer *producer = &feed->producer;
-    const size_t *closed_count = &producer->requests.counts[REQUEST_CLOSED];
-    if (*closed_count <= most)
+    const struct request_table *table = &producer->requests;
+    if (table->counts[REQUEST_CLOSED] <= most)
         return true;
     struct buffer spans = {0};
-    for (int settled = 0; settled<SETTLED_AT_ONCE && * closed_count> most; settled++) {
+    for (int settled = 0; settled != SETTLED_AT_ONCE && table->counts[REQUEST_CLOSED] > most; settled++) {
         const struct request *request = requests_settle_next(producer);
         request_event_settled(producer, request);
         request_spans_add(&spans, producer, request);
     }
     record_spans(feed, &spans);
     requests_trim(producer, MOST_CLOSED);
-    return *closed_count <= most;
+    return table->counts[REQUEST_CLOSED] <= most;
 }
 
 /* While its entries are still bound, and so have names. */

@@ -44,8 +44,8 @@ enum loss reader_damage(struct reader *reader);
 
 enum {
     PASS_WITH_GAUGES = 1,
-    PASS_WITH_TIMERS = 4, /* those that are open */
-    PASS_WITH_RETRIES = 2 /* of the entries that the sink has refused for a conflict or a limit */
+    PASS_WITH_RETRIES = 2, /* of the entries that the sink has refused for a conflict or a limit */
+    PASS_WITH_TIMERS = 4   /* those that are open */
 };
 
 /* Returns the share of the fullest ring that is waiting. */

@@ -191,7 +191,6 @@ static void on_turn(uv_idle_t *turn) {
 /* What the producer was doing is noted now, since a dead one's gauges are gone by the snapshot. */
 static void on_incident(void *data, const struct producer *producer, const char *reason) {
     struct dumper *dumper = data;
-
     if (json_array_size(dumper->incidents) == MAX_INCIDENTS)
         return;
     const struct scheduler_state *state = &producer->published;
