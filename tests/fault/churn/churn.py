@@ -138,6 +138,8 @@ class Churn:
             if stage <= STAGES_WITH_RESTARTS:
                 row["state bytes"] = self.stop()
                 self.daemon = self.start_daemon()
+                # What a daemon finds in its first look is of unknown age, and stays out of the last 60 s.
+                self.daemon.catch_up()
             if stage == STAGES:
                 forgotten = self.daemon.forgotten()
                 row["state bytes"] = self.stop()
