@@ -2,7 +2,7 @@
 # the project's warnings and sanitizers, into a folder that goes on PYTHONPATH.
 
 PYTHON_PACKAGE := $(BUILD)/python/infermeter
-PYTHON_SOURCES := $(wildcard client/python/infermeter/*.py client/python/infermeter/*.pyi) client/python/infermeter/py.typed
+PYTHON_SOURCES := $(shell find client/python/infermeter -name '*.py' -o -name '*.pyi' -o -name py.typed)
 PYTHON_NATIVE := $(wildcard client/python/native/*.c)
 PYTHON_HEADERS := $(wildcard client/python/native/*.h)
 PYTHON_BUILT := $(PYTHON_SOURCES:client/%=$(BUILD)/%) $(PYTHON_PACKAGE)/_native.so

@@ -1,0 +1,82 @@
+"""What the processes of one server agree on: the name of their group, and a label that sets them apart from
+another server of the same model. Both reach its subprocesses through the environment."""
+
+import fcntl
+import hashlib
+import itertools
+import os
+import random
+import re
+import struct
+import sys
+import time
+
+from .. import _environment
+
+_GROUP = "_INFERMETER_SERVER_GROUP"
+_LABEL = "server_number"
+_MOST_TRIES = 4096
+
+_engines_started = itertools.count(1)
+_is_numbered = False
+
+
+def start(engine: str, model: str) -> str:
+    """Call this where an engine starts, before it starts a subprocess or records. Returns its group's name."""
+    number(model)
+    port = re.search(r"\0--port[=\0](\d+)\0", "\0".join([*sys.argv, ""]))
+    name = f"{engine}-{port[1]}" if port else f"{engine}-pid-{os.getpid()}"
+    count = next(_engines_started)
+    os.environ[_GROUP] = name if count == 1 else f"{name}-{count}"
+    return os.environ[_GROUP]
+
+
+def group() -> str | None:
+    """What the latest start() in this process, or in one that started it, returned."""
+    return os.environ.get(_GROUP)
+
+
+def number(model: str) -> None:
+    """Unless this is the only live server of its model and labels, adds the lowest free number to its labels."""
+    global _is_numbered
+    if _is_numbered:
+        return
+    _is_numbered = True
+    _environment.label_replica()
+    labels = [pair for pair in _environment.setting("INFERMETER_LABELS").split(",") if pair.strip()]
+    if any(pair.partition("=")[0].strip() == _LABEL for pair in labels):
+        return
+    channel = _environment.setting("INFERMETER_CHANNEL") or "default"
+    try:
+        free = _claim((channel, model, sorted("".join(pair.split()) for pair in labels)))
+    except OSError:  # with no /dev/shm, or no such locks, nothing is recorded either
+        return
+    if free > 1:
+        os.environ["INFERMETER_LABELS"] = ",".join([*labels, f"{_LABEL}={free}"])
+
+
+def _claim(identity: object) -> int:
+    """A number is a read lock on one byte of /dev/shm itself, which leaves no file and ends with its holder."""
+    folder = os.open("/dev/shm", os.O_RDONLY)  # kept open for good
+    candidate = 1
+    for _ in range(_MOST_TRIES):
+        byte = int.from_bytes(hashlib.sha256(ascii((identity, candidate)).encode()).digest()[:7], "little")
+        if _is_held(folder, byte):
+            candidate += 1
+            continue
+        _lock(folder, fcntl.F_OFD_SETLK, fcntl.F_RDLCK, byte)
+        if not _is_held(folder, byte):
+            break
+        # Another server took it at the same moment. The engine's seeded generator is left alone.
+        _lock(folder, fcntl.F_OFD_SETLK, fcntl.F_UNLCK, byte)
+        time.sleep(random.SystemRandom().uniform(0, 0.005))
+    return candidate
+
+
+def _is_held(folder: int, byte: int) -> bool:
+    return _lock(folder, fcntl.F_OFD_GETLK, fcntl.F_WRLCK, byte) != fcntl.F_UNLCK
+
+
+def _lock(folder: int, command: int, kind: int, byte: int) -> int:
+    layout = struct.Struct("hhqqi4x")
+    return int(layout.unpack(fcntl.fcntl(folder, command, layout.pack(kind, os.SEEK_SET, byte, 1, 0)))[0])
