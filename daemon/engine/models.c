@@ -189,6 +189,7 @@ void model_adopt(struct model *model, struct series *series) {
     if (is_fixed(spec) && (spec->metric == METRIC_REQUESTS || !*CATALOG[spec->metric].labels))
         model_show(model, spec->metric);
     speculation_resume(model, series);
+    vllm_note_metric(model, spec);
 }
 
 static void fold_into(struct model *overflow, struct series *series) {

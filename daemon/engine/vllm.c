@@ -60,6 +60,7 @@ struct vllm_mirror {
     struct mirror aliases[COUNT_OF(ALIASES)], outcomes[OUTCOME_COUNT], positions[MAX_DRAFTS];
     struct mirror inference_time, cache_config;
     uint64_t shown_blocks, shown_block_tokens;
+    bool has_given_way;
 };
 
 struct vllm_mirror *vllm_new(void) {
@@ -85,13 +86,22 @@ void vllm_release(struct model *model) {
     release(vllm->positions, COUNT_OF(vllm->positions));
     release(&vllm->inference_time, 1);
     release(&vllm->cache_config, 1);
+    vllm->has_given_way = false;
 }
 
-/* The mirror's series, or NULL if its name is taken. `own` ends with a label that has no name. */
+void vllm_note_metric(struct model *model, const struct family_spec *spec) {
+    if (!model->vllm || !spec->builtin || spec->metric != METRIC_VLLM_FORWARDERS)
+        return;
+    vllm_release(model);
+    model->vllm->has_given_way = true;
+}
+
+/* The mirror's series, or NULL if it has given way or its name is taken. `own` ends with a label that has no name. */
 static struct series *show(struct model *model, struct mirror *mirror, const struct family_spec *spec,
                            struct bounds bounds, const struct label *own) {
     struct store *store = model->models->store;
-    if (mirror->series || (mirror->was_refused && mirror->vacancies == store_vacancies(store)))
+    if (mirror->series || model->vllm->has_given_way ||
+        (mirror->was_refused && mirror->vacancies == store_vacancies(store)))
         return mirror->series;
     enum loss refusal;
     struct family *family = store_claim_family(store, spec, &refusal);
@@ -199,7 +209,7 @@ void vllm_refresh(struct model *model) {
         struct series *series = source ? show_alias(model, i) : NULL;
         if (series && series->family->spec.type == TYPE_GAUGE)
             gauge_set(series, series_value(source));
-        if (series && series->family->spec.type == TYPE_COUNTER)
+        if ((series || (source && vllm->has_given_way)) && source->family->spec.type == TYPE_COUNTER)
             catch_up(&vllm->aliases[i], source);
     }
     if (model->outcomes[0])

@@ -12,6 +12,10 @@ void vllm_release(struct model *model);
 /* Whether a name is of the kind that this makes. */
 bool vllm_has_name(const char *name);
 
+/* Call this for each metric that a producer registers for the model, or that is restored to it. If it shows a real
+ * vLLM that forwards these names itself, nothing is mirrored until the model ends, or all would count twice. */
+void vllm_note_metric(struct model *model, const struct family_spec *spec);
+
 /* Histograms follow sample by sample; counters and gauges are copied before they are read. */
 void vllm_observe(struct producer *producer, enum metric metric, double value);
 void vllm_refresh(struct model *model);

@@ -2,6 +2,7 @@
 
 #include "engine/apply.h"
 #include "engine/health.h"
+#include "engine/vllm.h"
 
 void dispatch_name_producer(struct feed *feed) {
     struct producer *producer = &feed->producer;
@@ -194,7 +195,9 @@ static void handle(struct event_sink *sink, const struct event *events, size_t c
 }
 
 static enum loss define(struct event_sink *sink, entry_id entry, struct definition *definition, enum offer offer) {
-    return bindings_define(&CONTAINER_OF(sink, struct feed, sink)->bindings, entry, definition, offer);
+    struct feed *feed = CONTAINER_OF(sink, struct feed, sink);
+    vllm_note_metric(feed->producer.model, &definition->spec);
+    return bindings_define(&feed->bindings, entry, definition, offer);
 }
 
 const struct event_sink DISPATCH_SINK = {handle, define};

@@ -9,6 +9,7 @@ import logging
 from typing import Any
 
 from . import _engines, _environment
+from ._plugins import server
 
 StatLogger: type[Any]  # made on first use, so that this module imports without vLLM
 
@@ -27,11 +28,14 @@ def _hooks_for(stock: type) -> dict[str, Any]:
 def _stat_logger() -> type[Any]:
     stock: Any = _engines.require("vllm.v1.metrics.loggers", "vLLM").PrometheusStatLogger
 
-    def initialize(self: object, *args: Any, **kwargs: Any) -> None:
-        stock.__init__(self, *args, **kwargs)
+    def initialize(self: object, vllm_config: Any, *args: Any, **kwargs: Any) -> None:
+        if not server.group():  # with the hooks on, the server has its number already
+            server.number(str(vllm_config.model_config.served_model_name))
+        stock.__init__(self, vllm_config, *args, **kwargs)
         _engines.announce("vllm.infermeter")
 
-    return type("StatLogger", (stock,), {**_hooks_for(stock), "__init__": initialize, "__module__": __name__})
+    own = {"__init__": initialize, "__module__": __name__, "_forwards_to_infermeter": True}
+    return type("StatLogger", (stock,), {**_hooks_for(stock), **own})
 
 
 class _TurnedOffError(AttributeError):

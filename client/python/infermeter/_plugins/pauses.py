@@ -1,7 +1,7 @@
 """Records the garbage collector's pauses."""
 
 import gc
-import os
+from collections.abc import Iterable
 from time import monotonic_ns
 
 from .._meter import Meter
@@ -11,9 +11,11 @@ _SHORTEST_NS = 1_000_000
 _FULL = 2
 
 
-def watch_collections(meter: Meter) -> None:
-    """Each full collection, and any other that takes a millisecond, is a pause named gc."""
-    pause = meter.pause("gc")
+def watch_collections(meters: Iterable[Meter]) -> None:
+    """Each full collection, and any other that takes a millisecond, is a pause named gc.
+
+    `meters` is a live view of the process's own. Only the first records, since a model sums its members' pauses.
+    """
     began = 0
 
     def note(stage: str, details: dict[str, int]) -> None:
@@ -22,12 +24,7 @@ def watch_collections(meter: Meter) -> None:
         if stage == "start":
             began = now
         elif began and (now - began >= _SHORTEST_NS or details["generation"] == _FULL):
-            pause.record(began, now)
-
-    def stop() -> None:
-        if note in gc.callbacks:
-            gc.callbacks.remove(note)
+            for meter in list(meters)[:1]:
+                meter.pause("gc").record(began, now)
 
     gc.callbacks.append(note)
-    # A forked child that recorded would join its parent's group.
-    os.register_at_fork(after_in_child=stop)

@@ -62,6 +62,7 @@ class Plugin:
         self._meters: dict[tuple[str, str, int | None], Meter] = {}
         # A forked worker has roles of its own.
         os.register_at_fork(after_in_child=self._meters.clear)
+        watch_collections(self._meters.values())
 
     def before(self, *targets: str, for_health: bool = False) -> Callable[[Function], Hook]:
         """Without a hook that is `for_health`, a working engine could seem stalled or starved."""
@@ -84,10 +85,16 @@ class Plugin:
             self._open(model, group, rank).join(group, rank, ranks, stage)
         return self._meters[model, group, rank]
 
+    def close(self, meter: Meter) -> None:
+        """For the meter of an engine that has gone, in a process that goes on."""
+        for key in [key for key, known in list(self._meters.items()) if known is meter]:
+            del self._meters[key]
+        meter.close()
+
     def report(self, hook: Hook, reason: str, error: Exception | None) -> None:
         if hook.for_health and not self._lost_for_health:
             self._lost_for_health = hook
-            for meter in self._meters.values():
+            for meter in list(self._meters.values()):
                 self._skip_health(meter)
         version = str(getattr(sys.modules[self.name], "__version__", "unknown"))
         _hooks_off().labels(self.name, version, hook.name, reason[:_LONGEST_REASON]).set(1)
@@ -99,8 +106,6 @@ class Plugin:
 
     def _open(self, model: str, group: str, rank: int | None) -> Meter:
         meter = Meter(model)
-        if not self._meters:
-            watch_collections(meter)
         self._meters[model, group, rank] = meter
         self._skip_health(meter)
         return meter
@@ -113,10 +118,14 @@ class Plugin:
         module, _, name = targets[0].partition(":")
         names = [name, *targets[1:]]
         hook = Hook(self, name, function, for_health)
-        if imports.exists(module):
-            imports.when_imported(module, lambda: _attach(hook, wrap, module, names))
-        else:
-            hook.turn_off(f"there is no module {module}")
+
+        def await_module() -> None:
+            if imports.exists(module):
+                imports.when_imported(module, lambda: _attach(hook, wrap, module, names))
+            else:
+                hook.turn_off(f"there is no module {module}")
+
+        imports.when_imported(module.partition(".")[0], await_module)
         return hook
 
 

@@ -32,7 +32,7 @@ def start(engine: str, model: str) -> str:
 
 
 def group() -> str | None:
-    """What the latest start() in this process, or in one that started it, returned."""
+    """What the latest start() returned, in this process or in one that started it."""
     return os.environ.get(_GROUP)
 
 

@@ -1,0 +1,42 @@
+"""Which model and group each of vLLM's processes records for."""
+
+import multiprocessing
+from typing import Any
+
+from ..._meter import Meter
+from .. import server
+from ..plugin import Plugin
+
+plugin = Plugin("vllm", "vLLM")
+
+
+def _model(config: Any) -> str:
+    return str(config.model_config.served_model_name)
+
+
+def server_group(config: Any) -> str:
+    """A configuration that was made by hand has started no server yet."""
+    return server.group() or server.start("vllm", _model(config))
+
+
+def _group(config: Any, name: str, replica: int | None) -> str:
+    """Each data-parallel replica has a scheduler, and so a group, of its own."""
+    replica = config.parallel_config.data_parallel_index if replica is None else replica
+    return f"{name}-dp{replica}" if replica else name
+
+
+def front_end_meter(config: Any, name: str, replica: int | None = None) -> Meter:
+    return plugin.front_end(_model(config), _group(config, name, replica))
+
+
+def rank_meter(config: Any, rank: int) -> Meter:
+    ranks = config.parallel_config.world_size
+    stage = rank * config.parallel_config.pipeline_parallel_size // ranks
+    return plugin.rank(_model(config), _group(config, server_group(config), None), rank, ranks, stage)
+
+
+@plugin.after("vllm.engine.arg_utils:EngineArgs.create_engine_config", for_health=True)
+def start_server(config: Any, *_: Any, **__: Any) -> None:
+    # Each of several API servers makes the configuration again, and belongs to the server that started it.
+    if not (server.group() and multiprocessing.parent_process()):
+        server.start("vllm", _model(config))
