@@ -10,8 +10,10 @@ from collections.abc import Mapping
 from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple, SupportsInt
 
-from . import _engines, _environment
+from . import _engines, _environment, _plugins
 from ._instruments import Histogram
+from ._plugins import server
+from ._plugins.plugin import Plugin
 
 # Made on first use, so that this module imports without SGLang.
 SchedulerMetricsCollector: type[Any]
@@ -32,7 +34,18 @@ _ROLES = {
 def stat_loggers() -> dict[str, type[Any]]:
     """The value for ServerArgs.stat_loggers: a collector class for each of the five roles."""
     _environment.label_replica()  # before SGLang starts the processes that inherit it
-    return {role: _collector(name) for role, name in _ROLES.items()}
+    collectors = {role: _collector(name) for role, name in _ROLES.items()}
+    _number_server_at_launch()
+    return collectors
+
+
+@functools.cache
+def _number_server_at_launch() -> None:
+    """The model is not known until then."""
+
+    @Plugin("sglang", "SGLang").after("sglang.srt.server_args:ServerArgs.check_server_args")
+    def number_server(_: None, server_args: Any) -> None:
+        server.number(str(server_args.served_model_name or server_args.model_path))
 
 
 def _stock() -> ModuleType:
@@ -104,6 +117,7 @@ def _entry_point() -> None:
     stat_loggers has no flag, so this fills the hooks of the stock classes themselves. That reaches the
     encoder's collector too, which has no role, and a subclass with hooks of its own still wins.
     """
+    _plugins.start()  # for an install whose infermeter.pth does not run
     if not _environment.is_on("INFERMETER_SGLANG"):
         return
     _environment.label_replica()

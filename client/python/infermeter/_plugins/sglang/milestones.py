@@ -1,0 +1,84 @@
+"""What befalls a request after it has left the front end: its replica, its prefills and its preemptions."""
+
+from __future__ import annotations
+
+import functools
+from time import monotonic_ns
+from typing import Any
+from weakref import WeakSet
+
+from .. import clocks
+from .members import SCHEDULER, Rank, plugin
+from .notes import Kind, Outbox
+
+_CONTROLLER = "sglang.srt.managers.data_parallel_controller"
+_PROBE_PREFIX = "HEALTH_CHECK"
+
+_outbox = functools.cache(Outbox)
+_admitted: WeakSet[Any] = WeakSet()
+_awaiting_first_token: WeakSet[Any] = WeakSet()
+_controller: Any = None
+
+
+def _leader() -> Rank | None:
+    return Rank.current if Rank.current and Rank.current.is_leader else None
+
+
+def _note(rank: Rank, request: Any, kind: Kind, at: int) -> None:
+    _outbox().add(request.http_worker_ipc or rank.front_end_socket, request.rid, kind, at)
+
+
+@plugin.before(f"{SCHEDULER}.run_batch")
+def run_prefills(scheduler: Any, batch: Any, *_: Any, **__: Any) -> None:
+    rank = _leader()
+    if not rank:
+        return
+    if not batch.forward_mode.is_decode():
+        now = monotonic_ns()
+        for request in batch.reqs[: batch.num_prefill_rows()]:
+            _note(rank, request, Kind.RUNNING, now)
+            if request not in _admitted and not request.rid.startswith(_PROBE_PREFIX):
+                _admit(rank, request, has_prefix_cache=not scheduler.tree_cache.disable)
+    _outbox().send()
+
+
+def _admit(rank: Rank, request: Any, has_prefix_cache: bool) -> None:
+    _admitted.add(request)
+    if not request.stream:
+        _awaiting_first_token.add(request)
+    if has_prefix_cache:
+        prompt_tokens = len(request.origin_input_ids)
+        rank.meter.prefix_lookup(prompt_tokens, min(request.cached_tokens, prompt_tokens))
+
+
+@plugin.before("sglang.srt.managers.scheduler_components.output_streamer:SchedulerOutputStreamer.stream_output")
+def send_first_tokens(*_: Any, **__: Any) -> None:
+    """Unless a reply is streamed, its first token leaves with the next 49. The note must go ahead of them."""
+    if not _awaiting_first_token or not (rank := _leader()):
+        return
+    for request in list(_awaiting_first_token):
+        if made := request.time_stats.prefill_finished_time:
+            _note(rank, request, Kind.FIRST_TOKEN, clocks.from_monotonic(made))
+            _awaiting_first_token.remove(request)
+    _outbox().send()
+
+
+@plugin.after("sglang.srt.managers.req:Req.reset_for_retract")
+def preempt_request(_: None, request: Any, *__: Any, **___: Any) -> None:
+    if rank := _leader():
+        _note(rank, request, Kind.PREEMPTED, monotonic_ns())
+        _outbox().send()
+
+
+@plugin.before(f"{_CONTROLLER}:DataParallelController.event_loop", for_health=True)
+def start_controller(controller: Any) -> None:
+    global _controller
+    _controller = controller
+
+
+@plugin.before(f"{_CONTROLLER}:sock_send", for_health=True)
+def route_request(socket: Any, message: Any, *_: Any, **__: Any) -> None:
+    if _controller and type(message).__name__.startswith("Tokenized") and socket in _controller.workers:
+        front_end_socket = message.http_worker_ipc or _controller.port_args.tokenizer_ipc_name
+        _outbox().add(front_end_socket, message.rid, Kind.ROUTED, _controller.workers.index(socket))
+        _outbox().send()
