@@ -9,5 +9,6 @@ void doctor_check_memory(struct doctor *doctor);
 void doctor_check_producers(struct doctor *doctor);
 void doctor_check_health(struct doctor *doctor);
 void doctor_check_groups(struct doctor *doctor);
+void doctor_check_plugins(struct doctor *doctor);
 void doctor_check_losses(struct doctor *doctor);
 void doctor_check_gpu(struct doctor *doctor);

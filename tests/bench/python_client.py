@@ -59,7 +59,7 @@ def gauge(library, children):
 
 
 def vllm_logger(library):
-    import vllm_rig  # noqa: F401 - lets a release for CUDA be configured on the CPU
+    import vllm_on_cpu  # noqa: F401 - lets a release for CUDA be configured on the CPU
     from vllm.config import DeviceConfig, VllmConfig
     from vllm.v1.metrics import loggers, stats
 

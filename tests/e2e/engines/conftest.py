@@ -27,12 +27,12 @@ def start_engine(engines, channel, cleanup, unshare, tmp_path):
     # Without this file, Ray asks the metadata services which cloud it is in, even with usage reports off.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
 
-    def start(**env):
+    def start(venv=engines, **env):
         python = Interpreter(
             channel,
             {**offline.SETTINGS, "HOME": str(tmp_path), "TMPDIR": scratch, **env},
             prefix=[*isolated, "sh", "-c", 'ip link set lo up && "$@"', "sh"],
-            executable=engines / "bin/python",
+            executable=venv / "bin/python",
             path=[Path(__file__).parent / "programs"],
         )
         cleanup.callback(python.kill)

@@ -3,7 +3,9 @@ arguments, and its caller gets its own result or exception."""
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Generator
+from inspect import Parameter
 from typing import Any, Protocol
 
 Function = Callable[..., Any]
@@ -106,4 +108,18 @@ def around_await(guard: Guard, method: Function, hook: Function) -> Function:
         _leave(guard, rest, result)
         return result
 
-    return call
+    return _with_parameters_of(method, call)
+
+
+def _with_parameters_of(method: Function, call: Function) -> Function:
+    """A coroutine function refuses wrong arguments when it is called, not when it is awaited, and callers rely on
+    that: uvicorn tells an application from a factory so. Only a function with the same parameters does the same."""
+    parameters = inspect.signature(method, follow_wrapped=False).parameters.values()
+    bare = [Parameter(parameter.name, parameter.kind) for parameter in parameters]
+    passed = [f"{each}={each}" if each.kind is Parameter.KEYWORD_ONLY else str(each) for each in bare]
+    names: dict[str, Any] = {"_infermeter_call": call}
+    exec(f"async def call{inspect.Signature(bare)}: return await _infermeter_call({', '.join(passed)})", names)
+    alike: Function = names["call"]
+    alike.__defaults__ = method.__defaults__
+    alike.__kwdefaults__ = method.__kwdefaults__
+    return alike

@@ -138,7 +138,7 @@ def admit_requests(scheduled: Any, scheduler: Any, *_: Any, **__: Any) -> None:
         return
     for new in scheduled.scheduled_new_reqs:
         request = scheduler.requests[new.req_id]
-        if core.has_prefix_cache and not request.num_preemptions and not request.skip_reading_prefix_cache:
+        if core.has_prefix_cache and not request.num_preemptions:
             core.meter.prefix_lookup(request.num_prompt_tokens, min(new.num_computed_tokens, request.num_prompt_tokens))
         if not core.sends_events:
             request.record_event(core.events.SCHEDULED, monotonic())
