@@ -1,0 +1,89 @@
+"""The parts of the SGLang plugin that need no SGLang: notes between its processes, and a request's record."""
+
+import pytest
+
+from e2e.python.interpreter import figures
+
+PRELUDE = """
+import os, time, infermeter
+from infermeter._plugins.sglang.notes import Inbox, Kind, Outbox, key_of
+from infermeter._plugins.sglang.record import Record, ending_of
+infermeter.set_strict(True)
+began = time.monotonic_ns() - 10**10
+at = lambda seconds: began + seconds * 10**9
+meter = infermeter.Meter("m")
+name = os.environ["INFERMETER_CHANNEL"]
+"""
+
+
+@pytest.fixture
+def python(python):
+    python(PRELUDE)
+    return python
+
+
+def test_notes_that_a_busy_front_end_has_no_room_for_follow_in_order(python):
+    python("""
+        inbox, outbox = Inbox(name), Outbox()
+        for number in range(2000):
+            outbox.add(name, "a", Kind.RUNNING, number)
+            outbox.send()
+        first = list(inbox.read())
+        outbox.send()
+        rest = list(inbox.read())
+    """)
+    assert python("len(first)") < 2000
+    assert python("first + rest == [(key_of('a'), Kind.RUNNING, number) for number in range(2000)]")
+
+
+def test_notes_for_a_front_end_that_is_not_there_are_dropped(python):
+    python("outbox = Outbox(); outbox.add(name, 'a', Kind.RUNNING, 1); outbox.send()")
+    assert python("inbox = Inbox(name); outbox.send(); list(inbox.read())") == []
+
+
+def test_a_reply_that_is_not_streamed_gets_its_times_from_notes(daemon, python):
+    python("""
+        record = Record([meter], began, "a", None)
+        notes = [(Kind.RUNNING, -1), (Kind.RUNNING, 1), (Kind.RUNNING, 2), (Kind.FIRST_TOKEN, 3), (Kind.PREEMPTED, 4)]
+        for kind, seconds in [*notes, (Kind.RUNNING, 6), (Kind.RUNNING, 7)]:
+            record.take_note(kind, at(seconds))
+        record.first_output(20, at(8), is_streamed=False)
+        record.resumed_from(1, at(8))
+        record.output(20, at(8))
+        record.end("length", at(8))
+    """)
+    names = ("request_queue_seconds_sum", "time_to_first_token_seconds_sum", "request_preempted_seconds_sum")
+    assert figures(daemon, *names, "preemptions_total", "generated_tokens_total") == [1, 3, 2, 1, 20]
+
+
+def test_preemptions_count_once_with_notes_or_without(daemon, python):
+    python("""
+        unnoted = Record([meter], began, "a", None)
+        unnoted.resumed_from(2, at(1))
+        unnoted.resumed_from(2, at(2))
+        unnoted.end("length")
+        aborted = Record([meter], began, "b", None)
+        aborted.take_note(Kind.PREEMPTED, at(1))
+        aborted.end("cancelled", at(5))
+    """)
+    assert figures(daemon, "preemptions_total", "request_preempted_seconds_sum") == [3, 4]
+
+
+def test_a_record_that_is_let_go_ends(daemon, python):
+    python("Record([meter], began, 'a', None); None")
+    assert figures(daemon, "requests_total", outcome="cancelled") == [1]
+
+
+def test_a_record_opens_on_the_replica_that_has_the_request(daemon, python):
+    python("""
+        record = Record([infermeter.Meter("other"), meter], began, "a", None)
+        record.take_note(Kind.ROUTED, 1)
+        record.end("completed", at(2))
+    """)
+    assert figures(daemon, "request_duration_seconds_sum") == [2]
+
+
+def test_each_kind_of_abort_has_its_ending(python):
+    aborts = [(None, ""), (400, "too long"), (500, "failed"), (503, "queue is full"), (503, "waiting timeout reached")]
+    endings = python(f"[ending_of(dict(type='abort', status_code=code, message=text)) for code, text in {aborts}]")
+    assert endings == ["cancelled", "refused", "error", "error", "timeout"]
