@@ -113,7 +113,6 @@ def test_a_real_model_s_counts_equal_its_replies_and_its_own_metrics_stay(daemon
     python = serve("real_model(), enable_metrics=True, enable_cache_report=True, chunked_prefill_size=64")
     python("server.get('/health_generate')")
     assert outcomes(daemon) == {}, "neither the warm-up nor a probe is a request"
-    own_before = Scrape(python("server.get('/metrics')"))
 
     python("""
         chat = {"model": "m", "messages": [{"role": "user", "content": "Name a colour."}], "temperature": 0}
@@ -138,10 +137,10 @@ def test_a_real_model_s_counts_equal_its_replies_and_its_own_metrics_stay(daemon
     assert known[replies[0]["id"]]["trace_id"] == TRACE_ID
     assert total(daemon, "request_queue_seconds_count") == 9
 
-    # SGLang's own figures count the warm-up of a prefix for n=2, so these are taken on requests of their own.
-    assert own_before("sglang:prompt_tokens_total") > 0
+    assert Scrape(python("server.get('/metrics')"))("sglang:prompt_tokens_total") > 0
     assert "sglang:" not in daemon.get("/metrics")
 
+    # SGLang's own figures count its warm-ups, so these are compared on further requests.
     def first_token_seconds():
         own = Scrape(python("server.get('/metrics')"))
         return own("sglang:time_to_first_token_seconds_sum"), total(daemon, "time_to_first_token_seconds_sum")
@@ -166,7 +165,9 @@ def test_a_real_model_s_counts_equal_its_replies_and_its_own_metrics_stay(daemon
     looked_up, hit = (total(daemon, f"prefix_cache_{kind}_tokens_total") for kind in ("queried", "hit"))
     assert total(daemon, "prefill_tokens_total") == looked_up - hit + 1, "the probe's token was not looked up"
     for phase in ("schedule", "forward", "output"):
-        assert total(daemon, "phase_duration_seconds_count", phase=phase) >= total(daemon, "step_duration_seconds_count")
+        assert total(daemon, "phase_duration_seconds_count", phase=phase) >= total(
+            daemon, "step_duration_seconds_count"
+        )
     assert total(daemon, "cpu_wait_seconds_count") > 0
     assert total(daemon, "pause_duration_seconds_count", pause="gc") > 0
     assert total(daemon, "kv_blocks_capacity") == total(daemon, "kv_blocks_free") == 2048
@@ -175,7 +176,7 @@ def test_a_real_model_s_counts_equal_its_replies_and_its_own_metrics_stay(daemon
 
 
 def test_aborts_pauses_and_freezes_without_sglang_s_metrics(daemon, serve):
-    python = serve("small_model(), max_running_requests=1")
+    python = serve("small_model(), program='sglang_impaired', max_running_requests=1")
     wait_until(lambda: health(daemon) == "idle")
     steps, records = total(daemon, "step_duration_seconds_count"), total(daemon, "records_total")
     stays_ready(daemon)
@@ -229,9 +230,17 @@ def test_aborts_pauses_and_freezes_without_sglang_s_metrics(daemon, serve):
     assert_nothing_lost(daemon)
 
 
-@pytest.mark.parametrize("layout", ["tp_size=2", "pp_size=2"])
-def test_two_ranks_count_each_request_and_preemption_once(daemon, serve, layout):
-    python = serve(f"small_model(), {layout}, max_total_tokens=256, schedule_conservativeness=0.01", **TWO_RANKS)
+@pytest.mark.parametrize(
+    ("arguments", "env", "stages"),
+    [
+        ("tp_size=2, max_total_tokens=256, schedule_conservativeness=0.01", {}, [0, 0]),
+        # Short of memory, a pipeline aborts a request that is alone in its micro-batch.
+        ("pp_size=2", {"SGLANG_TEST_RETRACT": "1", "SGLANG_TEST_RETRACT_INTERVAL": "23"}, [0, 1]),
+    ],
+    ids=["tensor", "pipeline"],
+)
+def test_two_ranks_count_each_request_and_preemption_once(daemon, serve, arguments, env, stages):
+    python = serve(f"small_model(), {arguments}", **TWO_RANKS, **env)
     python("ask = lambda n: server.post('/generate', text=f'Story {n}', stream=n % 2 == 0, sampling_params=long)")
     python("long = {'max_new_tokens': 100, 'min_new_tokens': 100}")
     metas = [reply["meta_info"] for reply in python("list(background.map(ask, range(6)))")]
@@ -239,13 +248,12 @@ def test_two_ranks_count_each_request_and_preemption_once(daemon, serve, layout)
     assert tokens(daemon) == meta_usage_of(metas)
     preemptions = sum(meta["num_retractions"] for meta in metas)
     assert total(daemon, "preemptions_total") == total(daemon, "request_preempted_seconds_count") == preemptions > 0
-    assert total(daemon, "request_preempted_seconds_bucket", le="0.001") == 0, "each has its true length"
+    assert daemon.scrape()("infermeter_request_preempted_seconds_bucket", le="0.001") == 0, "each has its length"
     known = requests(daemon)
     assert [known[meta["id"]].get("preemptions", 0) for meta in metas] == [meta["num_retractions"] for meta in metas]
 
     wait_until(lambda: health(daemon) == "idle")
     (engine,) = engines(daemon).values()
-    stages = [0, 0] if layout == "tp_size=2" else [0, 1]
     assert [(rank["rank"], rank["stage"]) for rank in engine["ranks"]] == list(enumerate(stages))
     steps = total(daemon, "step_duration_seconds_count")
     for rank in engine["ranks"]:

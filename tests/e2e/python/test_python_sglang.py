@@ -47,7 +47,7 @@ def test_a_reply_that_is_not_streamed_gets_its_times_from_notes(daemon, python):
         notes = [(Kind.RUNNING, -1), (Kind.RUNNING, 1), (Kind.RUNNING, 2), (Kind.FIRST_TOKEN, 3), (Kind.PREEMPTED, 4)]
         for kind, seconds in [*notes, (Kind.RUNNING, 6), (Kind.RUNNING, 7)]:
             record.take_note(kind, at(seconds))
-        record.first_output(20, at(8), is_streamed=False)
+        record.first_output(20, at(8), at(8))
         record.resumed_from(1, at(8))
         record.output(20, at(8))
         record.end("length", at(8))
@@ -77,10 +77,11 @@ def test_a_record_that_is_let_go_ends(daemon, python):
 def test_a_record_opens_on_the_replica_that_has_the_request(daemon, python):
     python("""
         record = Record([infermeter.Meter("other"), meter], began, "a", None)
+        record.take_note(Kind.RUNNING, at(1))
         record.take_note(Kind.ROUTED, 1)
         record.end("completed", at(2))
     """)
-    assert figures(daemon, "request_duration_seconds_sum") == [2]
+    assert figures(daemon, "request_queue_seconds_sum", "request_duration_seconds_sum") == [1, 2]
 
 
 def test_each_kind_of_abort_has_its_ending(python):

@@ -6,6 +6,7 @@ import os
 import sys
 import time
 
+import torch
 from sglang.launch_server import run_server
 from sglang.srt.managers.scheduler import Scheduler
 from sglang.srt.runtime_context import get_parallel
@@ -25,6 +26,8 @@ def process_late(*arguments):
 
 
 Scheduler.process_batch_result = process_late
+# Going to sleep waits for the device that torch was built for, even on the CPU.
+torch.cuda.synchronize = lambda: None
 
 if __name__ == "__main__":
     run_server(prepare_server_args(sys.argv[1:]))

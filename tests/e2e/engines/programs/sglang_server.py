@@ -94,5 +94,7 @@ class Server:
     def hang_up(self, request_id):
         """Leaves a long stream after its first event."""
         sampling = {"max_new_tokens": 1500, "ignore_eos": True}
-        with self.open("/generate", {"text": "Hi", "sampling_params": sampling, "stream": True, "rid": request_id}) as r:
+        with self.open(
+            "/generate", {"text": "Hi", "sampling_params": sampling, "stream": True, "rid": request_id}
+        ) as r:
             r.readline()

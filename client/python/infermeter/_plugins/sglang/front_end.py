@@ -165,7 +165,7 @@ def _take_milestone(record: Record, state: Any, tokens: int, finish_reason: Any,
     record.prompt(stats.prompt_tokens, stats.cached_tokens)
     if tokens and not record.tokens:
         first_token_at = clocks.from_monotonic(state.time_stats.first_token_time)
-        record.first_output(tokens, first_token_at, state.obj.stream)
+        record.first_output(tokens, first_token_at, now)
         now = max(now, first_token_at)
     record.resumed_from(stats.retraction_count, now)
     record.output(tokens, now)

@@ -59,6 +59,7 @@ def send_first_tokens(*_: Any, **__: Any) -> None:
     for request in list(_awaiting_first_token):
         if made := request.time_stats.prefill_finished_time:
             _note(rank, request, Kind.FIRST_TOKEN, clocks.from_monotonic(made))
+        if made or request.finished():
             _awaiting_first_token.remove(request)
     _outbox().send()
 

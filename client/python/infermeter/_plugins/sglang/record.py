@@ -40,6 +40,7 @@ class Record:
         self._meters = meters
         self._began = began
         self._names = (request_id, traceparent)
+        self._scheduled_at = 0
         self._first_token_at = 0
         self._preemptions = 0
         # When it was set aside, and when it ran again or 0. These are kept until they can go in order with its outputs.
@@ -55,6 +56,8 @@ class Record:
         if not self.request:
             meter = self._meters[replica if 0 <= replica < len(self._meters) else 0]
             self.request = meter.request(0, self._began, *self._names)
+            if self._scheduled_at:
+                self.request.scheduled(self._scheduled_at)
         return self.request
 
     def rename(self, request_id: str) -> None:
@@ -75,16 +78,20 @@ class Record:
             self._waits.append([value, 0])
         elif self._waits:
             self._waits[-1][1] = self._waits[-1][1] or value
-        elif self.request and not self.tokens:
-            self.request.scheduled(value)
+        elif not self._scheduled_at and not self.tokens:
+            self._scheduled_at = value
+            if self.request:
+                self.request.scheduled(value)
 
     def prompt(self, tokens: int, cached: int) -> None:
         if self.counts_prompt:
             self.open().prompt(tokens, min(cached, tokens))
 
-    def first_output(self, tokens: int, at: int, is_streamed: bool) -> None:
-        self.tokens = tokens if is_streamed else 1
-        self.open().output(self.tokens, self._first_token_at or at)
+    def first_output(self, tokens: int, at: int, received: int) -> None:
+        """If the first token was made before this output was received, it counts alone, and output() has the rest."""
+        at = self._first_token_at or at
+        self.tokens = 1 if at < received else tokens
+        self.open().output(self.tokens, at)
 
     def output(self, tokens_so_far: int, at: int) -> None:
         if tokens_so_far > self.tokens:

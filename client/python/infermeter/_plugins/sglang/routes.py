@@ -62,7 +62,12 @@ def warm_up(*_: Any, **__: Any) -> Around:
 @plugin.around("starlette.responses:Response.__call__")
 def turn_away(response: Any, scope: dict[str, Any], *_: Any, **__: Any) -> Around:
     is_unrecorded_failure = response.status_code >= 400 and _RECORDED not in scope
-    if is_unrecorded_failure and scope.get("method") == "POST" and _RUNS_MODEL.fullmatch(scope["path"]) and _can_count():
+    if (
+        is_unrecorded_failure
+        and scope.get("method") == "POST"
+        and _RUNS_MODEL.fullmatch(scope["path"])
+        and _can_count()
+    ):
         scope[_RECORDED] = True
         traceparent = dict(scope["headers"]).get(b"traceparent", b"").decode("latin-1")
         Record(_meters, monotonic_ns(), None, traceparent or None).end(ending_of_status(response.status_code))
