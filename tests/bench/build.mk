@@ -51,9 +51,11 @@ $(BUILD)/bench/load $(RELEASE_BUILD)/bench/load: tests/bench/load.c $(HEADERS)
 $(BUILD)/bench/recorder_cost: $(BUILD)/obj/tests/bench/recorder_cost.o $(LIBRARY)
 	$(call SAY,LINK) $(LINK) $(DAEMON_LIBS)
 
+PYTHON_BENCH = INFERMETER_TEST_BUILD=$(BUILD) PYTHONPATH=$(BUILD)/python:tests:tests/e2e/engines/programs
+
 .PHONY: bench-python
 
 # The engines' environment, once `make test-engines` has made it, adds vLLM's rows.
 bench-python: $(BUILD)/infermeterd $(PYTHON_BUILT) build/tools/venv/ready ## Time the Python package beside prometheus_client
-	@INFERMETER_TEST_BUILD=$(BUILD) PYTHONPATH=$(BUILD)/python:tests:tests/e2e/engines/programs \
-	    $(if $(wildcard $(ENGINES)/ready),$(ENGINES),$(VENV))/bin/python tests/bench/python_client.py
+	@$(PYTHON_BENCH) $(if $(wildcard $(ENGINES)/ready),$(ENGINES),$(VENV))/bin/python tests/bench/python_client.py
+	@$(if $(wildcard $(ENGINES)/ready),$(PYTHON_BENCH) $(ENGINES)/bin/python tests/bench/vllm_hooks.py)

@@ -91,22 +91,27 @@ def timer(case, library):
     return timeit.Timer(body, "\n".join(setup), timer=time.thread_time, globals={"given": variables})
 
 
+def take_turns(timers, rounds, calls, daemon):
+    """The seconds for a call, by timer and repeat. `rounds` runs of a statement make `calls` calls."""
+    seconds = {name: [] for name in timers}
+    for repeat in range(3 * REPEATS):
+        losses = daemon.scrape().ledger()[1:]
+        taken = {name: t.timeit(rounds) / calls for name, t in timers.items()}
+        if repeat and daemon.scrape().ledger()[1:] == losses:  # the first one warms up
+            for name, each in taken.items():
+                seconds[name].append(each)
+        if len(seconds["infermeter"]) == REPEATS:
+            return seconds
+    sys.exit("too many repeats lost records")
+
+
 def measure(case, daemon):
     timers = {"infermeter": timer(case, infermeter)}
     for mode, value_class in MODES.items():
         values.ValueClass = value_class
         timers[mode] = timer(case, prometheus_client)
         timers[mode].timeit(1)  # a child takes the mode that holds when it is made
-    case.seconds = {name: [] for name in timers}
-    for repeat in range(3 * REPEATS):
-        losses = daemon.scrape().ledger()[1:]
-        taken = {name: t.timeit(case.calls // UNROLLED) / case.calls for name, t in timers.items()}
-        if repeat and daemon.scrape().ledger()[1:] == losses:  # the first one warms up
-            for name, seconds in taken.items():
-                case.seconds[name].append(seconds)
-        if len(case.seconds["infermeter"]) == REPEATS:
-            return
-    sys.exit(f"{case.work}: too many repeats lost records")
+    case.seconds = take_turns(timers, case.calls // UNROLLED, case.calls, daemon)
 
 
 def figure(seconds):
@@ -125,21 +130,15 @@ def rows(case):
         yield f"| {case.work} | {figure(ours)} | {mode}: {figure(case.seconds[mode])} | {ratio:.1f}x | {verdict} |"
 
 
-def main(folder, channel):
-    os.environ.update(offline.SETTINGS, INFERMETER_CHANNEL=channel)
-    logging.disable()  # vLLM and torch report each GPU library that they lack
+def main(folder, daemon):
     cases = list(CASES)
     peers = f"prometheus_client {importlib.metadata.version('prometheus_client')}"
     if importlib.util.find_spec("vllm"):
         work = f"vLLM {importlib.metadata.version('vllm')} `record()`, batch {BATCH}"
         cases.append(Case(work, "logger.record(scheduler, {})", vllm_logger, 100))
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-    daemon = Daemon(channel, Path(folder) / "daemon.log")
-    try:
-        for case in cases:
-            measure(case, daemon)
-    finally:
-        daemon.stop()
+    for case in cases:
+        measure(case, daemon)
     print(f"\nPython {sys.version.split()[0]} beside {peers}: median of {REPEATS} (quartiles), for each call.\n")
     print("| Work | infermeter | Peer | Ratio | Goal | Met |\n|---|---|---|---|---|---|")
     print("\n".join(row for case in cases for row in rows(case)))
@@ -147,11 +146,19 @@ def main(folder, channel):
         print("\nvLLM's record() was not measured: `make test-engines` installs vLLM.")
 
 
+def run_on_own_channel(benchmark):
+    channel = f"bench-{secrets.token_hex(6)}"
+    os.environ.update(offline.SETTINGS, INFERMETER_CHANNEL=channel)
+    logging.disable()  # vLLM and torch report each GPU library that they lack
+    with tempfile.TemporaryDirectory() as folder:
+        daemon = Daemon(channel, Path(folder) / "daemon.log")
+        try:
+            benchmark(folder, daemon)
+        finally:
+            daemon.stop()
+            for segment in segments(channel):
+                segment.unlink()
+
+
 if __name__ == "__main__":
-    own_channel = f"bench-{secrets.token_hex(6)}"
-    try:
-        with tempfile.TemporaryDirectory() as scratch:
-            main(scratch, own_channel)
-    finally:
-        for segment in segments(own_channel):
-            segment.unlink()
+    run_on_own_channel(main)

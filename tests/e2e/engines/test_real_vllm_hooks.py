@@ -209,7 +209,8 @@ def test_two_ranks_with_async_scheduling_and_too_few_blocks(start_daemon, start_
     served.signal(ranks[0]["pid"], "SIGSTOP")
     served.python(f"waiting = server.send('/v1/completions', {long})")
     assert "rank 0" in served.wait_for_stall()
-    assert engine_of(daemon)["activity"]["phase"] == "forward"
+    phases = {producer["pid"]: producer["activity"]["phase"] for producer in daemon.snapshot()["producers"]}
+    assert phases[core_of(served)] == "forward"
     served.signal(ranks[0]["pid"], "SIGCONT")
 
     served.python("server.post('/pause?mode=keep&clear_cache=false', {})")
