@@ -3,16 +3,21 @@
 #include "base/file.h"
 #include "base/version.h"
 #include "format/snapshot.h"
+#include "reader/channel.h"
 #include "service/beat.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 /* What systemd is asked to allow, beyond the linger, for the final snapshot and the way out. */
 enum { STOP_MARGIN_US = 10 * 1000 * 1000 };
+/* The last `infermeter run` waits for us to notice that it has let go. */
+enum { USE_CHECK_MS = 100 };
 
 static sigset_t signal_set(bool with_hangup) {
     sigset_t set;
@@ -74,6 +79,47 @@ static void on_watchdog(uv_timer_t *timer) {
     sd_notify(false, "WATCHDOG=1");
 }
 
+/* The run that started us reads our standard error, and may end first. Lines after that are not losses. */
+static void discard_unread_log(void) {
+    struct pollfd log = {.fd = STDERR_FILENO};
+    if (poll(&log, 1, 0) != 1 || !(log.revents & POLLERR))
+        return;
+    int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (null < 0)
+        return;
+    dup2(null, STDERR_FILENO);
+    close(null);
+}
+
+static bool is_used(const struct lifecycle *lifecycle) {
+    const struct view *view = &lifecycle->pipeline->view;
+    return view->models->producers || channel_has_mark(lifecycle->mark, view->channel, CHANNEL_WANTED);
+}
+
+static void on_use_check(uv_timer_t *timer) {
+    struct lifecycle *lifecycle = timer->data;
+    discard_unread_log();
+    if (is_used(lifecycle)) {
+        lifecycle->last_used_ns = monotonic_ns();
+        return;
+    }
+    if (monotonic_ns() - lifecycle->last_used_ns < lifecycle->settings->linger_ns)
+        return;
+    /* A producer may have come that we have not found yet. */
+    pipeline_refresh_now(lifecycle->pipeline);
+    if (!is_used(lifecycle))
+        begin_stopping(lifecycle, SIGINT);
+}
+
+static bool mark_if_temporary(struct lifecycle *lifecycle, struct buffer *error) {
+    if (!lifecycle->settings->stop_when_unused)
+        return true;
+    lifecycle->mark = channel_set_mark(lifecycle->pipeline->view.channel, CHANNEL_TEMPORARY);
+    if (lifecycle->mark < 0)
+        buffer_printf(error, "--stop-when-unused: cannot mark the channel: %s", strerror(errno));
+    return lifecycle->mark >= 0;
+}
+
 static bool explain(int status, const char *path, struct buffer *error) {
     if (status)
         buffer_printf(error, "--final-snapshot: cannot write %s: %s", path, file_error_text(status));
@@ -81,15 +127,19 @@ static bool explain(int status, const char *path, struct buffer *error) {
 }
 
 bool lifecycle_start(struct lifecycle *lifecycle, uv_loop_t *loop, const struct lifecycle_settings *settings,
-                     struct http_server *http, struct buffer *error) {
+                     struct http_server *http, struct pipeline *pipeline, struct buffer *error) {
     const char *path = settings->final_snapshot;
     if (path && !explain(file_check_replaceable(path), path, error))
         return false;
     sigset_t set = signal_set(true);
-    *lifecycle = (struct lifecycle){
-        .settings = settings, .http = http, .signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC)};
+    *lifecycle = (struct lifecycle){.settings = settings, .http = http, .pipeline = pipeline, .mark = -1};
+    lifecycle->signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
     if (lifecycle->signals < 0) {
         buffer_printf(error, "cannot watch for signals: %s", strerror(errno));
+        return false;
+    }
+    if (!mark_if_temporary(lifecycle, error)) {
+        close(lifecycle->signals);
         return false;
     }
     uv_poll_init(loop, &lifecycle->watcher, lifecycle->signals);
@@ -97,6 +147,11 @@ bool lifecycle_start(struct lifecycle *lifecycle, uv_loop_t *loop, const struct 
     uv_poll_start(&lifecycle->watcher, UV_READABLE, on_signal);
     uv_timer_init(loop, &lifecycle->linger);
     uv_timer_init(loop, &lifecycle->watchdog);
+    uv_timer_init(loop, &lifecycle->use_check);
+    lifecycle->use_check.data = lifecycle;
+    lifecycle->last_used_ns = monotonic_ns();
+    if (settings->stop_when_unused)
+        uv_timer_start(&lifecycle->use_check, on_use_check, USE_CHECK_MS, USE_CHECK_MS);
     uint64_t period_us;
     if (sd_watchdog_enabled(false, &period_us) > 0)
         uv_timer_start(&lifecycle->watchdog, on_watchdog, 0, period_us / 1000 / 3 + 1);
@@ -113,7 +168,8 @@ static bool write_snapshot(const char *path, const struct view *view, struct buf
     return written;
 }
 
-void lifecycle_run(struct lifecycle *lifecycle, struct pipeline *pipeline, struct buffer *error) {
+void lifecycle_run(struct lifecycle *lifecycle, struct buffer *error) {
+    struct pipeline *pipeline = lifecycle->pipeline;
     const struct view *view = &pipeline->view;
     const char *address = buffer_text(&lifecycle->http->address);
     const char *path = lifecycle->settings->final_snapshot;
@@ -130,5 +186,8 @@ void lifecycle_stop(struct lifecycle *lifecycle) {
     uv_close((uv_handle_t *)&lifecycle->watcher, NULL);
     uv_close((uv_handle_t *)&lifecycle->linger, NULL);
     uv_close((uv_handle_t *)&lifecycle->watchdog, NULL);
+    uv_close((uv_handle_t *)&lifecycle->use_check, NULL);
     close(lifecycle->signals);
+    if (lifecycle->mark >= 0)
+        close(lifecycle->mark);
 }

@@ -33,7 +33,7 @@ static void run_with_state(struct daemon *daemon) {
     if (has_started) {
         pipeline_start_gpu(pipeline, &daemon->loop, &settings->pipeline.gpu);
         beat_start(&daemon->beat, &daemon->loop, pipeline, settings->beat_ns);
-        lifecycle_run(&daemon->lifecycle, pipeline, daemon->error);
+        lifecycle_run(&daemon->lifecycle, daemon->error);
         beat_stop(&daemon->beat);
     }
     dump_stop(dumper);
@@ -45,7 +45,8 @@ static void run_with_state(struct daemon *daemon) {
 
 static void run_with_server(struct daemon *daemon) {
     const struct settings *settings = daemon->settings;
-    if (!lifecycle_start(&daemon->lifecycle, &daemon->loop, &settings->lifecycle, &daemon->http, daemon->error))
+    if (!lifecycle_start(&daemon->lifecycle, &daemon->loop, &settings->lifecycle, &daemon->http, &daemon->pipeline,
+                         daemon->error))
         return;
     /* A secret may come through a pipe, whose writer can keep us for ever. */
     lifecycle_allow_abrupt_end(true);

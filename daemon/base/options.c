@@ -129,7 +129,13 @@ static bool read_flags(struct options *options, int *argc, char **argv, void *se
                        struct buffer *error) {
     int words = 1;
     for (int i = 1; i < *argc; i++) {
-        if (argv[i][0] != '-' || !argv[i][1]) {
+        bool is_word = argv[i][0] != '-' || !argv[i][1];
+        if (options->wraps_command && (is_word || strcmp(argv[i], "--") == 0)) {
+            for (int rest = is_word ? i : i + 1; rest < *argc; rest++)
+                argv[words++] = argv[rest];
+            break;
+        }
+        if (is_word) {
             argv[words++] = argv[i];
             continue;
         }

@@ -46,6 +46,7 @@ struct option_variable option_variable(const char *flag);
 struct options {
     const struct option_spec *specs;
     size_t count;
+    bool wraps_command;  /* flags end at "--" or at the first other word, and the rest is left as it is */
     struct buffer texts; /* pointers to the texts that the settings borrow */
 };
 

@@ -36,6 +36,14 @@ static const char *parse_confidence(const struct option_spec *spec, const char *
 #define HELP_FLAG {"help", NULL, option_switch, AT(help), NULL, "Print this help, and exit."}
 /* clang-format on */
 
+/* No value is refused here, since no variable may keep the command from running. */
+static const struct option_spec RUN_FLAGS[] = {
+    {"channel", "NAME", option_text, AT(target.channel), NULL, "The channel to record on, if it is not \"default\"."},
+    {"token-file", "PATH", option_text, AT(target.token_file), NULL, "A file that holds the daemon's bearer token."},
+    {"ca-file", "PATH", option_text, AT(target.ca_file), NULL, "Certificates to trust, if the daemon serves https."},
+    HELP_FLAG,
+};
+
 static const struct option_spec TOP_FLAGS[] = {
     URL_FLAG,
     {"channel", "NAME", option_channel, AT(target.channel), NULL, "Without --url, find this channel's daemon."},
@@ -78,6 +86,24 @@ static const struct option_spec COMPARE_FLAGS[] = {
 static const struct option_spec TOOL_FLAGS[] = {
     {.name = "version", .help = "Print the version, and exit."},
     {.name = "help", .help = "Print this help, and exit."},
+};
+
+static const struct command RUN = {
+    .spec.name = "infermeter run",
+    .spec.summary = "Run an inference server, and measure it.",
+    .spec.description =
+        "Starts a daemon unless one serves the channel, turns on the plugins, prints the dashboard's address\n"
+        "and runs COMMAND. Streams, signals and the exit status pass through. At the end it prints a summary,\n"
+        "and a daemon that it started stops unless another server uses it. That daemon takes its settings\n"
+        "from the INFERMETER_ variables. Exits with status 127 if COMMAND is missing, and 126 if it cannot run.",
+    .spec.operands = "[--] COMMAND...",
+    .spec.operand_kind = "PATH",
+    .spec.options = RUN_FLAGS,
+    .spec.option_count = COUNT_OF(RUN_FLAGS),
+    .min_operands = 1,
+    .max_operands = INT_MAX,
+    .wraps_command = true,
+    .run = run_run,
 };
 
 static const struct command TOP = {
@@ -133,12 +159,12 @@ static const struct command COMPARE = {
     .run = compare_run,
 };
 
-static const struct command_spec *const COMMANDS[] = {&TOP.spec, &DOCTOR.spec, &LEVEL.spec, &COMPARE.spec};
+static const struct command_spec *const COMMANDS[] = {&RUN.spec, &TOP.spec, &DOCTOR.spec, &LEVEL.spec, &COMPARE.spec};
 enum { COMMAND_COUNT = COUNT_OF(COMMANDS) }; /* NOLINT(bugprone-sizeof-expression): it does hold pointers */
 
 const struct command_spec TOOL_COMMAND = {
     .name = "infermeter",
-    .description = "Watches and checks infermeterd and the inference servers that it measures.",
+    .description = "Runs, watches and checks inference servers, and infermeterd, which measures them.",
     .options = TOOL_FLAGS,
     .option_count = COUNT_OF(TOOL_FLAGS),
     .commands = COMMANDS,

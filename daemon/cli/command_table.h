@@ -8,6 +8,7 @@ struct command {
     struct command_spec spec;
     int min_operands;
     int max_operands;
+    bool wraps_command; /* its operands are another program's command line */
     int (*run)(const struct arguments *arguments);
 };
 

@@ -14,10 +14,11 @@ struct target {
     const char *token_file;
     const char *ca_file;
     uint64_t timeout_ns;
+    const char *query; /* narrows the snapshot */
 };
 
 struct arguments {
-    char **words; /* what came after the command, and was no flag */
+    char **words; /* what came after the command, and was no flag; NULL follows the last */
     int word_count;
     struct target target;
     const char *model;
@@ -34,6 +35,7 @@ struct arguments {
 };
 
 /* Each returns the exit status. */
+int run_run(const struct arguments *arguments);
 int top_run(const struct arguments *arguments);
 int doctor_run(const struct arguments *arguments);
 int level_run(const struct arguments *arguments);

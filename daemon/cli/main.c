@@ -25,12 +25,14 @@ static int run_command(const struct command *command, const struct arguments *ar
 
 /* argv[0] is the command's word. */
 static int read_and_run(const struct command *command, int argc, char **argv) {
-    struct options options = {.specs = command->spec.options, .count = command->spec.option_count};
+    struct options options = {
+        .specs = command->spec.options, .count = command->spec.option_count, .wraps_command = command->wraps_command};
     struct arguments arguments = {.words = argv + 1};
     struct buffer error = {0};
     int status = EXIT_USAGE;
     if (options_read(&options, &argc, argv, &arguments, &error)) {
         arguments.word_count = argc - 1;
+        argv[argc] = NULL;
         status = run_command(command, &arguments);
     } else {
         print_error("%s", buffer_text(&error));

@@ -5,6 +5,7 @@
 #include "shm_protocol/locks.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -154,4 +155,64 @@ static bool records_in_another_shm(pid_t pid, const char *channel) {
 
 pid_t process_find_in_another_shm(const char *channel) {
     return find_process(records_in_another_shm, channel);
+}
+
+struct relative {
+    pid_t pid, parent;
+};
+
+/* Every process but the daemons, which map segments that are not theirs. */
+static struct buffer list_relatives(void) {
+    struct buffer list = {0};
+    glob_t found;
+    if (glob("/proc/[0-9]*/stat", GLOB_NOSORT, NULL, &found) != 0)
+        return list;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        /* PID (NAME) STATE PARENT ..., where the name may hold anything. */
+        const char *line = contents(found.gl_pathv[i]);
+        const char *name_end = strrchr(line, ')');
+        if (!name_end || strlen(name_end) < strlen(") S 1") || strstr(line, " (infermeterd) "))
+            continue;
+        struct relative relative = {(pid_t)strtol(line, NULL, 10), (pid_t)strtol(name_end + strlen(") S "), NULL, 10)};
+        buffer_add(&list, &relative, sizeof relative);
+    }
+    globfree(&found);
+    return list;
+}
+
+/* Returns false if its maps are closed to us. */
+static bool add_segments(pid_t pid, struct buffer *out) {
+    struct buffer maps = {0};
+    int status = file_read(textf("/proc/%d/maps", pid), 64 << 20, &maps);
+    for (char *rest = buffer_text(&maps); rest;) {
+        const char *line = strsep(&rest, "\n");
+        if (strstr(line, "/" IMSHM_PREFIX))
+            buffer_printf(out, "%s\n", line);
+    }
+    buffer_free(&maps);
+    return status != EACCES && status != EPERM;
+}
+
+static bool add_segments_below(pid_t parent, const struct buffer *list, struct buffer *out) {
+    struct relative *relatives = (struct relative *)(void *)list->bytes;
+    bool is_whole = true;
+    for (size_t i = 0; i < list->size / sizeof *relatives; i++) {
+        if (relatives[i].parent != parent)
+            continue;
+        relatives[i].parent = -1; /* a pid that was used again while we listed could make a circle */
+        is_whole &= add_segments(relatives[i].pid, out);
+        is_whole &= add_segments_below(relatives[i].pid, list, out);
+    }
+    return is_whole;
+}
+
+const char *process_segments_of_descendants(void) {
+    /* Not getpid(), since /proc may be that of an outer pid namespace. */
+    pid_t self = (pid_t)strtol(contents("/proc/self/stat"), NULL, 10);
+    struct buffer list = list_relatives();
+    struct buffer lines = {0};
+    bool is_whole = self && add_segments_below(self, &list, &lines);
+    buffer_free(&list);
+    const char *text = scratch_take(&lines);
+    return is_whole ? text : NULL;
 }

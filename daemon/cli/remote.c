@@ -100,7 +100,7 @@ static bool set_url(struct remote *remote, CURLU *url, const char *address) {
     buffer_printf(&remote->address, "%s://%s%s%s%s", scheme, host, *port ? ":" : "", port, prefix);
     remote->on_this_host = is_this_host(host);
     curl_url_set(url, CURLUPART_PATH, textf("%s/snapshot", prefix), 0);
-    curl_url_set(url, CURLUPART_QUERY, NULL, 0);
+    curl_url_set(url, CURLUPART_QUERY, remote->target->query, 0);
     curl_easy_setopt(remote->easy, CURLOPT_URL, url_part(url, CURLUPART_URL));
     return true;
 }

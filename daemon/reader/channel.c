@@ -45,6 +45,35 @@ int channel_claim(const char *channel, struct buffer *error) {
     return -1;
 }
 
+/* No channel has a slash in its name, so this is no channel's own byte. */
+static off_t mark_byte(const char *channel, enum channel_mark mark) {
+    char name[IMSHM_MAX_CHANNEL + sizeof "/temporary"];
+    snprintf(name, sizeof name, "%s/%s", channel, mark == CHANNEL_WANTED ? "wanted" : "temporary");
+    return imshm_channel_byte(name);
+}
+
+int channel_set_mark(const char *channel, enum channel_mark mark) {
+    int directory = open(IMSHM_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (directory < 0 || imshm_try_lock(directory, F_RDLCK, mark_byte(channel, mark)))
+        return directory;
+    int cause = errno;
+    close(directory);
+    errno = cause;
+    return -1;
+}
+
+void channel_clear_mark(int directory, const char *channel, enum channel_mark mark) {
+    imshm_try_lock(directory, F_UNLCK, mark_byte(channel, mark));
+}
+
+bool channel_has_mark(int directory, const char *channel, enum channel_mark mark) {
+    return imshm_is_locked(directory, mark_byte(channel, mark));
+}
+
+bool channel_is_claimed(int directory, const char *channel) {
+    return imshm_is_locked(directory, imshm_channel_byte(channel));
+}
+
 const char *protocol_version(void) {
     static char text[16];
     snprintf(text, sizeof text, "%d.%d", IMSHM_MAJOR, IMSHM_MINOR);
