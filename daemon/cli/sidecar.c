@@ -34,6 +34,7 @@
 #define USER_HEAD_START_NS (3 * NS_PER_SECOND)
 
 enum { WAIT_STEP_MS = 10 };
+enum { PROBE_ATTEMPTS = 3, PROBE_FIRST_WAIT_MS = 200, PROBE_SECOND_WAIT_MS = 700 };
 
 /* A variable as the daemon would read it, or NULL. */
 static const char *setting(const char *variable) {
@@ -235,18 +236,27 @@ static bool is_own_user(const struct daemon_process *process) {
     return process->pid && process->uid == geteuid();
 }
 
-static bool can_read_our_segments(struct sidecar *sidecar) {
-    struct probe probe;
+static enum probe_result await_probe(struct sidecar *sidecar, const struct probe *probe) {
+    enum probe_result result = probe_wait(probe, PROBE_FIRST_WAIT_MS);
+    if (result != PROBE_UNOPENED)
+        return result;
+    /* It may only be busy. A daemon looks at every new file before it answers. */
     const char *url;
-    bool can_read = false;
-    if (probe_start(&probe, sidecar->channel)) {
-        /* A daemon looks at every new file before it answers. */
-        json_t *answer = ask(sidecar, "section=daemon", &url);
-        can_read = probe_was_opened(&probe, !answer);
-        json_decref(answer);
+    json_t *answer = ask(sidecar, "section=daemon", &url);
+    result = probe_wait(probe, answer ? 0 : PROBE_SECOND_WAIT_MS);
+    json_decref(answer);
+    return result;
+}
+
+/* In doubt it cannot, since on a channel of our own the command is measured in any case. */
+static bool can_read_our_segments(struct sidecar *sidecar) {
+    enum probe_result result = PROBE_TOO_LATE;
+    for (int attempt = 0; attempt < PROBE_ATTEMPTS && result == PROBE_TOO_LATE; attempt++) {
+        struct probe probe;
+        result = probe_start(&probe, sidecar->channel) ? await_probe(sidecar, &probe) : PROBE_UNOPENED;
+        probe_stop(&probe);
     }
-    probe_stop(&probe);
-    return can_read;
+    return result == PROBE_OPENED;
 }
 
 static void want_channel(struct sidecar *sidecar, const char *channel) {

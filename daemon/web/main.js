@@ -35,6 +35,7 @@ function renderPicker(models) {
 
 function renderEmpty({ daemon, producers }) {
   for (const span of document.querySelectorAll(".channel")) span.textContent = daemon.channel;
+  byId("channel-flag").textContent = daemon.channel === "default" ? "" : `--channel ${daemon.channel} `;
   byId("empty-reason").textContent = producers.length
     ? "Producers are attached, but none has recorded anything about inference. Their own series are at /metrics."
     : "The daemon is running, and nothing has recorded to it yet. This page fills in as soon as something does.";

@@ -1,7 +1,9 @@
+import contextlib
 import os
 
 import pytest
 
+from e2e.cli.running import Runs
 from harness import BUILD
 from harness.tool import Tool
 
@@ -9,6 +11,13 @@ from harness.tool import Tool
 @pytest.fixture
 def tool(channel, tmp_path):
     return Tool(channel, tmp_path)
+
+
+@pytest.fixture
+def runs(channel, tmp_path):
+    """Name it first among a test's fixtures: the producers that keep a daemon must end before it does."""
+    with contextlib.closing(Runs(channel, tmp_path)) as starter:
+        yield starter
 
 
 @pytest.fixture

@@ -75,7 +75,9 @@ def test_known_figures_appear_update_and_recover_after_a_restart(start_daemon, s
     daemon = start_daemon()
     needs_charts(daemon)
     browser.open(daemon.url)
-    browser.wait_for("#empty", f"infermeter doctor --channel {daemon.snapshot()['daemon']['channel']}")
+    channel = daemon.snapshot()["daemon"]["channel"]
+    browser.wait_for("#empty", f"infermeter doctor --channel {channel}")
+    assert f"infermeter run --channel {channel} -- vllm serve MODEL" in browser.text("#empty")
 
     producer = start_producer("llama")
     record_known_figures(producer)
