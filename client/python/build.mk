@@ -5,7 +5,7 @@ PYTHON_PACKAGE := $(BUILD)/python/infermeter
 PYTHON_SOURCES := $(wildcard client/python/infermeter/*.py client/python/infermeter/*.pyi) client/python/infermeter/py.typed
 PYTHON_NATIVE := $(wildcard client/python/native/*.c)
 PYTHON_HEADERS := $(wildcard client/python/native/*.h)
-PYTHON_BUILT := $(PYTHON_SOURCES:client/%=$(BUILD)/%) $(PYTHON_PACKAGE)/_native.so
+PYTHON_BUILT := $(PYTHON_SOURCES:client/%=$(BUILD)/%) $(PYTHON_PACKAGE)/_native.abi3.so
 PYTHON_INCLUDE = -isystem $(shell python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
 TEST_PACKAGES += python3-dev git
@@ -22,7 +22,7 @@ lint-python-stubs: build/tools/venv/ready $(PYTHON_BUILT)
 python-dist: build/tools/venv/ready ## Build the Python package's sdist, and a wheel from it, into build/dist
 	$(VENV)/bin/python -m build --no-isolation --outdir $(BUILD)/dist client/python
 
-$(PYTHON_PACKAGE)/_native.so: $(PYTHON_NATIVE) $(PYTHON_HEADERS) $(HEADERS)
+$(PYTHON_PACKAGE)/_native.abi3.so: $(PYTHON_NATIVE) $(PYTHON_HEADERS) $(HEADERS)
 	$(call SAY,CC) $(CLIENT_CC) $(PYTHON_INCLUDE) -DNDEBUG -shared -fPIC -fvisibility=hidden $(PYTHON_NATIVE) -o $@
 
 $(PYTHON_PACKAGE)/%: client/python/infermeter/%

@@ -58,7 +58,7 @@ def hold(
     with lock:
         open_handle()
         _preset_inherited_gauges()
-        ref = _native.register(kind, encode(name), encode(documentation), texts, mode, array("d", bounds))
+        ref = _native.register(kind, encode(name), encode(documentation), texts, mode, array("d", bounds).tobytes())
         if preset is not None:
             _native.preset_gauge(ref, preset)
         return _held.setdefault(ref, Series(ref, preset))

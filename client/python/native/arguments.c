@@ -3,7 +3,10 @@
 
 bool strict;
 
-static Py_ssize_t position_of(const struct signature *signature, PyObject *keyword) {
+/* Keywords mostly come in the order of the names, so the one at `likely` is tried first. */
+static Py_ssize_t position_of(const struct signature *signature, PyObject *keyword, Py_ssize_t likely) {
+    if (signature->names[likely] && PyUnicode_CompareWithASCIIString(keyword, signature->names[likely]) == 0)
+        return likely;
     for (Py_ssize_t i = 0; signature->names[i]; i++)
         if (PyUnicode_CompareWithASCIIString(keyword, signature->names[i]) == 0)
             return i;
@@ -20,9 +23,11 @@ bool unpack(const struct signature *signature, PyObject *const *args, Py_ssize_t
         }
         out[i] = args[i];
     }
-    for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); i++) {
-        PyObject *keyword = PyTuple_GET_ITEM(keywords, i);
-        Py_ssize_t at = position_of(signature, keyword);
+    Py_ssize_t named = keywords ? Py_SIZE(keywords) : 0;
+    Py_ssize_t at = count - 1;
+    for (Py_ssize_t i = 0; i < named; i++) {
+        PyObject *keyword = PyTuple_GetItem(keywords, i);
+        at = position_of(signature, keyword, at + 1);
         if (at < 0 || out[at]) {
             PyErr_Format(PyExc_TypeError, "%s() got %s argument %R", signature->function,
                          at < 0 ? "an unexpected keyword" : "multiple values for", keyword);
@@ -44,6 +49,14 @@ bool check_value(bool valid, const char *rule) {
         return true;
     PyErr_SetString(PyExc_ValueError, rule);
     return false;
+}
+
+PyObject *raise_wrong_type(const char *rule, PyObject *object) {
+    PyObject *name = PyObject_GetAttrString((PyObject *)Py_TYPE(object), "__name__");
+    if (name)
+        PyErr_Format(PyExc_TypeError, "%s, not %S", rule, name);
+    Py_XDECREF(name);
+    return NULL;
 }
 
 bool read_any_number(PyObject *object, double *number) {
@@ -111,15 +124,15 @@ PyObject *read_text(PyObject *object) {
     else if (PyBytes_Check(object))
         text = PyBytes_FromObject(object); /* of exactly that type, so that replace() below is its own */
     else
-        return PyErr_Format(PyExc_TypeError, "expected a str or bytes, not %s", Py_TYPE(object)->tp_name);
-    if (text && memchr(PyBytes_AS_STRING(text), 0, (size_t)PyBytes_GET_SIZE(text)))
-        Py_SETREF(text, PyObject_CallMethod(text, "replace", "cy", 0, "\xef\xbf\xbd"));
+        return raise_wrong_type("expected a str or bytes", object);
+    if (text && memchr(PyBytes_AsString(text), 0, (size_t)PyBytes_Size(text)))
+        replace_reference(&text, PyObject_CallMethod(text, "replace", "cy", 0, "\xef\xbf\xbd"));
     return text;
 }
 
 bool read_labels(PyObject *texts, const char *labels[LABEL_TEXTS + 1]) {
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(texts) && i < LABEL_TEXTS; i++) {
-        labels[i] = PyBytes_AsString(PyList_GET_ITEM(texts, i));
+    for (Py_ssize_t i = 0; i < PyList_Size(texts) && i < LABEL_TEXTS; i++) {
+        labels[i] = PyBytes_AsString(PyList_GetItem(texts, i));
         if (!labels[i])
             return false;
     }

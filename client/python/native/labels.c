@@ -10,31 +10,41 @@ static inline bool is_plain(PyObject *value) {
     return PyUnicode_CheckExact(value) || PyLong_CheckExact(value) || PyBool_Check(value) || value == Py_None;
 }
 
-static inline Py_hash_t hash_of(PyObject *plain) {
-    Py_hash_t known = PyUnicode_CheckExact(plain) ? ((PyASCIIObject *)plain)->hash : -1;
-    return known != -1 ? known : PyObject_Hash(plain);
+/* Label names and values are kept in arrays, because the stable ABI reads a tuple's items by calls. */
+static PyObject **copy_items(PyObject *tuple) {
+    Py_ssize_t count = Py_SIZE(tuple);
+    PyObject **items = (PyObject **)PyMem_Malloc((size_t)count * sizeof(PyObject *));
+    for (Py_ssize_t i = 0; items && i < count; i++)
+        items[i] = Py_NewRef(PyTuple_GetItem(tuple, i));
+    return items;
+}
+
+static void free_items(PyObject **items, Py_ssize_t count) {
+    for (Py_ssize_t i = 0; items && i < count; i++)
+        Py_DECREF(items[i]);
+    PyMem_Free((void *)items);
 }
 
 /* The types must match too: 1 == True, but they are different labels. */
 static inline bool same(PyObject *a, PyObject *b) {
     if (LIKELY(a == b))
         return true;
-    return Py_TYPE(a) == Py_TYPE(b) && is_plain(a) && hash_of(a) == hash_of(b) &&
+    return Py_TYPE(a) == Py_TYPE(b) && is_plain(a) && PyObject_Hash(a) == PyObject_Hash(b) &&
            PyObject_RichCompareBool(a, b, Py_EQ) == 1;
 }
 
 /* Borrows the label values, in the order of the names. Returns false unless the call is a right one. */
-static inline bool gather(PyObject *labelnames, PyObject *args, PyObject *keywords, PyObject **values) {
-    Py_ssize_t count = PyTuple_GET_SIZE(labelnames);
-    Py_ssize_t named = keywords ? PyDict_GET_SIZE(keywords) : 0;
+static inline bool gather(struct metric *self, PyObject *args, PyObject *keywords, PyObject **values) {
+    Py_ssize_t count = self->label_count;
+    Py_ssize_t named = keywords ? PyDict_Size(keywords) : 0;
     if (!count || count > IMSHM_MAX_LABELS)
         return false;
-    if (!named && PyTuple_GET_SIZE(args) == count) {
+    if (!named && Py_SIZE(args) == count) {
         for (Py_ssize_t i = 0; i < count; i++)
-            values[i] = PyTuple_GET_ITEM(args, i);
+            values[i] = PyTuple_GetItem(args, i);
         return true;
     }
-    if (named != count || PyTuple_GET_SIZE(args))
+    if (named != count || Py_SIZE(args))
         return false;
     PyObject *name;
     PyObject *value;
@@ -43,7 +53,7 @@ static inline bool gather(PyObject *labelnames, PyObject *args, PyObject *keywor
         PyDict_Next(keywords, &position, &name, &value);
         /* Keywords mostly come in the order of the names, so the search starts there. */
         Py_ssize_t at = i;
-        while (!LIKELY(same(name, PyTuple_GET_ITEM(labelnames, at)))) {
+        while (!LIKELY(same(name, self->labelnames[at]))) {
             at = at + 1 < count ? at + 1 : 0;
             if (at == i)
                 return false;
@@ -54,8 +64,8 @@ static inline bool gather(PyObject *labelnames, PyObject *args, PyObject *keywor
 }
 
 /* The slot of these values, or the empty one where they would go. */
-static inline struct child_slot *find_slot(struct metric *self, Py_uhash_t hash, PyObject *const *values,
-                                           Py_ssize_t count) {
+static inline struct child_slot *find_slot(struct metric *self, Py_uhash_t hash, PyObject *const *values) {
+    Py_ssize_t count = self->label_count;
     for (size_t at = hash >> 32;; at++) {
         struct child_slot *slot = &self->slots[at & (self->slot_count - 1)];
         if (!slot->values)
@@ -63,23 +73,19 @@ static inline struct child_slot *find_slot(struct metric *self, Py_uhash_t hash,
         if (slot->hash != hash)
             continue;
         Py_ssize_t i = 0;
-        while (i < count && same(values[i], PyTuple_GET_ITEM(slot->values, i)))
+        while (i < count && same(values[i], slot->values[i]))
             i++;
         if (i == count)
             return slot;
     }
 }
 
-static void free_slots(struct child_slot *slots, size_t count) {
+static void free_slots(struct child_slot *slots, size_t count, Py_ssize_t label_count) {
     for (size_t i = 0; i < count; i++) {
-        Py_XDECREF(slots[i].values);
-        Py_XDECREF(slots[i].child);
+        free_items(slots[i].values, label_count);
+        Py_XDECREF((PyObject *)slots[i].child);
     }
     PyMem_Free(slots);
-}
-
-static struct child_slot *slot_for(struct metric *self, Py_uhash_t hash, PyObject *values) {
-    return find_slot(self, hash, &PyTuple_GET_ITEM(values, 0), PyTuple_GET_SIZE(values));
 }
 
 /* Moves the children that were not removed into a table at most a quarter full. */
@@ -92,32 +98,34 @@ static void rebuild(struct metric *self) {
         live += old[i].values && !old[i].child->removed;
     while (count < 4 * live)
         count *= 2;
-    struct child_slot *slots = PyMem_Calloc(count, sizeof *slots);
+    struct child_slot *slots = PyMem_Malloc(count * sizeof *slots);
     if (!slots)
         return;
+    memset(slots, 0, count * sizeof *slots);
     self->slots = slots;
     self->slot_count = count;
     self->slots_used = live;
     for (size_t i = 0; i < old_count; i++) {
         if (!old[i].values || old[i].child->removed)
             continue;
-        *slot_for(self, old[i].hash, old[i].values) = old[i];
+        *find_slot(self, old[i].hash, old[i].values) = old[i];
         old[i] = (struct child_slot){0};
     }
-    free_slots(old, old_count); /* last, as it can run finalisers */
+    free_slots(old, old_count, self->label_count); /* last, as it can run finalisers */
 }
 
-static void cache_child(struct metric *self, Py_uhash_t hash, PyObject *values, struct metric *child) {
+static void cache_child(struct metric *self, Py_uhash_t hash, PyObject *key, PyObject *child) {
     if (self->slots_used >= self->slot_count / 2)
         rebuild(self);
-    if (self->slots_used >= self->slot_count / 2)
+    PyObject **values = self->slots_used < self->slot_count / 2 ? copy_items(key) : NULL;
+    if (!values)
         return;
-    struct child_slot *slot = slot_for(self, hash, values);
+    struct child_slot *slot = find_slot(self, hash, values);
     struct child_slot old = *slot;
-    *slot = (struct child_slot){hash, Py_NewRef(values), (struct metric *)Py_NewRef(child)};
+    *slot = (struct child_slot){hash, values, (struct metric *)Py_NewRef(child)};
     self->slots_used += !old.values;
-    Py_XDECREF(old.values);
-    Py_XDECREF(old.child);
+    free_items(old.values, self->label_count);
+    Py_XDECREF((PyObject *)old.child);
 }
 
 static PyObject *call_python_child(struct metric *self, PyObject *args, PyObject *keywords) {
@@ -128,10 +136,10 @@ static __attribute__((noinline)) PyObject *look_up_slowly(struct metric *self, P
                                                           Py_ssize_t count) {
     PyObject *key = PyTuple_New(count);
     for (Py_ssize_t i = 0; key && i < count; i++)
-        PyTuple_SET_ITEM(key, i, Py_NewRef(values[i]));
+        PyTuple_SetItem(key, i, Py_NewRef(values[i]));
     PyObject *child = key ? call_python_child(self, key, NULL) : NULL;
-    if (child && PyObject_TypeCheck(child, &MetricType))
-        cache_child(self, hash, key, (struct metric *)child);
+    if (child && PyObject_TypeCheck(child, metric_type))
+        cache_child(self, hash, key, child);
     Py_XDECREF(key);
     return child;
 }
@@ -139,28 +147,32 @@ static __attribute__((noinline)) PyObject *look_up_slowly(struct metric *self, P
 /* Not a vectorcall: for labels(**mapping), the interpreter would unpack the dictionary it has just built. */
 static PyObject *labels(struct metric *self, PyObject *args, PyObject *keywords) {
     PyObject *values[IMSHM_MAX_LABELS];
-    if (!self->labelnames || !gather(self->labelnames, args, keywords, values))
+    if (!gather(self, args, keywords, values))
         return call_python_child(self, args, keywords);
-    Py_ssize_t count = PyTuple_GET_SIZE(self->labelnames);
+    Py_ssize_t count = self->label_count;
     Py_uhash_t hash = 0;
     for (Py_ssize_t i = 0; i < count; i++) {
         /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the names are distinct, so each got a value. */
         if (!LIKELY(is_plain(values[i])))
             return call_python_child(self, args, keywords);
-        hash = (hash + (Py_uhash_t)hash_of(values[i])) * 0x9e3779b97f4a7c15U;
+        hash = (hash + (Py_uhash_t)PyObject_Hash(values[i])) * 0x9e3779b97f4a7c15U;
     }
-    struct metric *child = self->slots ? find_slot(self, hash, values, count)->child : NULL;
-    return LIKELY(child && !child->removed) ? Py_NewRef(child) : look_up_slowly(self, hash, values, count);
+    struct metric *child = self->slots ? find_slot(self, hash, values)->child : NULL;
+    return LIKELY(child && !child->removed) ? Py_NewRef((PyObject *)child) : look_up_slowly(self, hash, values, count);
 }
 
 static PyObject *accept_labels(struct metric *self, PyObject *labelnames) {
     if (self->labelnames || !PyTuple_CheckExact(labelnames))
         return PyErr_Format(PyExc_TypeError, "label names are given once, as a tuple");
-    self->labelnames = Py_NewRef(labelnames);
+    self->labelnames = copy_items(labelnames);
+    if (!self->labelnames)
+        return PyErr_NoMemory();
+    self->label_count = Py_SIZE(labelnames);
     Py_RETURN_NONE;
 }
 
 static int traverse(struct metric *self, visitproc visit, void *arg) {
+    Py_VISIT(Py_TYPE((PyObject *)self));
     for (size_t i = 0; i < self->slot_count; i++)
         Py_VISIT(self->slots[i].child);
     return 0;
@@ -172,15 +184,15 @@ static int clear(struct metric *self) {
     self->slots = NULL;
     self->slot_count = 0;
     self->slots_used = 0;
-    free_slots(slots, count);
+    free_slots(slots, count, self->label_count);
     return 0;
 }
 
 static void deallocate(struct metric *self) {
     PyObject_GC_UnTrack(self);
     clear(self);
-    Py_XDECREF(self->labelnames);
-    Py_TYPE(self)->tp_free(self);
+    free_items(self->labelnames, self->label_count);
+    free_subclass_instance(self);
 }
 
 static PyMethodDef METHODS[] = {
@@ -198,14 +210,19 @@ static PyMemberDef MEMBERS[] = {
     {0},
 };
 
-PyTypeObject MetricType = {
-    STATIC_TYPE("Metric"),
-    .tp_basicsize = sizeof(struct metric),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
-    .tp_new = PyType_GenericNew,
-    .tp_dealloc = (destructor)deallocate,
-    .tp_traverse = (traverseproc)traverse,
-    .tp_clear = (inquiry)clear,
-    .tp_methods = METHODS,
-    .tp_members = MEMBERS,
+static PyType_Slot SLOTS[] = {
+    SLOT(tp_new, PyType_GenericNew),
+    SLOT(tp_dealloc, deallocate),
+    SLOT(tp_traverse, traverse),
+    SLOT(tp_clear, clear),
+    SLOT(tp_methods, METHODS),
+    SLOT(tp_members, MEMBERS),
+    {0},
+};
+
+PyType_Spec METRIC_SPEC = {
+    .name = TYPE_NAME("Metric"),
+    .basicsize = sizeof(struct metric),
+    .flags = TYPE_FLAGS | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
+    .slots = SLOTS,
 };

@@ -7,7 +7,7 @@
 #include <infermeter/speculation.h>
 
 static PyObject *create(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(keywords)) {
-    struct meter *self = (struct meter *)type->tp_alloc(type, 0);
+    struct meter *self = (struct meter *)PyType_GenericAlloc(type, 0);
     for (int i = 0; self && i <= KNOWN_OUTCOMES; i++) {
         self->known[i] = PyDict_New();
         if (!self->known[i])
@@ -25,7 +25,7 @@ static void deallocate(struct meter *self) {
     for (int i = 0; i <= KNOWN_OUTCOMES; i++)
         Py_XDECREF(self->known[i]);
     Py_XDECREF(self->steps);
-    Py_TYPE(self)->tp_free(self);
+    free_subclass_instance(self);
 }
 
 static PyObject *open_handle(struct meter *self, PyObject *args) {
@@ -42,7 +42,7 @@ static PyObject *open_handle(struct meter *self, PyObject *args) {
     PyObject *steps = timer_new(self->m, SPAN_STEP, 0);
     if (!steps)
         return NULL;
-    Py_SETREF(self->steps, steps);
+    replace_reference(&self->steps, steps);
     Py_RETURN_NONE;
 }
 
@@ -64,8 +64,8 @@ static PyObject *enabled(struct meter *self, void *Py_UNUSED(closure)) {
 }
 
 static PyObject *named_span(struct meter *self, enum span_kind kind, PyObject *name) {
-    if (!PyUnicode_Check(name))
-        return PyErr_Format(PyExc_TypeError, "a name must be a str, not %s", Py_TYPE(name)->tp_name);
+    if (!LIKELY(PyUnicode_CheckExact(name)) && !PyUnicode_Check(name))
+        return raise_wrong_type("a name must be a str", name);
     PyObject *timer = look_up(self, kind, name);
     PyObject *span = timer ? span_new(timer, 0) : NULL;
     Py_XDECREF(timer);
@@ -91,13 +91,13 @@ static PyObject *skip_health(struct meter *self, PyObject *reason) {
     PyObject *text = read_text(reason);
     if (!text)
         return NULL;
-    infermeter_skip_health(self->m, PyBytes_AS_STRING(text));
+    infermeter_skip_health(self->m, PyBytes_AsString(text));
     Py_DECREF(text);
     Py_RETURN_NONE;
 }
 
 static PyObject *use_gpu(struct meter *self, PyObject *uuid) {
-    const char *text = PyUnicode_AsUTF8(uuid);
+    const char *text = PyUnicode_AsUTF8AndSize(uuid, NULL);
     if (!text)
         return NULL;
     infermeter_use_gpu(self->m, text);
@@ -184,14 +184,14 @@ static PyObject *spec_confidence(struct meter *self, PyObject *const *args, Py_s
     PyObject *numbers = PySequence_Tuple(given[0]);
     if (!numbers)
         return NULL;
-    uint32_t drafted = (uint32_t)Py_MIN(PyTuple_GET_SIZE(numbers), IMSHM_MAX_DRAFTS + 1);
+    uint32_t drafted = (uint32_t)Py_MIN(Py_SIZE(numbers), IMSHM_MAX_DRAFTS + 1);
     float *logprobs = PyMem_Malloc(drafted * sizeof *logprobs);
     if (!logprobs)
         PyErr_NoMemory();
     bool good = logprobs && check_verify(drafted, accepted);
     for (uint32_t i = 0; good && i < drafted; i++) {
         double logprob = 0;
-        good = read_number(PyTuple_GET_ITEM(numbers, i), &logprob) &&
+        good = read_number(PyTuple_GetItem(numbers, i), &logprob) &&
                check_value(logprob <= 0, "A log-probability must be 0 or less.");
         logprobs[i] = (float)logprob;
     }
@@ -300,8 +300,13 @@ static PyGetSetDef PROPERTIES[] = {
     {0},
 };
 
-PyTypeObject MeterType = {
-    STATIC_TYPE("Meter"),    .tp_basicsize = sizeof(struct meter), .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_new = create,        .tp_dealloc = (destructor)deallocate, .tp_methods = METHODS,
-    .tp_getset = PROPERTIES,
+static PyType_Slot SLOTS[] = {
+    SLOT(tp_new, create), SLOT(tp_dealloc, deallocate), SLOT(tp_methods, METHODS), SLOT(tp_getset, PROPERTIES), {0},
+};
+
+PyType_Spec METER_SPEC = {
+    .name = TYPE_NAME("Meter"),
+    .basicsize = sizeof(struct meter),
+    .flags = TYPE_FLAGS | Py_TPFLAGS_BASETYPE,
+    .slots = SLOTS,
 };

@@ -92,12 +92,13 @@ static PyObject *gauge_dec(struct metric *self, PyObject *const *args, Py_ssize_
 
 /* Like float(), this takes the text of a number too. */
 static bool read_gauge_value(PyObject *object, double *value) {
-    if (LIKELY(!PyUnicode_Check(object) && !PyBytes_Check(object)))
+    if (LIKELY(PyFloat_CheckExact(object) || PyLong_CheckExact(object)) ||
+        (!PyUnicode_Check(object) && !PyBytes_Check(object)))
         return read_number(object, value);
     PyObject *number = PyFloat_FromString(object);
     if (!number)
         return false;
-    *value = PyFloat_AS_DOUBLE(number);
+    *value = PyFloat_AsDouble(number);
     Py_DECREF(number);
     return true;
 }
@@ -180,9 +181,16 @@ static PyMethodDef HISTOGRAM_METHODS[] = {
     {0},
 };
 
-#define KIND_OF_METRIC .tp_base = &MetricType, .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE
+#define KIND_OF_METRIC(kind, methods)                                                                  \
+    {                                                                                                  \
+        .name = TYPE_NAME(kind), .flags = TYPE_FLAGS | Py_TPFLAGS_BASETYPE, .slots = (PyType_Slot[]) { \
+            SLOT(tp_methods, methods), {                                                               \
+                0                                                                                      \
+            }                                                                                          \
+        }                                                                                              \
+    }
 
-PyTypeObject CounterType = {STATIC_TYPE("Counter"), KIND_OF_METRIC, .tp_methods = COUNTER_METHODS};
-PyTypeObject GaugeType = {STATIC_TYPE("Gauge"), KIND_OF_METRIC, .tp_methods = GAUGE_METHODS};
-PyTypeObject SummaryType = {STATIC_TYPE("Summary"), KIND_OF_METRIC, .tp_methods = SUMMARY_METHODS};
-PyTypeObject HistogramType = {STATIC_TYPE("Histogram"), KIND_OF_METRIC, .tp_methods = HISTOGRAM_METHODS};
+PyType_Spec COUNTER_SPEC = KIND_OF_METRIC("Counter", COUNTER_METHODS);
+PyType_Spec GAUGE_SPEC = KIND_OF_METRIC("Gauge", GAUGE_METHODS);
+PyType_Spec SUMMARY_SPEC = KIND_OF_METRIC("Summary", SUMMARY_METHODS);
+PyType_Spec HISTOGRAM_SPEC = KIND_OF_METRIC("Histogram", HISTOGRAM_METHODS);

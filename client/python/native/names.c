@@ -23,7 +23,7 @@ static PyObject *register_key(struct meter *self, int kind, PyObject *key) {
         made = register_names(self->m, kind, first, second);
     Py_XDECREF(texts);
     /* Another thread may have got there while _encode ran, and a name must have one timer. */
-    PyObject *kept = made ? Py_XNewRef(PyDict_SetDefault(self->known[kind], key, made)) : NULL;
+    PyObject *kept = made ? PyObject_CallMethod(self->known[kind], "setdefault", "OO", key, made) : NULL;
     Py_XDECREF(made);
     return kept;
 }

@@ -2,8 +2,17 @@
  * makes; whatever happens once, such as validating names, is in Python. The GIL guards all state. */
 #pragma once
 
-#define PY_SSIZE_T_CLEAN
+/* One binary serves every CPython from 3.10. A free-threaded build has no stable ABI. */
+#include <pyconfig.h>
+#if !defined(Py_GIL_DISABLED) && !defined(Py_LIMITED_API)
+#define Py_LIMITED_API 0x030A0000
+#endif
+
 #include <Python.h>
+
+/* The headers of 3.12 and 3.13 take None for immortal even in the stable ABI, and in 3.10 it is not. */
+#undef Py_RETURN_NONE
+#define Py_RETURN_NONE return Py_NewRef(Py_None)
 
 #include <infermeter.h>
 
@@ -11,7 +20,38 @@
 #define METHOD(name, function, flags, doc) \
     { name, (PyCFunction)(void (*)(void))(function), flags, doc }
 #define FAST_KEYWORDS (METH_FASTCALL | METH_KEYWORDS)
-#define STATIC_TYPE(name) .ob_base = {PyObject_HEAD_INIT(NULL) 0}, .tp_name = "infermeter._native." name
+
+/* types.c */
+
+#define SLOT(name, value) \
+    { Py_##name, __extension__(void *)(value) }
+#define TYPE_NAME(name) "infermeter._native." name
+#define TYPE_FLAGS (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE)
+
+/* For the types that only a Meter makes. */
+#define MADE_BY_METER (TYPE_FLAGS | Py_TPFLAGS_DISALLOW_INSTANTIATION)
+#define NO_PICKLING METHOD("__reduce__", refuse_pickling, METH_NOARGS, NULL)
+
+bool add_types(PyObject *module);
+PyObject *own_methods(PyObject *module, PyObject *class);
+PyObject *refuse_pickling(PyObject *self, PyObject *none);
+
+/* The last act of a deallocator. An instance holds a reference to its type. */
+static inline void free_instance(void *self, freefunc free_memory) {
+    PyObject *type = (PyObject *)Py_TYPE((PyObject *)self);
+    free_memory(self);
+    Py_DECREF(type);
+}
+
+/* The same for an instance that may be of a Python subclass. */
+void free_subclass_instance(void *self);
+
+/* Takes over the reference to `value`. The old one goes last, as that can run finalisers. */
+static inline void replace_reference(PyObject **place, PyObject *value) {
+    PyObject *old = *place;
+    *place = value;
+    Py_XDECREF(old);
+}
 
 /* Whether a bad value raises ValueError. Otherwise it is passed on, for the daemon to count. */
 extern bool strict;
@@ -31,12 +71,15 @@ bool unpack(const struct signature *signature, PyObject *const *args, Py_ssize_t
 /* In strict mode, raises ValueError unless `valid`. Returns whether to go on. */
 bool check_value(bool valid, const char *rule);
 
+/* Raises TypeError, with the rule and the object's type. */
+PyObject *raise_wrong_type(const char *rule, PyObject *object);
+
 bool read_any_number(PyObject *object, double *number);
 
 static inline bool read_number(PyObject *object, double *number) {
     if (!LIKELY(PyFloat_CheckExact(object)))
         return read_any_number(object, number);
-    *number = PyFloat_AS_DOUBLE(object);
+    *number = PyFloat_AsDouble(object);
     return true;
 }
 
@@ -65,6 +108,13 @@ bool read_labels(PyObject *texts, const char *labels[LABEL_TEXTS + 1]);
 /* Counts a call that had nothing fit to send. */
 void count_bad_value(infermeter *m);
 
+/* context.c */
+
+bool prepare_context_probe(void);
+
+/* What tells asyncio's tasks apart, only to be compared; NULL if unknown. It can run finalisers. */
+const void *current_context(void);
+
 /* describe.c */
 
 /* (errno, its sentence or None, the level or -1 with no segment, channel, whether a daemon serves it). */
@@ -87,7 +137,7 @@ extern PyMethodDef SERIES_FUNCTIONS[];
 
 struct child_slot {
     Py_uhash_t hash;
-    PyObject *values; /* a tuple, as the caller gave them; NULL in an empty slot */
+    PyObject **values; /* one for each label, as the caller gave them; NULL in an empty slot */
     struct metric *child;
 };
 
@@ -97,17 +147,19 @@ struct metric {
     char observable;
     char adjustable;
     char removed;
-    PyObject *labelnames;
+    Py_ssize_t label_count;
+    PyObject **labelnames;    /* NULL unless it is a parent */
     struct child_slot *slots; /* a cache in front of the parent's dictionary of children */
     size_t slot_count;
     size_t slots_used;
 };
 
-extern PyTypeObject MetricType;
-extern PyTypeObject CounterType;
-extern PyTypeObject GaugeType;
-extern PyTypeObject SummaryType;
-extern PyTypeObject HistogramType;
+extern PyType_Spec METRIC_SPEC;
+extern PyType_Spec COUNTER_SPEC;
+extern PyType_Spec GAUGE_SPEC;
+extern PyType_Spec SUMMARY_SPEC;
+extern PyType_Spec HISTOGRAM_SPEC;
+extern PyTypeObject *metric_type;
 
 /* Meter, and what it makes. A handle is never unmapped, so those keep no reference to their Meter. */
 
@@ -122,12 +174,15 @@ struct meter {
     bool is_rank;
 };
 
-extern PyTypeObject MeterType;
-extern PyTypeObject TimerType;
-extern PyTypeObject SpanType;
-extern PyTypeObject StepType;
-extern PyTypeObject PauseType;
-extern PyTypeObject RequestType;
+extern PyType_Spec METER_SPEC;
+extern PyType_Spec TIMER_SPEC;
+extern PyType_Spec SPAN_SPEC;
+extern PyType_Spec STEP_SPEC;
+extern PyType_Spec PAUSE_SPEC;
+extern PyType_Spec REQUEST_SPEC;
+extern PyTypeObject *timer_type;
+extern PyTypeObject *span_types[SPAN_STEP + 1];
+extern PyTypeObject *request_type;
 
 PyObject *timer_new(infermeter *m, enum span_kind kind, uint64_t ref);
 

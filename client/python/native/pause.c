@@ -31,10 +31,15 @@ static PyMethodDef METHODS[] = {
     {0},
 };
 
-PyTypeObject PauseType = {
-    STATIC_TYPE("Pause"),
-    .tp_doc = "Something that holds up the whole engine, which is healthy for as long as it lasts.",
-    .tp_base = &SpanType,
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_methods = METHODS,
+static PyType_Slot SLOTS[] = {
+    SLOT(tp_doc, "Something that holds up the whole engine, which is healthy for as long as it lasts."),
+    SLOT(tp_dealloc, span_deallocate),
+    SLOT(tp_methods, METHODS),
+    {0},
+};
+
+PyType_Spec PAUSE_SPEC = {
+    .name = TYPE_NAME("Pause"),
+    .flags = MADE_BY_METER,
+    .slots = SLOTS,
 };

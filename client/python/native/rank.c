@@ -5,7 +5,7 @@
 
 static PyObject *read_group(PyObject *object) {
     PyObject *group = read_text(object);
-    if (group && !check_value(PyBytes_GET_SIZE(group) > 0, "A group must have a name."))
+    if (group && !check_value(PyBytes_Size(group) > 0, "A group must have a name."))
         Py_CLEAR(group);
     return group;
 }
@@ -23,7 +23,7 @@ PyObject *meter_join(struct meter *self, PyObject *const *args, Py_ssize_t count
     PyObject *group = read_group(given[0]);
     if (!group)
         return NULL;
-    infermeter_join_stage(self->m, PyBytes_AS_STRING(group), rank, ranks, stage);
+    infermeter_join_stage(self->m, PyBytes_AsString(group), rank, ranks, stage);
     Py_DECREF(group);
     self->is_rank = true;
     Py_RETURN_NONE;
@@ -33,7 +33,7 @@ PyObject *meter_join_front_end(struct meter *self, PyObject *name) {
     PyObject *group = read_group(name);
     if (!group)
         return NULL;
-    infermeter_join_front_end(self->m, PyBytes_AS_STRING(group));
+    infermeter_join_front_end(self->m, PyBytes_AsString(group));
     Py_DECREF(group);
     self->is_rank = false;
     Py_RETURN_NONE;

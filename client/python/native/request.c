@@ -38,14 +38,14 @@ static bool read_names(PyObject *const *given, struct names *names) {
 /* Releases the names, even with no request to give them to. */
 static void give_names(struct request *self, struct names *names) {
     if (self && (names->id || names->traceparent))
-        infermeter_request_identify(self->m, &self->state, names->id ? PyBytes_AS_STRING(names->id) : NULL,
-                                    names->traceparent ? PyBytes_AS_STRING(names->traceparent) : NULL);
+        infermeter_request_identify(self->m, &self->state, names->id ? PyBytes_AsString(names->id) : NULL,
+                                    names->traceparent ? PyBytes_AsString(names->traceparent) : NULL);
     Py_XDECREF(names->id);
     Py_XDECREF(names->traceparent);
 }
 
 static struct request *request_new(infermeter *m) {
-    struct request *self = PyObject_New(struct request, &RequestType);
+    struct request *self = PyObject_New(struct request, request_type);
     if (!self)
         return NULL;
     self->m = m;
@@ -71,16 +71,19 @@ PyObject *meter_request(struct meter *meter, PyObject *const *args, Py_ssize_t c
 
 /* A wrong length always raises: it is a fault of the program's transport, and not of one value. */
 static bool read_sent(PyObject *object, infermeter_request *sent) {
-    Py_buffer bytes;
-    if (PyObject_GetBuffer(object, &bytes, PyBUF_SIMPLE))
+    /* The view comes first because bytes() would take a list of numbers too. */
+    PyObject *view = PyMemoryView_FromObject(object);
+    PyObject *bytes = view ? PyBytes_FromObject(view) : NULL;
+    Py_XDECREF(view);
+    if (!bytes)
         return false;
-    bool fits = bytes.len == sizeof *sent;
+    bool fits = PyBytes_Size(bytes) == sizeof *sent;
     if (fits)
-        memcpy(sent, bytes.buf, sizeof *sent);
+        memcpy(sent, PyBytes_AsString(bytes), sizeof *sent);
     else
         PyErr_Format(PyExc_ValueError, "receive() takes the %zu bytes that Request.send() returns, not %zd",
-                     sizeof *sent, bytes.len);
-    PyBuffer_Release(&bytes);
+                     sizeof *sent, PyBytes_Size(bytes));
+    Py_DECREF(bytes);
     return fits && check_value(sent->state == IMCORE_SENT || sent->state == IMCORE_UNTRACKED,
                                "The bytes are not those of a request that was sent.");
 }
@@ -111,7 +114,7 @@ bool read_outcome(PyObject *object, infermeter_outcome *outcome) {
     static const char *const NAMES[] = {"completed", "length", "cancelled", "timeout", "error"};
     unsigned found = INFERMETER_COMPLETED;
     if (object && !PyUnicode_Check(object)) {
-        PyErr_Format(PyExc_TypeError, "an outcome must be a str, not %s", Py_TYPE(object)->tp_name);
+        raise_wrong_type("an outcome must be a str", object);
         return false;
     }
     while (object && found <= INFERMETER_ERROR && PyUnicode_CompareWithASCIIString(object, NAMES[found]))
@@ -182,7 +185,8 @@ static PyObject *resumed(struct request *self, PyObject *const *args, Py_ssize_t
     Py_RETURN_NONE;
 }
 
-static PyObject *output(struct request *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+static __attribute__((noinline)) PyObject *any_output(struct request *self, PyObject *const *args, Py_ssize_t count,
+                                                      PyObject *keywords) {
     static const struct signature SIGNATURE = {"output", 0, {"tokens", "at"}};
     PyObject *given[2] = {0};
     uint32_t tokens = 1;
@@ -191,6 +195,20 @@ static PyObject *output(struct request *self, PyObject *const *args, Py_ssize_t 
         !read_time(self->m, given[1], &ns) || !check_open(self))
         return NULL;
     infermeter_request_output(self->m, &self->state, tokens, ns);
+    Py_RETURN_NONE;
+}
+
+/* An engine calls output(tokens, at) for each request in each step, so two good ints go the short way. */
+static PyObject *output(struct request *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    if (!LIKELY(count == 2 && !keywords && PyLong_CheckExact(args[0]) && PyLong_CheckExact(args[1])))
+        return any_output(self, args, count, keywords);
+    Py_ssize_t tokens = PyLong_AsSsize_t(args[0]);
+    Py_ssize_t ns = PyLong_AsSsize_t(args[1]);
+    if (!LIKELY((size_t)tokens <= IMSHM_MAX_COUNT && ns >= 0 && self->stage == STAGE_OPEN)) {
+        PyErr_Clear(); /* an overflow, which the long way reports in its own words */
+        return any_output(self, args, 2, NULL);
+    }
+    infermeter_request_output(self->m, &self->state, (uint32_t)tokens, (uint64_t)ns);
     Py_RETURN_NONE;
 }
 
@@ -269,6 +287,10 @@ static PyObject *leave(struct request *self, PyObject *const *args, Py_ssize_t c
     return finish(self, outcome, infermeter_now(self->m));
 }
 
+static void deallocate(struct request *self) {
+    free_instance(self, PyObject_Free);
+}
+
 static PyMethodDef METHODS[] = {
     METHOD("identify", identify, FAST_KEYWORDS,
            "identify($self, /, id=None, traceparent=None)\n--\n\nNames the request. None leaves a name as it was."),
@@ -289,13 +311,20 @@ static PyMethodDef METHODS[] = {
     METHOD("end", end, FAST_KEYWORDS, "end($self, /, outcome='completed', at=None)\n--\n\nEnds the request."),
     METHOD("__enter__", enter, METH_NOARGS, NULL),
     METHOD("__exit__", leave, METH_FASTCALL, NULL),
+    NO_PICKLING,
     {0},
 };
 
-PyTypeObject RequestType = {
-    STATIC_TYPE("Request"),
-    .tp_doc = "A request in progress. Leaving its with block ends it, with the outcome that an exception implies.",
-    .tp_basicsize = sizeof(struct request),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_methods = METHODS,
+static PyType_Slot SLOTS[] = {
+    SLOT(tp_doc, "A request in progress. Leaving its with block ends it, with the outcome that an exception implies."),
+    SLOT(tp_dealloc, deallocate),
+    SLOT(tp_methods, METHODS),
+    {0},
+};
+
+PyType_Spec REQUEST_SPEC = {
+    .name = TYPE_NAME("Request"),
+    .basicsize = sizeof(struct request),
+    .flags = MADE_BY_METER,
+    .slots = SLOTS,
 };

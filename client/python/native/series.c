@@ -17,15 +17,16 @@ static PyObject *describe_shared(PyObject *Py_UNUSED(module), PyObject *Py_UNUSE
 }
 
 static uint64_t register_by_kind(const char *kind, const char *name, const char *help, const char *const *labels,
-                                 int mode, const Py_buffer *bounds) {
+                                 int mode, PyObject *bounds) {
     if (strcmp(kind, "counter") == 0)
         return infermeter_counter(shared_handle, name, help, labels).ref;
     if (strcmp(kind, "summary") == 0)
         return infermeter_summary(shared_handle, name, help, labels).ref;
     if (strcmp(kind, "gauge") == 0)
         return infermeter_gauge(shared_handle, name, help, labels, (infermeter_gauge_mode)mode).ref;
-    return infermeter_histogram(shared_handle, name, help, labels, bounds->buf, (size_t)bounds->len / sizeof(double))
-        .ref;
+    const double *packed = (const void *)PyBytes_AsString(bounds);
+    size_t count = (size_t)PyBytes_Size(bounds) / sizeof(double);
+    return infermeter_histogram(shared_handle, name, help, labels, packed, count).ref;
 }
 
 static PyObject *register_series(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -34,15 +35,12 @@ static PyObject *register_series(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *help;
     const char *labels[LABEL_TEXTS + 1] = {0};
     PyObject *texts;
-    Py_buffer bounds;
+    PyObject *bounds;
     int mode;
-    if (!PyArg_ParseTuple(args, "syyO!iy*", &kind, &name, &help, &PyList_Type, &texts, &mode, &bounds))
+    if (!PyArg_ParseTuple(args, "syyO!iS", &kind, &name, &help, &PyList_Type, &texts, &mode, &bounds) ||
+        !read_labels(texts, labels))
         return NULL;
-    PyObject *ref = NULL;
-    if (read_labels(texts, labels))
-        ref = PyLong_FromUnsignedLongLong(register_by_kind(kind, name, help, labels, mode, &bounds));
-    PyBuffer_Release(&bounds);
-    return ref;
+    return PyLong_FromUnsignedLongLong(register_by_kind(kind, name, help, labels, mode, bounds));
 }
 
 static PyObject *remove_series(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -80,7 +78,7 @@ static PyObject *preset_gauge(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static PyObject *call_before_next_record(PyObject *Py_UNUSED(module), PyObject *callback) {
-    Py_XSETREF(before_next_record, callback == Py_None ? NULL : Py_NewRef(callback));
+    replace_reference(&before_next_record, callback == Py_None ? NULL : Py_NewRef(callback));
     Py_RETURN_NONE;
 }
 

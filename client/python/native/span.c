@@ -2,9 +2,7 @@
 #include "span.h"
 
 PyObject *span_new(PyObject *timer, uint32_t length) {
-    static PyTypeObject *const TYPES[] = {
-        [SPAN_PHASE] = &SpanType, [SPAN_LANE] = &SpanType, [SPAN_PAUSE] = &PauseType, [SPAN_STEP] = &StepType};
-    struct span *self = PyObject_New(struct span, TYPES[((struct timer *)timer)->kind]);
+    struct span *self = PyObject_New(struct span, span_types[((struct timer *)timer)->kind]);
     if (!self)
         return NULL;
     self->timer = (struct timer *)Py_NewRef(timer);
@@ -21,25 +19,27 @@ static void remove_entry(struct span *self, struct entry **link) {
 }
 
 /* Nothing can end it now, and it must not seem open for ever. */
-static void deallocate(struct span *self) {
+void span_deallocate(struct span *self) {
     while (self->latest) {
         timer_drop(self->timer, &self->latest->stretch);
         remove_entry(self, &self->latest);
     }
-    Py_DECREF(self->timer);
-    PyObject_Free(self);
+    Py_DECREF((PyObject *)self->timer);
+    free_instance(self, PyObject_Free);
 }
 
 PyObject *span_enter(struct span *self, uint64_t start_ns) {
+    /* Finding the context is slow. An entry that begins alone needs none: it belongs to whoever owns no other. */
+    const void *context = self->latest ? current_context() : NULL;
     struct entry *entry = self->latest ? PyMem_Malloc(sizeof *entry) : &self->first;
     if (!entry)
         return PyErr_NoMemory();
     entry->thread = PyThread_get_thread_ident();
-    entry->context = PyThreadState_Get()->context;
+    entry->context = context;
     entry->earlier = self->latest;
     self->latest = entry;
     timer_begin(self->timer, &entry->stretch, self->length, start_ns);
-    return Py_NewRef(self);
+    return Py_NewRef((PyObject *)self);
 }
 
 /* This task's latest entry, or else this thread's, or else the oldest: a generator may be resumed anywhere. */
@@ -48,10 +48,10 @@ struct entry **span_find_entry(struct span *self) {
     if (LIKELY(!self->latest || !self->latest->earlier))
         return oldest;
     unsigned long thread = PyThread_get_thread_ident();
-    const PyObject *context = PyThreadState_Get()->context;
+    const void *context = current_context();
     struct entry **of_thread = NULL;
     for (struct entry **link = &self->latest; *link; link = &(*link)->earlier) {
-        if ((*link)->thread == thread && (*link)->context == context)
+        if ((*link)->thread == thread && ((*link)->context == context || !(*link)->context))
             return link;
         if ((*link)->thread == thread && !of_thread)
             of_thread = link;
@@ -71,9 +71,10 @@ static PyObject *enter(struct span *self, PyObject *Py_UNUSED(none)) {
 }
 
 static PyObject *leave(struct span *self, PyObject *const *Py_UNUSED(args), Py_ssize_t Py_UNUSED(count)) {
-    if (!self->latest)
+    struct entry **link = span_find_entry(self);
+    if (!*link)
         Py_RETURN_NONE;
-    return span_leave(self, span_find_entry(self), infermeter_now(self->timer->m));
+    return span_leave(self, link, infermeter_now(self->timer->m));
 }
 
 static PyObject *record(struct span *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
@@ -109,15 +110,21 @@ static PyMethodDef METHODS[] = {
     METHOD("_fresh", fresh, METH_NOARGS, NULL),
     METHOD("record", record, FAST_KEYWORDS,
            "record($self, /, start, end=None)\n--\n\nRecords a span that the caller has timed, and returns its end."),
+    NO_PICKLING,
     {0},
 };
 
-PyTypeObject SpanType = {
-    STATIC_TYPE("Span"),
-    .tp_doc = "A stretch of time. It times a with block, or each call of a function that it decorates.",
-    .tp_basicsize = sizeof(struct span),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_dealloc = (destructor)deallocate,
-    .tp_call = decorate,
-    .tp_methods = METHODS,
+static PyType_Slot SLOTS[] = {
+    SLOT(tp_doc, "A stretch of time. It times a with block, or each call of a function that it decorates."),
+    SLOT(tp_dealloc, span_deallocate),
+    SLOT(tp_call, decorate),
+    SLOT(tp_methods, METHODS),
+    {0},
+};
+
+PyType_Spec SPAN_SPEC = {
+    .name = TYPE_NAME("Span"),
+    .basicsize = sizeof(struct span),
+    .flags = MADE_BY_METER | Py_TPFLAGS_BASETYPE,
+    .slots = SLOTS,
 };

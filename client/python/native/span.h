@@ -45,7 +45,7 @@ bool check_order(uint64_t start_ns, uint64_t end_ns);
 struct entry {
     struct stretch stretch;
     unsigned long thread;
-    const PyObject *context; /* tells asyncio's tasks apart; only compared */
+    const void *context; /* see current_context; NULL in one that began alone */
     struct entry *earlier;
 };
 
@@ -57,6 +57,8 @@ struct span {
     struct entry *latest;
     struct entry first; /* saves an allocation */
 };
+
+void span_deallocate(struct span *self);
 
 PyObject *span_enter(struct span *self, uint64_t start_ns);
 

@@ -55,7 +55,15 @@ static PyMethodDef METHODS[] = {
     {0},
 };
 
-PyTypeObject StepType = {
-    STATIC_TYPE("Step"),   .tp_doc = "One step of the scheduler.", .tp_base = &SpanType, .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_methods = METHODS,
+static PyType_Slot SLOTS[] = {
+    SLOT(tp_doc, "One step of the scheduler."),
+    SLOT(tp_dealloc, span_deallocate),
+    SLOT(tp_methods, METHODS),
+    {0},
+};
+
+PyType_Spec STEP_SPEC = {
+    .name = TYPE_NAME("Step"),
+    .flags = MADE_BY_METER,
+    .slots = SLOTS,
 };

@@ -3,7 +3,7 @@
 #include "span.h"
 
 PyObject *timer_new(infermeter *m, enum span_kind kind, uint64_t ref) {
-    struct timer *self = PyObject_New(struct timer, &TimerType);
+    struct timer *self = PyObject_New(struct timer, timer_type);
     if (self)
         *self = (struct timer){.ob_base = self->ob_base, .m = m, .kind = kind, .ref = ref};
     return (PyObject *)self;
@@ -108,12 +108,17 @@ void timer_drop(struct timer *timer, struct stretch *stretch) {
 /* Nothing can end its pause now, which would excuse every later stall. */
 static void deallocate(struct timer *self) {
     timer_drop(self, &self->begun);
-    PyObject_Free(self);
+    free_instance(self, PyObject_Free);
 }
 
-PyTypeObject TimerType = {
-    STATIC_TYPE("Timer"),
-    .tp_basicsize = sizeof(struct timer),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_dealloc = (destructor)deallocate,
+static PyType_Slot SLOTS[] = {
+    SLOT(tp_dealloc, deallocate),
+    {0},
+};
+
+PyType_Spec TIMER_SPEC = {
+    .name = TYPE_NAME("Timer"),
+    .basicsize = sizeof(struct timer),
+    .flags = MADE_BY_METER,
+    .slots = SLOTS,
 };

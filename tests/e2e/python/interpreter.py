@@ -3,6 +3,7 @@
 import ast
 import functools
 import json
+import os
 import subprocess
 import sys
 import textwrap
@@ -12,6 +13,8 @@ from harness import BUILD, SANITIZED, Scrape
 from harness.common import environment
 
 PROGRAMS = Path(__file__).parent / "programs"
+# One binary serves every CPython from 3.10, so any that has prometheus_client can be put to these tests.
+PYTHON = os.environ.get("INFERMETER_TEST_PYTHON", sys.executable)
 
 
 @functools.cache
@@ -26,7 +29,7 @@ def sanitizer_settings():
 class Interpreter:
     """python("code") runs statements there, and returns the last one's value if it is an expression."""
 
-    def __init__(self, channel, env=None, prefix=(), executable=sys.executable, path=(BUILD / "python",)):
+    def __init__(self, channel, env=None, prefix=(), executable=PYTHON, path=(BUILD / "python",)):
         settings = {"PYTHONPATH": ":".join(map(str, [*path, PROGRAMS])), **(env or {})}
         self.process = subprocess.Popen(
             [*prefix, executable, PROGRAMS / "obey.py"],

@@ -1,11 +1,10 @@
 """How the end of a program is counted."""
 
 import subprocess
-import sys
 
 import pytest
 
-from e2e.python.interpreter import sanitizer_settings
+from e2e.python.interpreter import PYTHON, sanitizer_settings
 from harness import BUILD
 from harness.common import environment
 
@@ -28,7 +27,7 @@ def run(start_daemon, channel, tmp_path):
         daemon = start_daemon("--dump-dir", tmp_path / "dumps")
         (tmp_path / "program.py").write_text(source)
         env = environment(channel, {**sanitizer_settings(), "PYTHONPATH": str(BUILD / "python")})
-        subprocess.run([sys.executable, *arguments], env=env, cwd=tmp_path, stdin=subprocess.DEVNULL, check=False)
+        subprocess.run([PYTHON, *arguments], env=env, cwd=tmp_path, stdin=subprocess.DEVNULL, check=False)
         scrape = daemon.scrape()
         daemon.stop()
         exits = {labels["how"]: count for labels, count in scrape.find("infermeter_producer_exits_total") if count}
