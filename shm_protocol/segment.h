@@ -97,7 +97,9 @@ struct imshm_header {
     /* By the daemon. */
     uint64_t tally_taken[IMSHM_TALLIES];
     uint64_t notes[32]; /* for the next daemon, so that a restart clears no stall; see daemon/reader/notes.c */
-    uint8_t reserved3[2304];
+    /* For the producer, since 1.1. Three words count its live entries that the daemon refuses: for a conflict, at a
+     * limit, and as malformed. Each is count << 32 | the block of one of them, or 0. The rest are reserved. */
+    uint64_t verdicts[288];
 };
 
 /* tests/unit/layout.c holds every field in its place. */

@@ -71,8 +71,55 @@ bool dictionary_take_cells(struct dictionary *dictionary, struct event_sink *sin
     return finished;
 }
 
+/* The count that this entry belongs in, or NULL unless it is live and refused. */
+static struct refused_entries *refused_with(struct dictionary *dictionary, const struct slot *slot) {
+    if (!is_live(slot->tag))
+        return NULL;
+    switch (slot->refusal) {
+    case LOSS_CONFLICT:
+        return &dictionary->refused[VERDICT_CONFLICT];
+    case LOSS_SERIES_LIMIT:
+        return &dictionary->refused[VERDICT_LIMIT];
+    case LOSS_BAD_NAME:
+    case LOSS_BAD_LABEL:
+    case LOSS_BAD_BOUNDS:
+    case LOSS_BAD_TYPE:
+        return &dictionary->refused[VERDICT_MALFORMED];
+    default:
+        return NULL;
+    }
+}
+
+static void note_refusal(struct dictionary *dictionary, uint32_t block) {
+    struct refused_entries *refused = refused_with(dictionary, &dictionary->slots[block]);
+    if (!refused)
+        return;
+    refused->count++;
+    refused->example = block;
+}
+
+/* For before a slot's tag or refusal changes. */
+static void forget_refusal(struct dictionary *dictionary, uint32_t block) {
+    struct refused_entries *refused = refused_with(dictionary, &dictionary->slots[block]);
+    if (!refused)
+        return;
+    refused->count--;
+    if (refused->example == block)
+        refused->example = 0;
+}
+
+void dictionary_write_verdicts(const struct dictionary *dictionary) {
+    uint64_t *verdicts = dictionary->segment->shared->verdicts;
+    for (size_t i = 0; i < VERDICT_COUNT; i++) {
+        uint64_t word = (uint64_t)dictionary->refused[i].count << 32 | dictionary->refused[i].example;
+        if (IMSHM_LOAD(&verdicts[i]) != word)
+            IMSHM_STORE(&verdicts[i], word);
+    }
+}
+
 static void close_entry(struct dictionary *dictionary, uint32_t block, enum loss refusal, struct event_sink *sink) {
     struct slot *slot = &dictionary->slots[block];
+    forget_refusal(dictionary, block);
     if (slot->kind)
         event_send(sink, &(struct event){.kind = EVENT_ENTRY_CLOSED, .entry = block});
     dictionary->gauge_count -= slot->kind == ENTRY_GAUGE;
@@ -116,6 +163,7 @@ static uint32_t report_removal(struct dictionary *dictionary, uint32_t block, st
         close_entry(dictionary, block, LOSS_HANDLE, sink); /* no record names a gauge */
     else if (slot->kind)
         event_send(sink, &(struct event){.kind = EVENT_ENTRY_REMOVED, .entry = block});
+    forget_refusal(dictionary, block);
     slot->tag = with_state(slot->tag, IMSHM_REMOVED);
     acknowledge_removal(dictionary, block);
     return DEFINE_NS;
@@ -138,6 +186,7 @@ static void offer_series(struct dictionary *dictionary, uint32_t block, const st
     else
         refusal = sink->define(sink, block, &definition, offer);
     slot->refusal = (uint8_t)refusal;
+    note_refusal(dictionary, block);
     slot->kind = refusal ? ENTRY_NONE : (uint8_t)definition.kind;
     dictionary->gauge_count += slot->kind == ENTRY_GAUGE;
     if (slot->kind == ENTRY_PHASE || slot->kind == ENTRY_PAUSE)

@@ -15,6 +15,14 @@ struct slot {
     bool is_closing; /* it was removed, and every ring has been emptied once since */
 };
 
+/* Why a live entry is refused, in the order of a header's `verdicts`. */
+enum verdict { VERDICT_CONFLICT, VERDICT_LIMIT, VERDICT_MALFORMED, VERDICT_COUNT };
+
+struct refused_entries {
+    uint32_t count;
+    uint32_t example; /* a block, or 0 */
+};
+
 struct dictionary {
     struct segment *segment;
     struct slot *slots; /* by block, which is also the entry's id */
@@ -24,6 +32,8 @@ struct dictionary {
     bool has_removed;                 /* some removed entry is not yet closed */
     bool retries_refused;             /* the next sync is to offer those again */
     uint64_t repeat_ns;               /* an estimate of the time that has gone on entries that were known before */
+
+    struct refused_entries refused[VERDICT_COUNT];
 
     /* The walk in hand. */
     uint32_t block; /* 0 between walks */
@@ -39,6 +49,9 @@ bool dictionary_has_news(const struct dictionary *dictionary);
 
 /* Offers new entries, and reports removals. */
 bool dictionary_sync(struct dictionary *dictionary, struct event_sink *sink);
+
+/* Tells the producer which of its entries are refused. For after a sync. */
+void dictionary_write_verdicts(const struct dictionary *dictionary);
 
 /* Empties counters' cells. */
 bool dictionary_take_cells(struct dictionary *dictionary, struct event_sink *sink);

@@ -170,6 +170,7 @@ static bool work_on_stage(struct reader *reader, struct event_sink *sink) {
     case SYNC:
         return dictionary_sync(&reader->dictionary, sink);
     case STATUS:
+        dictionary_write_verdicts(&reader->dictionary);
         prepare_decoder(reader, sink);
         send_status(reader, sink);
         return true;

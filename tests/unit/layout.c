@@ -46,4 +46,5 @@ FROZEN(header, open_step_ns, 304);
 FROZEN(header, ended_step_ns, 312);
 FROZEN(header, arrivals, 328);
 FROZEN(header, notes, 1536);
+FROZEN(header, verdicts, 1792);
 FROZEN(ring, cpu_wait, 32);

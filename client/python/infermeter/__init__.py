@@ -6,18 +6,19 @@ phases, steps, requests, speculation and the scheduler's state. Importing this o
 
 import atexit
 
-from . import _environment, _exit
+from . import _environment, _exit, _forks
 from ._diagnosis import diagnose
 from ._instruments import Counter, Enum, Gauge, Histogram, Info, Summary
 from ._meter import Meter
 from ._native import VERSION as __version__
-from ._native import Pause, Request, Span, Step, set_strict
-from ._registry import REGISTRY, CollectorRegistry
+from ._native import Pause, Request, Span, Step, from_monotonic, from_unix, set_strict
+from ._registry import REGISTRY, CollectorRegistry, DuplicateTimeseries
 
 __all__ = [
     "REGISTRY",
     "CollectorRegistry",
     "Counter",
+    "DuplicateTimeseries",
     "Enum",
     "Gauge",
     "Histogram",
@@ -30,8 +31,11 @@ __all__ = [
     "Summary",
     "__version__",
     "diagnose",
+    "from_monotonic",
+    "from_unix",
     "set_strict",
 ]
 
 set_strict(_environment.is_on("INFERMETER_STRICT"))
 atexit.register(_exit.judge)
+_forks.watch()

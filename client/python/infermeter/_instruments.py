@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal
 
-from . import _environment, _native, _series
+from . import _environment, _native, _series, _sums, validation
 from ._metric import Metric
 from ._registry import REGISTRY, Registry
 from ._sampler import Sampled
@@ -59,6 +59,7 @@ class Gauge(Metric, _native.Gauge):
     """
 
     _type = "gauge"
+    _sampled: Sampled | None = None
 
     def __init__(
         self,
@@ -99,7 +100,10 @@ class Gauge(Metric, _native.Gauge):
 
     def _hold_series(self) -> list[_series.Series]:
         self._adjustable = not self._is_most_recent
-        return [_series.hold("gauge", self._name, self._documentation, self._labels(), mode=self._merge, preset=0.0)]
+        series = _series.hold("gauge", self._name, self._documentation, self._labels(), mode=self._merge, preset=0.0)
+        if self._merge == _series.SUM:
+            _sums.gauges[series.ref] = self
+        return [series]
 
     def _require_observable(self, method: str = "") -> None:
         if self._is_most_recent and method in ("inc", "dec"):
@@ -149,12 +153,19 @@ class Histogram(_Distribution, _native.Histogram):
         buckets: Iterable[float | str] = DEFAULT_BUCKETS,
     ) -> None:
         bounds = [float(bound) for bound in buckets]
-        if any(map(math.isnan, bounds)) or any(low >= high for low, high in itertools.pairwise(bounds)):
-            raise ValueError(f"Buckets must be numbers in strictly increasing order: {bounds}")
+        if any(map(math.isnan, bounds)):
+            raise ValueError("Buckets must not contain NaN")
+        if any(low >= high for low, high in itertools.pairwise(bounds)):
+            raise ValueError("Buckets not in strictly increasing order")
         self._bounds = [bound for bound in bounds if bound != math.inf]
         if not self._bounds:
             raise ValueError("Must have at least two buckets")
         super().__init__(name, documentation, labelnames, namespace, subsystem, unit, registry, _labelvalues)
+
+    @property
+    def _upper_bounds(self) -> list[float]:
+        """Private in prometheus_client, but the only way to read a histogram's bounds."""
+        return [*self._bounds, math.inf]
 
 
 class Info(Metric):
@@ -167,8 +178,8 @@ class Info(Metric):
     def info(self, val: Mapping[str, str]) -> None:
         """Replaces the facts."""
         self._require_observable()
-        if overlap := [name for name in val if name in self._labelnames]:
-            raise ValueError(f"Overlapping labels for {self}: {overlap}")
+        if any(name in self._labelnames for name in val):
+            raise ValueError(f"Overlapping labels for Info metric, metric: {self._labelnames} child: {val}")
         if any(value is None for value in val.values()):
             raise ValueError("Label value cannot be None")
         with _series.lock:
@@ -203,8 +214,10 @@ class Enum(Metric):
         self._states = list(states or ())
         if name in labelnames or self._full_name(name, namespace, subsystem, unit) in labelnames:
             raise ValueError(f"Overlapping labels for Enum metric: {name}")
-        if not self._states or len(set(self._states)) < len(self._states):
-            raise ValueError(f"The Enum metric {name} needs one or more distinct states, not {self._states}")
+        if not self._states:
+            raise ValueError(f"No states provided for Enum metric: {name}")
+        if repeated := validation.find_repeated(self._states):
+            raise ValueError(f"Duplicate states for Enum metric {name}: {repeated}")
         super().__init__(name, documentation, labelnames, namespace, subsystem, unit, registry, _labelvalues)
 
     def state(self, state: str) -> None:

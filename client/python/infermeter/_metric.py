@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from . import _environment, _native, _series
+from . import _native, _series, validation
 from ._registry import REGISTRY, Registry
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-_MAX_EXEMPLAR_CHARACTERS = 128
 
 
 class Description(NamedTuple):
@@ -22,20 +19,6 @@ class Description(NamedTuple):
     documentation: str
     type: str
     unit: str
-
-
-def _check_name(name: str, what: str, legacy_pattern: str) -> None:
-    if not name:
-        raise ValueError(f"A {what} name cannot be empty")
-    name.encode()  # a lone surrogate raises a kind of ValueError
-    if _environment.is_on("PROMETHEUS_LEGACY_NAME_VALIDATION") and not re.fullmatch(legacy_pattern, name):
-        raise ValueError(f"Invalid {what} name: {name}")
-
-
-def _check_label_name(name: str, reserved: str | None = None) -> None:
-    _check_name(name, "label", r"[a-zA-Z_][a-zA-Z0-9_]*")
-    if name.startswith("__") or name == reserved:
-        raise ValueError(f"Reserved label name: {name}")
 
 
 class Metric(_native.Metric):
@@ -63,10 +46,7 @@ class Metric(_native.Metric):
         self._labelvalues = tuple(_labelvalues or ())
         self._children: dict[tuple[str, ...], Self] = {}
         self._held: list[_series.Series] = []
-        for label in self._labelnames:
-            _check_label_name(label, self._reserved_label)
-        if len(set(self._labelnames)) < len(self._labelnames):
-            raise ValueError(f"Duplicate label names: {self._labelnames}")
+        validation.check_label_names(self._labelnames, self._reserved_label)
         if self._is_parent():
             self._accept_labels(self._labelnames)
         if registry and not self._labelvalues:
@@ -82,15 +62,17 @@ class Metric(_native.Metric):
     def remove(self, *labelvalues: object) -> None:
         """Removes a child. Its series goes from the daemon once no live process holds it."""
         self._require_labelnames()
-        self._remove_children([self._key(labelvalues)])
+        if len(labelvalues) != len(self._labelnames):
+            raise ValueError(f"Incorrect label count (expected {len(self._labelnames)}, got {labelvalues})")
+        self._remove_children([tuple(map(str, labelvalues))])
 
     def remove_by_labels(self, labels: dict[str, str]) -> None:
         """Removes the children that have all these labels."""
         self._require_labelnames()
         if not isinstance(labels, dict):
-            raise TypeError("labels must be a dict from label names to values")
+            raise TypeError("labels must be a dict of {label_name: label_value}")
         if unknown := [name for name in labels if name not in self._labelnames]:
-            raise ValueError(f"Unknown label names: {unknown}; {self} has {self._labelnames}")
+            raise ValueError(f"Unknown label names: {unknown}; expected {self._labelnames}")
         wanted = [(self._labelnames.index(name), str(value)) for name, value in labels.items()]
         if wanted:
             self._remove_children(key for key in list(self._children) if all(key[i] == v for i, v in wanted))
@@ -111,15 +93,15 @@ class Metric(_native.Metric):
 
     def _full_name(self, name: str, namespace: str, subsystem: str, unit: str) -> str:
         if not name:
-            raise ValueError("A metric name cannot be empty")
+            raise ValueError("Metric name should not be empty")
         full = "_".join(part for part in (namespace, subsystem, name) if part)
         if self._type == "counter":
             full = full.removesuffix("_total")
-        if unit and self._type in ("info", "stateset"):
-            raise ValueError(f"{full} is of a type that cannot have a unit")
         if unit and not full.endswith(f"_{unit}"):
             full += f"_{unit}"
-        _check_name(full, "metric", r"[a-zA-Z_:][a-zA-Z0-9_:]*")
+        if unit and self._type in ("info", "stateset"):
+            raise ValueError(f"Metric name is of a type that cannot have a unit: {full}")
+        validation.check_metric_name(full)
         return full
 
     def _claimed_names(self) -> set[str]:
@@ -186,11 +168,4 @@ class Metric(_native.Metric):
                 if (child := self._children.pop(key, None)) is not None:
                     child._stop()
 
-    @staticmethod
-    def _check_exemplar(exemplar: Mapping[str, str]) -> None:
-        characters = 0
-        for name, value in (exemplar or {}).items():
-            _check_label_name(name)
-            characters += len(name) + len(value)
-        if characters > _MAX_EXEMPLAR_CHARACTERS:
-            raise ValueError(f"Exemplar labels have {characters} characters; the limit is {_MAX_EXEMPLAR_CHARACTERS}")
+    _check_exemplar = staticmethod(validation.check_exemplar)

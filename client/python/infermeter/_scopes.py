@@ -2,35 +2,18 @@
 
 from __future__ import annotations
 
-import functools
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING
+
+from ._decorators import Function, wrap
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
     from . import _native
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Exceptions = type[BaseException] | tuple[type[BaseException], ...]
-
-
-def wrap(function: Function, scope: Callable[[], AbstractContextManager[Any]]) -> Function:
-    """Runs each call in a scope of its own. For a coroutine function, that covers the awaiting."""
-    import inspect  # slow to import, and needed only here
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        with scope():
-            return function(*args, **kwargs)
-
-    async def await_call(*args: Any, **kwargs: Any) -> Any:
-        with scope():
-            return await function(*args, **kwargs)
-
-    return cast(Function, functools.wraps(function)(await_call if inspect.iscoroutinefunction(function) else call))
 
 
 def outcome_of(exception: type[BaseException]) -> str:

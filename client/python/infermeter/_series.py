@@ -1,10 +1,9 @@
 """The life of a series in this process's segment."""
 
-import os
 import threading
 import weakref
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from . import _environment, _native
 
@@ -18,16 +17,15 @@ lock = threading.RLock()
 class Series:
     """Metrics with the same name and labels share one. Dropping it leaves the series in the daemon."""
 
-    __slots__ = ("__weakref__", "preset", "ref")
+    __slots__ = ("__weakref__", "ref")
 
-    def __init__(self, ref: int, preset: float | None) -> None:
+    def __init__(self, ref: int) -> None:
         self.ref = ref
-        self.preset = preset  # what a gauge shows until it is set, here and in forked children
 
 
 _held: weakref.WeakValueDictionary[int, Series] = weakref.WeakValueDictionary()
 _opened = False
-_forked = False
+_deferred: Callable[[], None] | None = None
 
 
 def encode(text: object) -> bytes:
@@ -42,6 +40,7 @@ def open_handle() -> None:
             _environment.label_replica()
             _native.open_shared()
             _opened = True
+        _do_deferred()
 
 
 def hold(
@@ -54,14 +53,14 @@ def hold(
     preset: float | None = None,
     bounds: Sequence[float] = (),
 ) -> Series:
+    """`preset` is what a gauge shows until it is set."""
     texts = [encode(text) for label in labels for text in label]
     with lock:
         open_handle()
-        _preset_inherited_gauges()
         ref = _native.register(kind, encode(name), encode(documentation), texts, mode, array("d", bounds).tobytes())
         if preset is not None:
             _native.preset_gauge(ref, preset)
-        return _held.setdefault(ref, Series(ref, preset))
+        return _held.setdefault(ref, Series(ref))
 
 
 def release(held: list[Series]) -> None:
@@ -75,27 +74,29 @@ def release(held: list[Series]) -> None:
 
 def set_gauge(series: Series, value: float) -> None:
     with lock:
-        _preset_inherited_gauges()
-        series.preset = value
+        _do_deferred()
         _native.set_gauge(series.ref, value)
 
 
-def _preset_inherited_gauges() -> None:
-    global _forked
-    with lock:
-        if _forked:
-            _forked = False
-            for series in list(_held.values()):
-                if series.preset is not None:
-                    _native.preset_gauge(series.ref, series.preset)
-
-
-def _after_fork() -> None:
-    """The rest waits for the child's first record, so that a child that never records costs nothing."""
-    global _forked, lock
+def restart_in_child(work: Callable[[], None]) -> None:
+    """The work waits for the child's first record, so that a child that never records makes no segment."""
+    global _deferred, lock
     lock = threading.RLock()  # the thread that held it may not exist here
-    _forked = True
-    _native.call_before_next_record(_preset_inherited_gauges)
+    _deferred = work
+    _native.call_before_next_record(_do_deferred)
 
 
-os.register_at_fork(after_in_child=_after_fork)
+def awaits_first_record() -> bool:
+    return _deferred is not None
+
+
+def _do_deferred() -> None:
+    global _deferred
+    with lock:
+        work = _deferred
+        _deferred = None
+        if work:
+            try:
+                work()
+            finally:
+                _native.call_before_next_record(None)

@@ -104,8 +104,12 @@ bool read_time(infermeter *m, PyObject *object, uint64_t *ns) {
         *ns = infermeter_now(m);
         return true;
     }
-    if (!read_integer(object, &integer))
+    if (!read_integer(object, &integer)) {
+        if (PyFloat_Check(object))
+            PyErr_SetString(PyExc_TypeError, "a time is an int of nanoseconds: pass seconds through "
+                                             "infermeter.from_monotonic() or infermeter.from_unix()");
         return false;
+    }
     *ns = integer < 0 ? 0 : (uint64_t)integer;
     return check_value(integer >= 0, "A time must come from Meter.now() or time.monotonic_ns().");
 }

@@ -46,6 +46,36 @@ infermeter *handle_open(const char *model, const char *const *labels) {
     return opened->m;
 }
 
+static bool is_text(PyObject *object, const char *text) {
+    return object && PyUnicode_Check(object) && PyUnicode_CompareWithASCIIString(object, text) == 0;
+}
+
+/* multiprocessing catches what a worker raises, and frees the worker's frames before the process ends. */
+static bool worker_has_returned(void) {
+    PyFrameObject *frame = PyEval_GetFrame();
+    if (!frame || !is_text(PyDict_GetItemString(PyEval_GetGlobals(), "__name__"), "multiprocessing.process"))
+        return false;
+    PyObject *code = (PyObject *)PyFrame_GetCode(frame);
+    PyObject *name = PyObject_GetAttrString(code, "co_name");
+    bool has_returned = is_text(name, "_bootstrap");
+    Py_XDECREF(name);
+    Py_DECREF(code);
+    return has_returned;
+}
+
+bool process_is_ending(void) {
+    if (has_failed || !Py_IsInitialized())
+        return true;
+    /* A deallocator may run while an exception is on its way. */
+    PyObject *type;
+    PyObject *value;
+    PyObject *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    bool is_ending = worker_has_returned();
+    PyErr_Restore(type, value, traceback);
+    return is_ending;
+}
+
 PyObject *judge_exit(PyObject *Py_UNUSED(module), PyObject *args) {
     int failed;
     int failed_if_1;

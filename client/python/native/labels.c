@@ -204,6 +204,7 @@ static PyMethodDef METHODS[] = {
 
 static PyMemberDef MEMBERS[] = {
     {"_ref", T_ULONGLONG, offsetof(struct metric, ref), 0, NULL},
+    {"_sets", T_ULONGLONG, offsetof(struct metric, sets), READONLY, NULL},
     {"_observable", T_BOOL, offsetof(struct metric, observable), 0, NULL},
     {"_adjustable", T_BOOL, offsetof(struct metric, adjustable), 0, NULL},
     {"_removed", T_BOOL, offsetof(struct metric, removed), 0, NULL},

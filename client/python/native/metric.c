@@ -6,8 +6,8 @@
 static __attribute__((noinline, cold)) bool prepare_slowly(struct metric *self, bool allowed, const char *method) {
     PyObject *result;
     if (allowed) {
-        PyObject *callback = before_next_record;
-        before_next_record = NULL;
+        /* It stays until it withdraws itself, so that other threads wait for it too. */
+        PyObject *callback = Py_NewRef(before_next_record);
         result = PyObject_CallNoArgs(callback);
         Py_DECREF(callback);
     } else {
@@ -113,6 +113,7 @@ static PyObject *gauge_set(struct metric *self, PyObject *const *args, Py_ssize_
         return NULL;
     if (!prepare(self, self->observable, "set") || !read_gauge_value(given, &value))
         return NULL;
+    self->sets++;
     infermeter_set(shared_handle, (infermeter_gauge_id){self->ref}, value);
     Py_RETURN_NONE;
 }

@@ -108,6 +108,10 @@ bool read_labels(PyObject *texts, const char *labels[LABEL_TEXTS + 1]);
 /* Counts a call that had nothing fit to send. */
 void count_bad_value(infermeter *m);
 
+/* clocks.c */
+
+extern PyMethodDef CLOCK_FUNCTIONS[];
+
 /* context.c */
 
 bool prepare_context_probe(void);
@@ -117,7 +121,8 @@ const void *current_context(void);
 
 /* describe.c */
 
-/* (errno, its sentence or None, the level or -1 with no segment, channel, whether a daemon serves it). */
+/* (errno, its sentence or None, the level or -1 with no segment, channel, whether a daemon serves it,
+ * the records dropped for a full, a busy and no ring, and each verdict's count of series and a name). */
 PyObject *describe_handle(infermeter *m);
 
 /* handles.c */
@@ -127,11 +132,20 @@ infermeter *handle_open(const char *model, const char *const *labels);
 /* (whether the program has failed, whether the status 1 would mean so). A failure closes no handle. */
 PyObject *judge_exit(PyObject *module, PyObject *args);
 
+/* Whether what is being freed goes because the process is ending, and not because the program let go of it. */
+bool process_is_ending(void);
+
 /* series.c: the handle that counters, gauges and histograms share. */
 
 extern infermeter *shared_handle;
 extern PyObject *before_next_record; /* a callable, or NULL */
 extern PyMethodDef SERIES_FUNCTIONS[];
+
+/* NULL for a handle that has no segment. A forked child makes its own here. */
+static inline struct imshm_header *segment_of(infermeter *m) {
+    struct imshm_header *header = imcore_header(m);
+    return header && header != &m->inherited.off ? header : NULL;
+}
 
 /* labels.c and metric.c */
 
@@ -144,6 +158,7 @@ struct child_slot {
 struct metric {
     PyObject ob_base;
     unsigned long long ref;
+    unsigned long long sets; /* how often a gauge has been set, as opposed to moved */
     char observable;
     char adjustable;
     char removed;

@@ -287,7 +287,12 @@ static PyObject *leave(struct request *self, PyObject *const *args, Py_ssize_t c
     return finish(self, outcome, infermeter_now(self->m));
 }
 
+/* Nothing can end it now. But a copy that came through a fork is the parent's to end, and one that goes
+ * down with its process was abandoned. */
 static void deallocate(struct request *self) {
+    bool is_open_here = self->stage == STAGE_OPEN && self->m && self->state.state == self->m->process.id;
+    if (is_open_here && !process_is_ending())
+        infermeter_request_end(self->m, &self->state, INFERMETER_CANCELLED, infermeter_now(self->m));
     free_instance(self, PyObject_Free);
 }
 

@@ -60,21 +60,50 @@ static PyObject *set_gauge(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_RETURN_NONE;
 }
 
-/* Gives a gauge that was never set a value with the oldest possible stamp. It shows at once, as
+/* Gives a gauge that was never set a value and its stamp. With the oldest stamp, 1, it shows at once, as
  * prometheus_client's do, yet a worker that starts late does not overwrite what another has set. */
 static PyObject *preset_gauge(PyObject *Py_UNUSED(module), PyObject *args) {
     unsigned long long ref;
     double value;
-    if (!PyArg_ParseTuple(args, "Kd", &ref, &value))
+    unsigned long long stamp = 1;
+    if (!PyArg_ParseTuple(args, "Kd|K", &ref, &value, &stamp))
         return NULL;
-    struct imshm_header *header = imcore_header(shared_handle);
-    bool attached = header && header != &shared_handle->inherited.off;
-    struct imshm_entry *cell = attached && ref ? imcore_cell(shared_handle, header, ref) : NULL;
-    if (cell && !IMSHM_LOAD(&cell->stamp)) {
+    struct imshm_header *header = segment_of(shared_handle);
+    struct imshm_entry *cell = header && ref ? IMSHM_ENTRY(header, IMSHM_REF_BLOCK(ref)) : NULL;
+    /* A forked child may have removed it, which is no mistake. */
+    bool is_live = cell && IMSHM_LOAD(&cell->tag) == IMSHM_REF_TAG(ref, IMSHM_LIVE);
+    if (is_live && !IMSHM_LOAD(&cell->stamp)) {
         IMSHM_STORE(&cell->value, imshm_bits(value));
-        IMSHM_RELEASE(&cell->stamp, UINT64_C(1));
+        /* Pairs with the daemon's acquire: the value that it then reads is at least this new. */
+        IMSHM_RELEASE(&cell->stamp, (uint64_t)stamp);
     }
     Py_RETURN_NONE;
+}
+
+static bool append_gauge(PyObject *gauges, uint32_t block, const struct imshm_entry *cell) {
+    uint32_t tag = IMSHM_LOAD(&cell->tag);
+    if (cell->type != IMSHM_GAUGE || (tag & 0xff) != IMSHM_LIVE)
+        return true;
+    unsigned long long ref = IMSHM_REF(block, tag);
+    unsigned long long stamp = IMSHM_LOAD(&cell->stamp);
+    PyObject *gauge = Py_BuildValue("KidK", ref, cell->gauge_mode, imshm_double(IMSHM_LOAD(&cell->value)), stamp);
+    bool good = gauge && PyList_Append(gauges, gauge) == 0;
+    Py_XDECREF(gauge);
+    return good;
+}
+
+/* (reference, mode, value, stamp) of each gauge. */
+static PyObject *read_gauges(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    PyObject *gauges = PyList_New(0);
+    struct imshm_header *header = segment_of(shared_handle);
+    uint32_t end = header ? shared_handle->inherited.dictionary_end / IMSHM_BLOCK_BYTES : 0;
+    uint32_t block = IMSHM_HEADER_BYTES / IMSHM_BLOCK_BYTES;
+    while (gauges && block < end) {
+        if (!append_gauge(gauges, block, IMSHM_ENTRY(header, block)))
+            Py_CLEAR(gauges);
+        block += IMSHM_ENTRY(shared_handle->inherited.dictionary, block)->blocks;
+    }
+    return gauges;
 }
 
 static PyObject *call_before_next_record(PyObject *Py_UNUSED(module), PyObject *callback) {
@@ -89,6 +118,7 @@ PyMethodDef SERIES_FUNCTIONS[] = {
     METHOD("remove", remove_series, METH_VARARGS, NULL),
     METHOD("set_gauge", set_gauge, METH_VARARGS, NULL),
     METHOD("preset_gauge", preset_gauge, METH_VARARGS, NULL),
+    METHOD("read_gauges", read_gauges, METH_NOARGS, NULL),
     METHOD("call_before_next_record", call_before_next_record, METH_O, NULL),
     {0},
 };

@@ -97,10 +97,11 @@ static PyObject *decorate(PyObject *self, PyObject *args, PyObject *keywords) {
     PyObject *function;
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "O", (char *[]){"", NULL}, &function))
         return NULL;
-    PyObject *scopes = PyImport_ImportModule("infermeter._scopes");
+    PyObject *decorators = PyImport_ImportModule("infermeter._decorators");
     PyObject *wrapper =
-        scopes ? PyObject_CallMethod(scopes, "wrap", "ON", function, PyObject_GetAttrString(self, "_fresh")) : NULL;
-    Py_XDECREF(scopes);
+        decorators ? PyObject_CallMethod(decorators, "wrap", "ON", function, PyObject_GetAttrString(self, "_fresh"))
+                   : NULL;
+    Py_XDECREF(decorators);
     return wrapper;
 }
 

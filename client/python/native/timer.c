@@ -19,8 +19,8 @@ bool check_order(uint64_t start_ns, uint64_t end_ns) {
 
 /* NULL for a lane, which has none, and for a closed meter. */
 static uint64_t *cell_of(struct timer *timer) {
-    struct imshm_header *header = imcore_header(timer->m);
-    if (timer->kind == SPAN_LANE || !header || header == &timer->m->inherited.off)
+    struct imshm_header *header = segment_of(timer->m);
+    if (timer->kind == SPAN_LANE || !header)
         return NULL;
     if (timer->kind == SPAN_STEP)
         return &header->open_step_ns;

@@ -35,7 +35,9 @@ def test_random_calls_from_threads_give_the_same_samples(daemon, python):
 @pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.unsanitized)])
 def test_random_calls_from_workers_give_the_same_samples(daemon, start_python, tmp_path, method):
     python = start_python({"PROMETHEUS_MULTIPROC_DIR": str(tmp_path)})
-    python("from both_libraries import *; pairs = declare(between_processes=True); play(pairs, 0, 200)")
+    python("from both_libraries import *; pairs = declare(between_processes=True)")
+    # A forked child keeps the other gauges' values, where the multiprocess mode forgets them.
+    python("play([p for p in pairs if p.kind != 'Gauge' or 'sum' in p.options.get('multiprocess_mode', '')], 0, 200)")
     python(f"workers = Workers({method!r}, pairs)")
     try:
         for turn in (1, 2):
@@ -104,24 +106,53 @@ MISTAKES = [
 ]
 
 
-def test_programming_errors_raise_the_same_exceptions(python):
+# The rest say more, or are the interpreter's own words.
+SAME_MESSAGES = [
+    *(code for code in MISTAKES if code.startswith(("Info(", "Enum(")) or "buckets" in code),
+    "Counter('', 'h')",
+    "Counter('c', 'h', ['__a'])",
+    "Counter('c', 'h', [''])",
+    "Counter('c', 'h', ['b', 'a', 'b', 'a'])",
+    "Counter('c', 'h').inc(1, {'a': 'b' * 128})",
+    "Counter('c', 'h').labels()",
+    "Counter('c', 'h', ['a']).inc()",
+    "Counter('c', 'h', ['a']).labels(1).labels(1)",
+    "Counter('c', 'h', ['a']).remove(1, 2)",
+    "Counter('c', 'h', ['a']).remove_by_labels(['a'])",
+    "Counter('c', 'h', ['a']).remove_by_labels({'b': 1})",
+    "Gauge('g', 'h', multiprocess_mode='newest')",
+    "Summary('s', 'h', ['quantile'])",
+    "Info('i', 'h', ['a']).labels(1).info({'a': 'b'})",
+]
+
+
+def raised_by_both(python, mistakes):
+    """For prometheus_client and then the package: each mistake's built-in type of exception, and its message."""
     python("""
         import functools, prometheus_client
 
-        def builtin_raised(library, code):
+        def raised(library, code):
             registry = library.CollectorRegistry()
             kinds = ("Counter", "Gauge", "Summary", "Histogram", "Info", "Enum")
             names = {kind: functools.partial(getattr(library, kind), registry=registry) for kind in kinds}
             try:
                 eval(code, {**names, "CollectorRegistry": library.CollectorRegistry})
-            except ValueError:
-                return "ValueError"
             except Exception as error:
-                return type(error).__name__
+                return "ValueError" if isinstance(error, ValueError) else type(error).__name__, str(error)
     """)
     stock, ours = (
-        python(f"{{code: builtin_raised({library}, code) for code in {MISTAKES!r}}}")
+        python(f"{{code: raised({library}, code) for code in {mistakes!r}}}")
         for library in ("prometheus_client", "infermeter")
     )
     assert all(stock.values())
+    return stock, ours
+
+
+def test_programming_errors_raise_the_same_exceptions(python):
+    stock, ours = raised_by_both(python, MISTAKES)
+    assert {code: raised and raised[0] for code, raised in ours.items()} == {code: stock[code][0] for code in stock}
+
+
+def test_mistakes_in_declarations_have_the_same_messages(python):
+    stock, ours = raised_by_both(python, SAME_MESSAGES)
     assert ours == stock

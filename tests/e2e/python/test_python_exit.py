@@ -84,3 +84,29 @@ def test_a_spawned_worker_that_raises_has_died(run, ending, how):
             multiprocessing.get_context('spawn').Process(target=work).start()
     """
     assert run(source)[1] == {how: 1}
+
+
+@pytest.mark.parametrize(
+    ("ending", "outcome"),
+    [
+        ("work(1)", "cancelled"),
+        ("work(0)", "abandoned"),
+        ("kept = infermeter.Meter('m').request()", "abandoned"),
+        ("kept = infermeter.Meter('m').request(); 1 / 0", "abandoned"),
+        ("get_context('spawn').Process(target=work, args=[1]).start()", "cancelled"),
+        ("get_context('spawn').Process(target=work, args=[0]).start()", "abandoned"),
+        ("get_context('fork').Process(target=work, args=[0]).start()", "abandoned"),
+    ],
+)
+def test_a_request_that_goes_down_with_its_process_is_abandoned(run, ending, outcome):
+    source = f"""if True:
+        import infermeter
+        from multiprocessing import get_context
+        def work(divisor):
+            request = infermeter.Meter('m').request()
+            1 / divisor
+        if __name__ == '__main__':
+            {ending}
+    """
+    counts = run(source)[0].find("infermeter_requests_total")
+    assert {labels["outcome"]: count for labels, count in counts if count} == {outcome: 1}

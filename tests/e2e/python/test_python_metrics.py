@@ -269,3 +269,27 @@ def test_a_setting_that_stops_recording_is_named(daemon, start_python, setting, 
     for said in start_python({setting: value})(EVERY_CALL):
         assert said.startswith(reason)
     assert daemon.scrape().ledger() == (0, 0, 0)
+
+
+def test_a_registry_serves_its_target_info_and_collects_nothing(daemon, python):
+    python("registry = CollectorRegistry(target_info={'zone': 'a'}); Counter('c', '', registry=registry).inc()")
+    assert daemon.scrape().find("target_info") == [({"zone": "a"}, 1)]
+    assert python.raises("Info('target', '', registry=registry)").startswith("DuplicateTimeseries")
+    python("registry.set_target_info({'zone': 'b'})")
+    assert (daemon.scrape().find("target_info"), python("registry.get_target_info()")) == (
+        [({"zone": "b"}, 1)],
+        {"zone": "b"},
+    )
+    python("registry.set_target_info(None)")
+    assert daemon.scrape().find("target_info") == []
+    python("info = Info('target', '', registry=registry)")
+    assert "already contains" in python.raises("registry.set_target_info({'zone': 'c'})")
+    assert python("import prometheus_client; prometheus_client.generate_latest(registry)") == b""
+
+
+def test_legacy_validation_follows_the_variable_until_the_program_chooses(start_python):
+    python = start_python({"PROMETHEUS_LEGACY_NAME_VALIDATION": "true"})
+    assert python.raises("Counter('a.b', '')") == "ValueError: invalid metric name a.b"
+    python("from infermeter.validation import *; disable_legacy_validation(); c = Counter('a.b', '')")
+    python("enable_legacy_validation()")
+    assert python.raises("c.inc(1, {'a.b': ''})") == "ValueError: Invalid label metric name: a.b"

@@ -110,3 +110,42 @@ def test_a_request_that_was_sent_at_level_off_is_no_mistake(daemon, start_python
 def test_bytes_of_the_wrong_length_always_raise(python, length):
     said = python.raises(f"Meter('m').receive(bytes({length}))")
     assert said == f"ValueError: receive() takes the 96 bytes that Request.send() returns, not {length}"
+
+
+def test_requests_that_are_collected_while_open_are_cancelled(daemon, python):
+    python("""
+        import asyncio, gc
+        m = Meter('m')
+        async def serve(in_cycle):
+            held = [m.request(3)]
+            held[0].output()
+            if in_cycle: held.append(held)
+            await asyncio.Event().wait()
+        async def main():
+            tasks = [asyncio.create_task(serve(i % 2)) for i in range(20)]
+            await asyncio.sleep(0)
+            for task in tasks: task.cancel()
+        asyncio.run(main()); gc.collect()
+    """)
+    assert outcomes(daemon) == {"cancelled": 20}
+    assert python.raises("[m.request(), 1 / 0]").startswith("ZeroDivisionError")
+    python.kill()
+    assert (outcomes(daemon), daemon.scrape().ledger()[2]) == ({"cancelled": 21}, 0)
+
+
+def test_collecting_a_request_that_is_not_open_here_does_nothing(daemon, python):
+    python("""
+        import os
+        m = Meter('m'); m.request().end(); sent = m.request().send()
+        early, late = m.request(), m.request()
+        if not os.fork():
+            del early
+            m.tokens(1)
+            del late
+            os._exit(0)
+        os.wait()
+    """)
+    assert outcomes(daemon) == {"completed": 1}
+    python("m.receive(sent); early.send(); early.take_back(); del early; m.close(); del late")
+    python.kill()
+    assert (outcomes(daemon), daemon.scrape().ledger()[2]) == ({"completed": 1, "cancelled": 2, "abandoned": 1}, 0)

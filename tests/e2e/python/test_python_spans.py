@@ -146,3 +146,22 @@ def test_a_span_that_both_sides_of_a_fork_leave_counts_once(daemon, python, span
     """)
     counts = figures(daemon, "phase_duration_seconds_count", "step_duration_seconds_count")
     assert sum(count or 0 for count in counts) == 1
+
+
+def test_each_of_many_tasks_finds_its_own_entry_and_keeps_its_context_clean(daemon, python):
+    # Ending another task's entry would put an end before its start, which raises.
+    variables = python("""
+        import asyncio, contextvars, random
+        step, t = m.step(), m.now() - 1000 * ms
+        async def work(start, turns):
+            step.begin(t + start * ms)
+            for _ in range(turns): await asyncio.sleep(0)
+            step.end(t + (start + 1) * ms)
+            return len(contextvars.copy_context())
+        async def main():
+            turns = random.Random(1).sample(range(1, 51), 50)
+            return await asyncio.gather(*(work(10 * i, n) for i, n in enumerate(turns)))
+        asyncio.run(main())
+    """)
+    assert variables == [0] * 50
+    assert figures(daemon, "step_duration_seconds_sum", "step_duration_seconds_count") == [pytest.approx(0.05), 50]
