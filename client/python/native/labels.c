@@ -136,7 +136,7 @@ static __attribute__((noinline)) PyObject *look_up_slowly(struct metric *self, P
                                                           Py_ssize_t count) {
     PyObject *key = PyTuple_New(count);
     for (Py_ssize_t i = 0; key && i < count; i++)
-        PyTuple_SetItem(key, i, Py_NewRef(values[i]));
+        PyTuple_SetItem(key, i, hand_over(values[i]));
     PyObject *child = key ? call_python_child(self, key, NULL) : NULL;
     if (child && PyObject_TypeCheck(child, metric_type))
         cache_child(self, hash, key, child);

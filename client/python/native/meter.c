@@ -199,7 +199,7 @@ static PyObject *spec_confidence(struct meter *self, PyObject *const *args, Py_s
     if (good)
         infermeter_spec_confidence(self->m, logprobs, drafted, accepted);
     PyMem_Free(logprobs);
-    return good ? Py_NewRef(Py_None) : NULL;
+    return good ? hand_over(Py_None) : NULL;
 }
 
 static PyObject *publish(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {

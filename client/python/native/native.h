@@ -10,9 +10,15 @@
 
 #include <Python.h>
 
-/* The headers of 3.12 and 3.13 take None for immortal even in the stable ABI, and in 3.10 it is not. */
+/* For handing the interpreter an object that it may take for immortal, and so never release. Only it knows
+ * whether to count: 3.14's count would rise until it wrapped, and 3.10 must count even None. */
+static inline PyObject *hand_over(PyObject *object) {
+    Py_IncRef(object);
+    return object;
+}
+
 #undef Py_RETURN_NONE
-#define Py_RETURN_NONE return Py_NewRef(Py_None)
+#define Py_RETURN_NONE return hand_over(Py_None)
 
 #include <infermeter.h>
 

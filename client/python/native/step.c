@@ -23,7 +23,7 @@ static PyObject *end(struct span *self, PyObject *const *args, Py_ssize_t count,
         return NULL;
     struct entry **link = find_open(self);
     if (!link)
-        return strict ? NULL : Py_NewRef(Py_None);
+        return strict ? NULL : hand_over(Py_None);
     return check_order((*link)->stretch.start_ns, ns) ? span_leave(self, link, ns) : NULL;
 }
 
@@ -41,7 +41,7 @@ static PyObject *batch(struct span *self, PyObject *const *args, Py_ssize_t coun
         return NULL;
     struct entry **link = find_open(self);
     if (!link)
-        return strict ? NULL : Py_NewRef(Py_None);
+        return strict ? NULL : hand_over(Py_None);
     infermeter_step_batch(self->timer->m, &(*link)->stretch.step, &b);
     Py_RETURN_NONE;
 }
