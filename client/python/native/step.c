@@ -23,7 +23,7 @@ static PyObject *end(struct span *self, PyObject *const *args, Py_ssize_t count,
         return NULL;
     struct entry **link = find_open(self);
     if (!link)
-        return strict ? NULL : Py_NewRef(Py_None);
+        return strict ? NULL : hand_over(Py_None);
     return check_order((*link)->stretch.start_ns, ns) ? span_leave(self, link, ns) : NULL;
 }
 
@@ -41,7 +41,7 @@ static PyObject *batch(struct span *self, PyObject *const *args, Py_ssize_t coun
         return NULL;
     struct entry **link = find_open(self);
     if (!link)
-        return strict ? NULL : Py_NewRef(Py_None);
+        return strict ? NULL : hand_over(Py_None);
     infermeter_step_batch(self->timer->m, &(*link)->stretch.step, &b);
     Py_RETURN_NONE;
 }
@@ -55,7 +55,15 @@ static PyMethodDef METHODS[] = {
     {0},
 };
 
-PyTypeObject StepType = {
-    STATIC_TYPE("Step"),   .tp_doc = "One step of the scheduler.", .tp_base = &SpanType, .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_methods = METHODS,
+static PyType_Slot SLOTS[] = {
+    SLOT(tp_doc, "One step of the scheduler."),
+    SLOT(tp_dealloc, span_deallocate),
+    SLOT(tp_methods, METHODS),
+    {0},
+};
+
+PyType_Spec STEP_SPEC = {
+    .name = TYPE_NAME("Step"),
+    .flags = MADE_BY_METER,
+    .slots = SLOTS,
 };
