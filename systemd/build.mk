@@ -1,6 +1,7 @@
 # Installing, and the Debian packages. Of the folders beside this file:
 #   units/       the systemd units, the service's user and directories, and its settings file
 #   debian/      the packages
+#   wheel/       the wheel that brings the programs with the Python package
 #   library/     the pkg-config and CMake files of the client
 #   container/   the image
 #   kubernetes/, prometheus/, grafana/   examples for a fleet
@@ -104,6 +105,8 @@ uninstall: check-prefix ## Remove what install put there, except settings that w
 deb: ## Build the packages infermeter and infermeter-dev in build/deb
 	@$(SUBMAKE) deps TEST_PACKAGES='build-essential debhelper'
 	@systemd/debian/build-deb.sh $(BUILD)/deb $(VERSION) $(DEB_VERSION) $(BUILD_PACKAGES)
+
+include systemd/wheel/build.mk
 
 docs: docs-settings
 

@@ -19,8 +19,9 @@ lint-python: lint-python-stubs
 lint-python-stubs: build/tools/venv/ready $(PYTHON_BUILT)
 	cd $(BUILD)/python && $(abspath $(VENV))/bin/python -m mypy.stubtest --concise infermeter._native
 
-python-dist: build/tools/venv/ready ## Build the Python package's sdist, and a wheel from it, into build/dist
-	$(VENV)/bin/python -m build --no-isolation --outdir $(BUILD)/dist client/python
+# No wheel, which would be a rival to the one that `make wheels` puts there.
+python-dist: build/tools/venv/ready ## Build the Python package's sdist, into build/dist
+	$(VENV)/bin/python -m build --sdist --no-isolation --outdir $(BUILD)/dist client/python
 
 $(PYTHON_PACKAGE)/_native.so: $(PYTHON_NATIVE) $(PYTHON_HEADERS) $(HEADERS)
 	$(call SAY,CC) $(CLIENT_CC) $(PYTHON_INCLUDE) -DNDEBUG -shared -fPIC -fvisibility=hidden $(PYTHON_NATIVE) -o $@

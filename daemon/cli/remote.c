@@ -1,6 +1,7 @@
 #include "cli/remote.h"
 
 #include "base/alloc.h"
+#include "base/authorities.h"
 #include "base/clock.h"
 #include "base/schema.h"
 #include "base/text.h"
@@ -155,6 +156,16 @@ static bool use_certificates(struct remote *remote, const char *path) {
     return !problem;
 }
 
+/* The wheel's libcurl was built for Debian, and other distributions keep their authorities elsewhere. */
+static void use_host_authorities(struct remote *remote) {
+    const char *built_in = curl_version_info(CURLVERSION_NOW)->cainfo;
+    if (!built_in || access(built_in, R_OK) == 0)
+        return;
+    const char *found = authorities_find_file();
+    if (found)
+        curl_easy_setopt(remote->easy, CURLOPT_CAINFO, found);
+}
+
 static size_t on_body(const char *bytes, size_t one, size_t size, void *body) {
     if (((struct buffer *)body)->size + size > MAX_BODY_BYTES)
         return 0;
@@ -169,6 +180,7 @@ bool remote_open(struct remote *remote, const struct target *target) {
     curl_easy_setopt(remote->easy, CURLOPT_WRITEDATA, &remote->body);
     curl_easy_setopt(remote->easy, CURLOPT_TIMEOUT_MS, (long)((target->timeout_ns + NS_PER_MS - 1) / NS_PER_MS));
     curl_easy_setopt(remote->easy, CURLOPT_USERAGENT, "infermeter/" INFERMETER_VERSION);
+    use_host_authorities(remote);
     if (target->ca_file && !use_certificates(remote, target->ca_file))
         return false;
     if (target->token_file && !use_token(remote, target->token_file))
