@@ -45,10 +45,14 @@ def check_install(tmp_path, daemon, start_python):
         assert python("found.version == __version__")
         assert python("sorted(e.group for e in found.entry_points)") == [
             "sglang.srt.plugins",
+            "vllm.general_plugins",
             "vllm.stat_logger_plugins",
         ]
         assert (site / "infermeter/py.typed").exists()
         assert (site / "infermeter/_native.pyi").exists()
+        assert (site / "infermeter/_plugins/__init__.py").exists()
+        assert python("'infermeter.pth' in map(str, found.files)")
+        assert (site / "infermeter.pth").read_text() == (REPOSITORY / "client/python/infermeter.pth").read_text()
 
     return check
 
@@ -56,6 +60,7 @@ def check_install(tmp_path, daemon, start_python):
 def test_a_wheel_built_from_the_sdist_installs(checkout, tmp_path, check_install):
     python_module("build", "--no-isolation", "--outdir", tmp_path / "dist", checkout / "client/python")
     (wheel,) = (tmp_path / "dist").glob("*.whl")
+    assert "-cp310-abi3-" in wheel.name
     check_install(wheel)
 
 

@@ -16,12 +16,14 @@ make_old_glibc() {
     micromamba create --quiet --yes --prefix "$PWD/$1/opt/conda" --override-channels --channel conda-forge \
         python=3.10 pip "sysroot_linux-${machine#x86_}=2.34"
     sysroot=/opt/conda/$machine-conda-linux-gnu/sysroot
-    mkdir -p "$1/etc" "$1/usr/bin"
+    mkdir -p "$1/etc" "$1/usr/bin" "$1/usr/share"
     mkdir -m 1777 "$1/tmp"
     for folder in lib lib64 usr/lib64; do
         ln -s "$sysroot/$folder" "$1/$folder"
     done
     ln -s /opt/conda/bin/python3 "$1/usr/bin/python3"
+    # conda-forge's copy is not laid out as a Linux system's is.
+    cp -R debian/usr/share/terminfo "$1/usr/share"
 }
 
 # A root gets its name last, so that one that was cut short is made again.

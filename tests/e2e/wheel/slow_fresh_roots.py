@@ -63,6 +63,7 @@ def test_https_uses_the_hosts_names_and_authorities(authorities, root, start_dae
     root.bind(etc / "hosts", "/etc/hosts")
 
     daemon = start_daemon("--tls-cert", "certificate", "--tls-key", "key", prefix=root.prefix(), program="infermeterd")
+    root.run("python", "-c", RECORD)
     doctor = ["infermeter", "doctor", "--url", f"https://metrics.test:{daemon.port}"]
     assert "not trusted" in root.run(*doctor, status=1)
     (etc / authorities).parent.mkdir(parents=True, exist_ok=True)
@@ -71,8 +72,6 @@ def test_https_uses_the_hosts_names_and_authorities(authorities, root, start_dae
 
 
 def test_top_draws_with_the_hosts_terminfo(root, start_daemon, channel, cleanup):
-    if root.path.name == "old-glibc":
-        root.bind(root.path / "opt/conda/share/terminfo", "/usr/share/terminfo")
     daemon = start_daemon(prefix=root.prefix(), program="infermeterd")
     root.run("python", "-c", RECORD)
     ours, theirs = pty.openpty()
