@@ -31,22 +31,25 @@ WHEEL_PROGRAM_LDFLAGS = $(WHEEL_LDFLAGS) -Wl,--disable-new-dtags,-rpath,$(WHEEL_
 
 TYPED_PYTHON += $(wildcard systemd/wheel/*.py)
 
-.PHONY: wheels wheel-programs wheel-package wheel-sources
+.PHONY: wheels wheel-sources wheel-packed wheel-programs wheel-package
 
 wheels: ## Build the wheel that has the Python package, the daemon and the tool, into build/dist
 	@.ci/deps gcc pkg-config python3-venv mmdebstrap debian-archive-keyring
-	@$(SUBMAKE) wheel-programs wheel-package
-	@rm -rf $(WHEEL)/packed $(BUILD)/dist/*.whl
-	@$(WHEEL_VENV)/bin/python systemd/wheel/pack.py $(WHEEL)/package/*.whl $(WHEEL)/packed \
-		--platform $(WHEEL_PLATFORM) --programs $(WHEEL_PROGRAMS) --library-folder $(WHEEL_LIBRARIES) \
-		--sysroot $(WHEEL_SYSROOT) --search $(WHEEL_LIBDIRS) --compiled-against $(WHEEL_PACKAGES)
-	@$(WHEEL_VENV)/bin/python systemd/wheel/audit.py $(WHEEL)/packed/*.whl
+	@$(SUBMAKE) wheel-packed
 	@mkdir -p $(BUILD)/dist
+	@rm -f $(BUILD)/dist/*.whl
 	@mv $(WHEEL)/packed/*.whl $(BUILD)/dist
 	@du -h $(BUILD)/dist/*.whl
 
 wheel-sources: wheels ## Fetch the source of the libraries in the wheel, into build/dist/sources
 	@systemd/wheel/sources.sh $(WHEEL_SYSROOT) $(WHEEL)/packed/*/*.dist-info/licenses/SOURCES.txt $(BUILD)/dist/sources
+
+wheel-packed: wheel-programs wheel-package
+	@rm -rf $(WHEEL)/packed
+	@$(WHEEL_VENV)/bin/python systemd/wheel/pack.py $(WHEEL)/package/*.whl $(WHEEL)/packed \
+		--platform $(WHEEL_PLATFORM) --programs $(WHEEL_PROGRAMS) --library-folder $(WHEEL_LIBRARIES) \
+		--sysroot $(WHEEL_SYSROOT) --search $(WHEEL_LIBDIRS) --compiled-against $(WHEEL_PACKAGES)
+	@$(WHEEL_VENV)/bin/python systemd/wheel/audit.py $(WHEEL)/packed/*.whl
 
 wheel-programs: export PKG_CONFIG_PATH =
 wheel-programs: export PKG_CONFIG_SYSROOT_DIR = $(WHEEL_SYSROOT)

@@ -13,7 +13,7 @@ mkdir -p "$sysroot"
 mmdebstrap --quiet --mode=chrootless --variant=extract --skip=check/chrootless,essential/unlink,cleanup \
     --include="$*" "$suite" "$sysroot" ${WHEEL_APT_SOURCES:+"$WHEEL_APT_SOURCES"} </dev/null
 
-# An absolute link would lead to this machine's library.
-find "$sysroot/usr/lib" -type l -lname '/*' | while read -r link; do
+# An absolute link would lead to this machine's library or loader.
+find "$sysroot"/lib* "$sysroot"/usr/lib* -type l -lname '/*' | while read -r link; do
     ln -sfnr "$sysroot$(readlink "$link")" "$link"
 done
