@@ -13,7 +13,9 @@ WHEEL_VENV := build/tools/wheel-venv
 WHEEL_SYSROOT := $(abspath $(WHEEL))/sysroot
 WHEEL_MULTIARCH = $(shell $(CC) -print-multiarch)
 WHEEL_LIBDIRS = $(addprefix $(WHEEL_SYSROOT)/,usr/lib/$(WHEEL_MULTIARCH) lib/$(WHEEL_MULTIARCH))
-WHEEL_PROGRAMS = $(PROGRAMS:$(BUILD)/%=$(WHEEL)/programs/%)
+# The version is compiled in, and a new one alone would rebuild nothing.
+WHEEL_BUILD = $(WHEEL)/programs-$(VERSION)
+WHEEL_PROGRAMS = $(PROGRAMS:$(BUILD)/%=$(WHEEL_BUILD)/%)
 
 # Without -B, gcc would find this machine's C library before the sysroot's.
 WHEEL_CC = $(CC) --sysroot=$(WHEEL_SYSROOT) $(addprefix -B,$(WHEEL_LIBDIRS))
@@ -55,7 +57,7 @@ wheel-programs: export PKG_CONFIG_PATH =
 wheel-programs: export PKG_CONFIG_SYSROOT_DIR = $(WHEEL_SYSROOT)
 wheel-programs: export PKG_CONFIG_LIBDIR = $(firstword $(WHEEL_LIBDIRS))/pkgconfig:$(WHEEL_SYSROOT)/usr/share/pkgconfig
 wheel-programs: $(WHEEL)/sysroot-ready
-	@$(SUBMAKE) BUILD=$(WHEEL)/programs CC='$(WHEEL_CC)' CFLAGS='$(WHEEL_CFLAGS)' LDFLAGS='$(WHEEL_PROGRAM_LDFLAGS)' \
+	@$(SUBMAKE) BUILD=$(WHEEL_BUILD) CC='$(WHEEL_CC)' CFLAGS='$(WHEEL_CFLAGS)' LDFLAGS='$(WHEEL_PROGRAM_LDFLAGS)' \
 		CHART_JS=$(WHEEL)/sysroot/usr/share/javascript/chart.js/chart.min.js $(WHEEL_PROGRAMS)
 
 # By way of the sdist, so that nothing stale gets in. LDSHARED drops the paths that this machine's Python links with.

@@ -47,7 +47,8 @@ printf '%s\n' "$binds" | while IFS=: read -r outside inside; do
 done
 
 set -- "$(command -v unshare)" --root="$root" --wd=/home/user --setgid=1000 --setuid=1000 -- "$@"
-for name in $(awk 'BEGIN { for (name in ENVIRON) if (name ~ /^(TERM|INFERMETER_[A-Z0-9_]*)$/) print name }'); do
+kept=$(awk 'BEGIN { for (name in ENVIRON) if (name ~ /^(TERM|INFERMETER_[A-Z0-9_]*)$/) print name }')
+for name in $kept; do
     set -- "$name=$(printenv "$name")" "$@"
 done
 exec env -i HOME=/home/user USER=user PATH=/home/user/venv/bin:/home/user/.local/bin:/usr/bin "$@"

@@ -46,7 +46,8 @@ def test_the_old_glibc_is_the_one_that_the_tag_names(root):
 
 
 @pytest.mark.parametrize(
-    "authorities", ["ssl/certs/ca-certificates.crt", "pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "ssl/ca-bundle.pem"]
+    "authorities",
+    ["ssl/certs/ca-certificates.crt", "pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "ssl/ca-bundle.pem"],
 )
 def test_https_uses_the_hosts_names_and_authorities(authorities, root, start_daemon, tmp_path):
     """The places are Debian's, Red Hat's and SUSE's."""
