@@ -21,7 +21,7 @@ with infermeter.Meter("tiny-model").request(prompt_tokens=40) as request:
 
 
 def run(*command, env=None, status=0):
-    """Standard output. `env` adds to the environment."""
+    """Standard output, and then standard error. `env` adds to the environment."""
     done = subprocess.run(
         list(map(str, command)),
         env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
@@ -31,7 +31,7 @@ def run(*command, env=None, status=0):
         check=False,
     )
     assert done.returncode == status, done.stdout + done.stderr
-    return done.stdout
+    return done.stdout + done.stderr
 
 
 def assert_recorded(daemon):

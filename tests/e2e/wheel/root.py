@@ -20,6 +20,6 @@ class Root:
         return [Path(__file__).with_name("in-root.sh"), *self.binds, self.path, self.home]
 
     def run(self, *command, status=0):
-        # Where the tool finds no daemon it tries INFERMETER_LISTEN, so it never reaches the default port.
-        settings = {"INFERMETER_CHANNEL": self.channel, "INFERMETER_LISTEN": "unix:/absent", "TERM": "xterm-256color"}
+        # The tool looks for a daemon at INFERMETER_LISTEN, or starts one there, so it never uses the default port.
+        settings = {"INFERMETER_CHANNEL": self.channel, "INFERMETER_LISTEN": "unix:/home/user/socket"}
         return run(*self.prefix(), *command, env=settings, status=status)

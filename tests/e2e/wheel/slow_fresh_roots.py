@@ -40,6 +40,10 @@ def test_a_user_starts_the_daemon_records_and_looks(root, start_daemon):
     assert "All is well" in root.run("infermeter", "doctor")
 
 
+def test_run_starts_the_wheels_daemon_and_sums_up(root):
+    assert "tiny-model" in root.run("infermeter", "run", "--", "python", "-c", RECORD)
+
+
 @pytest.mark.parametrize("root", ["old-glibc"], indirect=True)
 def test_the_old_glibc_is_the_one_that_the_tag_names(root):
     assert root.run("python", "-c", "import os; print(os.confstr('CS_GNU_LIBC_VERSION'))") == "glibc 2.34\n"

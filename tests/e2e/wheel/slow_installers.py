@@ -1,5 +1,6 @@
 """Run by `make test-wheels`: the one wheel with each installer, and under each CPython."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -83,6 +84,23 @@ def test_an_engines_library_path_does_not_replace_them(wheel, folder, tmp_path):
         (tmp_path / library.name).write_text("not a library")
     for name in COMMANDS:
         assert run(folder / "bin" / name, "--version", env={"LD_LIBRARY_PATH": tmp_path}).startswith(name)
+
+
+def test_run_passes_signals_and_the_environment_on_unchanged(wheel, folder, channel):
+    """The C locale is the one in which a launcher in Python would set LC_CTYPE."""
+    pipx(wheel, folder)
+    settings = [f"HOME={folder}", f"INFERMETER_CHANNEL={channel}", "INFERMETER_LISTEN=127.0.0.1:0", "LANG=C"]
+    start = ["env", "-i", "--default-signal", "--ignore-signal=USR1", "--block-signal=USR2", *settings]
+
+    def inherited(*launcher):
+        command = [*start, *launcher, "/bin/cat", "/proc/self/status", "/proc/self/environ"]
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
+        status, _, variables = done.stdout.rpartition("\n")
+        return re.findall(r"^Sig(?:Blk|Ign):.*", status, re.M), set(variables.split("\0"))
+
+    signals, variables = inherited()
+    assert len(signals) == 2
+    assert inherited(folder / "bin/infermeter", "run", "--") == (signals, {*variables, "INFERMETER_PLUGINS=1"})
 
 
 def test_uninstalling_leaves_nothing(wheel, folder):
