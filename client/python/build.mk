@@ -19,9 +19,10 @@ lint-python: lint-python-stubs
 lint-python-stubs: build/tools/venv/ready $(PYTHON_BUILT)
 	cd $(BUILD)/python && $(abspath $(VENV))/bin/python -m mypy.stubtest --concise infermeter._native
 
-# No wheel, which would be a rival to the one that `make wheels` puts there.
-python-dist: build/tools/venv/ready ## Build the Python package's sdist, into build/dist
-	$(VENV)/bin/python -m build --sdist --no-isolation --outdir $(BUILD)/dist client/python
+# Beside the wheel of `make wheels`, a second would spoil `pip install build/dist/*.whl`.
+python-dist: build/tools/venv/ready ## Build the Python package's sdist, and a wheel from it, into build/dist
+	$(VENV)/bin/python -m build $(if $(wildcard $(BUILD)/dist/*manylinux*.whl),--sdist) --no-isolation \
+		--outdir $(BUILD)/dist client/python
 
 $(PYTHON_PACKAGE)/_native.abi3.so: $(PYTHON_NATIVE) $(PYTHON_HEADERS) $(HEADERS)
 	$(call SAY,CC) $(CLIENT_CC) $(PYTHON_INCLUDE) -DNDEBUG -shared -fPIC -fvisibility=hidden $(PYTHON_NATIVE) -o $@

@@ -1,9 +1,24 @@
-"""Carries gauges over a fork, so that a child goes on from its parent's values."""
+"""Carries gauges over a fork, so that a child goes on from its parent's values.
+
+In prometheus_client's multiprocess mode a child starts each Gauge from 0, and so it does here.
+"""
+
+from __future__ import annotations
 
 import os
 import threading
+import weakref
+from typing import TYPE_CHECKING
 
 from . import _native, _sampler, _series, _sums
+
+if TYPE_CHECKING:
+    from ._instruments import Gauge
+
+_OLDEST_STAMP = 1
+
+# The gauges that were made in multiprocess mode, by reference.
+restarting: weakref.WeakValueDictionary[int, Gauge] = weakref.WeakValueDictionary()
 
 
 class _Gauges(threading.local):
@@ -30,7 +45,11 @@ def _in_child() -> None:
     _series.restart_in_child(_join_gauges)
     read = _gauges.read or []
     _gauges.read = None
-    _inherited.extend(read)
+    for ref, mode, value, stamp in read:
+        gauge = restarting.get(ref)
+        if gauge is not None:
+            gauge._sampled = None
+        _inherited.append((ref, mode, value, stamp) if gauge is None else (ref, mode, 0.0, _OLDEST_STAMP))
     _sums.in_child({ref: value for ref, mode, value, _ in read if mode == _series.SUM})
 
 

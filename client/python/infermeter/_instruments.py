@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal
 
-from . import _environment, _native, _series, _sums, validation
+from . import _environment, _forks, _native, _series, _sums, validation
 from ._metric import Metric
 from ._registry import REGISTRY, Registry
 from ._sampler import Sampled
@@ -101,7 +101,9 @@ class Gauge(Metric, _native.Gauge):
     def _hold_series(self) -> list[_series.Series]:
         self._adjustable = not self._is_most_recent
         series = _series.hold("gauge", self._name, self._documentation, self._labels(), mode=self._merge, preset=0.0)
-        if self._merge == _series.SUM:
+        if _environment.is_multiprocess():
+            _forks.restarting[series.ref] = self
+        elif self._merge == _series.SUM:
             _sums.gauges[series.ref] = self
         return [series]
 

@@ -35,9 +35,7 @@ def test_random_calls_from_threads_give_the_same_samples(daemon, python):
 @pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.unsanitized)])
 def test_random_calls_from_workers_give_the_same_samples(daemon, start_python, tmp_path, method):
     python = start_python({"PROMETHEUS_MULTIPROC_DIR": str(tmp_path)})
-    python("from both_libraries import *; pairs = declare(between_processes=True)")
-    # A forked child keeps the other gauges' values, where the multiprocess mode forgets them.
-    python("play([p for p in pairs if p.kind != 'Gauge' or 'sum' in p.options.get('multiprocess_mode', '')], 0, 200)")
+    python("from both_libraries import *; pairs = declare(between_processes=True); play(pairs, 0, 200)")
     python(f"workers = Workers({method!r}, pairs)")
     try:
         for turn in (1, 2):

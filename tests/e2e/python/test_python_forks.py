@@ -93,3 +93,14 @@ def test_a_sum_stays_with_a_parent_that_lives_on(daemon, python):
     python("g['sum'].inc(); end_parent()")
     wait_until(lambda: shown(daemon, "sum") == [[1]])
     assert python("import threading; threading.active_count()") == 1
+
+
+def test_in_multiprocess_mode_a_child_starts_from_zero_as_in_prometheus_client(daemon, start_python, tmp_path):
+    python = start_python({"PROMETHEUS_MULTIPROC_DIR": str(tmp_path)})
+    python(f"""
+        from children import Child
+        g = {{mode: Gauge('g_' + mode, '', multiprocess_mode=mode) for mode in {MODES}}}
+        for gauge in g.values(): gauge.set(5)
+        child = Child(globals()); child("g['sum'].inc()")
+    """)
+    assert shown(daemon) == [[0], [5], [5], [0, 5], [6]]

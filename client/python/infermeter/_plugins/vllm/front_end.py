@@ -11,8 +11,7 @@ from time import monotonic_ns
 from typing import Any, Literal
 
 from ..._meter import Meter
-from ..._native import Request
-from .. import clocks
+from ..._native import Request, from_monotonic, from_unix
 from ..wrappers import Around
 from . import routes
 from .members import front_end_meter, plugin, server_group
@@ -38,7 +37,7 @@ class Sequence:
     def apply(self, events: Iterable[Any], now: int) -> None:
         """The engine core's events come with the next output."""
         for event in events:
-            at = clocks.from_monotonic(event.timestamp)
+            at = from_monotonic(event.timestamp)
             is_on_this_clock = self.began <= at <= now  # it may be on another host
             if event.type.name == "PREEMPTED" and not self.is_preempted:
                 self.is_preempted = True
@@ -81,7 +80,7 @@ class FrontEnd:
             exchange.is_recorded = True
             name = exchange.id_in_reply(name)
             traceparent = exchange.traceparent
-        began = clocks.from_wall_clock(request.arrival_time)
+        began = from_unix(request.arrival_time)
         prompt_tokens = 0 if state.request_index else state.prompt_len
         recorded = self.meter(replica).request(prompt_tokens, began, name, traceparent)
         self.open[request.request_id] = Sequence(recorded, state, began)
