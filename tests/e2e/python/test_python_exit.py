@@ -1,11 +1,10 @@
 """How the end of a program is counted."""
 
 import subprocess
-import sys
 
 import pytest
 
-from e2e.python.interpreter import sanitizer_settings
+from e2e.python.interpreter import PYTHON, sanitizer_settings
 from harness import BUILD
 from harness.common import environment
 
@@ -28,7 +27,7 @@ def run(start_daemon, channel, tmp_path):
         daemon = start_daemon("--dump-dir", tmp_path / "dumps")
         (tmp_path / "program.py").write_text(source)
         env = environment(channel, {**sanitizer_settings(), "PYTHONPATH": str(BUILD / "python")})
-        subprocess.run([sys.executable, *arguments], env=env, cwd=tmp_path, stdin=subprocess.DEVNULL, check=False)
+        subprocess.run([PYTHON, *arguments], env=env, cwd=tmp_path, stdin=subprocess.DEVNULL, check=False)
         scrape = daemon.scrape()
         daemon.stop()
         exits = {labels["how"]: count for labels, count in scrape.find("infermeter_producer_exits_total") if count}
@@ -85,3 +84,29 @@ def test_a_spawned_worker_that_raises_has_died(run, ending, how):
             multiprocessing.get_context('spawn').Process(target=work).start()
     """
     assert run(source)[1] == {how: 1}
+
+
+@pytest.mark.parametrize(
+    ("ending", "outcome"),
+    [
+        ("work(1)", "cancelled"),
+        ("work(0)", "abandoned"),
+        ("kept = infermeter.Meter('m').request()", "abandoned"),
+        ("kept = infermeter.Meter('m').request(); 1 / 0", "abandoned"),
+        ("get_context('spawn').Process(target=work, args=[1]).start()", "cancelled"),
+        ("get_context('spawn').Process(target=work, args=[0]).start()", "abandoned"),
+        ("get_context('fork').Process(target=work, args=[0]).start()", "abandoned"),
+    ],
+)
+def test_a_request_that_goes_down_with_its_process_is_abandoned(run, ending, outcome):
+    source = f"""if True:
+        import infermeter
+        from multiprocessing import get_context
+        def work(divisor):
+            request = infermeter.Meter('m').request()
+            1 / divisor
+        if __name__ == '__main__':
+            {ending}
+    """
+    counts = run(source)[0].find("infermeter_requests_total")
+    assert {labels["outcome"]: count for labels, count in counts if count} == {outcome: 1}
