@@ -164,7 +164,7 @@ def test_a_real_model_s_counts_equal_its_replies_and_its_own_metrics_stay(daemon
     assert max(step["args"]["prefill_tokens"] for step in steps_of(daemon)) == 64
     looked_up, hit = (total(daemon, f"prefix_cache_{kind}_tokens_total") for kind in ("queried", "hit"))
     assert total(daemon, "prefill_tokens_total") == looked_up - hit + 1, "the probe's token was not looked up"
-    for phase in ("schedule", "forward", "output"):
+    for phase in ("schedule", "forward", "wait", "output"):
         assert total(daemon, "phase_duration_seconds_count", phase=phase) >= total(
             daemon, "step_duration_seconds_count"
         )
@@ -176,7 +176,7 @@ def test_a_real_model_s_counts_equal_its_replies_and_its_own_metrics_stay(daemon
 
 
 def test_aborts_pauses_and_freezes_without_sglang_s_metrics(daemon, serve):
-    python = serve("small_model(), program='sglang_impaired', max_running_requests=1")
+    python = serve("small_model(), program='sglang_impaired', max_running_requests=1, admin_api_key=ADMIN_KEY")
     wait_until(lambda: health(daemon) == "idle")
     steps, records = total(daemon, "step_duration_seconds_count"), total(daemon, "records_total")
     stays_ready(daemon)
@@ -259,6 +259,16 @@ def test_two_ranks_count_each_request_and_preemption_once(daemon, serve, argumen
     for rank in engine["ranks"]:
         assert total(daemon, "rank_step_duration_seconds_count", rank=str(rank["rank"])) == rank["round"] == steps
     assert_steps_are_whole(daemon)
+    assert_nothing_lost(daemon)
+
+
+def test_each_tokenizer_worker_gets_the_times_of_its_own_requests(daemon, serve):
+    python = serve("small_model(), tokenizer_worker_num=2, skip_server_warmup=True, sleep_on_idle=True")
+    metas = python("list(background.map(server.generate, [3] * 12))")
+    wait_for_outcomes(daemon, length=12)
+    assert tokens(daemon) == meta_usage_of(metas)
+    assert total(daemon, "request_queue_seconds_count") == 12
+    assert engines(daemon).keys() == {"sglang-8000"}
     assert_nothing_lost(daemon)
 
 

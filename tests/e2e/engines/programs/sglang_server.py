@@ -36,10 +36,11 @@ def real_model():
 
 
 class Server:
-    def __init__(self, model, port=8000, program="sglang.launch_server", **settings):
+    def __init__(self, model, port=8000, program=None, **settings):
         self.port = port
-        command = [sys.executable, "-m", program, "--host", "127.0.0.1", "--served-model-name", "m"]
-        for name, value in {**ON_CPU, **model, "port": port, "admin_api_key": ADMIN_KEY, **settings}.items():
+        start = ["-m", program] if program else ["-c", "from sglang.cli.main import main; main()", "serve"]
+        command = [sys.executable, *start, "--host", "127.0.0.1", "--served-model-name", "m"]
+        for name, value in {**ON_CPU, **model, "port": port, **settings}.items():
             command += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
         self.log_path = Path.home() / f"sglang-{port}.log"  # in the test's own folder
         with self.log_path.open("wb") as log:

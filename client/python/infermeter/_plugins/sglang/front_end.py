@@ -11,10 +11,11 @@ from contextvars import ContextVar
 from time import monotonic_ns
 from typing import Any
 
+from ..._native import from_monotonic
 from ..wrappers import Around
 from . import routes
 from .members import front_end_meters, plugin
-from .notes import Inbox, key_of, nanoseconds
+from .notes import Inbox, key_of
 from .record import Ending, Record, ending_of, ending_of_status
 
 _MANAGER = "sglang.srt.managers.tokenizer_manager:TokenizerManager"
@@ -114,7 +115,7 @@ def begin_requests(_: None, manager: Any, obj: Any, request: Any = None, *__: An
         state = manager.rid_to_state[request_id]
         if not obj.log_metrics or routes.is_warm_up(state.obj):
             continue
-        began = nanoseconds(state.time_stats.created_time)
+        began = from_monotonic(state.time_stats.created_time)
         records = [Record(front_end.meters, began, request_id, traceparent) for _ in range(choices)]
         if choices > 1:
             state._infermeter_choices = Choices(records)
@@ -163,7 +164,7 @@ def _take_milestone(record: Record, state: Any, tokens: int, finish_reason: Any,
     stats = state.request_stats
     record.prompt(stats.prompt_tokens, stats.cached_tokens)
     if tokens and not record.tokens:
-        first_token_at = nanoseconds(state.time_stats.first_token_time)
+        first_token_at = from_monotonic(state.time_stats.first_token_time)
         record.first_output(tokens, first_token_at, now)
         now = max(now, first_token_at)
     record.resumed_from(stats.retraction_count, now)

@@ -7,8 +7,9 @@ from time import monotonic_ns
 from typing import Any
 from weakref import WeakSet
 
+from ..._native import from_monotonic
 from .members import SCHEDULER, Rank, plugin
-from .notes import Kind, Outbox, nanoseconds
+from .notes import Kind, Outbox
 
 _CONTROLLER = "sglang.srt.managers.data_parallel_controller"
 _PROBE_PREFIX = "HEALTH_CHECK"
@@ -57,7 +58,7 @@ def send_first_tokens(*_: Any, **__: Any) -> None:
         return
     for request in list(_awaiting_first_token):
         if made := request.time_stats.prefill_finished_time:
-            _note(rank, request, Kind.FIRST_TOKEN, nanoseconds(made))
+            _note(rank, request, Kind.FIRST_TOKEN, from_monotonic(made))
         if made or request.finished():
             _awaiting_first_token.remove(request)
     _outbox().send()

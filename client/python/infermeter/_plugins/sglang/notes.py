@@ -25,11 +25,6 @@ class Kind(enum.IntEnum):
     PREEMPTED = 4
 
 
-def nanoseconds(stamp: float) -> int:
-    """SGLang's times are from perf_counter(), which on Linux is the meter's clock."""
-    return int(stamp * 1e9)
-
-
 def key_of(text: str) -> int:
     """Any user can bind an abstract address, and an id can fetch a stored reply. So ids travel as hashes."""
     return int.from_bytes(hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest(), "little")
