@@ -1,13 +1,15 @@
-# The Python package against the real vLLM, SGLang and Ray Serve. They take about 8 GB, so this is no
-# part of `make test`. ENGINES names their virtual environment.
+# The Python package against the real vLLM, SGLang, transformers and Ray Serve. They take about 8 GB, so
+# this is no part of `make test`. ENGINES names their virtual environment.
 
 ENGINES ?= build/engines
+DOWNLOAD_MODEL = HF_HUB_DISABLE_TELEMETRY=1 HF_HUB_DISABLE_UPDATE_CHECK=1 \
+    $(ENGINES)/bin/hf download --quiet --local-dir $(ENGINES)/model HuggingFaceTB/SmolLM2-135M-Instruct
 
 .PHONY: test-engines
 
-test-engines: ## Test the plugins against real vLLM, SGLang and Ray Serve (a large download)
+test-engines: ## Test the plugins against real vLLM, SGLang, transformers and Ray Serve (a large download)
 	@$(SUBMAKE) deps TEST_PACKAGES='python3-dev python3-venv iproute2 util-linux'
-	@$(SUBMAKE) $(BUILD)/infermeterd $(VENV)/ready $(ENGINES)/ready
+	@$(SUBMAKE) $(BUILD)/infermeterd $(VENV)/ready $(ENGINES)/ready $(ENGINES)/model/model.safetensors
 	$(ENGINES)/bin/pip install --quiet --disable-pip-version-check --force-reinstall ./client/python
 	INFERMETER_TEST_ENGINES=$(abspath $(ENGINES)) INFERMETER_TEST_BUILD=$(BUILD) \
 	    $(VENV)/bin/python -m pytest -c tests/pytest.ini tests/e2e/engines --timeout 900 $(PYTEST_FLAGS)
@@ -17,3 +19,8 @@ $(ENGINES)/ready: tests/e2e/engines/releases.txt tests/e2e/engines/dependencies.
 	$(ENGINES)/bin/pip install --quiet --disable-pip-version-check --no-warn-conflicts -r tests/e2e/engines/dependencies.txt
 	$(ENGINES)/bin/pip install --quiet --disable-pip-version-check --no-deps -r tests/e2e/engines/releases.txt
 	@touch $@
+
+# The tests have no network. The weights come last, so that a download which was cut short is made again.
+$(ENGINES)/model/model.safetensors: | $(ENGINES)/ready
+	$(DOWNLOAD_MODEL) config.json generation_config.json special_tokens_map.json tokenizer.json tokenizer_config.json
+	$(DOWNLOAD_MODEL) model.safetensors

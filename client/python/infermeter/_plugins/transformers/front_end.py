@@ -96,7 +96,9 @@ def _load(manager: Any, model_id_and_revision: str, *_: object, gguf_file: str |
 
 
 def _follow_submissions(manager: str, is_timed: Callable[[], bool], key: Callable[[object, str], object]) -> None:
-    def submit(request_id: str, model: object, _processor: object, inputs: Any, config: Any) -> Exchange | None:
+    def submit(
+        model: object, _processor: object, inputs: Any, config: Any, request_id: str, **_: object
+    ) -> Exchange | None:
         exchange = _exchange.get()
         engine = engines.by_model.get(model)
         if not exchange or not engine:
@@ -109,13 +111,13 @@ def _follow_submissions(manager: str, is_timed: Callable[[], bool], key: Callabl
         return exchange
 
     @plugin.around(f"{_UTILS}:{manager}.generate_streaming", for_health=True)
-    def stream(_manager: object, *arguments: Any, request_id: str, **_: object) -> Around:
-        if exchange := submit(request_id, *arguments):
+    def stream(_manager: object, *arguments: Any, **keywords: Any) -> Around:
+        if exchange := submit(*arguments, **keywords):
             _queue, exchange.streamer = yield
 
     @plugin.around(f"{_UTILS}:{manager}.generate_non_streaming", for_health=True)
-    def await_reply(_manager: object, *arguments: Any, request_id: str, **_: object) -> Around:
-        if exchange := submit(request_id, *arguments):
+    def await_reply(_manager: object, *arguments: Any, **keywords: Any) -> Around:
+        if exchange := submit(*arguments, **keywords):
             _text, _prompt_tokens, output = yield
             exchange.usage = len(output)
 

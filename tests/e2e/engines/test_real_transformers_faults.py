@@ -1,0 +1,160 @@
+"""`transformers serve` when it hangs, fails, loads slowly or loses a hook. programs/transformers_rig.py does that."""
+
+from pathlib import Path
+
+import pytest
+
+from e2e.engines import test_real_transformers as stock
+from e2e.engines.test_real_transformers import BATCHING, COUNTING, outcomes, settled, totals, usage
+from harness import wait_until
+
+model = stock.model
+serve = stock.serve
+
+PATIENCE = 4
+both_modes = pytest.mark.parametrize("flags", [[], BATCHING], ids=["default", "batching"])
+
+
+@pytest.fixture
+def daemon(start_daemon):
+    return start_daemon("--stall-after", f"{PATIENCE}s")
+
+
+def wait_for_stall(daemon):
+    wait_until(lambda: daemon.request("/readyz").status == 503, timeout=60)
+    return daemon.request("/readyz").body.decode()
+
+
+def check_stays_ready(daemon):
+    def has_outlasted_patience():
+        assert daemon.request("/readyz").status == 200
+        return daemon.snapshot()["daemon"]["uptime_seconds"] > until
+
+    until = daemon.snapshot()["daemon"]["uptime_seconds"] + PATIENCE + 1
+    wait_until(has_outlasted_patience)
+
+
+def wait_until_held(server):
+    wait_until(lambda: server.rig("is_held.is_set()"), timeout=120)
+
+
+def check_recovers(daemon, server, tokens):
+    server.rig("released.set()")
+    assert server.finish() == tokens
+    settled(daemon)
+    assert daemon.request("/readyz").status == 200
+
+
+def check_losing_each_hook(daemon, server):
+    for name in server.rig("list(hooks())"):
+        server.rig(f"lose({name!r})")
+        before = totals(daemon)[1]
+        replies = [server.ask("text", COUNTING, 2, stream=stream) for stream in (False, True)]
+        assert usage(replies)[1] == 4, name
+        assert totals(daemon)[1] == before + 4, name
+        assert daemon.model()["scheduler"]["running"] == 0, name
+    assert server.rig("leftovers()") == [0, 1]
+    assert daemon.snapshot()["engines"][0]["health"] == "not_judged"
+    assert daemon.scrape().ledger()[1:] == (0, 0)
+    assert server.log.read_text().count("turned off its hook on GenerationMixin.generate of transformers 5.") == 1
+
+
+@both_modes
+def test_only_a_frozen_engine_with_work_is_unready(daemon, serve, model, flags):
+    server = serve(model, *flags, is_rigged=True)
+    server.ask("text", COUNTING, 2)
+
+    server.rig("hold('forward')")
+    server.begin(COUNTING, 2)
+    assert "in `forward`" in wait_for_stall(daemon)
+    check_recovers(daemon, server, 2)
+
+    server.rig("hold_in_compiler()")
+    server.begin(COUNTING, 2)
+    wait_until_held(server)
+    check_stays_ready(daemon)
+    assert daemon.snapshot()["engines"][0]["activity"]["pause"] == "compile"
+    check_recovers(daemon, server, 2)
+
+    before = totals(daemon)[1]
+    server.begin(COUNTING, 20)
+    stock.wait_for_a_token(daemon, before)
+    server.signal("SIGSTOP")
+    assert "1 running" in wait_for_stall(daemon)
+    server.signal("SIGCONT")
+    assert server.finish() == 20
+
+    # The thread freezes with nothing to do.
+    settled(daemon)
+    server.rig("hold_while_idle()")
+    wait_until_held(server)
+    check_stays_ready(daemon)
+    server.begin(COUNTING, 2)
+    wait_for_stall(daemon)
+    check_recovers(daemon, server, 2)
+
+    server.rig("gc.collect()")
+    assert daemon.model()["pauses"]["gc"]["since_start"]["count"] > 0
+    stock.check_nothing_was_lost(daemon)
+    check_losing_each_hook(daemon, server)
+
+
+def test_asynchronous_batches_take_turns_and_a_dead_loop_is_unready(daemon, serve, model):
+    server = serve(model, *BATCHING, is_rigged=True)
+    server.rig("batch_asynchronously()")
+    replies = [server.ask("text", COUNTING, 4, stream=True)]
+    assert server.rig("instances(ContinuousBatchingManager)[0].batch_processor.use_async_batching")
+    stock.check_idle_is_silent(daemon)
+    replies.append(server.ask("text", COUNTING, 4))
+    assert totals(daemon) == usage(replies)
+    # Each leaves a batch in flight, which is no step: it would span the idle time.
+    steps = [batch["decode_requests"] for *_, batch in stock.spans(daemon, "step")]
+    assert steps == [0, 1, 1, 1] * 2
+    stock.check_preemptions(daemon, server)
+    stock.check_steps_are_in_turn(daemon)
+
+    server.rig("fail_forward()")
+    assert "out of memory" in server.ask("text", COUNTING, 4, stream=True)["error"]
+    wait_for_stall(daemon)
+    assert server.ask("text", COUNTING, 4)["status"] == 503
+    wait_until(lambda: daemon.model()["requests"]["outcomes"]["error"] == 2)
+    assert daemon.model()["requests"]["refused"] == 0
+    stock.check_nothing_was_lost(daemon)
+
+
+@both_modes
+def test_models_on_demand_are_real_ones_and_loading_is_healthy(daemon, serve, model, flags, tmp_path):
+    server = serve(*flags, is_rigged=True)
+    assert server.ask("text", COUNTING, 2, model="made/up")["status"] == 500
+    assert daemon.snapshot()["models"] == []
+
+    replies = [server.ask("text", COUNTING, 2, model=model)]
+    assert server.ask("text", COUNTING, 2, model=model, colour="red")["status"] == 422
+    server.post("/reset", {})
+    server.rig("hold('load')")
+    server.begin(COUNTING, 2, model=f"{model}/.@made-up")
+    wait_until_held(server)
+    check_stays_ready(daemon)
+    check_recovers(daemon, server, 2)
+    assert (daemon.model()["model_name"], totals(daemon)) == (model, usage(replies * 2))
+    assert outcomes(daemon) == {"length": 2, "error": 1, "refused": 1}
+    assert daemon.model()["pauses"]["load_weights"]["since_start"]["count"] == 2
+
+    other = tmp_path / "other"
+    other.mkdir()
+    for file in Path(model).iterdir():
+        (other / file.name).symlink_to(file)
+    server.post("/reset", {})
+    server.ask("text", COUNTING, 3, model=str(other))
+    wait_until(lambda: server.rig("leftovers()") == [0, 1])
+
+    # A second server, of the first one's second model.
+    serve(str(other), *flags).ask("text", COUNTING, 1)
+    snapshot = daemon.snapshot()
+    found = {(each["model_name"], str(each["labels"])): each["generated_tokens"] for each in snapshot["models"]}
+    assert found == {(model, "{}"): 4, (str(other), "{}"): 3, (str(other), "{'server_number': '2'}"): 1}
+    assert all("gc" in each["pauses"] for each in snapshot["models"] if not each["labels"])
+    groups = sorted(engine["group"] for engine in snapshot["engines"])
+    assert groups == ["transformers-8000", "transformers-8000", "transformers-8001"]
+    assert daemon.request("/readyz").status == 200
+    stock.check_nothing_was_lost(daemon)
