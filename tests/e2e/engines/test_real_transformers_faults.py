@@ -1,6 +1,7 @@
 """`transformers serve` when it hangs, fails, loads slowly or loses a hook. programs/transformers_rig.py does that."""
 
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
@@ -51,11 +52,12 @@ def check_losing_each_hook(daemon, server):
         before = totals(daemon)[1]
         replies = [server.ask("text", COUNTING, 2, stream=stream) for stream in (False, True)]
         assert usage(replies)[1] == 4, name
-        assert totals(daemon)[1] == before + 4, name
-        assert daemon.model()["scheduler"]["running"] == 0, name
+        stock.wait_for_a_token(daemon, before + 3)
+        assert (totals(daemon)[1], daemon.model()["scheduler"]["running"]) == (before + 4, 0), name
     assert server.rig("leftovers()") == [0, 1]
     assert daemon.snapshot()["engines"][0]["health"] == "not_judged"
-    assert daemon.scrape().ledger()[1:] == (0, 0)
+    # With no hook on its tokens, a request has no time for them.
+    assert daemon.snapshot()["losses"]["by_reason"] == {"records_invalid": {"zero_time": ANY}}
     assert server.log.read_text().count("turned off its hook on GenerationMixin.generate of transformers 5.") == 1
 
 

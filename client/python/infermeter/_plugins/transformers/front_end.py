@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from time import monotonic_ns
 from typing import Any
@@ -29,6 +30,15 @@ class Exchange:
         self._scope = scope
         # Uvicorn's own record. Listening for the disconnection would take that message from the server.
         self._connection = getattr(receive, "__self__", None)
+
+    @contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        """The server turns some exceptions into a 503, and then they do not come as far as end()."""
+        try:
+            yield
+        except Exception:
+            self.call.failure = self.call.failure or "error"
+            raise
 
     def end(self, error: BaseException | None) -> None:
         if self.call.is_submitted or calls.are_followed():
@@ -113,12 +123,14 @@ def _follow_submissions(manager: str, is_timed: Callable[[], bool], key: Callabl
     @plugin.around(f"{_UTILS}:{manager}.generate_streaming", for_health=True)
     def stream(_manager: object, *arguments: Any, **keywords: Any) -> Around:
         if exchange := submit(*arguments, **keywords):
-            _queue, exchange.streamer = yield
+            with exchange.noting_failure():
+                _queue, exchange.streamer = yield
 
     @plugin.around(f"{_UTILS}:{manager}.generate_non_streaming", for_health=True)
     def await_reply(_manager: object, *arguments: Any, **keywords: Any) -> Around:
         if exchange := submit(*arguments, **keywords):
-            _text, _prompt_tokens, output = yield
+            with exchange.noting_failure():
+                _text, _prompt_tokens, output = yield
             exchange.usage = len(output)
 
     calls.hooks += [stream, await_reply]
