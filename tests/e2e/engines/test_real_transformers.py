@@ -249,6 +249,10 @@ def test_the_default_mode_feeds_the_engine_model(daemon, serve, model):
     assert 0 < speculation["accepted_tokens"] <= speculation["draft_tokens"] <= 3 * speculation["verifies"]
     assert found["steps"]["duration"]["since_start"]["count"] - before + speculation["accepted_tokens"] == 20
 
+    # These drafts come from a generate() inside the request's own.
+    replies.append(ask_with(4, assistant_early_exit=2, num_assistant_tokens=2))
+    assert settled(daemon)["speculation"]["since_start"]["verifies"] > speculation["verifies"]
+
     replies.append(ask_with(4, num_beams=2))
     replies.append(ask_with(4, num_return_sequences=2, do_sample=True))
     replies += server.ask_together([COUNTING] * 3, 6)

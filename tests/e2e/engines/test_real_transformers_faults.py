@@ -1,6 +1,5 @@
 """`transformers serve` when it hangs, fails, loads slowly or loses a hook. programs/transformers_rig.py does that."""
 
-from pathlib import Path
 from unittest.mock import ANY
 
 import pytest
@@ -59,6 +58,17 @@ def check_losing_each_hook(daemon, server):
     # With no hook on its tokens, a request has no time for them.
     assert daemon.snapshot()["losses"]["by_reason"] == {"records_invalid": {"zero_time": ANY}}
     assert server.log.read_text().count("turned off its hook on GenerationMixin.generate of transformers 5.") == 1
+
+
+def put_in_hub_cache(model, home):
+    """Returns the name under which it seems to have been downloaded."""
+    repository = home / ".cache/huggingface/hub/models--Someone--Other"
+    commit = "0" * 40
+    (repository / "refs").mkdir(parents=True)
+    (repository / "refs/main").write_text(commit)
+    (repository / "snapshots").mkdir()
+    (repository / "snapshots" / commit).symlink_to(model)
+    return "Someone/Other"
 
 
 @both_modes
@@ -142,19 +152,16 @@ def test_models_on_demand_are_real_ones_and_loading_is_healthy(daemon, serve, mo
     assert outcomes(daemon) == {"length": 2, "error": 1, "refused": 1}
     assert daemon.model()["pauses"]["load_weights"]["since_start"]["count"] == 2
 
-    other = tmp_path / "other"
-    other.mkdir()
-    for file in Path(model).iterdir():
-        (other / file.name).symlink_to(file)
+    other = put_in_hub_cache(model, tmp_path)
     server.post("/reset", {})
-    server.ask("text", COUNTING, 3, model=str(other))
+    server.ask("text", COUNTING, 3, model=other)
     wait_until(lambda: server.rig("leftovers()") == [0, 1])
 
     # A second server, of the first one's second model.
-    serve(str(other), *flags).ask("text", COUNTING, 1)
+    serve(other, *flags).ask("text", COUNTING, 1)
     snapshot = daemon.snapshot()
     found = {(each["model_name"], str(each["labels"])): each["generated_tokens"] for each in snapshot["models"]}
-    assert found == {(model, "{}"): 4, (str(other), "{}"): 3, (str(other), "{'server_number': '2'}"): 1}
+    assert found == {(model, "{}"): 4, (other, "{}"): 3, (other, "{'server_number': '2'}"): 1}
     assert all("gc" in each["pauses"] for each in snapshot["models"] if not each["labels"])
     groups = sorted(engine["group"] for engine in snapshot["engines"])
     assert groups == ["transformers-8000", "transformers-8000", "transformers-8001"]
