@@ -15,6 +15,7 @@ from harness import wait_until
 BATCHING = ["--continuous-batching", "--cb-block-size=16", "--cb-num-blocks=16", "--cb-max-batch-tokens=64"]
 # The model goes on with this for as long as it may.
 COUNTING = "1, 2, 3, 4, 5, 6,"
+REPEATING = "red green blue " * 6 + "red"
 
 
 class Server:
@@ -243,7 +244,7 @@ def test_the_default_mode_feeds_the_engine_model(daemon, serve, model):
         return server.ask("text", prompt, tokens, generation_config=json.dumps(settings))
 
     before = settled(daemon)["steps"]["duration"]["since_start"]["count"]
-    replies.append(ask_with(20, "red green blue " * 6 + "red", prompt_lookup_num_tokens=3))
+    replies.append(ask_with(20, REPEATING, prompt_lookup_num_tokens=3))
     found = settled(daemon)
     speculation = found["speculation"]["since_start"]
     assert 0 < speculation["accepted_tokens"] <= speculation["draft_tokens"] <= 3 * speculation["verifies"]
@@ -259,6 +260,11 @@ def test_the_default_mode_feeds_the_engine_model(daemon, serve, model):
     assert totals(daemon) == usage(replies)
     check_requests(daemon, replies)
     assert settled(daemon)["scheduler"]["waiting_peak"] > 0
+
+    # The server's own usage is wrong for a stream with drafts.
+    settings = json.dumps({"prompt_lookup_num_tokens": 3})
+    streamed = server.ask("text", REPEATING, 20, stream=True, generation_config=settings)
+    assert streamed["output"] < totals(daemon)[1] - usage(replies)[1] == 20
 
     check_mistakes(daemon, server)
     assert "error" in server.ask("text", COUNTING, 0, stream=True)
