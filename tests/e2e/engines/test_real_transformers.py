@@ -1,6 +1,7 @@
 """The stock `transformers serve` with a real model, in both of its modes. A start is slow, so a test checks much."""
 
 import hashlib
+import itertools
 import json
 import statistics
 import time
@@ -104,7 +105,7 @@ def check_requests(daemon, replies):
 
 def check_steps_are_in_turn(daemon):
     steps = spans(daemon, "step")
-    assert all(start + length <= after[0] + 0.002 for (start, length, _), after in zip(steps, steps[1:], strict=False))
+    assert all(start + length <= after[0] + 0.002 for (start, length, _), after in itertools.pairwise(steps))
     assert all(batch["prefill_tokens"] or batch["decode_requests"] for *_, batch in steps)
 
 
