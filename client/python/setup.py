@@ -22,6 +22,9 @@ class BuildWithStartFile(build_py):
     """Python reads a .pth file only at the top of site-packages, where package data cannot go."""
 
     def run(self) -> None:
+        # An extension that an earlier release left in the build folder would be packed, and imported before ours.
+        for stale in Path(self.build_lib).glob("infermeter/_native.*.so"):
+            stale.unlink()
         super().run()
         self.mkpath(self.build_lib)
         self.copy_file(START_FILE, self.build_lib)

@@ -18,7 +18,8 @@ def test_the_engine_gives_both_loggers_the_same_samples(daemon, start_engine):
     stock_text = python("""
         async def main():
             extras = {"enable_lora": True, "enable_mfu_metrics": True, "kv_cache_metrics": True}
-            engine = AsyncLLM.from_engine_args(AsyncEngineArgs(**tiny_model.engine_arguments(**tiny_model.SPECULATING), **extras))
+            arguments = tiny_model.engine_arguments(**tiny_model.SPECULATING, **extras)
+            engine = AsyncLLM.from_engine_args(AsyncEngineArgs(**arguments))
             stock = PrometheusStatLogger(engine.vllm_config)
             stock.log_engine_initialized()
             engine.logger_manager.stat_loggers.append(stock)

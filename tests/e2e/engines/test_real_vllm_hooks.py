@@ -181,15 +181,16 @@ def test_two_ranks_with_async_scheduling_and_too_few_blocks(start_daemon, start_
     model = daemon.model()
     prompts = model["prefix_cache"]["since_start"]
     assert model["steps"]["prefill"]["since_start"]["sum_tokens"] == prompts["queried_tokens"] - prompts["hit_tokens"]
+    # Later, older releases count a lookup again each time that a request finds no room.
+    served.check_against_own(
+        ("prefix_cache_queried_tokens_total", "prefix_cache_queries_total"),
+        ("prefix_cache_hit_tokens_total", "prefix_cache_hits_total"),
+    )
 
     served.post_all("/v1/completions", [completion([20 + n] * 40, max_tokens=100) for n in range(8)])
     served.check_counts()
     served.check_time_to_first_token()
-    served.check_against_own(
-        ("preemptions_total", "num_preemptions_total"),
-        ("prefix_cache_queried_tokens_total", "prefix_cache_queries_total"),
-        ("prefix_cache_hit_tokens_total", "prefix_cache_hits_total"),
-    )
+    served.check_against_own(("preemptions_total", "num_preemptions_total"))
     served.wait_for_rest()
     model, ranks = daemon.model(), engine_of(daemon)["ranks"]
     steps = model["steps"]["duration"]["since_start"]["count"]

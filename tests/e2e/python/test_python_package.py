@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 
 import pytest
 
@@ -69,6 +70,14 @@ def test_a_git_url_installs(checkout, check_install):
     run("git", "add", ".", cwd=checkout)
     run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-m", "All", cwd=checkout)
     check_install(f"git+file://{checkout}#subdirectory=client/python")
+
+
+def test_a_checkout_installs_over_an_earlier_releases_build(checkout, check_install):
+    built = checkout / f"client/python/build/lib.{sysconfig.get_platform()}-{sys.implementation.cache_tag}/infermeter"
+    built.mkdir(parents=True)
+    (built / f"_native{sysconfig.get_config_var('EXT_SUFFIX')}").write_text("not this one")
+    check_install(checkout / "client/python")
+    assert (built / "_native.abi3.so").exists()
 
 
 def test_importing_opens_nothing_and_an_engine_that_is_missing_is_named(python, channel):
