@@ -29,6 +29,7 @@ enum { IMSHM_MAX_NAME_BYTES = 1024, IMSHM_MAX_HELP_BYTES = 4096, IMSHM_MAX_LABEL
  * Since 1.1:
  * PAUSE:    a timer like a phase, during which the whole engine is held up.
  * MEMBER:   the name is a group's. A rank has three bounds: its number, the ranks in all, and its stage.
+ *           A front end has none, or one if it records the engine's steps.
  * UNJUDGED: the producer's health cannot be judged, and the name says why. */
 enum { IMSHM_PRODUCER = 1, IMSHM_COUNTER, IMSHM_GAUGE, IMSHM_HISTOGRAM, IMSHM_SUMMARY, IMSHM_PHASE, IMSHM_LANE };
 enum { IMSHM_DEVICE = 8, IMSHM_PAUSE, IMSHM_MEMBER, IMSHM_UNJUDGED };

@@ -37,9 +37,16 @@ static inline void infermeter_join(infermeter *m, const char *group, uint32_t ra
     infermeter_join_stage(m, group, rank, ranks, 0);
 }
 
-/* Joins as a process that is no rank: an API server, or a scheduler apart from its workers. */
+/* Joins as a process that is no rank, such as an API server. */
 static inline void infermeter_join_front_end(infermeter *m, const char *group) {
     imcore_join(m, group, NULL, 0);
+}
+
+/* Joins as a scheduler apart from its workers: a front end whose steps are the engine's. Told only by its
+ * first step, the daemon may already have counted rank 0's. */
+static inline void infermeter_join_scheduler(infermeter *m, const char *group) {
+    const double steps = 1;
+    imcore_join(m, group, &steps, 1);
 }
 
 /* This rank has done its part of the round, and now waits for the rest. Rounds rise, and the ranks of a

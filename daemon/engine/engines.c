@@ -55,7 +55,7 @@ static void add_member(struct engine *engine, struct producer *producer) {
     producer->engine = engine;
     producer->has_looked = false;
     engine->member_count++;
-    engine->front_end_steps |= !producer->rank && producer->has_stepped;
+    engine->front_end_steps |= !producer->rank && (producer->has_stepped || producer->wanted.is_scheduler);
     DL_APPEND2(engine->members, producer, prev_member, next_member);
     choose_publishing_rank(engine);
 }

@@ -125,6 +125,7 @@ struct membership {
     const char *group;
     bool is_rank;
     uint32_t rank, ranks, stage;
+    bool is_scheduler;
 };
 
 /* A phase or a pause that has begun and not ended. */

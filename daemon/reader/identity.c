@@ -57,7 +57,8 @@ static enum loss read_place(const struct entry_copy *copy, struct membership *me
     } place;
     if (!*copy->name)
         return LOSS_BAD_GROUP;
-    if (!copy->entry.bound_count)
+    membership->is_scheduler = copy->entry.bound_count == 1;
+    if (copy->entry.bound_count <= 1)
         return LOSS_NONE;
     if (copy->entry.bound_count * sizeof(double) < sizeof place)
         return LOSS_BAD_RANK;

@@ -176,7 +176,7 @@ START_TEST(a_groups_request_runs_on_the_gpus_of_all_its_ranks) {
     engines_ask(&front_end, &(struct membership){.group = "g"});
     for (uint32_t i = 0; i < COUNT_OF(ranks); i++) {
         attach(&ranks[i], "m", 1U << i);
-        engines_ask(&ranks[i], &(struct membership){"g", true, i, 2, 0});
+        engines_ask(&ranks[i], &(struct membership){.group = "g", .is_rank = true, .rank = i, .ranks = 2});
         engines_publish(&ranks[i], &(struct scheduler_state){.publishers = 1, .running = 1}, 0);
     }
     serve(&front_end, 1, 0);

@@ -273,6 +273,8 @@ static PyMethodDef METHODS[] = {
            "join($self, /, group, rank, ranks, stage=0)\n--\n\nJoins processes that step together, as a rank."),
     METHOD("join_front_end", meter_join_front_end, METH_O,
            "join_front_end($self, group, /)\n--\n\nJoins a group as a process that is no rank."),
+    METHOD("join_scheduler", meter_join_scheduler, METH_O,
+           "join_scheduler($self, group, /)\n--\n\nJoins a group as a front end whose steps are the engine's."),
     METHOD("arrive", meter_arrive, FAST_KEYWORDS,
            "arrive($self, /, round, at=None)\n--\n\nThis rank has done its part of the round, and waits for the rest."),
     METHOD("use_gpu", use_gpu, METH_O, "use_gpu($self, uuid, /)\n--\n\nNames a GPU whose energy the requests share."),

@@ -225,4 +225,5 @@ bool read_outcome(PyObject *object, infermeter_outcome *outcome);
 
 PyObject *meter_join(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 PyObject *meter_join_front_end(struct meter *self, PyObject *name);
+PyObject *meter_join_scheduler(struct meter *self, PyObject *name);
 PyObject *meter_arrive(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords);

@@ -29,14 +29,22 @@ PyObject *meter_join(struct meter *self, PyObject *const *args, Py_ssize_t count
     Py_RETURN_NONE;
 }
 
-PyObject *meter_join_front_end(struct meter *self, PyObject *name) {
+static PyObject *join_as_no_rank(struct meter *self, PyObject *name, void (*join)(infermeter *, const char *)) {
     PyObject *group = read_group(name);
     if (!group)
         return NULL;
-    infermeter_join_front_end(self->m, PyBytes_AsString(group));
+    join(self->m, PyBytes_AsString(group));
     Py_DECREF(group);
     self->is_rank = false;
     Py_RETURN_NONE;
+}
+
+PyObject *meter_join_front_end(struct meter *self, PyObject *name) {
+    return join_as_no_rank(self, name, infermeter_join_front_end);
+}
+
+PyObject *meter_join_scheduler(struct meter *self, PyObject *name) {
+    return join_as_no_rank(self, name, infermeter_join_scheduler);
 }
 
 PyObject *meter_arrive(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {

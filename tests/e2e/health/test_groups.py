@@ -155,6 +155,15 @@ def test_a_scheduler_apart_from_its_workers_gives_the_steps(daemon, start_group,
     assert daemon.scrape()("infermeter_rank_step_duration_seconds_count", group="g", rank="0") == 1
 
 
+def test_a_scheduler_that_says_so_gives_the_steps_even_if_a_workers_comes_first(daemon, start_group, start_producer):
+    scheduler, (worker,) = start_producer("m"), start_group(1)
+    scheduler.join_scheduler("g")
+    for member in (worker, scheduler):
+        daemon.catch_up()
+        take_step(member)
+    assert daemon.scrape()("infermeter_step_duration_seconds_count") == 1
+
+
 @pytest.mark.parametrize("end", [None, "kill"])
 def test_only_the_front_end_knows_that_a_scheduler_which_froze_while_idle_has_work(
     daemon, start_group, start_producer, outlast, end

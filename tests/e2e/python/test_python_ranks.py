@@ -10,7 +10,7 @@ def test_a_stall_is_blamed_on_the_rank_that_has_not_arrived(start_daemon, start_
         rank(f"m = Meter('m'); m.join('g', {number}, ranks=3, stage={number // 2}); m.arrive(2**40)")
     ranks[0]("m.arrive(round=2**40 + 1, at=m.now())")
     ranks[1]("phase = m.phase('forward').__enter__()")
-    front("m = Meter('m'); m.join_front_end('g'); m.publish(running=1)")
+    front("m = Meter('m'); m.join_front_end('g'); m.join_scheduler('g'); m.publish(running=1)")
     wait_until(lambda: daemon.request("/readyz").status == 503)
     (engine,) = daemon.snapshot()["engines"]
     assert (engine["group"], len(engine["pids"])) == ("g", 4)

@@ -256,6 +256,8 @@ static bool call_for_engine(void) {
         infermeter_join_stage(m, args[0], u32(1), u32(2), u32(3));
     else if (is("join_front_end"))
         infermeter_join_front_end(m, args[0]);
+    else if (is("join_scheduler"))
+        infermeter_join_scheduler(m, args[0]);
     else if (is("arrive"))
         infermeter_arrive(m, u64(0), u64(1));
     else

@@ -50,6 +50,7 @@ static void be_a_rank(const char *const *labels, uint64_t t) {
     infermeter_batch batch;
     memset(&batch, 0, sizeof batch);
     infermeter_join_front_end(m, "group");
+    infermeter_join_scheduler(m, "group");
     infermeter_join_stage(m, "group", 1, 2, 1);
     infermeter_join(m, "group", 0, 1);
     infermeter_skip_health(m, "no hook");

@@ -14,7 +14,7 @@ from typing import Any
 from ..._native import Span, Step
 from ..wrappers import Around
 from . import batch
-from .members import front_end_meter, plugin, server_group
+from .members import plugin, scheduler_meter
 
 _SCHEDULER = "vllm.v1.core.sched.scheduler:Scheduler"
 # Calls that hold up the loop for as long as they take, such as an update of the weights.
@@ -24,7 +24,7 @@ _UTILITIES = ("collective_rpc", "add_lora", "profile")
 class Core:
     def __init__(self, scheduler: Any) -> None:
         config = scheduler.vllm_config
-        self.meter = front_end_meter(config, server_group(config))
+        self.meter = scheduler_meter(config)
         self.has_prefix_cache = config.cache_config.enable_prefix_caching
         self.events = sys.modules["vllm.v1.engine"].EngineCoreEventType
         # Without statistics, vLLM does not tell the API server when a request is scheduled or preempted.

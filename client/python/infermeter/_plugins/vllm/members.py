@@ -29,6 +29,14 @@ def front_end_meter(config: Any, name: str, replica: int | None = None) -> Meter
     return plugin.front_end(_model(config), _group(config, name, replica))
 
 
+def scheduler_meter(config: Any) -> Meter:
+    """With no subprocess, it is the front end's too."""
+    name = server_group(config)
+    meter = front_end_meter(config, name)
+    meter.join_scheduler(_group(config, name, None))
+    return meter
+
+
 def rank_meter(config: Any, rank: int) -> Meter:
     ranks = config.parallel_config.world_size
     stage = rank * config.parallel_config.pipeline_parallel_size // ranks
