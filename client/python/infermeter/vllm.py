@@ -6,6 +6,7 @@ vLLM's own PrometheusStatLogger over infermeter's metrics, so it follows each re
 
 import functools
 import logging
+import sys
 from typing import Any
 
 from . import _engines, _environment
@@ -33,9 +34,10 @@ def _stat_logger() -> type[Any]:
             server.number(str(vllm_config.model_config.served_model_name))
         stock.__init__(self, vllm_config, *args, **kwargs)
         _engines.announce("vllm.infermeter")
+        if members := sys.modules.get("infermeter._plugins.vllm.members"):
+            members.note_forwarder(vllm_config)
 
-    own = {"__init__": initialize, "__module__": __name__, "_forwards_to_infermeter": True}
-    return type("StatLogger", (stock,), {**_hooks_for(stock), **own})
+    return type("StatLogger", (stock,), {**_hooks_for(stock), "__init__": initialize, "__module__": __name__})
 
 
 class _TurnedOffError(AttributeError):

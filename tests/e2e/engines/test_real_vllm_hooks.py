@@ -136,6 +136,10 @@ def check_an_abort_and_a_refusal(served):
     requests = served.daemon.model()["requests"]
     assert (requests["open"], requests["refused"], requests["outcomes"]["error"]) == (0, 1, 1)
     served.check_against_own(("generated_tokens_total", "generation_tokens_total"))
+    # The API server takes this one, and then cannot send it to the engine core.
+    assert "error" in served.python(f"server.post('/v1/completions', {completion([10], top_k=10**30)})")
+    requests = served.daemon.model()["requests"]
+    assert (requests["open"], requests["outcomes"]["error"]) == (0, 2)
 
 
 def core_of(served):
@@ -291,6 +295,18 @@ def test_the_offline_llm_with_no_statistics(daemon, start_vllm, has_subprocess):
     assert requests["queue"]["since_start"]["count"] == 8
     assert requests["preempted"]["since_start"]["count"] == requests["preemptions"] > 0
     assert model["pauses"]["gc"]["since_start"]["count"] > 0
+
+    # A second engine from the same configuration outlives the first.
+    python("""
+        engine = llm.llm_engine
+        second = type(engine).from_vllm_config(engine.vllm_config)
+        del llm, engine
+        gc.collect()
+        second.add_request("later", "w1", SamplingParams(max_tokens=5))
+        while second.has_unfinished_requests():
+            second.step()
+    """)
+    assert daemon.model()["generated_tokens"] == 387
     check_sound(daemon)
 
 

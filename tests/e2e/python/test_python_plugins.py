@@ -2,6 +2,7 @@
 
 import pytest
 
+from e2e.daemon.test_recorder import trace
 from harness import BUILD, REPOSITORY, wait_until
 from harness.tool import Tool
 
@@ -276,3 +277,21 @@ def test_compat_gives_way_to_a_vllm_that_forwards_its_own_metrics(start_daemon, 
     # The same server again, with the engine model alone.
     start_python()(FORWARDING.format(note="", own=0))
     assert figures() == [6, 1, 7]
+
+
+def test_steps_in_flight_take_turns_and_one_with_no_result_is_let_go(daemon, python):
+    python("""
+        from infermeter._plugins.steps import Steps
+        steps = Steps(Meter("m"))
+        for key in (1, 2, 4, 8):
+            steps.submit(key, (key, 1, 0, 0, 0, 0))
+        for key in (1, 99, 4, 8):
+            steps.finish(key)
+        steps.submit(16, (16, 1, 0, 0, 0, 0))
+        steps.submit(16, (32, 1, 0, 0, 0, 0))
+        steps.finish(16)
+    """)
+    snapshot = daemon.snapshot()
+    assert snapshot["models"][0]["steps"]["duration"]["since_start"]["count"] == 3
+    assert not snapshot["engines"][0]["activity"]["in_step"]
+    assert [row[-1]["prefill_tokens"] for row in trace(daemon) if row[2] == "step"] == [1, 8, 32]

@@ -12,11 +12,12 @@ from time import monotonic_ns
 from typing import Any
 
 from ..._native import from_monotonic
+from ..endings import Ending, ending_of_status
 from ..wrappers import Around
 from . import routes
 from .members import front_end_meters, plugin
 from .notes import Inbox, key_of
-from .record import Ending, Record, ending_of, ending_of_status
+from .record import Record, ending_of
 
 _MANAGER = "sglang.srt.managers.tokenizer_manager:TokenizerManager"
 

@@ -4,19 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from time import monotonic_ns
-from typing import Any, Literal
+from typing import Any
 
 from ..._meter import Meter
 from ..._native import Request
+from ..endings import Ending, end, ending_of_status
 from .notes import Kind
-
-Ending = Literal["completed", "length", "cancelled", "timeout", "error", "refused"]
-
-_ENDINGS_BY_STATUS: dict[int, Ending] = {408: "timeout", 429: "error", 499: "cancelled", 504: "timeout"}
-
-
-def ending_of_status(status: int) -> Ending:
-    return _ENDINGS_BY_STATUS.get(status, "refused" if 400 <= status < 500 else "error")
 
 
 def ending_of(reason: Mapping[str, Any] | None) -> Ending:
@@ -115,7 +108,4 @@ class Record:
             request.preempted(preempted)
             if resumed or preempted != self._waits[-1][0]:
                 request.resumed(resumed or preempted)
-        if ending == "refused":
-            request.refuse(at)
-        else:
-            request.end(ending, at)
+        end(request, ending, at)

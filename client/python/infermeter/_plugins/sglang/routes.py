@@ -9,9 +9,10 @@ from time import monotonic_ns
 from typing import Any
 
 from ..._meter import Meter
+from ..endings import ending_of_status
 from ..wrappers import Around
 from .members import plugin
-from .record import Record, ending_of_status
+from .record import Record
 
 _RUNS_MODEL = re.compile(r".*/(generate|encode|classify|completions|embeddings|responses|messages|score|rerank)")
 _RECORDED = "infermeter.recorded"

@@ -7,17 +7,14 @@ scheduler, and in a pipeline, several are in flight between the two.
 from __future__ import annotations
 
 import functools
-from collections import deque
 from typing import Any
 
-from ..._native import Span, Step
+from ..._native import Span
+from ..steps import Batch, Steps
 from ..wrappers import Around
 from .members import SCHEDULER, Rank, plugin, settings
 
 _PROCESSOR = "sglang.srt.managers.scheduler_components.batch_result_processor:SchedulerBatchResultProcessor"
-
-# The arguments of Step.batch().
-Batch = tuple[int, int, int, int, int, int]
 
 
 class Loop:
@@ -28,43 +25,15 @@ class Loop:
         self.wait = rank.meter.phase("wait")
         self.output = rank.meter.phase("output")
         self.phase: Span | None = None
-        # SGLang's number for each batch in flight, and what it holds.
-        self.in_flight: deque[tuple[int, Batch]] = deque()
-        self.step: Step | None = None
+        self.steps = Steps(rank.meter)
         self.is_busy = False
         self.has_peers = rank.size > 1
         self.round = 0
-
-    def submit(self, number: int, batch: Batch) -> None:
-        self.in_flight.append((number, batch))
-        if not self.step:
-            self._begin_step(None)
-
-    def finish(self, number: int) -> None:
-        if not self.step or self.in_flight[0][0] > number:
-            return
-        now = self.meter.now()
-        self.step.end(now)
-        self.step = None
-        while self.in_flight and self.in_flight[0][0] <= number:
-            self.in_flight.popleft()
-        # Steps never overlap: one that was submitted earlier begins at the result before its own.
-        if self.in_flight:
-            self._begin_step(now)
-
-    def forget_steps(self) -> None:
-        """A step that is let go while open records nothing."""
-        self.in_flight.clear()
-        self.step = None
 
     def switch_phase(self, phase: Span | None) -> None:
         if self.phase:
             self.phase.__exit__()
         self.phase = phase and phase.__enter__()
-
-    def _begin_step(self, at: int | None) -> None:
-        self.step = self.meter.step().begin(at)
-        self.step.batch(*self.in_flight[0][1])
 
 
 _loop_of = functools.cache(Loop)
@@ -115,9 +84,9 @@ def submit_batch(scheduler: Any, batch: Any, *_: Any, **__: Any) -> Around:
     if not loop:
         return
     if not take_result.is_on:
-        loop.forget_steps()
+        loop.steps.forget()
     elif batch.reqs and not batch.forward_mode.is_prebuilt():
-        loop.submit(scheduler.forward_ct + 1, _measure(batch))
+        loop.steps.submit(scheduler.forward_ct + 1, _measure(batch))
     with loop.forward:
         yield
 
@@ -132,10 +101,10 @@ def take_result(scheduler: Any, batch: Any, result: Any, *_: Any, **__: Any) -> 
         loop.switch_phase(loop.wait if waits else loop.output)
         yield
         loop.switch_phase(None)
-        loop.finish(batch.forward_iter)
+        loop.steps.finish(batch.forward_iter)
     except Exception:
         loop.switch_phase(None)
-        loop.forget_steps()
+        loop.steps.forget()
         raise
     loop.meter.sample_cpu_wait()
 

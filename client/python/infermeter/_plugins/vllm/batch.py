@@ -3,9 +3,7 @@
 from typing import Any
 
 from ..._meter import Meter
-
-# The arguments of Step.batch(), in order.
-Batch = tuple[int, int, int, int, int, int]
+from ..steps import Batch
 
 
 def measure(scheduled: Any) -> Batch:

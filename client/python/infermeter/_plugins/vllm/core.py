@@ -7,11 +7,11 @@ update_from_output() takes its result. Several batches may be in flight between 
 from __future__ import annotations
 
 import sys
-from collections import deque
 from time import monotonic
 from typing import Any
 
-from ..._native import Span, Step
+from ..._native import Span
+from ..steps import Steps
 from ..wrappers import Around
 from . import batch
 from .members import plugin, scheduler_meter
@@ -29,25 +29,21 @@ class Core:
         self.events = sys.modules["vllm.v1.engine"].EngineCoreEventType
         # Without statistics, vLLM does not tell the API server when a request is scheduled or preempted.
         self.sends_events = scheduler.collect_stats if hasattr(scheduler, "collect_stats") else scheduler.log_stats
-        self.in_flight: deque[batch.Batch] = deque()
-        self.step: Step | None = None
-        # The wait for the model, and when it began. One that is let go while open records nothing.
+        self.steps = Steps(self.meter)
+        # The wait for the model. One that is let go while open records nothing.
         self.forward: Span | None = None
         self.forward_follows_result = False
 
     def publish(self, scheduler: Any, prefilling: int = 0) -> None:
         running, waiting = scheduler.get_request_counts()
+        waiting -= scheduler.num_waiting_for_streaming_input  # those wait for their clients
         pool = scheduler.kv_cache_manager.block_pool
         blocks = max(pool.num_gpu_blocks - 1, 0)  # one is never used
         free = min(pool.get_num_free_blocks(), blocks)
         self.meter.publish(waiting, running, prefilling, 0, free, blocks, 0, 0, scheduler.block_size)
 
-    def begin_step(self, at: int) -> None:
-        self.step = self.meter.step().begin(at)
-        self.step.batch(*self.in_flight[0])
-
     def begin_forward(self, follows_result: bool) -> None:
-        if self.in_flight:
+        if self.steps.in_flight:
             self.forward = self.meter.phase("forward").__enter__()
             self.forward_follows_result = follows_result
 
@@ -55,11 +51,6 @@ class Core:
         if self.forward:
             self.forward.__exit__()
             self.forward = None
-
-    def forget_batches(self) -> None:
-        self.in_flight.clear()
-        self.step = None
-        self.forward = None
 
 
 def _core_of(scheduler: Any) -> Core | None:
@@ -89,12 +80,11 @@ def submit_batch(scheduler: Any, *_: Any, **__: Any) -> Around:
 
     prefilling = 0
     if not take_result.is_on:
-        core.forget_batches()
+        core.steps.forget()
     elif scheduled.total_num_scheduled_tokens:
-        core.in_flight.append(batch.measure(scheduled))
-        prefilling = core.in_flight[-1][1]
-        if not core.step:
-            core.begin_step(began)
+        work = batch.measure(scheduled)
+        prefilling = work[1]
+        core.steps.submit(id(scheduled), work, began)
     core.publish(scheduler, prefilling)
     core.begin_forward(follows_result=False)
 
@@ -108,14 +98,7 @@ def take_result(scheduler: Any, scheduled: Any, result: Any, *_: Any, **__: Any)
     with core.meter.phase("output"):
         yield
 
-    if core.step:
-        now = core.meter.now()
-        core.step.end(now)
-        core.step = None
-        core.in_flight.popleft()
-        # Steps never overlap: one that was submitted earlier begins at the result before its own.
-        if core.in_flight:
-            core.begin_step(now)
+    core.steps.finish(id(scheduled))
     core.meter.sample_cpu_wait()
     if not scheduler.running or not submit_batch.is_on:
         core.publish(scheduler)
@@ -138,7 +121,9 @@ def admit_requests(scheduled: Any, scheduler: Any, *_: Any, **__: Any) -> None:
         return
     for new in scheduled.scheduled_new_reqs:
         request = scheduler.requests[new.req_id]
-        if core.has_prefix_cache and not request.num_preemptions:
+        # It is new again after a preemption, and with each chunk of a streamed input.
+        if core.has_prefix_cache and not hasattr(request, "_infermeter_was_admitted"):
+            request._infermeter_was_admitted = True
             core.meter.prefix_lookup(request.num_prompt_tokens, min(new.num_computed_tokens, request.num_prompt_tokens))
         if not core.sends_events:
             request.record_event(core.events.SCHEDULED, monotonic())

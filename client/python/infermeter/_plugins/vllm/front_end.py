@@ -14,7 +14,7 @@ from ..._meter import Meter
 from ..._native import Request, from_monotonic, from_unix
 from ..wrappers import Around
 from . import routes
-from .members import front_end_meter, plugin, server_group
+from .members import engine_group, front_end_meter, plugin
 
 _PROCESSOR = "vllm.v1.engine.output_processor:OutputProcessor"
 
@@ -116,14 +116,12 @@ def _close(meters: dict[int | None, Meter]) -> None:
 
 
 def start(engine: Any, vllm_config: Any, *_: Any, **__: Any) -> Around:
-    group = server_group(vllm_config)
+    group = engine_group(vllm_config)
     yield
     front_end = FrontEnd(engine, group)
     routes.record_refusals(front_end.meter())
-    loggers = getattr(engine.logger_manager, "stat_loggers", ())
-    if any(hasattr(logger, "_forwards_to_infermeter") for logger in loggers):
-        front_end.meter()._note_vllm_forwarder()
-    engine.output_processor._infermeter = engine.engine_core._infermeter = front_end
+    for part in (engine, engine.output_processor, engine.engine_core):
+        part._infermeter = front_end
     # A program may make one engine after another.
     weakref.finalize(front_end, _close, front_end.meters).atexit = False
 
@@ -143,10 +141,25 @@ def add_request(_: None, processor: Any, request: Any, *__: Any, **___: Any) -> 
         front_end.begin(request)
 
 
-@plugin.after("vllm.v1.engine.core_client:DPLBAsyncMPClient.get_core_engine_for_request")
+@plugin.after("vllm.v1.engine.core_client:DPLBAsyncMPClient.get_core_engine_for_request", for_health=True)
 def choose_replica(identity: bytes, client: Any, request: Any) -> None:
     if front_end := _front_end_of(client):
         front_end.begin(request, int.from_bytes(identity, "little"))
+
+
+def send_request(sender: Any, request: Any, *_: Any, **__: Any) -> Around:
+    """vLLM never ends one that it could not send, as with a number that is too large for its messages."""
+    front_end = _front_end_of(sender)
+    try:
+        yield
+    except BaseException as error:
+        if front_end:
+            front_end.end(request.request_id, "error" if isinstance(error, Exception) else "cancelled")
+        raise
+
+
+for _sender in ("async_llm:AsyncLLM._add_request", "core_client:SyncMPClient.add_request"):
+    plugin.around(f"vllm.v1.engine.{_sender}", for_health=True)(send_request)
 
 
 @plugin.around(f"{_PROCESSOR}.process_outputs", for_health=True)

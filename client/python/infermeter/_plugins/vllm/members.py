@@ -9,6 +9,8 @@ from ..plugin import Plugin
 
 plugin = Plugin("vllm", "vLLM")
 
+_groups_in_use: set[str] = set()
+
 
 def _model(config: Any) -> str:
     return str(config.model_config.served_model_name)
@@ -17,6 +19,13 @@ def _model(config: Any) -> str:
 def server_group(config: Any) -> str:
     """A configuration that was made by hand has started no server yet."""
     return server.group() or server.start("vllm", _model(config))
+
+
+def engine_group(config: Any) -> str:
+    """For an engine that this process is about to start. Another from the same configuration is a group of its own."""
+    name = server.start("vllm", _model(config)) if server.group() in _groups_in_use else server_group(config)
+    _groups_in_use.add(name)
+    return name
 
 
 def _group(config: Any, name: str, replica: int | None) -> str:
@@ -46,5 +55,9 @@ def rank_meter(config: Any, rank: int) -> Meter:
 @plugin.after("vllm.engine.arg_utils:EngineArgs.create_engine_config", for_health=True)
 def start_server(config: Any, *_: Any, **__: Any) -> None:
     # Each of several API servers makes the configuration again, and belongs to the server that started it.
-    if not (server.group() and multiprocessing.parent_process()):
+    if not (server.group() and multiprocessing.current_process().name.startswith("ApiServer")):
         server.start("vllm", _model(config))
+
+
+def note_forwarder(config: Any) -> None:
+    front_end_meter(config, server_group(config))._note_vllm_forwarder()

@@ -9,13 +9,13 @@ from time import monotonic_ns
 from typing import Any
 
 from ..._meter import Meter
+from ..endings import end, ending_of_status
 from ..wrappers import Around
 from .members import plugin
 
 # On these routes, vLLM adds each prompt's index to the id of the reply.
 _NUMBERING = re.compile(r".*/(v1/completions|embeddings|embed|pooling|classify|score|rerank)")
 _GENERATING = re.compile(r".*/(completions|responses|messages|generate|transcriptions|translations|invocations)")
-_TOO_MANY_REQUESTS = 429
 
 
 class Exchange:
@@ -59,9 +59,5 @@ def send_reply(response: Any, *_: Any, **__: Any) -> Around:
     status = response.status_code
     if _meter and current and not current.is_recorded and status >= 400:
         current.is_recorded = True
-        request = _meter.request(0, current.began, None, current.traceparent)
-        if status < 500 and status != _TOO_MANY_REQUESTS:
-            request.refuse()
-        else:
-            request.end("error")
+        end(_meter.request(0, current.began, None, current.traceparent), ending_of_status(status))
     yield
