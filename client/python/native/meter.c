@@ -104,13 +104,6 @@ static PyObject *use_gpu(struct meter *self, PyObject *uuid) {
     Py_RETURN_NONE;
 }
 
-static PyObject *note_vllm_forwarder(struct meter *self, PyObject *Py_UNUSED(none)) {
-    infermeter_counter_id forwarders = {imcore_register(self->m, IMSHM_COUNTER | IMSHM_BUILTIN, 0,
-                                                        "infermeter_vllm_forwarders_total", NULL, NULL, NULL, 0)};
-    infermeter_add(self->m, forwarders, 1);
-    Py_RETURN_NONE;
-}
-
 /* For the methods whose arguments are all counts. */
 static bool read_counts(const struct signature *signature, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
                         uint32_t *counts) {
@@ -259,7 +252,7 @@ static PyObject *request_finished(struct meter *self, PyObject *const *args, Py_
 static PyMethodDef METHODS[] = {
     METHOD("_open", open_handle, METH_VARARGS, NULL),
     METHOD("_describe", describe, METH_NOARGS, NULL),
-    METHOD("_note_vllm_forwarder", note_vllm_forwarder, METH_NOARGS, NULL),
+    METHOD("_note_vllm_forwarder", meter_note_vllm_forwarder, METH_NOARGS, NULL),
     METHOD("close", close_handle, METH_NOARGS, "close($self, /)\n--\n\nStops recording for good."),
     METHOD("now", now, METH_NOARGS, "now($self, /)\n--\n\ntime.monotonic_ns(), or 0 at level off."),
     METHOD("phase", phase, METH_O, "phase($self, name, /)\n--\n\nA named stretch of host time."),

@@ -221,9 +221,17 @@ PyObject *meter_request(struct meter *meter, PyObject *const *args, Py_ssize_t c
 PyObject *meter_receive(struct meter *meter, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 bool read_outcome(PyObject *object, infermeter_outcome *outcome);
 
+/* Request.output(), for an object that may be no Request. */
+bool request_output(PyObject *object, uint32_t tokens, uint64_t ns);
+
 /* rank.c */
 
 PyObject *meter_join(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 PyObject *meter_join_front_end(struct meter *self, PyObject *name);
 PyObject *meter_join_scheduler(struct meter *self, PyObject *name);
 PyObject *meter_arrive(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+
+/* vllm.c */
+
+extern PyMethodDef VLLM_FUNCTIONS[];
+PyObject *meter_note_vllm_forwarder(struct meter *self, PyObject *none);

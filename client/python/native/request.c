@@ -212,6 +212,14 @@ static PyObject *output(struct request *self, PyObject *const *args, Py_ssize_t 
     Py_RETURN_NONE;
 }
 
+bool request_output(PyObject *object, uint32_t tokens, uint64_t ns) {
+    if (!LIKELY(Py_TYPE(object) == request_type))
+        return raise_wrong_type("expected a Request", object) != NULL;
+    struct request *self = (struct request *)object;
+    infermeter_request_output(self->m, &self->state, tokens, ns);
+    return true;
+}
+
 static PyObject *send_on(struct request *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     uint64_t ns;
     if (!read_only_time("send", self->m, args, count, keywords, &ns) || !check_open(self))

@@ -11,7 +11,7 @@ from time import monotonic_ns
 from typing import Any, Literal
 
 from ..._meter import Meter
-from ..._native import Request, from_monotonic, from_unix
+from ..._native import Request, from_monotonic, from_unix, record_vllm_outputs
 from ..wrappers import Around
 from . import routes
 from .members import engine_group, front_end_meter, plugin
@@ -57,6 +57,7 @@ class FrontEnd:
         self.group = group
         self.states: dict[str, Any] = engine.output_processor.request_states
         self.open: dict[str, Sequence] = {}
+        self.requests: dict[str, Request] = {}  # those of the open sequences
         self.finished: list[tuple[str, Any]] = []
         self.meters: dict[int | None, Meter] = {}
         # Such a client chooses a replica for each request, after the request has been added.
@@ -71,6 +72,7 @@ class FrontEnd:
         state = self.states.get(request.request_id)
         if not take_outputs.is_on:  # nothing would end them
             self.open.clear()
+            self.requests.clear()
             return
         if state is None or request.request_id in self.open:
             return
@@ -84,10 +86,11 @@ class FrontEnd:
         prompt_tokens = 0 if state.request_index else state.prompt_len
         recorded = self.meter(replica).request(prompt_tokens, began, name, traceparent)
         self.open[request.request_id] = Sequence(recorded, state, began)
+        self.requests[request.request_id] = recorded
 
     def end(self, request_id: str, outcome: Outcome, at: int | None = None) -> None:
-        if sequence := self.open.pop(request_id, None):
-            sequence.request.end(outcome, at)
+        if self.open.pop(request_id, None):
+            self.requests.pop(request_id).end(outcome, at)
 
     def end_finished(self, outputs: Iterable[Any], now: int) -> None:
         for request_id, reason in self.finished:
@@ -169,15 +172,10 @@ def take_outputs(processor: Any, engine_core_outputs: list[Any], *_: Any, **__: 
         return
     now = monotonic_ns()
     yield  # which cuts any tokens that follow a stop string
-    sequences = front_end.open
-    for output in engine_core_outputs:
-        try:
-            sequence = sequences[output.request_id]
-        except KeyError:  # it was aborted
-            continue
-        if output.events:
+    for output in record_vllm_outputs(engine_core_outputs, front_end.requests, now):
+        if sequence := front_end.open.get(output.request_id):
             sequence.apply(output.events, now)
-        sequence.request.output(len(output.new_token_ids), now)
+            sequence.request.output(len(output.new_token_ids), now)
     front_end.end_finished(engine_core_outputs, now)
 
 
