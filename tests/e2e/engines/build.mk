@@ -10,7 +10,7 @@ DOWNLOAD_MODEL = HF_HUB_DISABLE_TELEMETRY=1 HF_HUB_DISABLE_UPDATE_CHECK=1 \
 test-engines: ## Test the plugins against real vLLM, SGLang, transformers and Ray Serve (a large download)
 	@$(SUBMAKE) deps TEST_PACKAGES='python3-dev python3-venv iproute2 util-linux'
 	@$(SUBMAKE) $(BUILD)/infermeterd $(VENV)/ready $(ENGINES)/ready $(ENGINES)/model/model.safetensors \
-	    $(ENGINES)/older/ready
+	    $(ENGINES)/older/ready $(ENGINES)/newer/ready
 	$(ENGINES)/bin/pip install --quiet --disable-pip-version-check --force-reinstall ./client/python
 	INFERMETER_TEST_ENGINES=$(abspath $(ENGINES)) INFERMETER_TEST_BUILD=$(BUILD) \
 	    $(VENV)/bin/python -m pytest -c tests/pytest.ini tests/e2e/engines --timeout 900 $(PYTEST_FLAGS)
@@ -18,6 +18,12 @@ test-engines: ## Test the plugins against real vLLM, SGLang, transformers and Ra
 # Tests put this folder first on the path, to run a second release over the same dependencies.
 $(ENGINES)/older/ready: | $(ENGINES)/ready
 	$(ENGINES)/bin/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(@D) vllm==0.24.0
+	@touch $@
+
+# The same for the transformers that runs each model in a subprocess, with the packages that only it needs.
+$(ENGINES)/newer/ready: | $(ENGINES)/ready
+	$(ENGINES)/bin/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(@D) \
+	    transformers==5.27.1 kernels==0.19.3 tomlkit==0.15.3
 	@touch $@
 
 $(ENGINES)/ready: tests/e2e/engines/releases.txt tests/e2e/engines/dependencies.txt

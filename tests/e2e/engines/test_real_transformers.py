@@ -1,10 +1,14 @@
-"""The stock `transformers serve` with a real model, in both of its modes. A start is slow, so a test checks much."""
+"""The stock `transformers serve` with a real model, in both of its modes and in two releases.
+
+A start is slow, so a test checks much.
+"""
 
 import hashlib
 import itertools
 import json
 import statistics
 import time
+from pathlib import Path
 
 import pytest
 
@@ -22,20 +26,18 @@ REPEATING = "red green blue " * 6 + "red"
 class Server:
     """server.ask(...) calls that method of programs/transformers_server.py, inside the test's network."""
 
-    def __init__(self, python, log, port, flags, is_rigged):
+    def __init__(self, python, log, port, flags, program, env):
         self.python = python
         self.log = log
         self.name = f"server_{port}"
-        python(
-            f"import transformers_server; {self.name} = transformers_server.Server{str(log), port, flags, is_rigged}"
-        )
+        python(f"from transformers_server import Server; {self.name} = Server{str(log), port, flags, program, env}")
         wait_until(lambda: self.is_up() or time.sleep(0.2), timeout=400)
 
     def __getattr__(self, method):
         return lambda *arguments, **keywords: self.python(f"{self.name}.{method}(*{arguments!r}, **{keywords!r})")
 
-    def signal(self, name):
-        self.python(f"import signal; {self.name}.process.send_signal(signal.{name})")
+    def signal(self, pid, name):
+        self.python(f"import os, signal; os.kill({pid}, signal.{name})")
 
 
 @pytest.fixture
@@ -43,14 +45,23 @@ def model(engines):
     return str(engines / "model")
 
 
+@pytest.fixture(params=[False, True], ids=["current", "newer"])
+def has_processes(request):
+    """The newer release runs each model in a process of its own."""
+    return request.param
+
+
 @pytest.fixture
-def serve(start_engine, tmp_path):
+def serve(start_engine, engines, has_processes, tmp_path):
     python = start_engine(INFERMETER_PLUGINS="1", OMP_NUM_THREADS="1", HF_HUB_DISABLE_UPDATE_CHECK="1")
     logs = []
 
-    def start(*flags, is_rigged=False):
+    programs = Path(__file__).parent / "programs"
+    path = f"{engines / 'newer'}:{programs}" if has_processes else str(programs)
+
+    def start(*flags, program="stock", **env):
         logs.append(tmp_path / f"server-{len(logs)}.log")
-        return Server(python, logs[-1], 7999 + len(logs), flags, is_rigged)
+        return Server(python, logs[-1], 7999 + len(logs), flags, program, {"PYTHONPATH": path, **env})
 
     yield start
     for log in logs:
@@ -147,7 +158,7 @@ def check_routes(daemon, server, model):
     return replies
 
 
-def check_mistakes(daemon, server):
+def check_mistakes(daemon, server, has_processes):
     before = totals(daemon)
     replies = [
         server.ask("chat", "Hello", 2, model="made-up"),
@@ -157,12 +168,12 @@ def check_mistakes(daemon, server):
         server.post("/v1/chat/completions", {}),
         server.ask("text", "Hello", "many"),
     ]
-    assert [reply["status"] for reply in replies] == [400, 422, 400, 422, 500, 500]
+    assert [reply["status"] for reply in replies] == [400, 422, 400, 422, 500, 400 if has_processes else 500]
     wait_until(lambda: outcomes(daemon).get("refused") == len(replies))
     assert (totals(daemon), outcomes(daemon)["error"]) == (before, len(replies))
 
 
-def check_clients_that_leave(daemon, server):
+def check_clients_that_leave(daemon, server, has_processes):
     before = totals(daemon)[1]
     server.begin(COUNTING, 200, stream=True)
     wait_for_a_token(daemon, before)
@@ -170,13 +181,15 @@ def check_clients_that_leave(daemon, server):
     assert outcomes(daemon)["cancelled"] == 1
     assert totals(daemon)[1] < before + 200
 
-    # With no stream, the server does not notice, and makes every token.
+    # With no stream, only the newer server notices. The other makes every token.
     before = totals(daemon)[1]
-    server.begin(COUNTING, 20)
+    server.begin(COUNTING, 200 if has_processes else 20)
     wait_for_a_token(daemon, before)
     server.hang_up()
-    assert (outcomes(daemon)["cancelled"], totals(daemon)[1]) == (2, before + 20)
-    assert settled(daemon)["requests"]["finished_output_tokens"] == before + 20
+    assert outcomes(daemon)["cancelled"] == 2
+    made = totals(daemon)[1] - before
+    assert made < 200 if has_processes else made == 20
+    assert settled(daemon)["requests"]["finished_output_tokens"] == before + made
 
 
 def check_time_to_first_token(daemon, server):
@@ -189,6 +202,13 @@ def check_time_to_first_token(daemon, server):
         errors.append(abs(ours / theirs - 1))
         print(f"time to first token: {ours:.4f} s here and {theirs:.4f} s at the client")
     assert statistics.median(errors) < 0.02
+
+
+def check_decisions(daemon, server):
+    prompts, tokens = totals(daemon)
+    question = {"type": "noul", "instructions": "Is this about the weather?"}
+    reply = server.post("/v1/systemone", {"state": "It rains.", "questions": {"weather": question}})
+    assert totals(daemon) == (prompts + reply["prompt"], tokens)
 
 
 def check_idle_is_silent(daemon):
@@ -216,28 +236,29 @@ def check_preemptions(daemon, server):
     assert scheduler["kv_cache_usage_ratio_peak"] > 0.5
 
 
-def test_continuous_batching_feeds_the_engine_model(daemon, serve, model):
+def test_continuous_batching_feeds_the_engine_model(daemon, serve, model, has_processes):
     server = serve(model, *BATCHING)
     replies = check_routes(daemon, server, model)
     found = settled(daemon)
     lookups = found["prefix_cache"]["since_start"]
     assert lookups["queried_tokens"] == usage(replies)[0]
+    assert found["pauses"]["allocate_cache"]["since_start"]["count"] == 1
     assert lookups["hit_tokens"] == found["requests"]["cached_prompt_tokens"]
     # A prompt that comes again has all its full blocks cached.
     first, second = (request for *_, request in spans(daemon, "request")[:2])
     assert (first.get("cached_tokens", 0), second["cached_tokens"]) == (0, (second["prompt_tokens"] - 1) // 16 * 16)
 
     check_preemptions(daemon, server)
-    check_mistakes(daemon, server)
-    check_clients_that_leave(daemon, server)
+    check_mistakes(daemon, server, has_processes)
+    check_clients_that_leave(daemon, server, has_processes)
     check_time_to_first_token(daemon, server)
     check_idle_is_silent(daemon)
     check_steps_are_in_turn(daemon)
     check_nothing_was_lost(daemon)
 
 
-def test_the_default_mode_feeds_the_engine_model(daemon, serve, model):
-    server = serve(model)
+def test_the_default_mode_feeds_the_engine_model(daemon, serve, model, has_processes):
+    server = serve(model, program="embedded")
     replies = check_routes(daemon, server, model)
     assert replies[-1]["finish"] == "stop"
 
@@ -267,12 +288,35 @@ def test_the_default_mode_feeds_the_engine_model(daemon, serve, model):
     streamed = server.ask("text", REPEATING, 20, stream=True, generation_config=settings)
     assert streamed["output"] < totals(daemon)[1] - usage(replies)[1] == 20
 
-    check_mistakes(daemon, server)
+    check_mistakes(daemon, server, has_processes)
     assert "error" in server.ask("text", COUNTING, 0, stream=True)
     assert outcomes(daemon)["refused"] == 7
-    check_clients_that_leave(daemon, server)
+    check_clients_that_leave(daemon, server, has_processes)
     check_time_to_first_token(daemon, server)
+    if has_processes:
+        check_decisions(daemon, server)
+        # This release hands a client's settings to generate() as they are.
+        assert [ask_with(2, model=1)["status"], ask_with(2, input_ids=[1])["status"]] == [400, 500]
     check_steps_are_in_turn(daemon)
+    check_nothing_was_lost(daemon)
+
+
+@pytest.mark.parametrize("has_processes", [True], ids=["newer"])
+def test_several_api_servers_are_one_engine(daemon, serve, model):
+    server = serve(model, *BATCHING, "--api-server-count=2")
+    wait_until(lambda: server.log.read_text().count("Application startup complete") == 2, timeout=120)
+    (engine,) = daemon.snapshot()["engines"]
+    # They share a socket, so while one is stopped the other must answer.
+    _model, *api_servers = server.list_processes()
+    assert (len(engine["pids"]), len(api_servers)) == (3, 2)
+    replies = []
+    for pid in api_servers:
+        server.signal(pid, "SIGSTOP")
+        replies += server.ask_together([COUNTING] * 2, 3)
+        server.signal(pid, "SIGCONT")
+    assert totals(daemon) == usage(replies)
+    assert settled(daemon)["requests"]["time_to_first_token"]["since_start"]["count"] == 4
+    check_requests(daemon, replies)
     check_nothing_was_lost(daemon)
 
 
@@ -280,4 +324,4 @@ def test_importing_the_library_does_not_load_the_plugin(start_engine):
     python = start_engine(INFERMETER_PLUGINS="1")
     python("import sys; from transformers import AutoTokenizer, GenerationMixin")
     assert not python("'infermeter._plugins.transformers' in sys.modules")
-    assert python("import transformers.cli.serve; 'infermeter._plugins.transformers' in sys.modules")
+    assert python("import transformers.cli.serving; 'infermeter._plugins.transformers' in sys.modules")

@@ -190,6 +190,35 @@ def test_a_full_collection_is_one_pause_and_a_forked_childs_is_none(daemon, toy)
     assert daemon.scrape()("infermeter_producer_exits_total") == 0
 
 
+def test_a_collection_is_one_pause_for_each_model_of_a_process(daemon, toy):
+    toy("""
+        gc.disable()
+        for model, group in (("m", "g"), ("m", "g-2"), ("other", "g")):
+            plugin.front_end(model, group)
+        gc.collect()
+    """)
+    counts = {each["model_name"]: each["pauses"]["gc"]["since_start"]["count"] for each in daemon.snapshot()["models"]}
+    assert counts == {"m": 1, "other": 1}
+
+
+def test_each_model_of_a_server_has_a_number_of_its_own(daemon, start_toy):
+    def start(models, labels=""):
+        python = start_toy({"INFERMETER_LABELS": labels})
+        python(f"""
+            group = server.start("toy")
+            for model in {models}:
+                plugin.front_end(model, group, server.claim_labels(model)).publish()
+        """)
+        assert python("os.environ['INFERMETER_LABELS']") == labels
+
+    start(["a"])
+    start(["a", "b"])
+    start(["c", "b", "a"])
+    start(["a"], "server_number=9")
+    found = [each["model_name"] + each["labels"].get("server_number", "") for each in daemon.snapshot()["models"]]
+    assert sorted(found) == ["a", "a2", "a3", "a9", "b", "b2", "c"]
+
+
 def test_only_a_later_server_of_the_same_model_and_labels_gains_a_number(daemon, start_toy):
     def start(model, waiting, labels=""):
         python = start_toy({"INFERMETER_LABELS": labels})

@@ -10,7 +10,7 @@ from . import imports
 _PLUGINS = {
     "vllm": ("vllm", "INFERMETER_VLLM"),
     "sglang": ("sglang", "INFERMETER_SGLANG"),
-    "transformers": ("transformers.cli.serve", None),
+    "transformers": ("transformers.cli.serving", None),
 }
 
 

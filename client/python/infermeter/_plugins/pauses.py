@@ -1,7 +1,9 @@
 """Records the garbage collector's pauses."""
 
+from __future__ import annotations
+
 import gc
-from collections.abc import Iterable
+from collections.abc import Mapping
 from time import monotonic_ns
 
 from .._meter import Meter
@@ -11,10 +13,11 @@ _SHORTEST_NS = 1_000_000
 _FULL = 2
 
 
-def watch_collections(meters: Iterable[Meter]) -> None:
+def watch_collections(meters: Mapping[tuple[str, str, int | None], Meter]) -> None:
     """Each full collection, and any other that takes a millisecond, is a pause named gc.
 
-    `meters` is a live view of the process's own. Only the first records, since a model sums its members' pauses.
+    `meters` are the process's own, by model, group and rank. Only each model's first records, since a model sums its
+    members' pauses.
     """
     began = 0
 
@@ -24,7 +27,8 @@ def watch_collections(meters: Iterable[Meter]) -> None:
         if stage == "start":
             began = now
         elif began and (now - began >= _SHORTEST_NS or details["generation"] == _FULL):
-            for meter in list(meters)[:1]:
+            firsts = {model: meter for (model, _, _), meter in reversed(list(meters.items()))}
+            for meter in firsts.values():
                 meter.pause("gc").record(began, now)
 
     gc.callbacks.append(note)

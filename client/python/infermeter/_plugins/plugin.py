@@ -17,7 +17,7 @@ import inspect
 import logging
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from .._instruments import Gauge
 from .._meter import Meter
@@ -62,7 +62,7 @@ class Plugin:
         self._meters: dict[tuple[str, str, int | None], Meter] = {}
         # A forked worker has roles of its own.
         os.register_at_fork(after_in_child=self._meters.clear)
-        watch_collections(self._meters.values())
+        watch_collections(self._meters)
 
     def before(self, *targets: str, for_health: bool = False) -> Callable[[Function], Hook]:
         """Without a hook that is `for_health`, a working engine could seem stalled or starved."""
@@ -74,10 +74,10 @@ class Plugin:
     def around(self, *targets: str, for_health: bool = False) -> Callable[[Function], Hook]:
         return functools.partial(self._add, wrappers.around, targets, for_health)
 
-    def front_end(self, model: str, group: str) -> Meter:
+    def front_end(self, model: str, group: str, labels: Mapping[str, str] | None = None) -> Meter:
         """This process's meter as a member of the group that is no rank."""
         if (model, group, None) not in self._meters:
-            self._open(model, group, None).join_front_end(group)
+            self._open(model, group, None, labels).join_front_end(group)
         return self._meters[model, group, None]
 
     def rank(self, model: str, group: str, rank: int, ranks: int, stage: int = 0) -> Meter:
@@ -104,8 +104,8 @@ class Plugin:
             message = "infermeter has turned off its hook on %s of %s %s, because %s. The engine runs on."
             self.logger.warning(message, hook.name, self.title, version, reason, exc_info=error)
 
-    def _open(self, model: str, group: str, rank: int | None) -> Meter:
-        meter = Meter(model)
+    def _open(self, model: str, group: str, rank: int | None, labels: Mapping[str, str] | None = None) -> Meter:
+        meter = Meter(model, labels)
         self._meters[model, group, rank] = meter
         self._skip_health(meter)
         return meter

@@ -1,6 +1,8 @@
 """What the processes of one server agree on: the name of their group, and a label that sets them apart from
 another server of the same model. Both reach its subprocesses through the environment."""
 
+from __future__ import annotations
+
 import fcntl
 import hashlib
 import itertools
@@ -21,9 +23,13 @@ _engines_started = itertools.count(1)
 _is_numbered = False
 
 
-def start(engine: str, model: str) -> str:
-    """Call this where an engine starts, before it starts a subprocess or records. Returns its group's name."""
-    number(model)
+def start(engine: str, model: str | None = None) -> str:
+    """Call this where an engine starts, before it starts a subprocess or records. Returns its group's name.
+
+    A server of several models names none here, and gives each meter the labels of claim_labels().
+    """
+    if model is not None:
+        number(model)
     port = re.search(r"\0--port[=\0](\d+)\0", "\0".join([*sys.argv, ""]))
     name = f"{engine}-{port[1]}" if port else f"{engine}-pid-{os.getpid()}"
     count = next(_engines_started)
@@ -42,17 +48,26 @@ def number(model: str) -> None:
     if _is_numbered:
         return
     _is_numbered = True
+    for name, value in claim_labels(model).items():
+        os.environ["INFERMETER_LABELS"] = ",".join([*_labels(), f"{name}={value}"])
+
+
+def claim_labels(model: str) -> dict[str, str]:
+    """The same for one model of several, whose number must not reach the others. Each call takes a number."""
     _environment.label_replica()
-    labels = [pair for pair in _environment.setting("INFERMETER_LABELS").split(",") if pair.strip()]
+    labels = _labels()
     if any(pair.partition("=")[0].strip() == _LABEL for pair in labels):
-        return
+        return {}
     channel = _environment.setting("INFERMETER_CHANNEL") or "default"
     try:
         free = _claim((channel, model, sorted("".join(pair.split()) for pair in labels)))
     except OSError:  # with no /dev/shm, or no such locks, nothing is recorded either
-        return
-    if free > 1:
-        os.environ["INFERMETER_LABELS"] = ",".join([*labels, f"{_LABEL}={free}"])
+        return {}
+    return {_LABEL: str(free)} if free > 1 else {}
+
+
+def _labels() -> list[str]:
+    return [pair for pair in _environment.setting("INFERMETER_LABELS").split(",") if pair.strip()]
 
 
 def _claim(identity: object) -> int:

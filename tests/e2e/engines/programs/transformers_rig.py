@@ -1,17 +1,17 @@
-"""The real `transformers` command, with a thread that evaluates what a test sends. These are its faults."""
+"""The real `transformers` command, whose processes evaluate what a test sends. These are its faults."""
 
 import functools
 import gc
-import json
+import multiprocessing
 import os
 import sys
 import threading
+from multiprocessing.connection import Listener
 from unittest import mock
 
 import torch
 from transformers import LlamaForCausalLM
-from transformers.cli.serving.model_manager import ModelManager
-from transformers.cli.serving.utils import InferenceThread
+from transformers.cli.serving import model_manager, utils
 from transformers.cli.transformers import main
 from transformers.generation.continuous_batching import ContinuousBatchingManager, initialization, input_outputs
 
@@ -19,10 +19,11 @@ from infermeter._plugins.plugin import Hook
 from infermeter._plugins.transformers import engines
 from infermeter._plugins.transformers.calls import Call
 
+HAS_THREADS = hasattr(utils, "InferenceThread")
 PLACES = {
     "forward": (LlamaForCausalLM, "forward"),
     "idle": (ContinuousBatchingManager, "_generation_loop_body"),
-    "load": (ModelManager, "_load_model"),
+    "load": (model_manager.ModelManager if HAS_THREADS else model_manager.ModelLoader, "_load_model"),
 }
 
 released = threading.Event()
@@ -56,8 +57,12 @@ def hold(place):
 
 def hold_while_idle():
     hold("idle")
-    for thread in instances(InferenceThread):
-        thread.submit(wait)
+    if HAS_THREADS:
+        for thread in instances(utils.InferenceThread):
+            thread.submit(wait)
+    else:
+        for runner in instances(utils.GenerateRunner):
+            runner.queue.put((-1, lambda *_: wait(), (), False))
 
 
 def hold_in_compiler():
@@ -81,6 +86,7 @@ def batch_asynchronously():
 
 
 def instances(kind):
+    gc.unfreeze()
     gc.collect()
     return [each for each in gc.get_objects() if type(each) is kind]
 
@@ -102,17 +108,34 @@ def leftovers():
     return len(instances(Call)), len(engines.by_model)
 
 
-def obey(replies):
-    for line in sys.stdin:
-        try:
-            reply = eval(json.loads(line))
-        except Exception as error:
-            reply = repr(error)
-        print(json.dumps(reply), file=replies, flush=True)
+def before_next_load(expression):
+    """A model's process may not be there yet."""
+    if HAS_THREADS:
+        eval(expression)
+    else:
+        os.environ["RIG_AT_START"] = expression
 
 
+def obey(listener):
+    while True:
+        with listener.accept() as connection:
+            try:
+                reply = eval(connection.recv())
+            except Exception as error:
+                reply = repr(error)
+            connection.send(reply)
+
+
+def listen(role):
+    port = sys.argv[-1].removeprefix("--port=")
+    threading.Thread(target=obey, args=(Listener(f"\0rig-{port}-{role}"),), daemon=True).start()
+
+
+# A model's process imports this file too, under another name.
+all_hooks = instances(Hook)
+if HAS_THREADS or multiprocessing.current_process().name == "model":
+    eval(os.environ.get("RIG_AT_START", "None"))
+    listen("model")
 if __name__ == "__main__":
-    all_hooks = instances(Hook)
-    threading.Thread(target=obey, args=(os.fdopen(os.dup(1), "w"),), daemon=True).start()
-    os.dup2(2, 1)
+    listen("server")
     main()

@@ -2,24 +2,33 @@
 
 import http.client
 import json
+import os
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Client
 from pathlib import Path
 
+import psutil
+
 ROUTES = {"chat": "/v1/chat/completions", "text": "/v1/completions", "responses": "/v1/responses"}
+PROGRAMS = {
+    "stock": [Path(sys.prefix, "bin/transformers")],
+    "rigged": [sys.executable, "-m", "transformers_rig"],
+    # A model's process does not import this one's main module.
+    "embedded": [sys.executable, "-c", "from transformers.cli.transformers import main; main()"],
+}
 
 
 class Server:
-    def __init__(self, log, port, flags, is_rigged):
-        program = [sys.executable, "-m", "transformers_rig"] if is_rigged else [Path(sys.prefix, "bin/transformers")]
-        command = [*program, "serve", *flags, "--device=cpu", "--dtype=float32", "--host=127.0.0.1", f"--port={port}"]
+    def __init__(self, log, port, flags, program, env):
+        fixed = ["--device=cpu", "--dtype=float32", "--host=127.0.0.1", f"--port={port}"]
+        command = [*PROGRAMS[program], "serve", *flags, *fixed]
         self.port = port
         self.streams = []
-        with open(log, "w") as errors:
-            output = subprocess.PIPE if is_rigged else errors
-            self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=errors, text=True)
+        with open(log, "w") as output:
+            self.process = subprocess.Popen(command, stdout=output, stderr=output, env=os.environ | env)
 
     def is_up(self):
         assert self.process.poll() is None, f"transformers serve ended with status {self.process.returncode}"
@@ -30,10 +39,22 @@ class Server:
         assert status == 200
         return True
 
-    def rig(self, expression):
-        """Has transformers_rig evaluate it."""
-        print(json.dumps(expression), file=self.process.stdin, flush=True)
-        return json.loads(self.process.stdout.readline())
+    def wait(self):
+        return self.process.wait(timeout=60)
+
+    def rig(self, expression, role="model"):
+        """Has transformers_rig evaluate it, in the process of the model or the server. None if that is not up."""
+        try:
+            with Client(f"\0rig-{self.port}-{role}") as connection:
+                connection.send(expression)
+                return connection.recv()
+        except (ConnectionError, EOFError):
+            return None
+
+    def list_processes(self):
+        """Those that multiprocessing has spawned for it, oldest first."""
+        children = psutil.Process(self.process.pid).children()
+        return sorted(child.pid for child in children if "--multiprocessing-fork" in child.cmdline())
 
     def send(self, path, body, headers=None):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=300)
@@ -52,7 +73,7 @@ class Server:
                 continue
             part = json.loads(line.removeprefix(b"data: "))
             part = part.get("response", part)
-            choice = part.get("choices", [{}])[0]
+            choice = (part.get("choices") or [{}])[0]
             usage = part.get("usage") or {}
             found = {
                 "id": part.get("id"),
@@ -92,4 +113,6 @@ def _body(route, prompt, tokens, fields):
         "text": {"prompt": prompt, "max_tokens": tokens},
         "responses": {"input": prompt, "max_output_tokens": tokens},
     }
+    if fields.get("stream") and route != "responses":
+        fields["stream_options"] = {"include_usage": True}
     return {**given[route], "stream": False, **fields}

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ..wrappers import Around
 from . import calls, engines
-from .calls import Call
+from .calls import Progress
 from .engines import Engine, plugin
 from .timeline import Batch, Timeline, following, of_thread
 
@@ -63,7 +63,7 @@ class Loop(Timeline):
             self.begin_step(longest, self.turn_began_ns)
         self.turn_began_ns = None
 
-    def _schedule(self, call: Call, cached: int) -> None:
+    def _schedule(self, call: Progress, cached: int) -> None:
         # The scheduler may look up a waiting request at every turn. Only the look that it acts on counts.
         is_first = not call.is_scheduled
         call.schedule()
@@ -101,7 +101,7 @@ def _loop() -> Loop | None:
     return loop if isinstance(loop, Loop) else None
 
 
-def _call(request_id: str) -> Call | None:
+def _call(request_id: str) -> Progress | None:
     loop = _loop()
     return loop.engine.calls.get(request_id) if loop else None
 
@@ -122,10 +122,15 @@ def _run_loop(manager: Any, *_: object, **__: object) -> Around:
         engine.meter.publish(waiting=loop.published_requests or 1)
 
 
-@plugin.around(f"{_API}:ContinuousBatchingManager._create_batch_processor", for_health=True)
-def _allocate_cache(*_: object, **__: object) -> Around:
-    if loop := _loop():
-        with loop.meter.pause("allocate_cache"):
+@plugin.around(
+    f"{_API}:ContinuousBatchingManager._get_batch_processor",
+    "ContinuousBatchingManager._create_batch_processor",
+    for_health=True,
+)
+def _allocate_cache(manager: Any, *_: object, **__: object) -> Around:
+    engine = engines.by_model.get(manager.model)
+    if engine and not manager.batch_processor:
+        with engine.meter.pause("allocate_cache"):
             yield
 
 
@@ -140,10 +145,10 @@ def _measure_cache(_has_batch: bool, processor: Any, *_: object, **__: object) -
     cache = processor.cache
     allocators = cache.cache_allocators.values()
     kept = sum(len(allocator.ledger.cached_blocks) * allocator.bytes_per_block for allocator in allocators)
-    free = (cache.compute_free_capacity(relative=False) + kept) / (cache.num_sectors * cache.bytes_per_sector)
+    block_bytes = sum(allocator.bytes_per_block for allocator in allocators)
     loop.blocks = {
-        "kv_blocks_free": round(free * cache.num_blocks),
-        "kv_blocks_total": cache.num_blocks,
+        "kv_blocks_free": int(cache.compute_free_capacity(relative=False) + kept) // block_bytes,
+        "kv_blocks_total": cache.num_sectors * cache.bytes_per_sector // block_bytes,
         "kv_block_tokens": max(allocator.tokens_per_page for allocator in allocators),
     }
 
@@ -200,7 +205,8 @@ def _count_token(is_finished: bool, state: Any, *_: object, **__: object) -> Non
     if call := _call(state.request_id):
         # A preemption moves the tokens so far into the prompt.
         call.reach(len(state.initial_tokens) + len(state.generated_tokens) - call.prompt_tokens)
-        call.is_generated = is_finished
+        if is_finished:
+            call.finish()
     elif (loop := _loop()) and not calls.are_followed():
         loop.meter.tokens(1)
 

@@ -1,19 +1,21 @@
-"""The models that the server has loaded. Each is an engine, with a generation thread of its own."""
+"""The models that the server has loaded. Each is an engine, with a generation thread or a process of its own."""
 
 from __future__ import annotations
 
+import functools
+import hashlib
+import json
 import os
 import threading
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._meter import Meter
 from .. import server
-from ..pauses import watch_collections
 from ..plugin import Plugin
 
 if TYPE_CHECKING:
-    from .calls import Call
+    from .calls import Progress
 
 plugin = Plugin("transformers", "transformers")
 
@@ -23,15 +25,38 @@ by_model: weakref.WeakKeyDictionary[Any, Engine] = weakref.WeakKeyDictionary()
 forced: Engine | None = None
 
 _by_identity: dict[str, Engine] = {}
-_group = ""
-_opening = threading.Lock()
+_opening = threading.RLock()
+
+
+class Card(NamedTuple):
+    """What all processes of a server must agree on for one model. They inherit it in the environment."""
+
+    name: str
+    group: str
+    labels: dict[str, str]
+    # Keeps other servers, and other users, from the addresses of its sockets.
+    secret: str
+
+    def open(self) -> Meter:
+        return plugin.front_end(self.name, self.group, self.labels)
 
 
 class Engine:
     def __init__(self, meter: Meter) -> None:
         self.meter = meter
         # Those that were handed to generation, by whatever its thread knows them by.
-        self.calls: dict[object, Call] = {}
+        self.calls: dict[object, Progress] = {}
+
+    def take_call(self, arguments: dict[str, Any]) -> Progress | None:
+        """The one for which generate() has these arguments. It is not told an id, but each has its own settings."""
+        return self.calls.pop(id(arguments.get("generation_config")), None)
+
+    def count_waiting(self) -> int:
+        """For generate(), behind the one that it runs."""
+        return len(self.calls)
+
+    def flush(self) -> None:
+        """Hands on what the loop has learnt of its requests, where another process records them."""
 
 
 def find(requested: str) -> Engine | None:
@@ -39,19 +64,42 @@ def find(requested: str) -> Engine | None:
     return _by_identity.get(_identity(_name(requested)))
 
 
-def add(model: object, requested: str, is_forced: bool) -> Engine:
+def add(requested: str, is_forced: bool = False) -> Engine:
     """Call this only for a model that did load, so that no client can make up a name."""
     global forced
-    name = _name(requested)
-    identity = _identity(name)
+    identity = _identity(_name(requested))
     with _opening:
         if identity not in _by_identity:
-            _by_identity[identity] = Engine(_open(name))
-    engine = _by_identity[identity]
-    by_model[model] = engine
+            _by_identity[identity] = Engine(issue_card(requested).open())
     if is_forced:
-        forced = engine
-    return engine
+        forced = _by_identity[identity]
+    return _by_identity[identity]
+
+
+def find_card(requested: str) -> Card | None:
+    text = os.environ.get(_variable(requested))
+    return Card(*json.loads(text)) if text else None
+
+
+def issue_card(requested: str) -> Card:
+    """A model keeps its first. Nothing is recorded for it until the card is opened."""
+    with _opening:
+        card = find_card(requested)
+        if not card:
+            name = _name(requested)
+            card = Card(name, _group(), server.claim_labels(name), os.urandom(16).hex())
+            os.environ[_variable(requested)] = json.dumps(card)
+        return card
+
+
+@functools.cache
+def _group() -> str:
+    return server.start("transformers")
+
+
+def _variable(requested: str) -> str:
+    digest = hashlib.sha256(ascii(_identity(_name(requested))).encode()).hexdigest()
+    return f"_INFERMETER_MODEL_{digest[:32]}"
 
 
 def _name(requested: str) -> str:
@@ -68,17 +116,3 @@ def _name(requested: str) -> str:
 def _identity(name: str) -> str:
     """One for all spellings of a model."""
     return os.path.realpath(name) if os.path.isdir(name) else name.lower()
-
-
-def _open(name: str) -> Meter:
-    # server.number() serves one model in a process. Here each needs a number, which must not reach the next.
-    global _group
-    labels = os.environ.get("INFERMETER_LABELS", "")
-    server._is_numbered = False
-    server.number(name)
-    _group = _group or server.start("transformers", name)
-    meter = plugin.front_end(name, _group)
-    os.environ["INFERMETER_LABELS"] = labels
-    if _by_identity:  # a collection holds up every model, and the plugin tells only its first meter
-        watch_collections([meter])
-    return meter

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..wrappers import Around
 from . import engines
-from .calls import Call
+from .calls import Progress
 from .engines import Engine, plugin
 from .timeline import Batch, Timeline, following, of_thread
 
@@ -20,7 +20,7 @@ _DRAFTERS = ("PromptLookupCandidateGenerator", "AssistedCandidateGenerator", "MT
 class Run(Timeline):
     """One call of generate()."""
 
-    def __init__(self, engine: Engine, call: Call | None, prompt_tokens: int) -> None:
+    def __init__(self, engine: Engine, call: Progress | None, prompt_tokens: int) -> None:
         super().__init__(engine)
         self.call = call
         self.prompt_tokens = prompt_tokens
@@ -31,7 +31,7 @@ class Run(Timeline):
         self.drafted = 0
 
     def publish(self) -> None:
-        self.meter.publish(waiting=len(self.engine.calls), running=1, prefilling=not self.output_tokens)
+        self.meter.publish(waiting=self.engine.count_waiting(), running=1, prefilling=not self.output_tokens)
 
     def start_step(self) -> None:
         self.begin_step(self.prompt_tokens + self.output_tokens)
@@ -68,7 +68,7 @@ def _run() -> Run | None:
 
 
 @plugin.around(f"{_MIXIN}.generate", for_health=True)
-def _generate(model: object, *_: object, **arguments: Any) -> Around:
+def _generate(model: object, /, *_: object, **arguments: Any) -> Around:
     if of_thread.timeline:  # a drafter's, inside the request's own
         with following(None):
             yield
@@ -76,9 +76,10 @@ def _generate(model: object, *_: object, **arguments: Any) -> Around:
     engine = engines.by_model.get(model)
     if not engine:
         return
-    call = engine.calls.pop(id(arguments.get("generation_config")), None)
-    prompt = arguments.get("input_ids")
-    run = Run(engine, call, 0 if prompt is None else prompt.shape[-1])
+    call = engine.take_call(arguments)
+    # A client can put anything among these arguments.
+    shape = getattr(arguments.get("input_ids"), "shape", [0])
+    run = Run(engine, call, shape[-1])
     try:
         with following(run):
             if call:
@@ -129,7 +130,7 @@ def _take_result(goes_on: bool, *_: object, **__: object) -> None:
             run.publish()
             run.start_step()
         elif run.call:
-            run.call.is_generated = True
+            run.call.finish()
 
 
 def _note_drafts(_drafter: object, _input_ids: object, scores: Any, *_: object, **__: object) -> None:

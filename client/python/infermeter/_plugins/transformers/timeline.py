@@ -43,6 +43,7 @@ class Timeline:
         if self._phase:
             self._phase.__exit__(None, None, None)
             self._phase = None
+        self.engine.flush()
 
     def begin_step(self, length: int, at: int | None = None) -> None:
         self.step = self.meter.step(length).begin(at)
