@@ -61,14 +61,14 @@ class Call(Progress):
         self._id_prefix = id_prefix
         self._traceparent = traceparent
         self._key: object = None
-        self._limit: int | None = None
+        self._limit: float | None = None
         self._is_preempted = False
         self._is_prompt_counted = False
         self._request: Request | None = None
         # When a client leaves, its request ends on the event loop while the generation thread still works on it.
         self._lock = threading.Lock()
 
-    def submit(self, prompt_tokens: int, limit: int | None) -> None:
+    def submit(self, prompt_tokens: int, limit: float | None) -> None:
         self.is_submitted = True
         self.prompt_tokens = prompt_tokens
         self._limit = limit
