@@ -1,18 +1,17 @@
-"""The parts of the SGLang plugin that need no SGLang: notes between its processes, and a request's record."""
+"""The parts of the SGLang plugin that need no SGLang: a request's record."""
 
 import pytest
 
 from e2e.python.interpreter import figures
 
 PRELUDE = """
-import os, time, infermeter
-from infermeter._plugins.sglang.notes import Inbox, Kind, Outbox, key_of
+import time, infermeter
+from infermeter._plugins.notes import Kind
 from infermeter._plugins.sglang.record import Record, ending_of
 infermeter.set_strict(True)
 began = time.monotonic_ns() - 10**10
 at = lambda seconds: began + seconds * 10**9
 meter = infermeter.Meter("m")
-name = os.environ["INFERMETER_CHANNEL"]
 """
 
 
@@ -22,30 +21,11 @@ def python(python):
     return python
 
 
-def test_notes_that_a_busy_front_end_has_no_room_for_follow_in_order(python):
-    python("""
-        inbox, outbox = Inbox(name), Outbox()
-        for number in range(2000):
-            outbox.add(name, "a", Kind.RUNNING, number)
-            outbox.send()
-        first = list(inbox.read())
-        outbox.send()
-        rest = list(inbox.read())
-    """)
-    assert python("len(first)") < 2000
-    assert python("first + rest == [(key_of('a'), Kind.RUNNING, number) for number in range(2000)]")
-
-
-def test_notes_for_a_front_end_that_is_not_there_are_dropped(python):
-    python("outbox = Outbox(); outbox.add(name, 'a', Kind.RUNNING, 1); outbox.send()")
-    assert python("inbox = Inbox(name); outbox.send(); list(inbox.read())") == []
-
-
 def test_a_reply_that_is_not_streamed_gets_its_times_from_notes(daemon, python):
     python("""
         record = Record([meter], began, "a", None)
-        notes = [(Kind.RUNNING, -1), (Kind.RUNNING, 1), (Kind.RUNNING, 2), (Kind.FIRST_TOKEN, 3), (Kind.PREEMPTED, 4)]
-        for kind, seconds in [*notes, (Kind.RUNNING, 6), (Kind.RUNNING, 7)]:
+        notes = [(Kind.SCHEDULED, -1), (Kind.SCHEDULED, 1), (Kind.SCHEDULED, 2), (Kind.OUTPUT, 3)]
+        for kind, seconds in [*notes, (Kind.PREEMPTED, 4), (Kind.SCHEDULED, 6), (Kind.SCHEDULED, 7)]:
             record.take_note(kind, at(seconds))
         record.first_output(20, at(8), at(8))
         record.resumed_from(1, at(8))
@@ -77,7 +57,7 @@ def test_a_record_that_is_let_go_ends(daemon, python):
 def test_a_record_opens_on_the_replica_that_has_the_request(daemon, python):
     python("""
         record = Record([infermeter.Meter("other"), meter], began, "a", None)
-        record.take_note(Kind.RUNNING, at(1))
+        record.take_note(Kind.SCHEDULED, at(1))
         record.take_note(Kind.ROUTED, 1)
         record.end("completed", at(2))
     """)

@@ -13,10 +13,10 @@ from typing import Any
 
 from ..._native import from_monotonic
 from ..endings import Ending, ending_of_status
+from ..notes import Inbox, Kind, address, number_of
 from ..wrappers import Around
 from . import routes
 from .members import front_end_meters, plugin
-from .notes import Inbox, key_of
 from .record import Record, ending_of
 
 _MANAGER = "sglang.srt.managers.tokenizer_manager:TokenizerManager"
@@ -28,28 +28,30 @@ _renamed: ContextVar[tuple[Any, Any]] = ContextVar("infermeter.renamed", default
 class FrontEnd:
     def __init__(self, socket_name: str) -> None:
         self.meters = front_end_meters()
-        self._inbox = Inbox(socket_name)
-        self._loop: Any = None
-        self._by_key: weakref.WeakValueDictionary[int, Record] = weakref.WeakValueDictionary()
+        self._socket_name = socket_name
+        self._inbox: Inbox | None = None
+        self._by_number: weakref.WeakValueDictionary[int, Record] = weakref.WeakValueDictionary()
 
-    def listen(self, loop: Any) -> None:
-        if loop and not self._loop:
-            self._loop = loop
-            loop.add_reader(self._inbox.socket, self.read_notes)
+    def listen(self) -> None:
+        """Call this on the event loop, before a request leaves."""
+        if not self._inbox:
+            self._inbox = Inbox(address(self._socket_name), self._take_note, begin_requests.fail)
 
     def close(self) -> None:
-        if self._loop and not self._loop.is_closed():
-            self._loop.remove_reader(self._inbox.socket)
-        self._inbox.socket.close()
+        if self._inbox:
+            self._inbox.close()
 
     def read_notes(self) -> None:
-        for key, kind, value in self._inbox.read():
-            if record := self._by_key.get(key):
-                record.take_note(kind, value)
+        if self._inbox:
+            self._inbox.read()
+
+    def _take_note(self, request: int, kind: int, count: int, at: int) -> None:
+        if record := self._by_number.get(request):
+            record.take_note(kind, count if kind == Kind.ROUTED else at)
 
     def follow(self, state: Any, record: Record) -> None:
         state._infermeter = record
-        self._by_key[key_of(state.obj.rid)] = record
+        self._by_number[number_of(state.obj.rid)] = record
 
 
 class Choices:
@@ -100,7 +102,7 @@ def begin_requests(_: None, manager: Any, obj: Any, request: Any = None, *__: An
     front_end = _front_end_of(manager)
     if not front_end or not _can_count():
         return
-    front_end.listen(manager.event_loop)
+    front_end.listen()
     new_id, old_id = _renamed.get()
     if obj.rid is new_id:
         _follow_copy(front_end, manager.rid_to_state.get(old_id), manager.rid_to_state[new_id])

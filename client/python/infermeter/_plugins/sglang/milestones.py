@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 from time import monotonic_ns
 from typing import Any
 from weakref import WeakSet
 
 from ..._native import from_monotonic
+from ..notes import Kind, Outbox, address, number_of
 from .members import SCHEDULER, Rank, plugin
-from .notes import Kind, Outbox
 
 _CONTROLLER = "sglang.srt.managers.data_parallel_controller"
 _PROBE_PREFIX = "HEALTH_CHECK"
 
-_outbox = functools.cache(Outbox)
+# By the socket on which each front end gets SGLang's outputs.
+_outboxes: dict[str, Outbox] = {}
 _admitted: WeakSet[Any] = WeakSet()
 _awaiting_first_token: WeakSet[Any] = WeakSet()
 _controller: Any = None
@@ -24,8 +24,16 @@ def _leader() -> Rank | None:
     return Rank.current if Rank.current and Rank.current.is_leader else None
 
 
-def _note(rank: Rank, request: Any, kind: Kind, at: int) -> None:
-    _outbox().add(request.http_worker_ipc or rank.front_end_socket, request.rid, kind, at)
+def _note(first_front_end: str, request: Any, kind: Kind, count: int = 0, at: int | None = None) -> None:
+    front_end = request.http_worker_ipc or first_front_end
+    if front_end not in _outboxes:
+        _outboxes[front_end] = Outbox(address(front_end))
+    _outboxes[front_end].add(number_of(request.rid), kind, count, at)
+
+
+def _flush() -> None:
+    for outbox in _outboxes.values():
+        outbox.flush()
 
 
 @plugin.before(f"{SCHEDULER}.run_batch")
@@ -36,10 +44,10 @@ def run_prefills(scheduler: Any, batch: Any, *_: Any, **__: Any) -> None:
     if not batch.forward_mode.is_decode():
         now = monotonic_ns()
         for request in batch.reqs[: batch.num_prefill_rows()]:
-            _note(rank, request, Kind.RUNNING, now)
+            _note(rank.front_end_socket, request, Kind.SCHEDULED, at=now)
             if request not in _admitted and not request.rid.startswith(_PROBE_PREFIX):
                 _admit(rank, request, has_prefix_cache=not scheduler.tree_cache.disable)
-    _outbox().send()
+    _flush()
 
 
 def _admit(rank: Rank, request: Any, has_prefix_cache: bool) -> None:
@@ -58,17 +66,17 @@ def send_first_tokens(*_: Any, **__: Any) -> None:
         return
     for request in list(_awaiting_first_token):
         if made := request.time_stats.prefill_finished_time:
-            _note(rank, request, Kind.FIRST_TOKEN, from_monotonic(made))
+            _note(rank.front_end_socket, request, Kind.OUTPUT, at=from_monotonic(made))
         if made or request.finished():
             _awaiting_first_token.remove(request)
-    _outbox().send()
+    _flush()
 
 
 @plugin.after("sglang.srt.managers.req:Req.reset_for_retract")
 def preempt_request(_: None, request: Any, *__: Any, **___: Any) -> None:
     if rank := _leader():
-        _note(rank, request, Kind.PREEMPTED, monotonic_ns())
-        _outbox().send()
+        _note(rank.front_end_socket, request, Kind.PREEMPTED)
+        _flush()
 
 
 @plugin.before(f"{_CONTROLLER}:DataParallelController.event_loop", for_health=True)
@@ -80,6 +88,5 @@ def start_controller(controller: Any) -> None:
 @plugin.before(f"{_CONTROLLER}:sock_send", for_health=True)
 def route_request(socket: Any, message: Any, *_: Any, **__: Any) -> None:
     if _controller and type(message).__name__.startswith("Tokenized") and socket in _controller.workers:
-        front_end_socket = message.http_worker_ipc or _controller.port_args.tokenizer_ipc_name
-        _outbox().add(front_end_socket, message.rid, Kind.ROUTED, _controller.workers.index(socket))
-        _outbox().send()
+        _note(_controller.port_args.tokenizer_ipc_name, message, Kind.ROUTED, _controller.workers.index(socket))
+        _flush()

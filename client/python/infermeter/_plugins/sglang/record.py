@@ -9,7 +9,7 @@ from typing import Any
 from ..._meter import Meter
 from ..._native import Request
 from ..endings import Ending, end, ending_of_status
-from .notes import Kind
+from ..notes import Kind
 
 
 def ending_of(reason: Mapping[str, Any] | None) -> Ending:
@@ -65,7 +65,7 @@ class Record:
             self.open(value)
         elif not self._began <= value <= monotonic_ns():  # it is about an earlier request with this id
             return
-        elif kind == Kind.FIRST_TOKEN:
+        elif kind == Kind.OUTPUT:
             self._first_token_at = value
         elif kind == Kind.PREEMPTED:
             self._waits.append([value, 0])

@@ -8,11 +8,11 @@ from __future__ import annotations
 from contextvars import ContextVar
 from typing import Any
 
+from ..notes import Inbox, Kind, address
 from ..wrappers import Around
-from . import calls, engines, front_end, notes
+from . import calls, engines, front_end
 from .engines import Engine, plugin
 from .front_end import MANAGER
-from .notes import Inbox, Kind
 
 # It answers questions in one pass of the model, and makes no tokens.
 front_end.ROUTES["/v1/systemone"] = ""
@@ -24,7 +24,8 @@ class Link:
     def __init__(self, client: Any) -> None:
         self.engine: Engine = engines.add(client.model_id)
         secret = engines.issue_card(client.model_id).secret
-        self.inbox = Inbox(notes.address(secret, client.model_id, client.api_server_id), self._take, _begin.fail)
+        # Each spelling of a model has a process, and numbers for its requests, of its own.
+        self.inbox = Inbox(address(secret, client.model_id, client.api_server_id), self._take, _begin.fail)
 
     def _take(self, request: int, kind: int, count: int, at: int) -> None:
         call = self.engine.calls.get((self, request))

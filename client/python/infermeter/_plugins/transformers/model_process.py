@@ -8,12 +8,12 @@ from time import monotonic_ns
 from typing import Any, NamedTuple
 
 from ..._meter import Meter
+from ..notes import Kind, Outbox, address
 from ..wrappers import Around
-from . import batching, engines, notes, sequential
+from . import batching, engines, sequential
 from .calls import Progress
 from .engines import Card, Engine, plugin
 from .front_end import MANAGER, UTILS, count_prompt_tokens
-from .notes import Kind, Outbox
 
 __all__ = ["batching", "sequential"]  # for their hooks
 
@@ -71,7 +71,7 @@ class Worker(Engine):
     def follow(self, request: int, prompt_tokens: int = 0) -> Remote:
         api_server = sys.modules[UTILS].api_server_of(request)
         if api_server not in self._outboxes:
-            self._outboxes[api_server] = Outbox(notes.address(self._secret, self._model_id, api_server))
+            self._outboxes[api_server] = Outbox(address(self._secret, self._model_id, api_server))
         return Remote(self._outboxes[api_server], request, prompt_tokens)
 
     def enqueue(self, runner: Any, turn: Turn) -> None:

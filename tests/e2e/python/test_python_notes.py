@@ -1,13 +1,10 @@
-"""The socket from a model's process to its API server. The real server is in ../engines."""
+"""The socket from a loop's process to its front end. The real servers are in ../engines."""
 
 import pytest
 
-from harness import REPOSITORY
-
-# Importing its package would need transformers.
-PRELUDE = f"""
-import asyncio, os, runpy
-globals().update(runpy.run_path({str(REPOSITORY / "client/python/infermeter/_plugins/transformers/notes.py")!r}))
+PRELUDE = """
+import asyncio, os
+from infermeter._plugins.notes import Inbox, Kind, Outbox, address
 at = address(os.urandom(16).hex(), "model", 0)
 loop = asyncio.new_event_loop()
 taken, failures = [], []
@@ -53,3 +50,8 @@ def test_a_failure_to_take_a_note_does_not_reach_the_event_loop(python):
     python("inbox = listen(lambda *_: 1 / 0); outbox = Outbox(at); tell(outbox, range(3)); inbox.read()")
     python("loop.run_until_complete(asyncio.sleep(0))")
     assert python("[type(failure).__name__ for failure in failures]") == ["ZeroDivisionError"]
+
+
+def test_one_read_hears_every_sender(python):
+    python("inbox = listen(); [tell(Outbox(at), [request]) for request in range(3)]; inbox.read()")
+    assert python("[note[0] for note in taken]") == [0, 1, 2]
