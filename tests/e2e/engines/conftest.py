@@ -4,8 +4,26 @@ from pathlib import Path
 
 import pytest
 
+from e2e.cli.running import read
 from e2e.engines import offline
 from e2e.python.interpreter import Interpreter
+
+
+def shared_inodes(pid):
+    """Of the files in /dev/shm that a process and its descendants have mapped."""
+    process = Path(f"/proc/{pid}")
+    own = {int(line.split()[4]) for line in read(process / "maps").splitlines() if " /dev/shm/" in line}
+    children = [child for task in process.glob("task/*/children") for child in read(task).split()]
+    return own.union(*map(shared_inodes, children))
+
+
+def kill_and_tidy(python):
+    """An engine that is killed leaves its queues and semaphores behind."""
+    inodes = shared_inodes(python.process.pid) if python.process.poll() is None else set()
+    python.kill()
+    for entry in os.scandir("/dev/shm"):
+        if entry.inode() in inodes and not entry.name.startswith("infermeter."):
+            Path(entry.path).unlink(missing_ok=True)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -35,7 +53,7 @@ def start_engine(engines, channel, cleanup, unshare, tmp_path):
             executable=venv / "bin/python",
             path=[Path(__file__).parent / "programs"],
         )
-        cleanup.callback(python.kill)
+        cleanup.callback(kill_and_tidy, python)
         return python
 
     return start
