@@ -1,8 +1,8 @@
 #include "cli/child.h"
 
-#include "base/text.h"
 #include "cli/program.h"
 #include "cli/styled.h"
+#include "cli/variable.h"
 #include "shm_protocol/locks.h"
 
 #include <errno.h>
@@ -27,11 +27,6 @@ struct inheritance {
     struct sigaction on_child;
 };
 
-static bool is_set(const char *variable) {
-    const char *value = getenv(variable);
-    return value && *text_trim((char *)textf("%s", value));
-}
-
 /* systemd addresses sockets and the watchdog to a pid, and meant the command's. */
 static void readdress(const char *variable, pid_t parent) {
     const char *value = getenv(variable);
@@ -40,9 +35,9 @@ static void readdress(const char *variable, pid_t parent) {
 }
 
 static void set_variables(const char *channel, pid_t parent) {
-    if (!is_set("INFERMETER_PLUGINS"))
+    if (!variable_text("INFERMETER_PLUGINS"))
         setenv("INFERMETER_PLUGINS", "1", true);
-    if (*channel && (is_set("INFERMETER_CHANNEL") || strcmp(channel, "default") != 0))
+    if (*channel && (variable_text("INFERMETER_CHANNEL") || strcmp(channel, "default") != 0))
         setenv("INFERMETER_CHANNEL", channel, true);
     readdress("LISTEN_PID", parent);
     readdress("WATCHDOG_PID", parent);

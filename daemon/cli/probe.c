@@ -1,8 +1,8 @@
 #include "cli/probe.h"
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "cli/styled.h"
+#include "cli/variable.h"
 #include "shm_protocol/locks.h"
 
 #include <inttypes.h>
@@ -18,11 +18,10 @@
 
 /* The group that a producer gives its segment, or -1. See client/core/settings.h. */
 static gid_t shared_group(void) {
-    const char *variable = getenv("INFERMETER_GROUP");
-    const char *digits = text_trim((char *)textf("%s", variable ? variable : ""));
-    char *end;
-    unsigned long group = strtoul(digits, &end, 10);
-    if (*digits && !*end && group <= UINT32_MAX)
+    const char *digits = variable_text("INFERMETER_GROUP");
+    char *end = NULL;
+    unsigned long group = digits ? strtoul(digits, &end, 10) : 0;
+    if (digits && !*end && group <= UINT32_MAX)
         return (gid_t)group;
     struct stat folder;
     return stat("/etc/infermeter", &folder) == 0 ? folder.st_gid : (gid_t)-1;

@@ -11,6 +11,7 @@
 #include "cli/processes.h"
 #include "cli/styled.h"
 #include "cli/user_file.h"
+#include "cli/variable.h"
 
 #include <errno.h>
 #include <pwd.h>
@@ -51,8 +52,9 @@ static const char *socket_path(const char *address) {
 static const char *find_address(const struct target *target) {
     struct daemon_process process = process_find_daemon(target_channel(target));
     const char *address = !target->token_file || may_have_token(process.uid) ? process.address : "";
-    if (!*address && getenv("INFERMETER_LISTEN"))
-        address = text_trim((char *)textf("%s", getenv("INFERMETER_LISTEN")));
+    const char *setting = variable_text("INFERMETER_LISTEN");
+    if (!*address && setting)
+        address = setting;
     if (!*address)
         address = service_address(target_channel(target));
     if (!*address)

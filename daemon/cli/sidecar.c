@@ -3,13 +3,13 @@
 #include "base/clock.h"
 #include "base/options.h"
 #include "base/quantity.h"
-#include "base/text.h"
 #include "cli/figures.h"
 #include "cli/notice.h"
 #include "cli/probe.h"
 #include "cli/processes.h"
 #include "cli/remote.h"
 #include "cli/styled.h"
+#include "cli/variable.h"
 #include "reader/channel.h"
 #include "reader/inspect.h"
 
@@ -35,13 +35,6 @@
 
 enum { WAIT_STEP_MS = 10 };
 enum { PROBE_ATTEMPTS = 3, PROBE_FIRST_WAIT_MS = 200, PROBE_SECOND_WAIT_MS = 700 };
-
-/* A variable as the daemon would read it, or NULL. */
-static const char *setting(const char *variable) {
-    const char *value = getenv(variable);
-    const char *text = value ? text_trim((char *)textf("%s", value)) : "";
-    return *text ? text : NULL;
-}
 
 static bool starts_with(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
@@ -73,7 +66,7 @@ static bool wait_a_step(const struct sidecar *sidecar, uint64_t deadline_ns) {
 
 /* A daemon that serves TLS from our own settings is trusted by its own certificate. */
 static const char *certificates(const struct sidecar *sidecar) {
-    return sidecar->target->ca_file ? sidecar->target->ca_file : setting("INFERMETER_TLS_CERT");
+    return sidecar->target->ca_file ? sidecar->target->ca_file : variable_text("INFERMETER_TLS_CERT");
 }
 
 static const char *url_of(const struct sidecar *sidecar, const char *address) {
@@ -139,7 +132,7 @@ static bool is_local(const char *address) {
 
 /* NULL leaves it to the daemon's settings. */
 static const char *address_to_listen_at(const struct sidecar *sidecar) {
-    const char *chosen = setting("INFERMETER_LISTEN");
+    const char *chosen = variable_text("INFERMETER_LISTEN");
     if (sidecar->wants_any_port)
         return ANY_PORT;
     if (!*sidecar->address)
@@ -187,7 +180,7 @@ static bool choose_next_address(struct sidecar *sidecar) {
         *sidecar->address = '\0';
         return true;
     }
-    if (sidecar->wants_any_port || (setting("INFERMETER_LISTEN") && !sidecar->has_moved))
+    if (sidecar->wants_any_port || (variable_text("INFERMETER_LISTEN") && !sidecar->has_moved))
         return false;
     sidecar->wants_any_port = true;
     return true;
@@ -408,7 +401,7 @@ static bool is_used_by_others(const struct sidecar *sidecar) {
 }
 
 static uint64_t linger_ns(void) {
-    const char *text = setting("INFERMETER_LINGER");
+    const char *text = variable_text("INFERMETER_LINGER");
     uint64_t ns;
     return text && quantity_parse_duration(text, &ns) ? ns : 0;
 }
