@@ -1,4 +1,4 @@
-# The Python package against the real vLLM, SGLang, transformers and Ray Serve. They take about 8 GB, so
+# The Python package against the real vLLM, SGLang, transformers and Ray Serve. They take about 9 GB, so
 # this is no part of `make test`. ENGINES names their virtual environment.
 
 ENGINES ?= build/engines
