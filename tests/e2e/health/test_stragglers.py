@@ -50,6 +50,7 @@ INNOCENT = {
 @pytest.mark.parametrize("case", INNOCENT)
 def test_no_straggler(daemon, start_group, case):
     rounds, noise = Rounds(start_group(4)), random.Random(1)
+    daemon.catch_up()  # a rank is compared only once it has been found
     for _ in range(12):
         rounds.run(32, lambda rank: INNOCENT[case](noise, rank))
         assert stragglers(daemon) == []
