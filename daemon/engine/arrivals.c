@@ -5,6 +5,8 @@
 /* Ranks are drained one after another, so each one's arrivals wait for the others'. */
 enum { MOST_WAITING = 2048 };
 
+enum { GATHERING_JUDGEMENTS = 4 };
+
 /* A straggler is last more often than chance allows, by this many standard deviations, and costs this
  * share of a round. Less keeps it one, so that it does not flicker. */
 #define DEVIATIONS_TO_NAME 4.0
@@ -118,6 +120,9 @@ static void compare_all(struct stage *stage, uint64_t now_ns) {
 void arrivals_add(const struct producer *producer, uint64_t round, uint64_t time_ns) {
     struct rank *rank = producer->rank;
     size_t count = waiting_count(rank);
+    if (producer->engine->has_new_rank)
+        producer->engine->gathering = GATHERING_JUDGEMENTS;
+    producer->engine->has_new_rank = false;
     if (count && round <= waiting_at(rank, count - 1)->round)
         drop_waiting(rank, count); /* the rounds have started again */
     /* Not in a producer's first pass, when its peers may not have been found. */
@@ -182,6 +187,20 @@ void arrivals_assess(const struct engine *engine, struct stage *stage, uint64_t 
     stage->assessed = stage->compared;
     if (stage->compared && time_is_before(stage->compared_at_ns + WINDOW_NS, now_ns))
         arrivals_start_over(stage);
+}
+
+static bool has_all_ranks(const struct engine *engine) {
+    uint32_t found = 0;
+    for (const struct rank *rank = engine->ranks; rank; rank = rank->next)
+        found++;
+    return found >= engine->size;
+}
+
+void arrivals_assess_when_gathered(struct engine *engine, uint64_t now_ns) {
+    if (engine->gathering)
+        engine->gathering = has_all_ranks(engine) ? 0 : engine->gathering - 1;
+    for (struct stage *stage = engine->stages; stage && !engine->gathering; stage = stage->next)
+        arrivals_assess(engine, stage, now_ns);
 }
 
 void arrivals_start_over(struct stage *stage) {

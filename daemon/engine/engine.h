@@ -74,6 +74,8 @@ struct engine {
     uint32_t size; /* its ranks on all hosts, as the latest to join said */
     struct rank *ranks;
     struct stage *stages;
+    bool has_new_rank;  /* and no arrival since */
+    unsigned gathering; /* for this many more judgements, its rounds wait for ranks that have yet to be found */
     struct rank *publishing_rank; /* ranks mirror one scheduler, so the lowest that publishes speaks for all */
     bool front_end_steps;         /* a member that is no rank records steps, so rank 0's are not the model's */
     bool reports_batches;

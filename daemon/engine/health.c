@@ -240,8 +240,7 @@ bool health_judge(struct engine *engine) {
     if (!now_ns)
         return false;
     enum health before = engine->health;
-    for (struct stage *stage = engine->stages; stage; stage = stage->next)
-        arrivals_assess(engine, stage, now_ns);
+    arrivals_assess_when_gathered(engine, now_ns);
     if (engine->group)
         forget_outlived(engine);
     engine->health = diagnose(engine, now_ns);

@@ -44,6 +44,7 @@ struct rank *rank_add(struct engine *engine, uint32_t number, uint32_t stage) {
     DL_INSERT_INORDER(engine->ranks, rank, by_number);
     DL_APPEND2(rank->stage->ranks, rank, prev_peer, next_peer);
     arrivals_start_over(rank->stage);
+    engine->has_new_rank = true;
     return rank;
 }
 

@@ -105,10 +105,14 @@ static void search_some(struct ingest *ingest) {
 }
 
 static void finish_refresh(struct ingest *ingest) {
-    /* A group whose members' looks are out of step has been judged before all of these. */
-    for (struct engine *engine = ingest->consumers.models->engines; engine; engine = engine->hh.next)
-        if (engine->looked_count)
+    /* A group whose members' looks are out of step has been judged before all of these. And every rank that
+     * there is has now been found. */
+    for (struct engine *engine = ingest->consumers.models->engines; engine; engine = engine->hh.next) {
+        bool was_gathering = engine->gathering != 0;
+        engine->gathering = 0;
+        if (engine->looked_count || was_gathering)
             consumers_judge(&ingest->consumers, engine);
+    }
     producers_refresh(ingest->consumers.models, monotonic_ns());
     gauge_set(ingest->producers_gauge, (double)ingest->roster.count);
     gauge_set(ingest->waiting_gauge, (double)discovery_waiting_count(ingest->discovery));

@@ -125,7 +125,6 @@ def test_a_member_that_leaves_takes_no_sign_of_life_with_it(start_daemon, start_
 
 def test_a_group_counts_as_one_engine(daemon, start_group):
     ranks, start = start_group(3), time.monotonic_ns() - 1000 * MS
-    daemon.catch_up()  # a rank is compared only once it has been found
     for number, rank in reversed(list(enumerate(ranks))):
         rank.publish(5, 2)
         for step in range(10):

@@ -50,11 +50,33 @@ INNOCENT = {
 @pytest.mark.parametrize("case", INNOCENT)
 def test_no_straggler(daemon, start_group, case):
     rounds, noise = Rounds(start_group(4)), random.Random(1)
-    daemon.catch_up()  # a rank is compared only once it has been found
     for _ in range(12):
         rounds.run(32, lambda rank: INNOCENT[case](noise, rank))
         assert stragglers(daemon) == []
     assert [rank["rounds"] for rank in engine(daemon)["ranks"]] == [384] * 4
+
+
+def test_rounds_wait_for_ranks_that_have_yet_to_be_found(start_daemon, start_producer):
+    """The log shows that a timer has judged the first two, with no scrape to look for the others."""
+    daemon = start_daemon("--stall-after", "1s")
+    ranks = [start_producer("m") for _ in range(4)]
+    t = time.monotonic_ns() - 1000 * MS
+    for number in (0, 1):
+        ranks[number].join("g", number, 4, 0)
+    ranks[0].publish(0, 1)
+    daemon.wait_for_log("producer stalled")
+    daemon.pause()
+    for number in (0, 1):
+        ranks[number].arrive(0, t + number)
+    ranks[0].publish(0, 0)
+    daemon.resume()
+    daemon.wait_for_log("no longer stalled")
+    daemon.pause()
+    for number in (2, 3):
+        ranks[number].join("g", number, 4, 0)
+        ranks[number].arrive(0, t + number)
+    daemon.resume()
+    assert [rank["rounds"] for rank in engine(daemon)["ranks"]] == [1] * 4
 
 
 def test_a_round_that_one_rank_lacks_is_passed_over(daemon, start_group):
