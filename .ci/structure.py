@@ -26,15 +26,16 @@ MAY_INCLUDE = {
     "event": "base catalog",
     "reader": "base catalog event shm_protocol",
     "store": "base catalog",
-    "engine": "base catalog event store",
-    "recorder": "base catalog event store engine",
-    "gpu": "base catalog event store engine",
-    "state": "base catalog event store engine",
-    "ingest": "base catalog event store engine recorder gpu state reader",
+    "explain": "base catalog event store",
+    "engine": "base catalog event store explain",
+    "recorder": "base catalog event store explain engine",
+    "gpu": "base catalog event store explain engine",
+    "state": "base catalog event store explain engine",
+    "ingest": "base catalog event store explain engine recorder gpu state reader",
     "web": "",
-    "format": "base catalog event store engine recorder gpu",
-    "service": "base catalog event store engine recorder gpu state reader ingest web format",
-    "http": "base catalog event store engine recorder gpu state reader ingest web format service",
+    "format": "base catalog event store explain engine recorder gpu",
+    "service": "base catalog event store explain engine recorder gpu state reader ingest web format",
+    "http": "base catalog event store explain engine recorder gpu state reader ingest web format service",
     "cli": "base catalog event reader shm_protocol",
     "daemon": "anything",
 }
@@ -43,7 +44,7 @@ MAY_INCLUDE = {
 MAY_INCLUDE_PRIVATELY = {"base": "shm_protocol/atomics.h shm_protocol/locks.h"}
 
 # Formats only read, and these are the write APIs.
-MAY_NEVER_INCLUDE = {"format": "daemon/store/store.h daemon/engine/models.h"}
+MAY_NEVER_INCLUDE = {"format": "daemon/store/store.h daemon/engine/models.h daemon/explain/intake.h"}
 
 NOT_IN_THE_TOOL = Path("daemon/store")
 

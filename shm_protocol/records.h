@@ -25,7 +25,9 @@
  * REQUEST_FIRST   tokens         id, begin, scheduled, first output
  * REQUEST_OUTPUT  tokens         previous output, this output
  * REQUEST_END     outcome        id, begin, scheduled, first output, last output, end,
- *                                prompt tokens:output tokens
+ *                                prompt tokens:output tokens, and since 1.1 its delays, which are its longest
+ *                                gap between outputs in microseconds:its preemptions in this process. A gap
+ *                                of 0 or 2^32 - 1 is not known.
  * STEP            length         end of the previous step, start, end
  * PREFIX_LOOKUP   -              tokens queried:hit
  * DRAFT           1 if accepted  the drafter's top log-probability (double)
@@ -39,9 +41,9 @@
  * REQUEST_PREEMPT its number     id, time
  * REQUEST_RESUME  its number     id, preempted, time
  * REQUEST_SEND    -              id, begin, scheduled, first output, last output, time,
- *                                prompt tokens:output tokens
- * REQUEST_RECEIVE -              the same with the new id, then the time sent, and a number that tells this
- *                                transfer from any other. The time sent is 0 if it was on another clock.
+ *                                prompt tokens:output tokens, delays
+ * REQUEST_RECEIVE -              the same with the new id, but for its delays the time sent, and then a number that
+ *                                tells this transfer from any other. The time sent is 0 if it was on another clock.
  * BATCH           -              its step's start, prefill tokens:requests, decode requests:draft tokens,
  *                                context tokens, the prefills' context tokens
  * ARRIVE          -              round, time

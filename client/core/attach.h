@@ -102,7 +102,7 @@ IMCORE_COLD struct imshm_header *imcore_create_segment(infermeter *m) {
     char name[IMCORE_NAME_BYTES];
     int directory = open(IMSHM_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (directory < 0) {
-        imcore_report(m, IMCORE_NO_SEGMENT, errno);
+        IMCORE_REPORT(m, IMCORE_NO_SEGMENT, errno);
         return NULL;
     }
     uint64_t discarded = imcore_sweep_channel(directory, m->inherited.channel);
@@ -112,13 +112,13 @@ IMCORE_COLD struct imshm_header *imcore_create_segment(infermeter *m) {
     if (header) {
         /* Now, so that an open without an error can record samples. */
         if (!imcore_reserve_ring(m, header, 0)) {
-            imcore_report(m, IMCORE_NO_ROOM, ENOSPC);
+            IMCORE_REPORT(m, IMCORE_NO_ROOM, ENOSPC);
             /* Every release takes the first ring for granted, so no thread may ask: the table counts as full. */
             m->process.thread_count = IMCORE_MAX_THREADS;
         }
         imcore_fill_segment(m, header, discarded);
     } else {
-        imcore_report(m, errno == ENOSPC ? IMCORE_NO_ROOM : IMCORE_NO_SEGMENT, errno);
+        IMCORE_REPORT(m, errno == ENOSPC ? IMCORE_NO_ROOM : IMCORE_NO_SEGMENT, errno);
         if (fd >= 0)
             unlinkat(directory, name, 0);
     }

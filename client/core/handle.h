@@ -47,7 +47,7 @@ struct imcore_inherited {
     uint32_t ring_bytes; /* in the latest segment */
     uint32_t dictionary_end;
     uint32_t closed;
-    uint32_t problem;   /* see imcore_report */
+    uint32_t problem;   /* see IMCORE_REPORT */
     uint32_t first_tag; /* arbitrary, so that one handle's series are not mistaken for another's */
     uint32_t level;     /* this and the group are for each new segment */
     uint32_t group;
@@ -116,9 +116,7 @@ static_assert(sizeof(infermeter) <= 81920, "a handle that 0.1.0 opened has no mo
  * indexes a table with it, so the list cannot grow: the errno value tells finer causes apart. */
 enum { IMCORE_BAD_CHANNEL = 1, IMCORE_BAD_SETTING, IMCORE_BAD_ARGUMENT, IMCORE_NO_SEGMENT, IMCORE_NO_ROOM };
 
-static inline void imcore_report(infermeter *m, uint32_t what, int error) {
-    IMSHM_STORE(&m->inherited.problem, what << 16 | (uint32_t)error);
-}
+#define IMCORE_REPORT(m, what, error) IMSHM_STORE(&(m)->inherited.problem, (uint32_t)(what) << 16 | (uint32_t)(error))
 
 #define IMCORE_NS(time) ((uint64_t)(time).tv_sec * 1000000000U + (uint64_t)(time).tv_nsec)
 

@@ -63,7 +63,7 @@ IMCORE_COLD void imcore_start(infermeter *m, const char *model, const char *cons
     bool bad_setting = m->inherited.problem != 0;
     unsigned problem = imcore_prepare(m, model ? model : "", labels);
     if (problem)
-        imcore_report(m, problem, errno);
+        IMCORE_REPORT(m, problem, errno);
     struct imshm_header *header = problem ? &m->inherited.off : imcore_attach(m);
     if (header == &m->inherited.off)
         infermeter_close(m);

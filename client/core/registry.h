@@ -137,7 +137,7 @@ IMCORE_COLD uint64_t imcore_register(infermeter *m, unsigned type, unsigned gaug
     struct imshm_header *header = imcore_segment(m);
     uint64_t ref = header && !error ? imcore_intern(m, header, &buffer->entry) : 0;
     if (header && !ref) {
-        imcore_report(m, error ? IMCORE_BAD_ARGUMENT : IMCORE_NO_ROOM, error ? error : ENOSPC);
+        IMCORE_REPORT(m, error ? IMCORE_BAD_ARGUMENT : IMCORE_NO_ROOM, error ? error : ENOSPC);
         IMCORE_TALLY(header, error ? IMSHM_REFUSED_ARGUMENT : IMSHM_REFUSED_NO_ROOM, 1);
     }
     imcore_unlock(m, &host);

@@ -23,7 +23,7 @@ typedef struct {
     uint32_t prompt_tokens;
     uint32_t output_tokens;
     uint32_t was_scheduled;
-    uint32_t reserved[9];
+    uint32_t reserved[9]; /* its longest gap between outputs in us, its preemptions, and infermeter/request.h's notes */
 } infermeter_request;
 
 static_assert(sizeof(infermeter_request) == 96 && offsetof(infermeter_request, reserved) == 60, "ABI");
@@ -103,6 +103,8 @@ IMCORE_HOT void infermeter_request_output(infermeter *m, infermeter_request *r, 
         r->last_ns = 0;
     } else if (IMCORE_LIKELY(r->state == m->process.id && r->output_tokens && (int32_t)tokens > 0)) {
         uint64_t words[] = {r->last_ns, t};
+        uint32_t gap_us = (uint32_t)IMCORE_MIN((t - r->last_ns) / 1000, (uint64_t)UINT32_MAX);
+        r->reserved[0] = gap_us > r->reserved[0] ? gap_us : r->reserved[0];
         r->output_tokens += tokens;
         r->last_ns = t;
         bool written = imcore_emit(m, IMSHM_ARGUMENT(tokens) | IMSHM_REQUEST_OUTPUT, words, 2, IMCORE_DROP);
@@ -122,15 +124,15 @@ IMCORE_HOT void infermeter_request_end(infermeter *m, infermeter_request *r, inf
     /* Pairs with the swap in a thread that races to end or send it: only one of us finds it open. Any other
      * state is left alone, so one that was sent can still be received. */
     uint64_t state = __sync_val_compare_and_swap(&r->state, m->process.id, (uint64_t)IMCORE_ENDED);
-    bool was_open = imcore_check_open(m, header, state);
-    if (!was_open)
+    if (!imcore_check_open(m, header, state))
         return;
     uint64_t sizes = IMSHM_PAIR(r->prompt_tokens, r->output_tokens);
-    uint64_t words[] = {r->id, r->begin_ns, r->scheduled_ns, r->first_ns, r->last_ns, t, sizes};
+    uint64_t delays = IMSHM_PAIR(r->reserved[0], r->reserved[1]);
+    uint64_t words[] = {r->id, r->begin_ns, r->scheduled_ns, r->first_ns, r->last_ns, t, sizes, delays};
     IMCORE_TALLY(header, IMSHM_REQUESTS_ENDED + IMCORE_MIN((unsigned)outcome, (unsigned)INFERMETER_ERROR), 1);
     bool written = false;
     if (IMSHM_LOAD(&header->level))
-        written = imcore_emit(m, IMSHM_ARGUMENT((uint32_t)outcome) | IMSHM_REQUEST_END, words, 7, IMCORE_DROP);
+        written = imcore_emit(m, IMSHM_ARGUMENT((uint32_t)outcome) | IMSHM_REQUEST_END, words, 8, IMCORE_DROP);
     if (!written)
         IMCORE_TALLY(header, IMSHM_SPILL_FINISHED_TOKENS, r->output_tokens);
 }

@@ -39,7 +39,7 @@ IMCORE_COLD uint32_t imcore_number_setting(infermeter *m, const char *name, uint
     unsigned long value = strtoul(text, &end, 10);
     if (!*end && value <= most)
         return (uint32_t)value;
-    imcore_report(m, IMCORE_BAD_SETTING, EINVAL);
+    IMCORE_REPORT(m, IMCORE_BAD_SETTING, EINVAL);
     return fallback;
 }
 
@@ -49,7 +49,7 @@ IMCORE_COLD uint32_t imcore_level_setting(infermeter *m, uint32_t fallback) {
     for (uint32_t level = 0; level < IMSHM_LEVELS; level++)
         if (strcasecmp(text, imshm_level_name(level)) == 0)
             return level;
-    imcore_report(m, IMCORE_BAD_SETTING, EINVAL);
+    IMCORE_REPORT(m, IMCORE_BAD_SETTING, EINVAL);
     return fallback;
 }
 

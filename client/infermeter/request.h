@@ -7,13 +7,14 @@
 
 /* What this header keeps in a request's reserved words, which a begin clears. */
 struct __attribute__((packed, may_alias)) imcore_request_notes {
+    uint32_t longest_gap_us; /* an end reads this and the next by their places */
+    uint32_t preemptions;    /* since it began or was received */
     uint32_t counted_prompt_tokens;
     uint32_t counted_cached_tokens;
-    uint32_t preemptions;
-    uint32_t is_preempted;
-    uint32_t clock_id; /* that it was sent on */
-    uint64_t since_ns; /* when it was preempted or sent */
-    uint64_t transfer; /* tells this transfer from any other */
+    uint32_t is_preempted : 1;
+    uint32_t clock_id : 31; /* that it was sent on */
+    uint64_t since_ns;      /* when it was preempted or sent */
+    uint64_t transfer;      /* tells this transfer from any other */
 };
 
 static_assert(sizeof(struct imcore_request_notes) == sizeof((infermeter_request *)0)->reserved, "ABI");
@@ -131,7 +132,7 @@ static inline uint32_t imcore_clock_id(void) {
         if (imcore_clock_ns(CLOCK_MONOTONIC_COARSE) == monotonic_ns)
             break;
     }
-    return (uint32_t)(imshm_hash(&started_ns, sizeof started_ns) >> 32);
+    return (uint32_t)(imshm_hash(&started_ns, sizeof started_ns) >> 33);
 }
 
 /* Moves an open request to `next_state`, even at level off. Returns the segment, or NULL if it was not open. */
@@ -152,15 +153,16 @@ static inline void infermeter_request_send(infermeter *m, infermeter_request *r,
         return;
     struct imcore_request_notes *notes = IMCORE_NOTES(r);
     notes->is_preempted = 0;
-    notes->clock_id = imcore_clock_id();
+    notes->clock_id = imcore_clock_id() & INT32_MAX;
     notes->since_ns = t;
     notes->transfer = m->process.id + r->id;
     /* Even at level off, or it would be taken for abandoned. */
     IMCORE_TALLY(header, IMSHM_REQUESTS_SENT, 1);
     uint64_t sizes = IMSHM_PAIR(r->prompt_tokens, r->output_tokens);
-    uint64_t words[] = {r->id, r->begin_ns, r->scheduled_ns, r->first_ns, r->last_ns, t, sizes};
+    uint64_t delays = IMSHM_PAIR(notes->longest_gap_us, notes->preemptions);
+    uint64_t words[] = {r->id, r->begin_ns, r->scheduled_ns, r->first_ns, r->last_ns, t, sizes, delays};
     if (IMSHM_LOAD(&header->level))
-        imcore_emit(m, IMSHM_REQUEST_SEND, words, 7, IMCORE_DROP);
+        imcore_emit(m, IMSHM_REQUEST_SEND, words, 8, IMCORE_DROP);
 }
 
 /* Times from another clock mean nothing here. So it has begun just now, or as long ago as it has been
@@ -191,6 +193,7 @@ static inline void infermeter_request_receive(infermeter *m, infermeter_request 
     r->id = id | (r->id & IMSHM_LATER_LEG);
     r->state = m->process.id;
     notes->is_preempted = 0;
+    notes->preemptions = 0;
     if (notes->clock_id != imcore_clock_id())
         imcore_start_later_leg(r, t);
     uint64_t sizes = IMSHM_PAIR(r->prompt_tokens, r->output_tokens);

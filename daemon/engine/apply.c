@@ -4,6 +4,7 @@
 #include "engine/arrivals.h"
 #include "engine/energy.h"
 #include "engine/engines.h"
+#include "engine/explaining.h"
 #include "engine/health.h"
 #include "engine/objectives.h"
 #include "engine/observe.h"
@@ -42,12 +43,14 @@ static void apply_step(struct producer *producer, const struct event *event) {
         producer->engine->front_end_steps = true;
     if (!producer_gives_steps(producer))
         return;
+    explaining_add_step(producer, event);
     observe_ns(producer, METRIC_STEP_DURATION, length_ns);
     if (event->step.has_gap)
         observe_ns(producer, METRIC_STEP_GAP, event->step.gap_ns);
 }
 
 static void apply_batch(struct producer *producer, const struct batch *batch) {
+    producer->batch = *batch;
     producer->engine->reports_batches = true;
     if (batch->prefill_tokens)
         health_note_progress(producer);
@@ -69,9 +72,16 @@ static void apply_tick(struct producer *producer, const struct scheduler_state *
     if (!producer_gives_ticks(producer))
         return;
     producer_add(producer, METRIC_TICKS, 1);
+    intake_tick(explaining_timeline(producer->engine), state);
     if (state->running)
         observe(producer, METRIC_BATCH_SIZE, (double)state->running, 1);
     scheduler_note_peaks(producer, state);
+}
+
+static void apply_cpu_wait(struct producer *producer, const struct event *event) {
+    observe_ns(producer, METRIC_CPU_WAIT, event->cpu_wait.waited_ns);
+    if (producer->has_stepped && producer_gives_steps(producer))
+        intake_cpu_wait(explaining_timeline(producer->engine), event);
 }
 
 static enum loss apply_arrival(struct producer *producer, const struct event *event) {
@@ -93,6 +103,7 @@ static void apply_status(struct producer *producer, const struct event *event) {
         producer->rank->arrivals = event->status.arrivals;
     if (!producer->is_recording) {
         producer->off_ns = producer->now_ns;
+        explaining_note_drops(producer);
         producer->verdicts.may_have_lost = true;
     }
     engines_publish(producer, event->status.scheduler, event->status.kv_block_tokens);
@@ -160,7 +171,7 @@ enum loss producer_apply(struct producer *producer, const struct event *event) {
     case EVENT_ARRIVAL:
         return apply_arrival(producer, event);
     case EVENT_CPU_WAIT:
-        observe_ns(producer, METRIC_CPU_WAIT, event->waited_ns);
+        apply_cpu_wait(producer, event);
         break;
     case EVENT_NAN_OUTPUTS:
         producer_add(producer, METRIC_NAN_OUTPUTS, event->count);

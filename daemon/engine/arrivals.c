@@ -1,5 +1,6 @@
 #include "engine/arrivals.h"
 
+#include "explain/intake.h"
 #include "store/store.h"
 
 /* Ranks are drained one after another, so each one's arrivals wait for the others'. */
@@ -16,6 +17,9 @@ enum { GATHERING_JUDGEMENTS = 4 };
 
 /* A rank's worst rounds count as its next worst, so that a hiccup is no lasting cost. */
 enum { WORST_ROUNDS = STAGE_WINDOW / 8 };
+
+/* For a request, a rank is straggling long before it can be named: once the odds against its streak are these. */
+#define ODDS_OF_STRAGGLING 1e4
 
 struct arrival {
     uint64_t round, time_ns;
@@ -82,7 +86,26 @@ static void add_to_window(struct stage *stage, struct compared_round round) {
     stage->compared++;
 }
 
+/* A lead of over half the round is far rarer than a small one, and counts as three. */
+static void note_wait(struct stage *stage, const struct rank *last, struct interval waited, double peers) {
+    struct streak *streak = &stage->streak;
+    double length_ns = stage->completed_ns ? time_between(stage->completed_ns, waited.to_ns) : 0;
+    double lead_ns = interval_length(waited);
+    bool was_unlikely = streak->rank == last && streak->odds >= ODDS_OF_STRAGGLING;
+    if (lead_ns < COST_TO_NAME * length_ns)
+        *streak = (struct streak){0};
+    else if (streak->rank != last)
+        *streak = (struct streak){last, waited.from_ns, 1};
+    else if (!was_unlikely)
+        streak->odds *= lead_ns > length_ns / 2 ? peers * peers * peers : peers;
+    bool is_unlikely = streak->odds >= ODDS_OF_STRAGGLING;
+    intake_round(stage->timeline,
+                 &(struct late_round){waited, (uint16_t)last->number, is_unlikely || last->is_straggler,
+                                      is_unlikely && !was_unlikely ? streak->since_ns : waited.from_ns});
+}
+
 static void compare_round(struct stage *stage) {
+    size_t peers = 0;
     struct rank *last = NULL;
     uint64_t last_ns = 0;
     uint64_t lead_ns = UINT64_MAX; /* over the one before it */
@@ -92,6 +115,7 @@ static void compare_round(struct stage *stage) {
         uint64_t time_ns = waiting_at(rank, 0)->time_ns;
         drop_waiting(rank, 1);
         counter_add(rank->rounds, 1);
+        peers++;
         if (!last || time_is_before(last_ns, time_ns)) {
             lead_ns = last ? time_ns - last_ns : UINT64_MAX;
             last = rank;
@@ -103,6 +127,7 @@ static void compare_round(struct stage *stage) {
     if (last && lead_ns) {
         counter_add(last->lasts, 1);
         counter_add(last->lateness, ns_to_seconds(lead_ns));
+        note_wait(stage, last, (struct interval){last_ns - lead_ns, last_ns}, (double)peers);
     }
     if (stage->completed_ns && time_is_before(stage->completed_ns, last_ns))
         add_to_window(stage, (struct compared_round){lead_ns ? last : NULL, (double)lead_ns,
@@ -206,6 +231,7 @@ void arrivals_assess_when_gathered(struct engine *engine, uint64_t now_ns) {
 void arrivals_start_over(struct stage *stage) {
     stage->compared = 0;
     stage->assessed = 0;
+    stage->streak = (struct streak){0};
     stage->completed_ns = 0;
     for (struct rank *rank = stage->ranks; rank; rank = rank->next_peer) {
         rank->recent_lasts = 0;

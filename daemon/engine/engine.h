@@ -62,6 +62,12 @@ struct stage {
     uint64_t compared, assessed; /* rounds, since its ranks last changed */
     uint64_t completed_ns;       /* when the last of them was complete, or 0 */
     uint64_t compared_at_ns;
+    struct streak { /* of rounds in which one rank was last by a fair margin */
+        const struct rank *rank;
+        uint64_t since_ns;
+        double odds; /* against that being chance */
+    } streak;
+    struct timeline *timeline; /* its engine's */
     struct stage *prev, *next;
 };
 
@@ -82,11 +88,14 @@ struct engine {
     struct lost_member lost;
     uint64_t seen_progress_ns; /* when this daemon last saw it make any, or 0 */
 
+    struct explainer *explainer; /* NULL until it is needed */
+
     /* As of the last judgement. */
+    uint64_t judged_ns; /* all that its members recorded before this had been drained; 0 before the first */
     enum health health;
     bool has_work;
     struct signs signs;
-    struct series *stalled_gauge, *starved_gauge;
+    struct series *stalled_gauge, *starved_gauge, *slowdown_gauge;
     UT_hash_handle hh;
 };
 

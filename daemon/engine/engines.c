@@ -1,6 +1,7 @@
 #include "engine/engines.h"
 
 #include "engine/arrivals.h"
+#include "engine/explaining.h"
 #include "engine/health.h"
 #include "engine/ranks.h"
 #include "engine/scheduler.h"
@@ -41,8 +42,6 @@ static struct engine *new_engine(struct model *model, const char *group) {
 }
 
 static void free_engine(struct engine *engine) {
-    for (struct stage *stage = engine->stages; stage; stage = stage->next)
-        arrivals_assess(engine, stage, monotonic_ns());
     while (engine->ranks)
         rank_remove(engine, engine->ranks);
     health_hide_engine(engine);
@@ -99,6 +98,9 @@ void engines_remove(struct producer *producer, bool has_ended) {
     struct engine *engine = producer->engine;
     if (producer->has_died)
         note_death(engine, producer);
+    for (struct stage *stage = engine->stages; stage && engine->member_count == 1; stage = stage->next)
+        arrivals_assess(engine, stage, monotonic_ns());
+    explaining_remove_member(producer);
     if (producer->rank && has_ended)
         end_rank(producer);
     else if (producer->rank)

@@ -2,8 +2,8 @@
 
 #include "engine/arrivals.h"
 #include "engine/describe.h"
+#include "engine/model_series.h"
 #include "engine/ranks.h"
-#include "store/store.h"
 
 /* Of two times, either of which may be 0 for none. */
 static uint64_t later(uint64_t a_ns, uint64_t b_ns) {
@@ -195,10 +195,8 @@ static void show_engine(struct engine *engine) {
     bool has_loop = engine->group || subject->has_stepped || subject->published.publishers ||
                     subject->unjudged_reason || engine->health == HEALTH_PAUSED;
     if (!engine_has_loop(engine) && has_loop) {
-        const struct model *model = engine->model;
-        const char *values[] = {engine->group, engine->group ? NULL : subject->pid_label};
-        engine->stalled_gauge = store_hold_builtin(model->models->store, METRIC_ENGINE_STALLED, model->labels, values);
-        engine->starved_gauge = store_hold_builtin(model->models->store, METRIC_ENGINE_STARVED, model->labels, values);
+        engine->stalled_gauge = engine_hold_gauge(engine, METRIC_ENGINE_STALLED);
+        engine->starved_gauge = engine_hold_gauge(engine, METRIC_ENGINE_STARVED);
     }
     if (!engine_has_loop(engine))
         return;
@@ -240,6 +238,7 @@ bool health_judge(struct engine *engine) {
     if (!now_ns)
         return false;
     enum health before = engine->health;
+    engine->judged_ns = now_ns;
     arrivals_assess_when_gathered(engine, now_ns);
     if (engine->group)
         forget_outlived(engine);
@@ -268,7 +267,10 @@ void health_hide_engine(struct engine *engine) {
         return;
     store_release(engine->stalled_gauge);
     store_release(engine->starved_gauge);
+    if (engine->slowdown_gauge)
+        store_release(engine->slowdown_gauge);
     engine->stalled_gauge = NULL;
+    engine->slowdown_gauge = NULL;
 }
 
 void health_resume(struct producer *producer, const struct notes *notes) {

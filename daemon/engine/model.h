@@ -4,6 +4,7 @@
 #pragma once
 
 #include "event/event.h"
+#include "explain/parts.h"
 #include "store/series.h"
 
 extern const char *const OUTCOME_NAMES[OUTCOME_COUNT];
@@ -37,15 +38,18 @@ struct models {
     uint64_t last_engine_id;
     uint64_t open_request_count; /* in all producers' tables */
     struct producer *fullest;    /* whose table was the largest when one last grew; may be NULL */
-    uint64_t *recent_transfers;  /* for telling a second receive; NULL until the first */
+    uint64_t last_request_serial;
+    struct finished *finished;
+    uint64_t *recent_transfers; /* for telling a second receive; NULL until the first */
 };
 
 /* A pointer to one is good until the loop next turns. Whatever lasts longer keeps its id. */
 struct model {
     struct models *models;
     uint64_t id;
-    const char *name; /* NULL for none */
-    char *labels;     /* packed, model_name among them */
+    const char *name;                   /* NULL for none */
+    char *labels;                       /* packed, model_name among them */
+    struct model_labels *shared_labels; /* a copy for its finished requests, which may outlast it */
     struct series_owner owner;
     struct buffer fixed; /* pointers to the series that it holds until it is forgotten */
     /* By metric, for those with no labels of their own; NULL until first used. */
@@ -54,6 +58,8 @@ struct model {
     struct series *outcomes[OUTCOME_COUNT];
     struct series *verdicts[VERDICT_COUNT];
     struct window *recent_verdicts; /* one for each, if there is an objective */
+    struct series *parts[PART_COUNT];
+    struct recent_parts *recent_parts; /* NULL until a request has been explained */
     struct speculation *speculation;
     struct vllm_mirror *vllm;
     struct model_energy *energy;

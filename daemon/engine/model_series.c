@@ -1,5 +1,7 @@
 #include "engine/model_series.h"
 
+#include "explain/recent.h"
+
 /* Runs of the catalog whose counters and histograms appear as one, so that a ratio or a rate has
  * all its parts from the start. An engine that never speculates shows nothing about speculation. */
 static const struct run {
@@ -21,6 +23,11 @@ struct series *model_labelled(struct model *model, enum metric metric, const cha
     return series;
 }
 
+struct series *engine_hold_gauge(const struct engine *engine, enum metric metric) {
+    const char *values[] = {engine->group, engine->group ? NULL : engine_subject(engine)->pid_label};
+    return store_hold_builtin(engine->model->models->store, metric, engine->model->labels, values);
+}
+
 bool model_metric_is_enabled(const struct model_settings *settings, enum metric metric) {
     bool needs_objective = metric >= METRIC_VERDICTS && metric <= METRIC_WITHIN_SLO;
     return !needs_objective || settings->slo_ttft_ns || settings->slo_tpot_ns;
@@ -36,6 +43,10 @@ static void show_one(struct model *model, enum metric metric) {
         for (size_t i = 0; i < VERDICT_COUNT; i++)
             model->verdicts[i] = model_labelled(model, metric, &VERDICT_NAMES[i]);
         model->recent_verdicts = alloc_zeroed(VERDICT_COUNT * sizeof(struct window));
+    } else if (metric == METRIC_REQUEST_PARTS) {
+        for (size_t i = 0; i < PART_COUNT; i++)
+            model->parts[i] = model_labelled(model, metric, &PART_NAMES[i]);
+        model->recent_parts = alloc_zeroed(sizeof *model->recent_parts);
     } else if (!*CATALOG[metric].labels) {
         model->series[metric] = model_labelled(model, metric, NULL);
         if (CATALOG[metric].type != TYPE_HISTOGRAM)

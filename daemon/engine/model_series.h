@@ -1,7 +1,7 @@
 /* A model's own series, for the files of engine/ to record into. */
 #pragma once
 
-#include "engine/producer.h"
+#include "engine/engine.h"
 #include "store/store.h"
 
 /* Makes a metric show, at 0 if it is new. Metrics that belong together are shown together. */
@@ -10,6 +10,9 @@ struct series *model_show(struct model *model, enum metric metric);
 /* A series with labels of its own; `values` are in the catalog's order. It lasts as long as the model,
  * unless the metric is METRIC_LIMITED: then the caller has a hold, to release when the model ends. */
 struct series *model_labelled(struct model *model, enum metric metric, const char *const *values);
+
+/* A gauge of one engine, with a hold for the caller to release. */
+struct series *engine_hold_gauge(const struct engine *engine, enum metric metric);
 
 /* Has the model take over a hold on a series, until it is forgotten. */
 void model_fix(struct model *model, struct series *series);

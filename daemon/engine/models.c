@@ -5,6 +5,8 @@
 #include "engine/scheduler.h"
 #include "engine/speculation.h"
 #include "engine/vllm.h"
+#include "explain/finished.h"
+#include "explain/recent.h"
 #include "store/cursor.h"
 
 /* However old, this many of the newest ended models stay, short of a limit. */
@@ -13,6 +15,7 @@ enum { ENDED_MODELS_KEPT = 32 };
 struct models *models_new(const struct model_settings *settings, struct store *store) {
     struct models *models = alloc_zeroed(sizeof *models);
     *models = (struct models){.settings = settings, .store = store, .energy = energy_new()};
+    models->finished = alloc_zeroed(sizeof *models->finished);
     return models;
 }
 
@@ -30,6 +33,8 @@ static void free_model(struct model *model) {
     for (size_t i = 0; i < METRIC_COUNT; i++)
         free(model->recent[i]);
     free(model->recent_verdicts);
+    recent_parts_free(model->recent_parts);
+    model_labels_drop(model->shared_labels);
     speculation_free(model);
     free(model->vllm);
     free(model->labels);
@@ -40,6 +45,8 @@ void models_free(struct models *models) {
     while (models->all)
         free_model(models->all);
     energy_free(models->energy);
+    finished_free(models->finished);
+    free(models->finished);
     free(models->recent_transfers);
     free(models);
 }
@@ -70,6 +77,7 @@ static struct model *add_model(struct models *models, const struct buffer *key) 
     model->models = models;
     model->id = ++models->last_id;
     model->labels = copy_bytes(key->bytes, key->size);
+    model->shared_labels = model_labels_new(key->bytes, key->size);
     model->name = labels_find(model->labels, "model_name");
     model->since_ns = UINT64_MAX;
     if (models->settings->compat == COMPAT_VLLM)
@@ -303,6 +311,7 @@ void models_detach(struct producer *producer) {
 
 bool models_tidy(struct models *models, uint64_t now_ns) {
     uint64_t after_ns = store_get_settings(models->store)->forget_after_ns;
+    finished_tidy(models->finished, now_ns);
     struct ended *due = ended_due(&models->ended, 1, ENDED_MODELS_KEPT, after_ns, now_ns);
     if (!due)
         return store_tidy(models->store, now_ns);

@@ -41,6 +41,7 @@ struct producer {
     bool lacks_own_model; /* live ones left no place for it, so it is in the overflow model */
     bool held_rank;       /* under an earlier daemon */
     bool has_ended;       /* and is being drained for the last time */
+    bool has_been_seen_live;
     struct model *model;
     struct engine *engine;
     struct rank *rank;        /* NULL unless it is one */
@@ -53,8 +54,9 @@ struct producer {
     struct scheduler_state published;   /* its last state */
     struct scheduler_state scheduler;   /* the same, unless another rank speaks for its group */
     uint32_t kv_block_tokens;
-    bool reports_scheduling;
-    uint64_t open_requests; /* by its own count, which cannot drop */
+    bool reports_scheduling, skips_scheduling; /* a request has been scheduled; and one has had output without */
+    struct batch batch;                        /* the latest, for its step */
+    uint64_t open_requests;                    /* by its own count, which cannot drop */
     uint64_t requests_begun;
     struct request_table requests;
     struct pending_verdicts verdicts;

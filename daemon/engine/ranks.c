@@ -1,6 +1,7 @@
 #include "engine/ranks.h"
 
 #include "engine/arrivals.h"
+#include "engine/explaining.h"
 #include "engine/model_series.h"
 
 struct rank *rank_find(const struct engine *engine, uint32_t number) {
@@ -16,6 +17,7 @@ static struct stage *find_or_add_stage(struct engine *engine, uint32_t number) {
         return stage;
     stage = alloc_zeroed(sizeof *stage);
     stage->number = number;
+    stage->timeline = explaining_timeline(engine);
     DL_APPEND(engine->stages, stage);
     return stage;
 }

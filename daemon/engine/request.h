@@ -1,12 +1,13 @@
 /* The table of a producer's requests, as anyone may read it. requests.h has the calls that change it.
  *
  * No count or latency depends on it: those come from the records alone. It holds what no one record
- * says, for health, energy and the flight recorder. */
+ * says, for health, energy, explanations and the flight recorder. */
 #pragma once
 
 #include "base/containers.h"
 #include "event/event.h"
 #include "event/notes.h"
+#include "explain/identity.h"
 
 /* Rings are drained one after another, so a request's records can come in any order. One that has
  * closed waits for the end of the pass, by when the rest have come. It then stays for one more pass, so
@@ -17,19 +18,22 @@ enum request_stage { REQUEST_OPEN, REQUEST_CLOSED, REQUEST_SETTLED, REQUEST_STAG
 struct request {
     uint64_t id;
     enum request_stage stage;
-    char *name; /* safe to show: see request_name.h; NULL for none */
-    char trace_id[TRACE_ID_DIGITS + 1];
+    struct identity *identity;
     uint64_t begin_ns;
     uint64_t arrived_ns; /* at this producer: its begin, or when it was received */
+    uint64_t sent_ns;    /* by the process that it was received from, if that has the same clock */
     uint64_t scheduled_ns, first_ns, last_ns, end_ns;
     uint64_t preempted_ns; /* the latest time */
     uint32_t preemptions, resumptions;
+    uint32_t preemptions_at_close, longest_gap_us; /* as its last record says */
     uint32_t prompt_tokens, cached_tokens, output_tokens;
     bool was_sent; /* else, once it has closed, it has an outcome */
-    bool was_served_elsewhere;
+    bool was_received, was_served_elsewhere, is_later_leg;
+    uint8_t short_of; /* when it was scheduled, if its engine has no steps to tell by */
     enum outcome outcome;
     uint64_t settled_in_pass;
-    struct served_request *served; /* its share of the GPUs, if those are metered */
+    struct served_request *served;   /* its share of the GPUs, if those are metered */
+    struct request_history *history; /* NULL unless it has been preempted, or is old */
     struct request *prev, *next;
     UT_hash_handle hh;
 };

@@ -3,6 +3,7 @@
 #include "engine/request_events.h"
 
 #include "engine/energy.h"
+#include "engine/explaining.h"
 #include "engine/health.h"
 #include "engine/objectives.h"
 #include "engine/observe.h"
@@ -18,6 +19,7 @@ static struct request *note_times(struct producer *producer, const struct event 
     if (event->loss)
         return request;
     request->begin_ns = given->begin_ns;
+    request->is_later_leg = given->is_later_leg;
     if (!request->arrived_ns)
         request->arrived_ns = given->begin_ns;
     if (given->was_scheduled)
@@ -36,13 +38,13 @@ static void apply_begin(struct producer *producer, const struct event *event) {
 }
 
 static void apply_name(struct producer *producer, const struct event *event) {
-    struct request *request = requests_get(producer, event->name.id);
+    struct identity *identity = requests_get(producer, event->name.id)->identity;
     if (*event->name.text) {
-        free(request->name);
-        request->name = request_name_new(event->name.text, event->name.was_cut);
+        free(identity->name);
+        identity->name = request_name_new(event->name.text, event->name.was_cut);
     }
     if (event->name.trace_id)
-        memcpy(request->trace_id, event->name.trace_id, TRACE_ID_DIGITS);
+        memcpy(identity->trace_id, event->name.trace_id, TRACE_ID_DIGITS);
 }
 
 static void apply_prompt(struct producer *producer, const struct event *event) {
@@ -60,6 +62,9 @@ static void apply_scheduled(struct producer *producer, const struct event *event
     producer->reports_scheduling = true;
     if (event->loss)
         return;
+    const struct timeline *timeline = engine_timeline(producer->engine);
+    if (timeline && !timeline->has_steps && timeline->shortages.state.publishers)
+        request->short_of = (uint8_t)timeline->shortages.shortage;
     observe_ns(producer, METRIC_QUEUE_TIME, given->scheduled_ns - given->begin_ns);
     energy_request_served(producer, request, given->scheduled_ns);
 }
@@ -72,6 +77,8 @@ static void apply_first_output(struct producer *producer, const struct event *ev
     if (event->loss)
         return;
     energy_request_served(producer, request, given->scheduled_ns);
+    explaining_add_prompt(producer, request, given->first_ns);
+    producer->skips_scheduling |= !given->was_scheduled;
     if (!given->is_later_leg)
         observe_ns(producer, METRIC_TTFT, given->first_ns - given->begin_ns);
     /* A later leg that was scheduled at its very begin was in truth scheduled on another host. */
@@ -87,6 +94,9 @@ static void apply_preemption(struct producer *producer, const struct event *even
         producer_add(producer, METRIC_PREEMPTIONS, 1);
     else if (!event->loss)
         observe_ns(producer, METRIC_PREEMPTED_TIME, event->preemption.resumed_ns - event->preemption.preempted_ns);
+    struct interval when = {event->preemption.preempted_ns, is_resume ? event->preemption.resumed_ns : 0};
+    if (!event->loss)
+        request_history_add(&request->history, (struct preemption){number, when});
     if (number < request->preemptions || number <= request->resumptions)
         return; /* a later record has come first, through another ring */
     request->preemptions = number;
@@ -114,8 +124,11 @@ static enum loss apply_receive(struct producer *producer, const struct event *ev
     struct request *request = note_times(producer, event);
     request->was_served_elsewhere = given->was_scheduled || given->output_tokens;
     request->prompt_tokens = given->prompt_tokens;
-    if (!event->loss)
+    if (!event->loss) {
+        request->was_received = true;
+        request->sent_ns = given->sent_ns;
         request->arrived_ns = given->end_ns;
+    }
     if (!event->loss && request->was_served_elsewhere)
         energy_request_served(producer, request, given->end_ns);
     if (is_second_receive(producer->model->models, given->transfer))
@@ -136,6 +149,8 @@ static void close_request(struct producer *producer, const struct event *event) 
     request->outcome = given->outcome;
     request->prompt_tokens = given->prompt_tokens;
     request->output_tokens = given->output_tokens;
+    request->longest_gap_us = given->longest_gap_us;
+    request->preemptions_at_close = given->preemptions;
     request->last_ns = !event->loss && given->output_tokens ? given->last_ns : 0;
     request->end_ns = event->loss ? 0 : given->end_ns;
     bool was_served = !event->loss && (given->was_scheduled || given->output_tokens);
@@ -169,7 +184,8 @@ static void apply_end(struct producer *producer, const struct event *event) {
         vllm_request_ended(producer, given);
 }
 
-void request_event_settled(struct producer *producer, const struct request *request) {
+void request_event_settled(struct producer *producer, struct request *request) {
+    explaining_add_request(producer, request);
     if (request_ended_preempted(request))
         observe_ns(producer, METRIC_PREEMPTED_TIME, request->end_ns - request->preempted_ns);
 }

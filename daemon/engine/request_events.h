@@ -6,6 +6,6 @@
 /* As producer_apply. */
 enum loss request_event_apply(struct producer *producer, const struct event *event);
 
-/* For a request that has closed, once all its records have come: a preemption that it ended in has no
- * record of its own. */
-void request_event_settled(struct producer *producer, const struct request *request);
+/* For a request that has closed, once all its records have come: it can be explained, and a preemption that
+ * it ended in has no record of its own. */
+void request_event_settled(struct producer *producer, struct request *request);

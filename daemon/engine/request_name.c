@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "catalog/loss.h"
+#include "event/event.h"
 
 #include <nettle/sha2.h>
 
@@ -32,21 +33,41 @@ static size_t whole_characters(const char *text) {
     return code == TEXT_INVALID ? start - 1 : length;
 }
 
-static void add_repaired(struct buffer *name, const char *id, bool was_cut) {
+/* Returns whether it needed repair. */
+static bool add_repaired(struct buffer *name, const char *id, bool was_cut) {
     char *whole = must(strndup(id, was_cut ? whole_characters(id) : strlen(id)));
-    loss_count(LOSS_REPAIRED_UTF8, text_add_utf8(name, whole), "a request's id", NULL);
+    bool was_repaired = text_add_utf8(name, whole);
     if (was_cut)
         buffer_add_text(name, "…");
     free(whole);
+    return was_repaired;
 }
 
-char *request_name_new(const char *id, bool was_cut) {
+static char *name_of(const char *id, bool was_cut, bool *was_repaired) {
     struct buffer name = {0};
     if (strncmp(id, "resp_", strlen("resp_")) == 0)
         add_hash(&name, id);
     else
-        add_repaired(&name, id, was_cut);
+        *was_repaired = add_repaired(&name, id, was_cut);
     char *copy = copy_text(buffer_text(&name));
     buffer_free(&name);
     return copy;
+}
+
+char *request_name_new(const char *id, bool was_cut) {
+    bool was_repaired = false;
+    char *name = name_of(id, was_cut, &was_repaired);
+    loss_count(LOSS_REPAIRED_UTF8, was_repaired, "a request's id", NULL);
+    return name;
+}
+
+char *request_name_sought(const char *id) {
+    size_t length = strlen(id);
+    if (length >= strlen("…") && strcmp(id + length - strlen("…"), "…") == 0)
+        return copy_text(id); /* as it was shown */
+    bool was_repaired;
+    char *kept = must(strndup(id, REQUEST_ID_BYTES));
+    char *name = name_of(kept, length > REQUEST_ID_BYTES, &was_repaired);
+    free(kept);
+    return name;
 }

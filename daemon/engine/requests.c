@@ -1,6 +1,7 @@
 #include "engine/requests.h"
 
 #include "engine/energy.h"
+#include "explain/explained.h"
 
 /* A producer's count of open requests falls just before the record of an end is written, so a surplus
  * in the table must last for this long. */
@@ -31,7 +32,8 @@ static void free_oldest(struct producer *producer, enum request_stage stage) {
     assert(request && producer->requests.by_id);
     unlist(producer, request);
     HASH_DEL(producer->requests.by_id, request);
-    free(request->name);
+    identity_drop(request->identity);
+    request_history_free(request->history);
     free(request);
 }
 
@@ -67,6 +69,8 @@ struct request *requests_get(struct producer *producer, uint64_t id) {
     make_room(producer);
     request = alloc_zeroed(sizeof *request);
     request->id = id;
+    request->identity = identity_new(++producer->model->models->last_request_serial);
+    request->short_of = SHORTAGE_UNKNOWN;
     HASH_ADD(hh, producer->requests.by_id, id, sizeof id, request);
     list(producer, request, REQUEST_OPEN);
     return request;
@@ -77,7 +81,7 @@ void requests_close(struct producer *producer, struct request *request) {
     list(producer, request, REQUEST_CLOSED);
 }
 
-const struct request *requests_settle_next(struct producer *producer) {
+struct request *requests_settle_next(struct producer *producer) {
     struct request *request = producer->requests.lists[REQUEST_CLOSED];
     if (!request)
         return NULL;

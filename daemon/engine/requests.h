@@ -11,7 +11,7 @@ struct request *requests_get(struct producer *producer, uint64_t id);
 void requests_close(struct producer *producer, struct request *request);
 
 /* Settles the request that has been closed for longest, and returns it; or NULL. */
-const struct request *requests_settle_next(struct producer *producer);
+struct request *requests_settle_next(struct producer *producer);
 
 /* Frees some of what was settled before this pass. Returns whether that was all, and so ends the pass. */
 bool requests_sweep(struct producer *producer);

@@ -11,7 +11,7 @@
 /* A verify may be wider, and then counts in the totals and the first depths alone. */
 enum { MAX_DRAFTS = 64 };
 
-enum { MAX_RANKS = 4096, TRACE_ID_DIGITS = 32 };
+enum { MAX_RANKS = 4096, REQUEST_ID_BYTES = 128, TRACE_ID_DIGITS = 32 };
 
 /* The first five are the protocol's. */
 enum outcome {
@@ -57,7 +57,7 @@ enum event_kind {
     EVENT_REQUEST_RECEIVED,  /* request, whose end is the receive */
     EVENT_BATCH,             /* batch */
     EVENT_ARRIVAL,           /* arrival */
-    EVENT_CPU_WAIT,          /* waited_ns */
+    EVENT_CPU_WAIT,          /* cpu_wait */
     EVENT_NAN_OUTPUTS,       /* count */
     EVENT_LOG,               /* log */
 
@@ -108,6 +108,7 @@ struct request_event {
     uint64_t scheduled_ns; /* the begin, unless it was scheduled */
     uint64_t first_ns, last_ns, end_ns;
     uint32_t prompt_tokens, output_tokens;
+    uint32_t longest_gap_us, preemptions; /* of an end or a send; 0 if they are not known */
     bool was_scheduled;
     bool is_later_leg; /* it came from another clock, and its times start where it was received */
     enum outcome outcome;
@@ -145,7 +146,9 @@ struct event {
         entry_id entry;
         const char *device_uuid;
         const char *reason;
-        uint64_t waited_ns;
+        struct {
+            uint64_t waited_ns, time_ns;
+        } cpu_wait;
         struct batch batch;
         struct membership membership;
         struct {

@@ -3,7 +3,7 @@
 #include "format/json.h"
 
 #define QUANTILE_KEYS(name) name "_p50_seconds", name "_p90_seconds", name "_p99_seconds"
-static const char *const KEYS[CHART_COLUMNS] = {
+static const char *const KEYS[CHART_PARTS] = {
     [CHART_TOKEN_RATE] = "tokens_per_second",
     [CHART_TTFT] = QUANTILE_KEYS("time_to_first_token"),
     [CHART_ITL] = QUANTILE_KEYS("inter_token_latency"),
@@ -43,6 +43,13 @@ static json_t *gpu_columns(const struct excerpt *excerpt) {
     return json_pack("{so}", "power_watts", watts);
 }
 
+static void put_column(json_t *object, enum chart_column column, json_t *values) {
+    char key[48];
+    if (column >= CHART_PARTS)
+        snprintf(key, sizeof key, "time_in_%s_seconds", PART_NAMES[column - CHART_PARTS]);
+    json_put(object, column >= CHART_PARTS ? key : KEYS[column], values);
+}
+
 static json_t *model_columns(const struct excerpt *excerpt, const struct chart_track *track) {
     const struct model *model = model_by_id(excerpt->all_models, track->model_id);
     uint64_t oldest = charts_oldest(excerpt->charts);
@@ -54,7 +61,7 @@ static json_t *model_columns(const struct excerpt *excerpt, const struct chart_t
             bool held = n >= track->first && n >= oldest;
             json_array_append_new(values, json_from_estimate(held ? track->rows[n % CHART_SAMPLES][column] : NAN));
         }
-        json_put(object, KEYS[column], values);
+        put_column(object, column, values);
     }
     return object;
 }

@@ -17,6 +17,10 @@ json_t *json_from_estimate(double value) {
     return json_from_double(round(value * scale) / scale);
 }
 
+json_t *json_from_unix_seconds(double seconds) {
+    return json_from_double(round(seconds * 1e5) / 1e5);
+}
+
 json_t *json_from_series(const struct series *series) {
     return json_from_double(series_value(series));
 }

@@ -9,6 +9,8 @@
 json_t *json_from_double(double value);
 /* The same to six significant digits, for what is derived or estimated. */
 json_t *json_from_estimate(double value);
+/* To a hundredth of a millisecond, which is all that 15 digits hold. */
+json_t *json_from_unix_seconds(double seconds);
 /* A counter's or a gauge's value; null if it is absent or `series` is NULL. */
 json_t *json_from_series(const struct series *series);
 /* Repairs UTF-8; NULL gives null. */

@@ -1,6 +1,7 @@
 #include "format/snapshot_engine.h"
 
 #include "engine/describe.h"
+#include "engine/explainer.h"
 
 /* Frees the buffer. Null if it is empty. */
 static json_t *take_text(struct buffer *text) {
@@ -95,6 +96,25 @@ static const struct activity *telling_activity(const struct engine *engine) {
     return &engine_subject(engine)->activity;
 }
 
+static json_t *slowdown_json(const struct timeline *timeline, const struct slowdown *slowdown) {
+    json_t *object = json_object();
+    json_put(object, "since_unix_seconds", json_from_unix_seconds(unix_seconds_at(slowdown->since_ns)));
+    json_put(object, "until_unix_seconds",
+             json_from_unix_seconds(slowdown->until_ns ? unix_seconds_at(slowdown->until_ns) : NAN));
+    json_put(object, "ratio", json_from_estimate(slowdown->ratio));
+    json_put(object, "phase", json_from_text(names_text(&timeline->phases, slowdown->phase)));
+    return object;
+}
+
+static void put_slowdowns(json_t *object, const struct timeline *timeline) {
+    const struct slowdown_watch *watch = timeline ? &timeline->judge.slowdowns : NULL;
+    json_t *past = json_array();
+    for (size_t i = 0; watch && i < watch->past_count; i++)
+        json_array_append_new(past, slowdown_json(timeline, &watch->past[i]));
+    json_put(object, "slowdown", watch && watch->is_on ? slowdown_json(timeline, &watch->current) : json_null());
+    json_put(object, "past_slowdowns", past);
+}
+
 json_t *snapshot_engine(const struct engine *engine) {
     uint64_t now_ns = monotonic_ns();
     bool counts_time = engine->signs.work_since_ns != 0;
@@ -116,5 +136,6 @@ json_t *snapshot_engine(const struct engine *engine) {
     json_put(object, "no_progress_seconds", age(counts_time, engine->signs.progress_ns, now_ns));
     json_put(object, "activity", snapshot_activity(telling_activity(engine), now_ns));
     json_put(object, "group_size", engine->size ? json_integer(engine->size) : json_null());
+    put_slowdowns(object, engine_timeline(engine));
     return object;
 }

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "engine/speculation.h"
+#include "format/request_json.h"
 #include "format/snapshot_gpu.h"
 
 /* Which of the two spans of time a figure covers. */
@@ -81,6 +82,19 @@ static json_t *steps_in_full(const struct model *model, json_t *durations, uint6
     return object;
 }
 
+static json_t *part_sums(struct part_sums sums) {
+    json_t *object = json_pack("{sI}", "count", (json_int_t)sums.count);
+    json_put_part_sums(object, &sums);
+    return object;
+}
+
+static json_t *parts(const struct recent_parts *recent, uint64_t now_ns) {
+    if (!recent)
+        return json_null();
+    return json_pack("{s{so so}}", "last_60s", "all", part_sums(recent_parts_all(recent, epoch_at(now_ns))),
+                     "slowest_1_percent", part_sums(recent_parts_slowest(recent, epoch_at(now_ns))));
+}
+
 static json_t *requests(const struct model *model, uint64_t now_ns) {
     static const struct member LATENCIES[] = {
         {"time_to_first_token", METRIC_TTFT},   {"output_gap", METRIC_OUTPUT_GAP}, {"inter_token_latency", METRIC_ITL},
@@ -114,6 +128,7 @@ static json_t *requests(const struct model *model, uint64_t now_ns) {
     json_put(object, "finished_output_tokens", json_from_series(model->series[METRIC_FINISHED_TOKENS]));
     for (size_t i = 0; i < COUNT_OF(LATENCIES); i++)
         json_put(object, LATENCIES[i].key, json_from_histogram(model->series[LATENCIES[i].metric], "_seconds", now_ns));
+    json_put(object, "parts", parts(model->recent_parts, now_ns));
     json_put(object, "prompt_size", json_from_histogram(model->series[METRIC_REQUEST_PROMPT], "_tokens", now_ns));
     json_put(object, "output_size", json_from_histogram(model->series[METRIC_REQUEST_OUTPUT], "_tokens", now_ns));
     return object;

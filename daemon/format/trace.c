@@ -9,6 +9,9 @@
 
 enum { PIECE_BYTES = 16384, PIECE_STEPS = 16384, CLOSING_BYTES = 4, MOST_OPEN_REQUESTS = 10000 };
 
+/* A request's trace reaches a little past its ends. */
+#define LEAST_MARGIN_NS (50 * NS_PER_MS)
+
 /* A process (`within` is 0), or one of its rows: a thread, a lane or a request. Viewers get numbers
  * of our own making, since real pids and thread ids repeat across containers and restarts. */
 struct track {
@@ -34,6 +37,9 @@ struct trace {
     struct body body;
     const struct recorder *recorder;
     uint64_t since_ns, zero_ns, bytes_left;
+    struct explained *subject; /* the request that it is about, or NULL */
+    uint64_t until_ns;         /* if there is one */
+    bool is_brief;
     struct place newest, place;
     bool is_writing, with_ids;
     /* What was open at the start, as spans that are numbered on from the recorder's. */
@@ -265,6 +271,27 @@ static void begin_writing(struct trace *trace, struct buffer *out) {
     trace->is_writing = true;
 }
 
+static bool is_time_wanted(const struct trace *trace, uint64_t start_ns, uint64_t end_ns) {
+    return !time_is_before(end_ns, trace->since_ns) && !(trace->subject && time_is_before(trace->until_ns, start_ns));
+}
+
+static bool is_span_wanted(const struct trace *trace, const struct timed_span *span) {
+    const struct explained *subject = trace->subject;
+    if (!span || !is_time_wanted(trace, span->start_ns, span->end_ns))
+        return false;
+    if (!trace->is_brief)
+        return true;
+    bool is_own = span->producer_id == subject->producer_id;
+    if (span->kind >= SPAN_QUEUE)
+        return is_own && span->request_id == subject->recorded_id;
+    return (span->kind == SPAN_STEP || span->kind == SPAN_PAUSE) &&
+           (is_own || span->producer_id == subject->steps_producer_id);
+}
+
+static bool is_event_wanted(const struct trace *trace, const struct logged_event *event) {
+    return event && !trace->is_brief && is_time_wanted(trace, event->time_ns, event->time_ns);
+}
+
 static void seek_earliest(struct trace *trace, struct buffer *out) {
     for (int step = 0; step < PIECE_STEPS; step++) {
         const struct timed_span *span;
@@ -274,10 +301,10 @@ static void seek_earliest(struct trace *trace, struct buffer *out) {
             begin_writing(trace, out);
             return;
         }
-        uint64_t start_ns = span ? span->start_ns : event->time_ns;
-        uint64_t end_ns = span ? span->end_ns : event->time_ns;
-        if (!time_is_before(end_ns, trace->since_ns) && time_is_before(start_ns, trace->zero_ns))
-            trace->zero_ns = start_ns;
+        if (is_span_wanted(trace, span))
+            trace->zero_ns = time_earlier(trace->zero_ns, span->start_ns);
+        if (is_event_wanted(trace, event))
+            trace->zero_ns = time_earlier(trace->zero_ns, event->time_ns);
     }
 }
 
@@ -288,9 +315,9 @@ static bool write_some(struct trace *trace, struct buffer *out) {
         const struct logged_event *event;
         size_t before = out->size;
         step_back(trace, &span, &event);
-        if (span && !time_is_before(span->end_ns, trace->since_ns))
+        if (is_span_wanted(trace, span))
             add_span(trace, out, span);
-        if (event && !time_is_before(event->time_ns, trace->since_ns))
+        if (is_event_wanted(trace, event))
             add_event(trace, out, event);
         if ((!span && !event) || out->size - before > trace->bytes_left) {
             out->size = before;
@@ -319,6 +346,7 @@ static void destroy(struct body *body) {
         free(track);
     }
     buffer_free(&trace->open_spans);
+    explained_drop(trace->subject);
     free(trace->note);
     free(trace);
 }
@@ -355,6 +383,16 @@ static struct trace *start(const struct view *view, uint64_t span_ns, uint64_t m
 struct body *trace_body(const struct view *view, uint64_t span_ns, bool with_ids) {
     struct trace *trace = start(view, span_ns, UINT64_MAX, "null");
     trace->with_ids = with_ids;
+    return &trace->body;
+}
+
+struct body *trace_request_body(const struct view *view, struct explained *request, bool is_brief) {
+    uint64_t margin_ns = LEAST_MARGIN_NS + explained_duration_ns(request) / 20;
+    struct trace *trace = start(view, 0, UINT64_MAX, "null");
+    trace->subject = request;
+    trace->since_ns = request->milestones.begin_ns - margin_ns;
+    trace->until_ns = request->milestones.end_ns + margin_ns;
+    trace->is_brief = is_brief;
     return &trace->body;
 }
 

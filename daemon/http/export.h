@@ -2,10 +2,19 @@
 #pragma once
 
 #include "format/exposition.h"
+#include "format/request_search.h"
 #include "format/snapshot.h"
 #include "service/pipeline.h"
 
-enum export_kind { EXPORT_TEXT, EXPORT_OPENMETRICS, EXPORT_PROTOBUF, EXPORT_SNAPSHOT, EXPORT_TRACE, EXPORT_CHARTS };
+enum export_kind {
+    EXPORT_TEXT,
+    EXPORT_OPENMETRICS,
+    EXPORT_PROTOBUF,
+    EXPORT_SNAPSHOT,
+    EXPORT_TRACE,
+    EXPORT_REQUESTS,
+    EXPORT_CHARTS
+};
 
 struct export {
     /* What is asked for. It owns the filters. */
@@ -13,13 +22,15 @@ struct export {
     struct exposition_options exposition;
     struct snapshot_options snapshot; /* its models narrow the charts too */
     uint64_t span_ns;                 /* of a trace */
-    bool with_ids;                    /* likewise */
+    bool with_ids, is_brief;          /* likewise */
+    struct request_query requests;    /* its id chooses a trace too */
     uint64_t first_sample;            /* of the charts */
     bool is_compressed;
 
     struct pipeline *pipeline;
     uint64_t ticket;
-    struct body *body; /* NULL until the view is fresh */
+    struct body *body;       /* NULL until the view is fresh */
+    struct buffer not_found; /* what to say instead of a body, if the view turns out to lack what was asked for */
     uint64_t busy_ns;
 };
 

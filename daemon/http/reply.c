@@ -144,8 +144,18 @@ static bool is_ready(struct transfer *transfer) {
     return !is_round_over(transfer->replies) && export_refresh(&transfer->export, WHOLE_TURN_NS);
 }
 
+static enum MHD_Result respond_not_found(struct transfer *transfer) {
+    enum MHD_Result result =
+        reply_text(transfer->connection, MHD_HTTP_NOT_FOUND, buffer_text(&transfer->export.not_found));
+    export_free(&transfer->export);
+    free(transfer);
+    return result;
+}
+
 /* Takes a transfer whose view is fresh. */
 static enum MHD_Result respond(struct transfer *transfer) {
+    if (!transfer->export.body)
+        return respond_not_found(transfer);
     struct replies *replies = transfer->replies;
     bool gzip = transfer->export.is_compressed;
     transfer->is_rendering = true;

@@ -1,8 +1,6 @@
 #include "http/routes.h"
 
 #include "base/alloc.h"
-#include "base/options.h"
-#include "base/text.h"
 #include "engine/describe.h"
 #include "format/protobuf.h"
 #include "format/snapshot.h"
@@ -12,35 +10,19 @@
 #include "http/hosts.h"
 #include "http/negotiate.h"
 #include "http/query.h"
+#include "http/request_query.h"
 #include "http/streams.h"
 
 struct call {
     const struct routes *routes;
     const struct http_request *request;
-    struct buffer problem; /* with a parameter */
+    struct parameters parameters;
 };
 
-static void refuse(struct call *call, const char *key, const char *takes, const char *value) {
-    buffer_printf(&call->problem, "%s takes %s, not ", key, takes);
-    text_add_quoted(&call->problem, value);
-    buffer_add_char(&call->problem, '\n');
-}
-
-/* A parameter is read as a setting is. */
-static bool read_parameter(struct call *call, const char *key, const char *fallback, option_parser *parse,
-                           void *field) {
-    struct buffer storage = {0};
-    const char *value = query_value(call->request->query, key, fallback, &storage);
-    const char *takes = parse(NULL, value, field);
-    if (takes)
-        refuse(call, key, takes, value);
-    buffer_free(&storage);
-    return !takes;
-}
-
 static enum MHD_Result bad_request(struct call *call) {
-    enum MHD_Result result = reply_text(call->request->connection, MHD_HTTP_BAD_REQUEST, buffer_text(&call->problem));
-    buffer_free(&call->problem);
+    enum MHD_Result result =
+        reply_text(call->request->connection, MHD_HTTP_BAD_REQUEST, buffer_text(&call->parameters.problem));
+    buffer_free(&call->parameters.problem);
     return result;
 }
 
@@ -53,8 +35,8 @@ static enum MHD_Result metrics(struct call *call) {
                    [FORMAT_PROTOBUF] = {EXPORT_PROTOBUF, PROTOBUF_CONTENT_TYPE}};
     struct exposition_options options = {.is_delivered = !call->request->is_head};
     bool native;
-    if (!read_parameter(call, "created", "false", option_switch, &options.created) ||
-        !read_parameter(call, "native", "true", option_switch, &native))
+    if (!parameters_read(&call->parameters, "created", "false", option_switch, &options.created) ||
+        !parameters_read(&call->parameters, "native", "true", option_switch, &native))
         return bad_request(call);
     options.max_native_buckets = native ? call->routes->max_native_buckets : 0;
     query_values(call->request->query, "name", &options.names.patterns);
@@ -75,11 +57,11 @@ static bool read_sections(struct call *call, struct snapshot_options *options) {
         at += strlen(keys.bytes + at) + 1;
     if (at < keys.size) {
         snapshot_list_sections(&known);
-        refuse(call, "section", buffer_text(&known), keys.bytes + at);
+        parameters_refuse(&call->parameters, "section", buffer_text(&known), keys.bytes + at);
     }
     buffer_free(&known);
     buffer_free(&keys);
-    return !call->problem.size;
+    return !call->parameters.problem.size;
 }
 
 /* If it succeeds, the caller frees `options`. */
@@ -110,11 +92,30 @@ static bool may_see_ids(const struct call *call) {
     return !host || hosts_is_allowed(host, &access->settings->allowed_hosts);
 }
 
+static enum MHD_Result keep_ids_hidden(const struct call *call) {
+    return reply_text(call->request->connection, MHD_HTTP_FORBIDDEN,
+                      "requests are not shown under this Host; use localhost, or give the name to --allow-host\n");
+}
+
 static enum MHD_Result trace(struct call *call) {
-    uint64_t span_ns;
-    if (!read_parameter(call, "seconds", "10", option_duration, &span_ns))
+    struct export export = {EXPORT_TRACE, .with_ids = may_see_ids(call)};
+    if (!parameters_read(&call->parameters, "seconds", "10", option_duration, &export.span_ns) ||
+        !parameters_read(&call->parameters, "brief", "false", option_switch, &export.is_brief))
         return bad_request(call);
-    struct export export = {EXPORT_TRACE, .span_ns = span_ns, .with_ids = may_see_ids(call)};
+    export.requests.id = parameters_text(&call->parameters, "id");
+    if (export.requests.id && !export.with_ids) {
+        export_free(&export);
+        return keep_ids_hidden(call);
+    }
+    return reply_export(call->routes->replies, call->request, export, "application/json");
+}
+
+static enum MHD_Result requests(struct call *call) {
+    struct export export = {.kind = EXPORT_REQUESTS};
+    if (!may_see_ids(call))
+        return keep_ids_hidden(call);
+    if (!request_query_read(&call->parameters, &export.requests))
+        return bad_request(call);
     return reply_export(call->routes->replies, call->request, export, "application/json");
 }
 
@@ -123,8 +124,8 @@ static enum MHD_Result events(struct call *call) {
     if (call->request->is_head)
         return reply_empty(call->request->connection, "text/event-stream");
     struct stream_options options = {0};
-    if (!read_parameter(call, "interval", "1s", streams_parse_interval, &options.interval_ns) ||
-        !read_parameter(call, "history", "false", option_switch, &options.with_history) ||
+    if (!parameters_read(&call->parameters, "interval", "1s", streams_parse_interval, &options.interval_ns) ||
+        !parameters_read(&call->parameters, "history", "false", option_switch, &options.with_history) ||
         !read_snapshot_options(call, &options.snapshot))
         return bad_request(call);
     enum MHD_Result result = streams_answer(call->routes->streams, call->request->connection, &options);
@@ -174,8 +175,8 @@ static const struct route {
     enum { GUARDED, OPEN } access;
 } ROUTES[] = {
     {"/metrics", metrics, GUARDED}, {"/snapshot", snapshot, GUARDED}, {"/events", events, GUARDED},
-    {"/trace", trace, GUARDED},     {"/", dashboard, OPEN},           {"/healthz", healthz, OPEN},
-    {"/readyz", readyz, OPEN},
+    {"/trace", trace, GUARDED},     {"/requests", requests, GUARDED}, {"/", dashboard, OPEN},
+    {"/healthz", healthz, OPEN},    {"/readyz", readyz, OPEN},
 };
 
 static enum MHD_Result not_found(struct MHD_Connection *connection) {
@@ -198,7 +199,7 @@ enum MHD_Result routes_answer(const struct routes *routes, const struct http_req
         return not_found(connection);
     const char *authorization = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_AUTHORIZATION);
     if (route->access == OPEN || access_allows(routes->access, authorization))
-        return route->answer(&(struct call){routes, request, {0}});
+        return route->answer(&(struct call){routes, request, {.query = request->query}});
     loss_count(LOSS_HTTP_TOKEN, 1, NULL, NULL);
     return reply_text(connection, MHD_HTTP_UNAUTHORIZED,
                       authorization ? "the bearer token is wrong\n"

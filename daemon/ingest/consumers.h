@@ -20,5 +20,5 @@ static inline void consumers_report(const struct consumers *consumers, const str
         consumers->on_incident(consumers->incident_data, producer, reason);
 }
 
-/* Judges an engine's health, and reports it if it has fallen sick. */
+/* Judges an engine's health, reports it if it has fallen sick, and explains its requests that have closed. */
 void consumers_judge(const struct consumers *consumers, struct engine *engine);

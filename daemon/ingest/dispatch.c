@@ -1,6 +1,7 @@
 #include "ingest/dispatch.h"
 
 #include "engine/apply.h"
+#include "engine/explaining.h"
 #include "engine/health.h"
 #include "engine/vllm.h"
 
@@ -87,6 +88,8 @@ static void apply_lost(struct feed *feed, const struct event *event) {
     count_loss(feed, event->loss, event->lost.count, event->lost.entry);
     health_note_loss(&feed->producer, event->loss);
     feed->producer.verdicts.may_have_lost |= LOSSES[event->loss].metric == METRIC_RECORDS_DROPPED;
+    if (event->loss == LOSS_RING_FULL || event->loss == LOSS_RING_BUSY || event->loss == LOSS_NO_RING)
+        explaining_note_drops(&feed->producer);
 }
 
 static void dispatch(struct feed *feed, const struct event *event) {
@@ -109,11 +112,7 @@ static void dispatch(struct feed *feed, const struct event *event) {
         timers_apply_spans(&feed->timers, feed->name, &event->span, 1, event->thread_id);
         break;
     case EVENT_STEP:
-        recorder_add_step(feed->bindings.recorder, feed->name, event, &feed->batch);
-        apply_call(feed, event);
-        break;
-    case EVENT_BATCH:
-        feed->batch = event->batch;
+        recorder_add_step(feed->bindings.recorder, feed->name, event, &producer->batch);
         apply_call(feed, event);
         break;
     case EVENT_REQUEST_SCHEDULED:
@@ -139,6 +138,7 @@ static void dispatch(struct feed *feed, const struct event *event) {
     case EVENT_REQUEST_PROMPT:
     case EVENT_REQUEST_PREEMPTED:
     case EVENT_REQUEST_SENT:
+    case EVENT_BATCH:
     case EVENT_ARRIVAL:
     case EVENT_CPU_WAIT:
     case EVENT_NAN_OUTPUTS:

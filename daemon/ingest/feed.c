@@ -1,7 +1,9 @@
 #include "ingest/feed.h"
 
 #include "engine/apply.h"
+#include "engine/arrivals.h"
 #include "engine/engines.h"
+#include "engine/explaining.h"
 #include "engine/health.h"
 #include "engine/models.h"
 #include "engine/producers.h"
@@ -101,6 +103,7 @@ double feed_begin_pass(struct feed *feed, enum pass pass, bool has_ended) {
     feed->pass = pass;
     feed->pass_began_ns = now_ns;
     feed->producer.has_ended = has_ended;
+    feed->producer.has_been_seen_live |= !has_ended;
     bindings->last_old_id = store_last_id(bindings->store);
     bindings->may_evict = pass == PASS_EVICTING;
     if (pass >= PASS_COMPLETE) {
@@ -158,13 +161,24 @@ static bool settle_some(struct feed *feed, size_t most) {
         return true;
     struct buffer spans = {0};
     for (int settled = 0; settled != SETTLED_AT_ONCE && table->counts[REQUEST_CLOSED] > most; settled++) {
-        const struct request *request = requests_settle_next(producer);
+        struct request *request = requests_settle_next(producer);
         request_event_settled(producer, request);
         request_spans_add(&spans, producer, request);
     }
     record_spans(feed, &spans);
     requests_trim(producer, MOST_CLOSED);
     return table->counts[REQUEST_CLOSED] <= most;
+}
+
+/* Returns false if there was no need. */
+static bool catch_up_explanations(struct feed *feed) {
+    struct engine *engine = feed->producer.engine;
+    if (!explaining_is_behind(engine))
+        return false;
+    for (struct stage *stage = engine->stages; stage && !engine->gathering; stage = stage->next)
+        arrivals_assess(engine, stage, feed->producer.now_ns);
+    explaining_catch_up(engine);
+    return true;
 }
 
 /* While its entries are still bound, and so have names. */
@@ -193,6 +207,8 @@ static void finish_pass(struct feed *feed, uint64_t now_ns) {
 }
 
 enum feed_progress feed_step(struct feed *feed, uint64_t now_ns) {
+    if (catch_up_explanations(feed))
+        return FEED_BUSY;
     if (!feed->is_closing) {
         if (!bindings_rebind_some(&feed->bindings, feed->reader) || !settle_some(feed, MOST_CLOSED) ||
             !read_some(feed, now_ns) || !settle_some(feed, 0) || !requests_sweep(&feed->producer))
@@ -201,6 +217,9 @@ enum feed_progress feed_step(struct feed *feed, uint64_t now_ns) {
         if (feed->is_closing && !reader_damage(feed->reader))
             record_what_was_open(feed);
     }
+    if (feed->is_closing && !reader_damage(feed->reader) &&
+        !explaining_abandon_some(&feed->producer, &feed->abandoning))
+        return FEED_BUSY;
     if (feed->is_closing)
         return bindings_close_some(&feed->bindings) ? FEED_FINISHED : FEED_BUSY;
     finish_pass(feed, now_ns);

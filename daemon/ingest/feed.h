@@ -2,6 +2,7 @@
  * engine, the flight recorder and the log. It keeps the producer's ledger on the way. */
 #pragma once
 
+#include "engine/explaining.h"
 #include "ingest/bindings.h"
 #include "ingest/consumers.h"
 #include "ingest/producer_log.h"
@@ -28,12 +29,12 @@ struct feed {
     struct producer_log log;
     bool logged[LOSS_COUNT]; /* losses of records that name no series */
     struct timers timers;
-    struct batch batch;     /* the latest, for its step */
     uint64_t request_calls; /* those of its calls that began or ended a request */
 
     enum pass pass; /* the one under way */
     uint64_t pass_began_ns;
     bool is_closing;
+    struct abandoning abandoning;
     bool has_old_backlog;              /* what this pass finds is of unknown age */
     uint64_t vacancies;                /* the store's, when refusals were last tried */
     uint64_t releases, model_releases; /* the store's and the models', when room was last looked for */

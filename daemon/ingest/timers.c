@@ -1,5 +1,6 @@
 #include "ingest/timers.h"
 
+#include "engine/explaining.h"
 #include "engine/health.h"
 #include "engine/ranks.h"
 
@@ -13,9 +14,12 @@ static_assert(SPAN_LANE - SPAN_PHASE == ENTRY_LANE - ENTRY_PHASE &&
 
 /* The usual span is a phase of a producer that is no rank. Returns whether this one is its model's too. */
 __attribute__((noinline)) static bool apply_unusual(struct producer *producer, const struct binding *binding,
-                                                    const struct recorded_name *name, uint64_t length_ns) {
-    if (binding->kind == ENTRY_PAUSE)
+                                                    const struct recorded_name *name, struct interval when) {
+    uint64_t length_ns = when.to_ns - when.from_ns;
+    if (binding->kind == ENTRY_PAUSE) {
         health_note_pause(producer, length_ns);
+        intake_pause(explaining_timeline(producer->engine), when, name->id, name->text);
+    }
     if (binding->kind != ENTRY_PHASE)
         return true;
     if (producer->rank)
@@ -37,11 +41,17 @@ void timers_apply_spans(struct timers *timers, struct recorded_name *name, const
     struct recorder *recorder = bindings->recorder;
     uint64_t epoch = producer->epoch;
     uint8_t usual_kind = producer->wanted.is_rank ? ENTRY_NONE : ENTRY_PHASE;
+    /* A slow step is blamed on a phase of the producer that gave it. */
+    bool is_in_steps = (producer->has_stepped || producer->batch.step_start_ns) && producer_gives_steps(producer);
+    struct timeline *timeline = is_in_steps ? explaining_timeline(producer->engine) : NULL;
     for (const struct plain_span *span = spans; span < spans + count; span++) {
         struct binding *binding = &bindings->by_entry[span->entry];
         struct recorded_name *timer = name_of(bindings, binding);
         uint64_t length_ns = span->end_ns - span->start_ns;
-        if (binding->kind == usual_kind || apply_unusual(producer, binding, timer, length_ns))
+        struct interval when = {span->start_ns, span->end_ns};
+        if (timeline && binding->kind == ENTRY_PHASE)
+            intake_phase(timeline, when, timer->id, timer->text);
+        if (binding->kind == usual_kind || apply_unusual(producer, binding, timer, when))
             histogram_observe(binding->series->histogram, ns_to_seconds(length_ns), 1, epoch);
         enum span_kind kind = SPAN_PHASE + binding->kind - ENTRY_PHASE;
         recorder_add_named_span(recorder, name, thread_id, kind, span->start_ns, span->end_ns, timer);

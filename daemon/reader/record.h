@@ -29,7 +29,14 @@ struct record {
         struct {
             uint64_t id, begin_ns, scheduled_ns, first_ns, last_ns, end_ns;
             uint32_t prompt_tokens, output_tokens;
-            uint64_t sent_ns, transfer;
+            union {
+                struct {
+                    uint32_t longest_gap_us, preemptions; /* of an end or a send; a client of 1.0 has neither */
+                };
+                struct {
+                    uint64_t sent_ns, transfer; /* of a receive */
+                };
+            };
         } request; /* each milestone has as much of this as it has reached */
         struct {
             uint64_t previous_ns, time_ns;

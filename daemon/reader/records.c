@@ -157,7 +157,8 @@ static enum loss decode_arrival(const struct decoder *decoder, const struct reco
 
 static enum loss decode_cpu_wait(const struct decoder *decoder, const struct record *record, struct event *event) {
     event->kind = EVENT_CPU_WAIT;
-    event->waited_ns = argument_of(record);
+    event->cpu_wait.waited_ns = argument_of(record);
+    event->cpu_wait.time_ns = our_time(decoder, record->cpu_wait_time_ns);
     return CHECK_TIMES(decoder, record->cpu_wait_time_ns);
 }
 

@@ -66,9 +66,21 @@ static enum loss decode_whole(const struct decoder *decoder, const struct record
     return LOSS_NONE;
 }
 
+/* An end or a send. */
+static enum loss decode_close(const struct decoder *decoder, const struct record *record, enum event_kind kind,
+                              struct event *event) {
+    decode_whole(decoder, record, kind, event);
+    if (8 * words_of(record) <= offsetof(struct record, request.longest_gap_us))
+        return LOSS_NONE;
+    event->request.preemptions = record->request.preemptions;
+    if (record->request.longest_gap_us != UINT32_MAX)
+        event->request.longest_gap_us = record->request.longest_gap_us;
+    return LOSS_NONE;
+}
+
 static enum loss decode_end(const struct decoder *decoder, const struct record *record, struct event *event) {
     bool is_known = argument_of(record) <= OUTCOME_ERROR;
-    decode_whole(decoder, record, EVENT_REQUEST_END, event);
+    decode_close(decoder, record, EVENT_REQUEST_END, event);
     event->request.outcome = is_known ? (enum outcome)argument_of(record) : OUTCOME_ERROR;
     if (!is_known)
         event->loss = LOSS_VALUE;
@@ -106,6 +118,8 @@ static const char *find_trace_id(const char *traceparent) {
         return NULL;
     return !*at || (*at == '-' && strncmp(traceparent, "00", 2) != 0) ? trace_id : NULL;
 }
+
+static_assert((int)REQUEST_ID_BYTES == IMSHM_MAX_ID_BYTES, "an id that is looked for is cut as the client cuts it");
 
 static enum loss decode_name(const struct record *record, struct event *event) {
     const char *text = (const char *)record + 16;
@@ -169,7 +183,7 @@ enum loss request_record_decode(const struct decoder *decoder, const struct reco
     case IMSHM_REQUEST_RESUME:
         return decode_preemption(decoder, record, event);
     case IMSHM_REQUEST_SEND:
-        return decode_whole(decoder, record, EVENT_REQUEST_SENT, event);
+        return decode_close(decoder, record, EVENT_REQUEST_SENT, event);
     case IMSHM_REQUEST_RECEIVE:
         return decode_receive(decoder, record, event);
     default:

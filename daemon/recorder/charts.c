@@ -1,16 +1,27 @@
 #include "recorder/charts.h"
 
 #include "engine/energy.h"
+#include "explain/recent.h"
 
 /* A chart should show a change as it happens, so its quantiles look back over two slices
  * (5 to 10 s) where the snapshot's look back over twelve. */
 enum { CHART_SLICES = 2 };
 
+/* Seen from this epoch, all but the newest CHART_SLICES slices have left the window. */
+static uint64_t chart_epoch(uint64_t now_ns) {
+    return epoch_at(now_ns) + WINDOW_SLICES - CHART_SLICES;
+}
+
+static void sample_parts(float *out, const struct recent_parts *recent, uint64_t now_ns) {
+    struct part_sums sums = recent ? recent_parts_all(recent, chart_epoch(now_ns)) : (struct part_sums){0};
+    for (enum part part = 0; part < PART_COUNT; part++)
+        out[part] = (float)ratio(sums.ns[part] / 1e9, (double)sums.count);
+}
+
 static void sample_quantiles(float *out, const struct series *series, uint64_t now_ns) {
     static const double SHARES[CHART_QUANTILES] = {0.5, 0.9, 0.99};
-    /* Seen from this epoch, all but the newest CHART_SLICES slices have left the window. */
-    uint64_t epoch = epoch_at(now_ns) + WINDOW_SLICES - CHART_SLICES;
-    struct distribution recent = series ? histogram_recent(series->histogram, epoch) : (struct distribution){0};
+    struct distribution recent =
+        series ? histogram_recent(series->histogram, chart_epoch(now_ns)) : (struct distribution){0};
     for (size_t i = 0; i < CHART_QUANTILES; i++)
         out[i] = (float)distribution_quantile(&recent, SHARES[i]);
     distribution_free(&recent);
@@ -31,6 +42,7 @@ static void sample_track(struct chart_track *track, const struct model *model, f
     row[CHART_WAITING] = state->publishers ? (float)state->waiting : NAN;
     row[CHART_KV_USAGE] = (float)scheduler_kv_usage(state);
     row[CHART_JOULES_PER_TOKEN] = (float)energy_recent(model, now_ns).joules_per_token;
+    sample_parts(&row[CHART_PARTS], model->recent_parts, now_ns);
 }
 
 static bool mark_if_followed(struct charts *charts, const struct model *model) {

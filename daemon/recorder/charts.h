@@ -14,7 +14,8 @@ enum chart_column {
     CHART_WAITING,
     CHART_KV_USAGE,
     CHART_JOULES_PER_TOKEN,
-    CHART_COLUMNS
+    CHART_PARTS, /* for each part, the mean time of a request */
+    CHART_COLUMNS = CHART_PARTS + PART_COUNT
 };
 
 /* One model's samples. Sample n lies at n % CHART_SAMPLES, and NaN stands for "not measured". */

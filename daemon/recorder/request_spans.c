@@ -27,8 +27,8 @@ static void add_text(struct buffer *spans, enum span_kind kind, const char *text
 
 static struct timed_span *add_whole(struct buffer *spans, const struct producer *producer,
                                     const struct request *request, uint64_t end_ns) {
-    add_text(spans, SPAN_NAME_TEXT, request->name);
-    add_text(spans, SPAN_TRACE_ID_TEXT, request->trace_id);
+    add_text(spans, SPAN_NAME_TEXT, request->identity->name);
+    add_text(spans, SPAN_TRACE_ID_TEXT, request->identity->trace_id);
     struct timed_span *span = add_timed(spans, producer, SPAN_REQUEST, request->id, request->begin_ns, end_ns);
     span->prompt_tokens = request->prompt_tokens;
     span->cached_tokens = request->cached_tokens;

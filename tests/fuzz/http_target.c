@@ -64,7 +64,7 @@ static void check_reply(struct buffer *reply) {
     *end = '\0';
     struct buffer body = {0};
     buffer_add(&body, end + 4, reply->size - (size_t)(end + 4 - head));
-    bool refused = strstr(head, " 400 ");
+    bool refused = strstr(head, " 400 ") || strstr(head, " 404 ");
     EXPECT(refused || strstr(head, " 200 "), head);
     if (refused)
         expect_printable(buffer_text(&body), body.size);
@@ -80,7 +80,7 @@ static void check_reply(struct buffer *reply) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
-    static const char *const STARTS[] = {"GET /metrics?", "GET /snapshot?", "GET /trace?"};
+    static const char *const STARTS[] = {"GET /metrics?", "GET /snapshot?", "GET /trace?", "GET /requests?"};
     if (size > 2048)
         return 0; /* escaped, it must stay below --max-header-size */
     if (!server.daemon)

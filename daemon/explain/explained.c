@@ -1,0 +1,190 @@
+#include "explain/explained.h"
+
+enum { MOST_PREEMPTIONS = 256 };
+
+/* Among many prompts of one size, none is the culprit. */
+#define LEAST_CULPRIT_SHARE 0.1
+
+struct model_labels *model_labels_new(const char *packed, size_t bytes) {
+    struct model_labels *labels = alloc_zeroed(sizeof *labels + bytes);
+    labels->references = 1;
+    memcpy(labels->packed, packed, bytes);
+    return labels;
+}
+
+void model_labels_drop(struct model_labels *labels) {
+    if (labels && !--labels->references)
+        free(labels);
+}
+
+static struct request_history *history_in(struct request_history **history) {
+    if (!*history)
+        *history = alloc_zeroed(sizeof **history);
+    return *history;
+}
+
+void request_history_add(struct request_history **history, struct preemption preemption) {
+    struct buffer *list = &history_in(history)->preemptions;
+    size_t count = ARRAY_COUNT(struct preemption, *list);
+    buffer_reserve(list, sizeof preemption);
+    struct preemption *items = ARRAY_ITEMS(struct preemption, *list);
+    size_t at = count;
+    while (at && items[at - 1].number > preemption.number)
+        at--;
+    if (at && items[at - 1].number == preemption.number) {
+        if (preemption.when.to_ns)
+            items[at - 1] = preemption;
+    } else if (count < MOST_PREEMPTIONS) {
+        memmove(&items[at + 1], &items[at], (count - at) * sizeof preemption);
+        items[at] = preemption;
+        list->size += sizeof preemption;
+    }
+}
+
+void request_history_advance(struct request_history **history, const struct timeline *timeline,
+                             const struct milestones *milestones, uint64_t until_ns) {
+    struct request_history *own = history_in(history);
+    account_advance(&own->account, timeline, milestones, &own->preemptions, time_earlier(until_ns, milestones->end_ns));
+    account_name_culprits(&own->account, timeline);
+}
+
+struct request_history *request_history_copy(const struct request_history *history) {
+    if (!history)
+        return NULL;
+    struct request_history *copy = alloc_zeroed(sizeof *copy);
+    copy->account = history->account;
+    buffer_add(&copy->preemptions, history->preemptions.bytes, history->preemptions.size);
+    return copy;
+}
+
+void request_history_free(struct request_history *history) {
+    if (history)
+        buffer_free(&history->preemptions);
+    free(history);
+}
+
+const char *explained_culprit(const struct explained *request) {
+    if (request->cause == PART_NONE)
+        return NULL;
+    return request->culprit_request ? request->culprit_request->name : request->culprit;
+}
+
+static void set_culprit(struct explained *request, const char *text, struct identity *other, uint32_t tokens) {
+    identity_keep(other);
+    identity_drop(request->culprit_request);
+    free(request->culprit);
+    request->culprit = text ? copy_text(text) : NULL;
+    request->culprit_request = other;
+    request->culprit_tokens = tokens;
+}
+
+void explained_blame_prompt(struct explained *request, const struct timeline *timeline, const struct stretch *stretch) {
+    const struct prompt *prompt =
+        prompts_largest(&timeline->prompts, stretch->when, request->identity, LEAST_CULPRIT_SHARE * stretch->tokens);
+    if (prompt)
+        set_culprit(request, NULL, prompt->owner, prompt->tokens);
+}
+
+static uint16_t culprit_in(const struct timeline *timeline, const struct stretch *stretch, enum total total) {
+    return stretch->culprit != NOBODY ? stretch->culprit : timeline_culprit(timeline, total, stretch->when);
+}
+
+static void blame_rank(struct explained *request, uint16_t rank) {
+    char text[sizeof "rank 65535"];
+    snprintf(text, sizeof text, "rank %u", rank);
+    set_culprit(request, rank == NOBODY ? NULL : text, NULL, 0);
+}
+
+static void blame(struct explained *request, const struct timeline *timeline, const struct stretch *stretches) {
+    enum part largest = parts_largest_delay(request->ns);
+    if (largest == PART_PAUSE)
+        set_culprit(request, pauses_culprit(&timeline->pauses, stretches[STRETCH_PAUSE].when), NULL, 0);
+    else if (largest == PART_STRAGGLER)
+        blame_rank(request, culprit_in(timeline, &stretches[STRETCH_STRAGGLER], TOTAL_STRAGGLER));
+    else if (largest == PART_SLOW_STEP)
+        set_culprit(request,
+                    names_text(&timeline->phases, culprit_in(timeline, &stretches[STRETCH_SLOW_STEP], TOTAL_SLOW)),
+                    NULL, 0);
+    else if (largest == PART_OTHER_PREFILL)
+        explained_blame_prompt(request, timeline, &stretches[STRETCH_OTHER_PREFILL]);
+}
+
+struct leg explained_work_out(struct explained *request, const struct timeline *timeline) {
+    static const struct request_history NO_HISTORY;
+    const struct milestones *milestones = &request->milestones;
+    const struct request_history *history = request->history ? request->history : &NO_HISTORY;
+    struct account account = history->account;
+    struct leg leg;
+    account_advance(&account, timeline, milestones, &history->preemptions, milestones->end_ns);
+    account_close(&account, timeline, milestones, leg.ns);
+    leg.others_prompts = account.stretches[STRETCH_OTHER_PREFILL];
+    request_history_free(request->history);
+    request->history = NULL;
+
+    memcpy(request->ns, leg.ns, sizeof request->ns);
+    request->ns[PART_OTHER] += explained_duration_ns(request) - parts_sum(leg.ns);
+    request->cause = (uint8_t)parts_cause(request->ns);
+    request->behind = (uint8_t)(request->ns[PART_QUEUE] ? account.behind : PART_NONE);
+    if (request->ns[PART_QUEUE] && account.short_of != SHORTAGE_UNKNOWN)
+        request->short_of = (uint8_t)account.short_of;
+    if (request->cause != PART_NONE || milestones->sent_ns || request->ending == ENDING_SENT)
+        blame(request, timeline, account.stretches);
+    return leg;
+}
+
+static void fill_in_identity(struct identity *identity, const struct identity *earlier) {
+    if (!identity->name && earlier->name)
+        identity->name = copy_text(earlier->name);
+    if (!*identity->trace_id)
+        memcpy(identity->trace_id, earlier->trace_id, sizeof identity->trace_id);
+}
+
+void explained_join(struct explained *request, const struct explained *earlier) {
+    uint64_t own_ns[PART_COUNT];
+    if (request->ns[PART_OTHER] < explained_duration_ns(earlier))
+        return;
+    request->ns[PART_OTHER] -= explained_duration_ns(earlier);
+    memcpy(own_ns, request->ns, sizeof own_ns);
+    for (enum part part = 0; part < PART_COUNT; part++)
+        request->ns[part] += earlier->ns[part];
+    request->cause = (uint8_t)parts_cause(request->ns);
+
+    enum part largest = parts_largest_delay(request->ns);
+    bool is_ours = largest == parts_largest_delay(own_ns);
+    bool is_theirs = largest != PART_NONE && largest == parts_largest_delay(earlier->ns);
+    if (is_theirs && (!is_ours || earlier->ns[largest] > own_ns[largest]))
+        set_culprit(request, earlier->culprit, earlier->culprit_request, earlier->culprit_tokens);
+    else if (!is_ours)
+        set_culprit(request, NULL, NULL, 0);
+    if (earlier->ns[PART_QUEUE] > own_ns[PART_QUEUE]) {
+        request->short_of = earlier->short_of;
+        request->behind = earlier->behind;
+    }
+
+    fill_in_identity(request->identity, earlier->identity);
+    request->milestones.sent_ns = earlier->milestones.sent_ns;
+    request->milestones.arrived_ns = earlier->milestones.arrived_ns;
+    request->milestones.preemptions += earlier->milestones.preemptions;
+    if (!request->milestones.cached_tokens && earlier->milestones.cached_tokens <= request->milestones.prompt_tokens)
+        request->milestones.cached_tokens = earlier->milestones.cached_tokens;
+}
+
+struct explained *explained_copy(const struct explained *request) {
+    struct explained *copy = copy_bytes(request, sizeof *request);
+    copy->references = 1;
+    copy->model->references++;
+    identity_keep(copy->identity);
+    copy->history = request_history_copy(request->history);
+    return copy;
+}
+
+void explained_drop(struct explained *request) {
+    if (!request || --request->references)
+        return;
+    identity_drop(request->identity);
+    identity_drop(request->culprit_request);
+    model_labels_drop(request->model);
+    request_history_free(request->history);
+    free(request->culprit);
+    free(request);
+}

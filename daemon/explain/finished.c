@@ -1,0 +1,162 @@
+#include "explain/finished.h"
+
+#include "base/containers.h"
+
+enum { MOST_NOTABLE = 1000 };
+#define NOTABLE_FOR_NS (24 * 3600 * NS_PER_SECOND)
+#define TIDIED_EVERY_NS (60 * NS_PER_SECOND)
+
+/* A send and its receive have these in common. */
+struct handover {
+    uint64_t begin_ns, sent_ns, prompt_tokens;
+};
+
+struct loose_end {
+    struct handover handover;
+    struct explained *request;
+    UT_hash_handle hh;
+};
+
+static struct handover handover_at(const struct explained *request, uint64_t sent_ns) {
+    return (struct handover){request->milestones.begin_ns, sent_ns, request->milestones.prompt_tokens};
+}
+
+/* Returns the request that gave way, which may be the same one; or NULL. */
+static struct explained *offer(struct top *top, uint64_t key, struct explained *request) {
+    return top_admits(top, MOST_NOTABLE, key) ? top_add(top, MOST_NOTABLE, (struct ranked){key, request}) : request;
+}
+
+/* What one kind has no room for is offered to the next, so each request is in one at most. */
+static void retire(struct finished *finished, struct explained *request) {
+    uint64_t end_ns = request->milestones.end_ns;
+    finished->forgotten_until_ns = finished->has_forgotten ? time_later(finished->forgotten_until_ns, end_ns) : end_ns;
+    finished->has_forgotten = true;
+    if (explained_has_failed(request))
+        request = offer(&finished->notable[NOTABLE_FAILED], end_ns + INT64_MAX, request);
+    if (request)
+        request = offer(&finished->notable[NOTABLE_SLOW], explained_duration_ns(request), request);
+    if (request)
+        request = offer(&finished->notable[NOTABLE_SLOW_FIRST_TOKEN], explained_first_token_wait_ns(request), request);
+    explained_drop(request);
+}
+
+static void add_latest(struct finished *finished, struct explained *request) {
+    if (ARRAY_COUNT(struct explained *, finished->latest) < LATEST_REQUESTS) {
+        *ARRAY_APPEND(struct explained *, finished->latest) = request;
+        return;
+    }
+    struct explained **latest = ARRAY_ITEMS(struct explained *, finished->latest);
+    retire(finished, latest[finished->oldest]);
+    latest[finished->oldest] = request;
+    finished->oldest = (finished->oldest + 1) % LATEST_REQUESTS;
+}
+
+static struct loose_end *find(struct loose_end *table, struct handover handover) {
+    struct loose_end *end;
+    HASH_FIND(hh, table, &handover, sizeof handover, end);
+    return end;
+}
+
+/* Returns its request, with the table's reference. */
+static struct explained *take(struct loose_end **table, struct loose_end *end) {
+    struct explained *request = end->request;
+    assert(*table);
+    HASH_DEL(*table, end);
+    free(end);
+    return request;
+}
+
+/* Returns the oldest request if that has given way, and else NULL. */
+static struct explained *put(struct loose_end **table, struct handover handover, struct explained *request) {
+    struct loose_end *end = alloc_zeroed(sizeof *end);
+    end->handover = handover;
+    end->request = request;
+    HASH_ADD(hh, *table, handover, sizeof handover, end);
+    return HASH_COUNT(*table) > LATEST_REQUESTS ? take(table, *table) : NULL;
+}
+
+/* Joins the earlier legs that have come, and has it wait for any other. */
+static void join_earlier(struct finished *finished, struct explained *request) {
+    while (request->milestones.sent_ns) {
+        struct handover handover = handover_at(request, request->milestones.sent_ns);
+        struct loose_end *end = find(finished->sent, handover);
+        if (!end) {
+            explained_drop(put(&finished->received, handover, explained_keep(request)));
+            return;
+        }
+        struct explained *earlier = take(&finished->sent, end);
+        /* It waits for the same leg as the request now will. */
+        struct loose_end *waiting = find(finished->received, handover_at(earlier, earlier->milestones.sent_ns));
+        if (waiting && waiting->request == earlier)
+            explained_drop(take(&finished->received, waiting));
+        explained_join(request, earlier);
+        explained_drop(earlier);
+    }
+}
+
+void finished_add(struct finished *finished, struct explained *request) {
+    if (request->ending != ENDING_SENT) {
+        join_earlier(finished, request);
+        add_latest(finished, request);
+        return;
+    }
+    struct handover handover = handover_at(request, request->milestones.end_ns);
+    struct loose_end *waiting = find(finished->received, handover);
+    if (waiting) {
+        struct explained *later = take(&finished->received, waiting);
+        explained_join(later, request);
+        join_earlier(finished, later);
+        explained_drop(later);
+        explained_drop(request);
+        return;
+    }
+    join_earlier(finished, request);
+    struct explained *oldest = put(&finished->sent, handover, request);
+    if (oldest)
+        retire(finished, oldest);
+}
+
+const struct explained *finished_earlier_leg(const struct finished *finished, const struct explained *request) {
+    uint64_t sent_ns = request->milestones.sent_ns;
+    const struct loose_end *end = sent_ns ? find(finished->sent, handover_at(request, sent_ns)) : NULL;
+    return end ? end->request : NULL;
+}
+
+void finished_tidy(struct finished *finished, uint64_t now_ns) {
+    if (now_ns - finished->tidied_ns < TIDIED_EVERY_NS)
+        return;
+    finished->tidied_ns = now_ns;
+    for (struct top *top = finished->notable; top < finished->notable + NOTABLE_KINDS; top++) {
+        for (size_t i = top_count(top); i--;) {
+            const struct explained *request = top_items(top)[i].item;
+            if (time_is_before(request->milestones.end_ns + NOTABLE_FOR_NS, now_ns))
+                explained_drop(top_remove(top, i));
+        }
+    }
+}
+
+void finished_visit(const struct finished *finished, void (*visit)(void *context, struct explained *request),
+                    void *context) {
+    for (size_t i = 0; i < ARRAY_COUNT(struct explained *, finished->latest); i++)
+        visit(context, ARRAY_ITEMS(struct explained *, finished->latest)[i]);
+    for (const struct top *top = finished->notable; top < finished->notable + NOTABLE_KINDS; top++)
+        for (size_t i = 0; i < top_count(top); i++)
+            visit(context, top_items(top)[i].item);
+    for (const struct loose_end *end = finished->sent; end; end = end->hh.next)
+        visit(context, end->request);
+}
+
+void finished_free(struct finished *finished) {
+    for (size_t i = 0; i < ARRAY_COUNT(struct explained *, finished->latest); i++)
+        explained_drop(ARRAY_ITEMS(struct explained *, finished->latest)[i]);
+    buffer_free(&finished->latest);
+    for (struct top *top = finished->notable; top < finished->notable + NOTABLE_KINDS; top++) {
+        while (top_count(top))
+            explained_drop(top_remove(top, top_count(top) - 1));
+        buffer_free(&top->heap);
+    }
+    while (finished->sent)
+        explained_drop(take(&finished->sent, finished->sent));
+    while (finished->received)
+        explained_drop(take(&finished->received, finished->received));
+}

@@ -1,0 +1,36 @@
+/* The requests that have ended: all of the latest, and the slowest and the failed of those before. Only
+ * other requests push them out. */
+#pragma once
+
+#include "explain/explained.h"
+#include "explain/top.h"
+
+enum { LATEST_REQUESTS = 10000 };
+
+enum notable { NOTABLE_FAILED, NOTABLE_SLOW, NOTABLE_SLOW_FIRST_TOKEN, NOTABLE_KINDS };
+
+/* All zeros is an empty one. */
+struct finished {
+    struct buffer latest; /* pointers, in a ring once it is full */
+    size_t oldest;
+    struct top notable[NOTABLE_KINDS];
+    struct loose_end *sent;     /* legs that nothing here has received, the oldest first */
+    struct loose_end *received; /* requests whose earlier leg has not come; they are among the others too */
+    uint64_t tidied_ns;
+    bool has_forgotten;
+    uint64_t forgotten_until_ns; /* the latest end of any that has left the latest */
+};
+
+/* Takes over a reference. Legs of one request are joined, whichever comes first. */
+void finished_add(struct finished *finished, struct explained *request);
+
+/* The leg that sent this one here, or NULL. */
+const struct explained *finished_earlier_leg(const struct finished *finished, const struct explained *request);
+
+/* Lets go of the slow and the failed of over a day ago, or they would keep out today's for ever. */
+void finished_tidy(struct finished *finished, uint64_t now_ns);
+
+void finished_visit(const struct finished *finished, void (*visit)(void *context, struct explained *request),
+                    void *context);
+
+void finished_free(struct finished *finished);

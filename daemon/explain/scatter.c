@@ -1,0 +1,52 @@
+#include "explain/scatter.h"
+
+#include "explain/times.h"
+
+#include <math.h>
+
+#define BIN_WIDTH 0.04
+#define TAIL_SHARE 0.03
+
+/* For a log-normal scatter, this many tails are four standard deviations. */
+#define TAILS_TO_LIMIT 2.15
+
+/* One and a half times the usual length, and five times. */
+#define NARROWEST_LIMIT 0.405
+#define WIDEST_DOUBT 1.6
+
+enum { FEW_STEPS = 8, STEPS_BETWEEN_LOOKS = 32, HALVED_AT = 8192 };
+
+static double find_tail(const struct scatter *scatter) {
+    uint32_t above = 0;
+    int bin = SCATTER_BINS - 1;
+    for (; bin > 0; bin--) {
+        above += scatter->bins[bin];
+        if (above > scatter->count * TAIL_SHARE)
+            break;
+    }
+    return (bin + 0.5) * BIN_WIDTH;
+}
+
+static void halve(struct scatter *scatter) {
+    scatter->count = 0;
+    for (int bin = 0; bin < SCATTER_BINS; bin++) {
+        scatter->bins[bin] /= 2;
+        scatter->count += scatter->bins[bin];
+    }
+}
+
+void scatter_add(struct scatter *scatter, double deviation) {
+    scatter->bins[(int)lesser(greater(deviation / BIN_WIDTH, 0), SCATTER_BINS - 1)]++;
+    scatter->count++;
+    if (scatter->count == HALVED_AT)
+        halve(scatter);
+    if (scatter->count < FEW_STEPS || (scatter->count > STEPS_BETWEEN_LOOKS && scatter->count % STEPS_BETWEEN_LOOKS))
+        return;
+    scatter->tail = find_tail(scatter);
+    scatter->doubt = WIDEST_DOUBT * sqrt((double)FEW_STEPS / scatter->count);
+}
+
+double scatter_limit(const struct scatter *scatter) {
+    double doubt = scatter->doubt > 0 ? scatter->doubt : WIDEST_DOUBT;
+    return greater(greater(TAILS_TO_LIMIT * scatter->tail, doubt), NARROWEST_LIMIT);
+}

@@ -1,0 +1,58 @@
+/* Finding that steps of the same batch have become lastingly slower. Their deviations are averaged over
+ * periods of a second or more, and most of the latest periods must agree, so no burst can pass for one. */
+#pragma once
+
+#include "explain/names.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { SLOWDOWN_PERIODS = 32, PAST_SLOWDOWNS = 8 };
+
+struct slowdown {
+    uint64_t since_ns, until_ns;
+    double ratio;   /* of a step's length to what it was */
+    uint16_t phase; /* that grew, or NOBODY */
+};
+
+/* How much longer than usual some steps took, and each of their phases. */
+struct growth {
+    float whole_ns, phase_ns[MOST_NAMES];
+};
+
+/* The phase that has most of it, or NOBODY. `usual_shares` tells nested phases apart, and may be NULL. */
+uint16_t growth_phase(const struct growth *growth, const float *usual_shares);
+
+/* All zeros has seen no step. */
+struct slowdown_watch {
+    struct slowdown_period {
+        uint64_t start_ns;
+        uint32_t step_count;
+        double deviation; /* the sum while it is open, and then the mean */
+        struct growth growth;
+    } periods[SLOWDOWN_PERIODS]; /* period n lies at n % SLOWDOWN_PERIODS */
+    uint64_t closed_count;
+    uint64_t suspect_until_ns; /* 0 unless the latest periods were slow */
+    double shift;              /* the deviation that the current slowdown explains, or 0 */
+
+    bool is_on;
+    struct slowdown current;
+    uint64_t begun_count;
+    struct slowdown past[PAST_SLOWDOWNS]; /* the latest last */
+    size_t past_count;
+};
+
+struct compared_step {
+    uint64_t start_ns, end_ns;
+    double deviation, spread;
+    const struct growth *growth;
+    const float *usual_shares;
+};
+
+void slowdown_add(struct slowdown_watch *watch, const struct compared_step *step);
+
+/* Whether one may be starting, so that learning from steps now could hide it. */
+bool slowdown_is_suspected(const struct slowdown_watch *watch, uint64_t time_ns);
+
+/* Ends one that has lasted so long that it is the new normal. Returns whether it did. */
+bool slowdown_accept_if_old(struct slowdown_watch *watch, uint64_t time_ns);

@@ -1,0 +1,195 @@
+#include "format/request_search.h"
+
+#include "engine/explainer.h"
+#include "engine/request_name.h"
+#include "explain/finished.h"
+
+#include <ctype.h>
+
+/* Open requests are explained at once, so that all are of one moment. */
+enum { MOST_OPEN_EXPLAINED = 10000, TAKEN_AT_ONCE = 1024 };
+
+void request_query_free(struct request_query *query) {
+    free(query->id);
+    free(query->search);
+    filter_free(&query->models);
+}
+
+static bool has_bit(unsigned bits, unsigned number) {
+    return !bits || bits & 1U << number;
+}
+
+static bool has_name(const struct identity *identity, const char *name) {
+    return identity->name && strcmp(identity->name, name) == 0;
+}
+
+static bool is_identity_wanted(const struct request_search *search, const struct identity *identity) {
+    const struct request_query *query = search->query;
+    if (query->id && identity->serial != search->serial && !has_name(identity, search->name) &&
+        strcasecmp(identity->trace_id, query->id) != 0)
+        return false;
+    return !query->search || (identity->name && strcasestr(identity->name, query->search)) ||
+           strcasestr(identity->trace_id, query->search) || has_name(identity, search->search_name);
+}
+
+static bool is_time_wanted(const struct request_search *search, uint64_t begin_ns, uint64_t end_ns) {
+    const struct request_query *query = search->query;
+    return request_search_unix_seconds(search, end_ns) >= query->from_seconds &&
+           request_search_unix_seconds(search, begin_ns) <= query->to_seconds;
+}
+
+static bool is_wanted(const struct request_search *search, const struct explained *request) {
+    const struct request_query *query = search->query;
+    return has_bit(query->endings, request->ending) && has_bit(query->causes, request->cause) &&
+           is_time_wanted(search, request->milestones.begin_ns, request->milestones.end_ns) &&
+           is_identity_wanted(search, request->identity) &&
+           filter_matches(&query->models, labels_find(request->model->packed, "model_name"));
+}
+
+/* Times may lie before our clock's zero. */
+static uint64_t time_key(uint64_t time_ns) {
+    return time_ns + INT64_MAX;
+}
+
+static uint64_t key_of(enum request_order order, const struct explained *request) {
+    if (order == ORDER_SLOWEST)
+        return explained_duration_ns(request);
+    if (order == ORDER_SLOWEST_FIRST_TOKEN)
+        return explained_first_token_wait_ns(request);
+    return time_key(request->ending == ENDING_OPEN ? request->milestones.begin_ns : request->milestones.end_ns);
+}
+
+static uint64_t key_of_row(const struct request_search *search, const struct request *row) {
+    if (search->query->order == ORDER_LATEST)
+        return time_key(row->begin_ns);
+    bool ends_at_first = search->query->order == ORDER_SLOWEST_FIRST_TOKEN && row->first_ns;
+    return (uint64_t)time_between(row->begin_ns, ends_at_first ? row->first_ns : search->now_ns);
+}
+
+/* Takes over a reference. */
+static void add_candidate(struct request_search *search, struct explained *request) {
+    *ARRAY_APPEND(struct explained *, search->candidates) = request;
+}
+
+static void add_finished(void *search, struct explained *request) {
+    add_candidate(search, explained_keep(request));
+}
+
+static void add_unsettled(struct request_search *search, const struct engine *engine) {
+    const struct buffer *closed = &engine->explainer->closed;
+    for (size_t i = 0; i < ARRAY_COUNT(struct closed_request, *closed); i++)
+        add_candidate(search, explain_closed_request(engine, &ARRAY_ITEMS(struct closed_request, *closed)[i]));
+}
+
+struct open_row {
+    const struct producer *producer;
+    const struct request *row;
+};
+
+/* Its own count says how many are open, and those are the newest. */
+static void list_open_rows(const struct request_search *search, const struct producer *producer, struct buffer *rows) {
+    const struct request *oldest = producer->requests.lists[REQUEST_OPEN];
+    const struct request *row = oldest ? oldest->prev : NULL;
+    for (uint64_t left = producer->open_requests; row && left; left--) {
+        if (row->begin_ns && is_time_wanted(search, row->begin_ns, search->now_ns) &&
+            is_identity_wanted(search, row->identity))
+            *ARRAY_APPEND(struct open_row, *rows) = (struct open_row){producer, row};
+        row = row == oldest ? NULL : row->prev;
+    }
+}
+
+/* Their order needs no explanation, so only those that come first are given one. */
+static void add_open(struct request_search *search, const struct models *models) {
+    const struct request_query *query = search->query;
+    struct buffer rows = {0};
+    for (const struct producer *producer = models->producers; producer; producer = producer->hh.next)
+        if (!producer->has_ended && filter_matches(&query->models, producer->model->name))
+            list_open_rows(search, producer, &rows);
+    bool needs_all = query->causes || query->with_summary || query->limit > MOST_OPEN_EXPLAINED;
+    size_t most = needs_all ? MOST_OPEN_EXPLAINED : query->limit;
+    size_t count = ARRAY_COUNT(struct open_row, rows);
+    struct top first = {0};
+    for (size_t i = 0; i < count; i++) {
+        /* Going the way that is likely to meet the first ones first saves sifting. */
+        struct open_row *open = &ARRAY_ITEMS(struct open_row, rows)[query->order == ORDER_LATEST ? i : count - 1 - i];
+        uint64_t key = key_of_row(search, open->row);
+        if (top_admits(&first, most, key))
+            top_add(&first, most, (struct ranked){key, open});
+    }
+    for (size_t i = 0; i < top_count(&first); i++) {
+        const struct open_row *open = top_items(&first)[i].item;
+        add_candidate(search, explain_open_request(open->producer, open->row, search->now_ns));
+    }
+    search->matched += query->causes ? 0 : count - top_count(&first);
+    buffer_free(&first.heap);
+    buffer_free(&rows);
+}
+
+static uint64_t serial_in(const char *id) {
+    if (id[0] != '@' || !isdigit((unsigned char)id[1]))
+        return 0;
+    char *end;
+    uint64_t serial = strtoull(id + 1, &end, 10);
+    return *end ? 0 : serial;
+}
+
+void request_search_begin(struct request_search *search, const struct view *view, const struct request_query *query) {
+    *search = (struct request_search){.query = query,
+                                      .name = query->id ? request_name_sought(query->id) : NULL,
+                                      .search_name = query->search ? request_name_sought(query->search) : NULL,
+                                      .serial = query->id ? serial_in(query->id) : 0,
+                                      .now_ns = monotonic_ns(),
+                                      .now_seconds = unix_seconds()};
+    if (query->endings ? query->endings & 1U << ENDING_OPEN : query->id != NULL)
+        add_open(search, view->models);
+    if (query->endings == 1U << ENDING_OPEN)
+        return;
+    finished_visit(view->models->finished, add_finished, search);
+    for (const struct engine *engine = view->models->engines; engine; engine = engine->hh.next)
+        if (engine->explainer)
+            add_unsettled(search, engine);
+}
+
+bool request_search_step(struct request_search *search, void (*visit)(void *context, struct explained *request),
+                         void *context) {
+    const struct request_query *query = search->query;
+    size_t count = ARRAY_COUNT(struct explained *, search->candidates);
+    for (int step = 0; step < TAKEN_AT_ONCE && search->taken < count; step++) {
+        struct explained *request = ARRAY_ITEMS(struct explained *, search->candidates)[search->taken++];
+        if (is_wanted(search, request)) {
+            uint64_t key = key_of(query->order, request);
+            search->matched++;
+            if (visit)
+                visit(context, request);
+            if (top_admits(&search->best, query->limit, key))
+                request = top_add(&search->best, query->limit, (struct ranked){key, request});
+        }
+        explained_drop(request);
+    }
+    if (search->taken < count)
+        return true;
+    top_sort(&search->best);
+    return false;
+}
+
+void request_search_free(struct request_search *search) {
+    for (size_t i = search->taken; i < ARRAY_COUNT(struct explained *, search->candidates); i++)
+        explained_drop(ARRAY_ITEMS(struct explained *, search->candidates)[i]);
+    for (size_t i = 0; i < top_count(&search->best); i++)
+        explained_drop(top_items(&search->best)[i].item);
+    buffer_free(&search->candidates);
+    buffer_free(&search->best.heap);
+    free(search->name);
+    free(search->search_name);
+}
+
+struct explained *request_search_for_id(const struct view *view, const char *id) {
+    struct request_query query = {.id = (char *)id, .to_seconds = INFINITY, .limit = 1};
+    struct request_search search;
+    request_search_begin(&search, view, &query);
+    while (request_search_step(&search, NULL, NULL))
+        continue;
+    struct explained *request = top_count(&search.best) ? explained_keep(top_items(&search.best)->item) : NULL;
+    request_search_free(&search);
+    return request;
+}
