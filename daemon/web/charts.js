@@ -39,6 +39,15 @@ const CHARTS = [
   },
 ];
 
+const PARTS_CHART = {
+  id: "parts",
+  title: "Where requests' time goes",
+  aside: "mean of those that ended · 5–10 s window",
+  format: formatSeconds,
+  stacked: true,
+  lines: PARTS.map((part) => [part.name, `time_in_${part.key}_seconds`, part.tint]),
+};
+
 const themeColor = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 function formatAgo(seconds) {
@@ -46,7 +55,7 @@ function formatAgo(seconds) {
   return seconds % 60 ? `−${-seconds} s` : `−${-seconds / 60} min`;
 }
 
-function chartOptions({ format, max, whole }, spanSeconds) {
+function chartOptions({ format, max, whole, stacked }, spanSeconds) {
   const [muted, line] = [themeColor("muted"), themeColor("track")];
   const ticks = { color: muted, font: { size: 11 } };
   // Version 3 has the axis's own line under `grid`, and version 4 under `border`.
@@ -73,6 +82,7 @@ function chartOptions({ format, max, whole }, spanSeconds) {
         afterFit: (scale) => (scale.width = Math.max(scale.width, 54)), // so that charts line up
         min: 0,
         max,
+        stacked,
         ticks: { ...ticks, padding: 8, maxTicksLimit: 5, precision: whole ? 0 : undefined, callback: (y) => format(y) },
       },
     },
@@ -80,6 +90,8 @@ function chartOptions({ format, max, whole }, spanSeconds) {
       legend: { display: false },
       tooltip: {
         boxPadding: 4,
+        filter: (item) => !stacked || item.raw.y > 0,
+        itemSort: (a, b) => (stacked ? b.datasetIndex - a.datasetIndex : 0),
         callbacks: {
           title: ([item]) => (item ? formatClock(item.raw.time) : ""),
           label: (item) => `${item.dataset.label}: ${format(item.raw.y)}`,
@@ -107,6 +119,21 @@ function dataset({ label, tint, points }, filled) {
   };
 }
 
+// One band of a stack. A line would draw a part of no height over its neighbour's edge.
+function band({ label, tint, points }, index) {
+  const color = themeColor(tint);
+  return {
+    label,
+    data: points,
+    borderColor: color,
+    borderWidth: 0,
+    backgroundColor: color,
+    fill: index ? "-1" : "origin",
+    pointRadius: 0,
+    pointHoverRadius: 0,
+  };
+}
+
 class TimeChart {
   #spec;
   #legend = el("p.legend");
@@ -115,8 +142,7 @@ class TimeChart {
 
   constructor(spec) {
     this.#spec = spec;
-    this.#canvas.setAttribute("role", "img");
-    this.#canvas.setAttribute("aria-label", `${spec.title} over time`);
+    asImage(this.#canvas, `${spec.title} over time`);
     this.card = card(`chart-${spec.id}`, spec.title, spec.aside, el("div.plot", this.#canvas), this.#legend);
   }
 
@@ -129,9 +155,9 @@ class TimeChart {
     this.card.hidden = !lines.some(({ points }) => points.some(({ y }) => isMeasured(y)));
     if (this.card.hidden) return;
     const latest = ({ label, tint, points }) => dot(tint, `${label} `, el("b", spec.format(points.at(-1).y)));
-    show(this.#legend, lines.map(latest));
+    show(this.#legend, lines.filter(({ points }) => !spec.stacked || points.some(({ y }) => y > 0)).map(latest));
 
-    const datasets = lines.map((line) => dataset(line, lines.length < 3));
+    const datasets = lines.map((line, i) => (spec.stacked ? band(line, i) : dataset(line, lines.length < 3)));
     const options = chartOptions(spec, spanSeconds);
     this.#chart ??= new Chart(this.#canvas, { type: "line", data: { datasets }, options });
     // The same objects stay in place, or an open tooltip would close at each update.
@@ -144,11 +170,14 @@ class TimeChart {
 if (HAS_CHARTS) Chart.defaults.font.family = getComputedStyle(document.body).fontFamily;
 const timeCharts = HAS_CHARTS ? CHARTS.map((spec) => new TimeChart(spec)) : [];
 byId("charts").append(...timeCharts.map((chart) => chart.card));
+const partsChart = HAS_CHARTS ? new TimeChart(PARTS_CHART) : null;
+if (partsChart) byId("time-cards").prepend(partsChart.card);
 
 // The time axis widens a minute at a time, so that a young daemon's charts are not mostly blank.
 function drawCharts(key) {
   const heldSeconds = samples.length ? samples.at(-1).time - samples[0].time : 0;
   const spanSeconds = Math.min(Math.max(Math.ceil(heldSeconds / 60), 1) * 60, HISTORY_SECONDS);
   for (const chart of timeCharts) chart.draw(key, spanSeconds);
+  partsChart?.draw(key, spanSeconds);
   byId("charts").hidden = timeCharts.every((chart) => chart.card.hidden);
 }

@@ -13,6 +13,12 @@ function el(selector, ...children) {
 
 const withAttributes = (element, attributes) => Object.assign(element, attributes);
 
+function asImage(element, description) {
+  element.setAttribute("role", "img");
+  element.setAttribute("aria-label", description);
+  return element;
+}
+
 // Makes `parent` hold `children` by changing only what differs, which keeps the reader's selection,
 // scroll position and tooltip from one update to the next.
 function show(parent, children) {

@@ -40,7 +40,22 @@ function formatAge(seconds) {
 }
 
 const formatClock = (unixSeconds) => new Date(unixSeconds * 1000).toLocaleTimeString("en-GB");
+const formatMoment = (unixSeconds) =>
+  new Date(unixSeconds * 1000).toLocaleString("en-GB", {
+    day: "numeric",
+    month: "short",
+    hour: "2-digit",
+    minute: "2-digit",
+    second: "2-digit",
+    fractionalSecondDigits: 3,
+    timeZoneName: "short",
+  });
 const plural = (count, noun) => `${formatNumber(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+// Spells out the characters of an id that would show as nothing, or reorder the text around them.
+const visible = (text) =>
+  text.replace(/[\p{Cc}\p{Bidi_Control}\u200b\u2028\u2029\ufeff]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
 // Models, producers and history all name a model by these two fields.
 const modelKey = (model) => JSON.stringify([model.model_name, model.labels]);

@@ -22,6 +22,17 @@ const stragglerText = ({ engine, rank }) => [
   ` which costs ${formatWholePercent(rank.cost_ratio)} of a step.`,
 ];
 
+function slowdownText(engine, nowUnixSeconds) {
+  const { since_unix_seconds: since, ratio: times, phase } = engine.slowdown;
+  const amount = times < 2 ? `${formatWholePercent(times - 1)} longer` : `${formatNumber(times)} times as long`;
+  return [
+    `since ${formatClock(since)} (${formatAge(Math.max(nowUnixSeconds - since, 0))} ago), steps of `,
+    engineName(engine),
+    ` take ${amount} for the same batch.`,
+    ...(phase ? [" The phase that grew is ", el("b", el("bdi", visible(phase))), "."] : []),
+  ];
+}
+
 const nanText = (model) =>
   [el("bdi", modelTitle(model)), ` has had ${plural(model.nan_outputs, "output")} with NaN logits.`];
 const pausedText = (engine) => [engineName(engine), ` is ${engine.activity.text}.`];
@@ -37,16 +48,18 @@ function alertsOfAKind(tint, title, subjects, describe) {
   ];
 }
 
-function healthAlerts({ engines, models }) {
+function healthAlerts({ engines, models, time_unix_seconds: now }) {
   const withHealth = (health) => engines.filter((engine) => engine.health === health);
   const stragglers = engines.flatMap((engine) =>
     engine.ranks.filter((rank) => rank.straggler).map((rank) => ({ engine, rank })));
+  const slowed = engines.filter((engine) => engine.slowdown);
   const withNan = models.filter((model) => model.nan_outputs && model.live_producers);
   const paused = withHealth("paused").filter((engine) => engine.activity.pause_seconds >= SHORTEST_PAUSE_SECONDS);
   return [
     ...alertsOfAKind("rose", "Stalled", withHealth("stalled"), problemText),
     ...alertsOfAKind("rose", "Starved", withHealth("starved"), problemText),
     ...alertsOfAKind("rose", "NaN", withNan, nanText),
+    ...alertsOfAKind("amber", "Slowdown", slowed, (engine) => slowdownText(engine, now)),
     ...alertsOfAKind("amber", "Straggler", stragglers, stragglerText),
     ...alertsOfAKind("blue", "Paused", paused, pausedText),
     ...alertsOfAKind("blue", "Not judged", withHealth("not_judged"), notJudgedText),

@@ -11,16 +11,13 @@ const STATUS_TEXT = { connecting: "Connecting", live: "Live", lost: "Reconnectin
 const NO_CHARTS_TEXT =
   "Charts are missing: this daemon was built without Chart.js. Install libjs-chart.js or set CHART_JS, and rebuild.";
 
-// The choice is in the address, so that it survives a reload and can be shared.
-const chosenKey = () => new URLSearchParams(location.hash.slice(1)).get("model");
-
 // With no choice made, the first live model is shown, and then stays for as long as no other is live.
 let shownKey = null;
 
 function pickModel(models) {
   const withKey = (key) => models.find((model) => modelKey(model) === key);
   const candidates = [withKey(shownKey), ...models].filter(Boolean);
-  const model = withKey(chosenKey()) ?? candidates.find((model) => model.live_producers) ?? candidates[0];
+  const model = withKey(addressed("model")) ?? candidates.find((model) => model.live_producers) ?? candidates[0];
   shownKey = model ? modelKey(model) : null;
   return model;
 }
@@ -28,7 +25,7 @@ function pickModel(models) {
 function renderPicker(models) {
   const picker = byId("model");
   const option = (model) => new Option(modelTitle(model) + (model.live_producers ? "" : " (gone)"), modelKey(model));
-  picker.hidden = !models.length;
+  picker.hidden = !models.length || Boolean(addressed("request"));
   show(picker, models.map(option));
   if (picker.value !== shownKey) picker.value = shownKey;
 }
@@ -42,14 +39,23 @@ function renderEmpty({ daemon, producers }) {
 }
 
 function renderFigures(snapshot, model) {
-  const { daemon, producers, losses } = snapshot;
+  const { producers, losses } = snapshot;
   const hasHostNews = model || producers.length || lossRows(losses).length;
   show(byId("tiles"), model ? tiles(model) : []);
+  // A chart that is drawn while hidden has no size.
+  byId("time-cards").hidden = false;
+  show(byId("recent-parts"), [model && partsCard(model)]);
   drawCharts(shownKey);
+  byId("time-cards").hidden = !byId("time-cards").querySelector(".card:not([hidden])");
+  byId("request-list").hidden = !model?.requests;
+  if (model?.requests) requestList.render(snapshot, model, state.connection === "live");
   show(byId("rank-cards"), model ? rankCards(snapshot, model) : []);
   show(byId("model-cards"), model ? [...modelCards(model), ...loadCards(model)] : []);
   show(byId("gpu-cards"), [devicesCard(snapshot)]);
   show(byId("host-cards"), hasHostNews ? [producersCard(snapshot), lossesCard(snapshot)] : []);
+}
+
+function renderAbout({ daemon }) {
   const uptime = formatAge(daemon.uptime_seconds);
   show(byId("about"), [el("span", `infermeterd ${daemon.version} · channel ${daemon.channel} · up ${uptime}`)]);
 }
@@ -58,12 +64,15 @@ function render() {
   const { connection } = state;
   const snapshot = connection === "locked" ? null : state.snapshot;
   const model = pickModel(snapshot?.models ?? []);
-  document.title = model ? `${modelTitle(model)} · infermeter` : "infermeter";
+  const requestId = addressed("request");
+  const title = requestId ? visible(requestId) : model && modelTitle(model);
+  document.title = title ? `${title} · infermeter` : "infermeter";
   byId("status").dataset.state = connection;
   show(byId("status"), [new Text(STATUS_TEXT[connection])]);
   byId("login").hidden = connection !== "locked";
-  byId("empty").hidden = !snapshot || Boolean(model);
-  byId("trace").hidden = byId("figures").hidden = !snapshot;
+  byId("empty").hidden = !snapshot || Boolean(model || requestId);
+  byId("trace").hidden = byId("figures").hidden = !snapshot || Boolean(requestId);
+  byId("request").hidden = !snapshot || !requestId;
   byId("figures").classList.toggle("stale", connection === "lost");
   renderPicker(snapshot?.models ?? []);
   const asOf = snapshot ? ` These figures are from ${formatClock(snapshot.time_unix_seconds)}.` : "";
@@ -71,11 +80,49 @@ function render() {
     connection === "lost" && banner("rose", `${state.lostReason} Trying again.${asOf}`),
     state.traceProblem && banner("rose", state.traceProblem),
     !HAS_CHARTS && banner("blue", NO_CHARTS_TEXT),
-    ...(snapshot ? [...healthAlerts(snapshot), ...alerts(snapshot, model)] : []),
+    ...(snapshot ? [...healthAlerts(snapshot), ...alerts(snapshot, requestId ? null : model)] : []),
   ]);
   if (!snapshot) return;
+  renderAbout(snapshot);
   if (!model) renderEmpty(snapshot);
-  renderFigures(snapshot, model);
+  if (requestId) renderRequest(requestId);
+  else renderFigures(snapshot, model);
+}
+
+// Where the reader was among the figures, while a request's page is in their place.
+let departure = null;
+
+function renderRequest(id) {
+  requestPage.render(id, state.connection === "live");
+  const { subject } = requestPage;
+  byId("back").href = departure?.address ?? addressOf(subject ? { model: modelKey(subject) } : {});
+}
+
+function goToRequest() {
+  render();
+  // Going from one match to the next leaves the keyboard's place in their table.
+  if (!byId("request-others").contains(document.activeElement)) byId("request").focus({ preventScroll: true });
+  scrollTo(0, 0);
+}
+
+function goToFigures() {
+  requestPage.close();
+  // The focus comes back before the table is drawn, which then holds its rows still.
+  byId("figures").hidden = false;
+  departure?.focused?.focus();
+  render();
+  if (departure) scrollTo(0, departure.top);
+  departure = null;
+}
+
+function navigate({ oldURL }) {
+  const [wasOnFigures, isOnRequest] = [!byId("figures").hidden, Boolean(addressed("request"))];
+  if (wasOnFigures && isOnRequest) {
+    const focused = document.querySelector("#figures :focus-visible");
+    departure = { address: new URL(oldURL).hash || "#", top: scrollY, focused };
+  }
+  if (isOnRequest) goToRequest();
+  else goToFigures();
 }
 
 function change(changes) {
@@ -83,18 +130,24 @@ function change(changes) {
   render();
 }
 
+function lock() {
+  stream.stop();
+  byId("refusal").textContent = token.get() ? "The daemon refused that token." : "";
+  token.set(null);
+  change({ connection: "locked" });
+  byId("token").focus();
+}
+
+const requestList = new RequestList({ onChange: render, onLocked: lock });
+const requestPage = new RequestPage({ onChange: render, onLocked: lock });
+
 const stream = new Stream({
   onEvent(type, data) {
     if (type === "history") addHistory(data);
     if (type === "message") change({ snapshot: data, connection: "live" });
   },
   onLost: (lostReason) => change({ connection: "lost", lostReason }),
-  onLocked() {
-    byId("refusal").textContent = token.get() ? "The daemon refused that token." : "";
-    token.set(null);
-    change({ connection: "locked" });
-    byId("token").focus();
-  },
+  onLocked: lock,
 });
 
 byId("login").addEventListener("submit", (event) => {
@@ -105,10 +158,10 @@ byId("login").addEventListener("submit", (event) => {
 });
 
 byId("model").addEventListener("change", ({ target }) => {
-  history.replaceState(null, "", `#${new URLSearchParams({ model: target.value })}`);
+  history.replaceState(null, "", addressOf({ model: target.value }));
   render();
 });
-addEventListener("hashchange", render);
+addEventListener("hashchange", navigate);
 
 byId("trace").addEventListener("click", (event) => {
   event.preventDefault();

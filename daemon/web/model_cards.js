@@ -2,6 +2,7 @@
 
 const RECENT = "last 60 s";
 const TOP_KERNELS = 10;
+const OUTCOME_TINTS = { completed: "green", length: "teal", cancelled: "amber", sent: "teal", open: "blue" };
 
 function tile(id, title, text, detail) {
   const [figure, unit] = text.split(" ");
@@ -112,21 +113,20 @@ function latencyCard({ requests }) {
   const whole = rows.at(-1).mean_seconds;
   const columns = [
     ["Stage", (row) => row.name, "left"],
-    ["", (row) => bar("amber", ratio(row.mean_seconds, whole)), "grow"],
+    ["", (row) => bar("blue", ratio(row.mean_seconds, whole)), "grow"],
     ["Mean", (row) => formatSeconds(row.mean_seconds)],
     ["p99", (row) => formatQuantile(row, "p99")],
   ];
-  return card("stages", "Where a request's time goes", RECENT, table(columns, rows));
+  return card("stages", "Stages of a request", RECENT, table(columns, rows));
 }
 
 function outcomesCard({ requests, prefix_cache: prefixCache }) {
-  const TINTS = { completed: "green", length: "teal", cancelled: "amber" };
   const rows = Object.entries(requests?.outcomes ?? {}).filter(([, count]) => count);
   if (!rows.length && !requests?.open) return null;
   const ended = sum(rows.map(([, count]) => count));
   const columns = [
     ["Outcome", ([outcome]) => outcome, "left"],
-    ["", ([outcome, count]) => bar(TINTS[outcome] ?? "rose", count / ended), "grow"],
+    ["", ([outcome, count]) => bar(OUTCOME_TINTS[outcome] ?? "rose", count / ended), "grow"],
     ["Share", ([, count]) => formatPercent(count / ended)],
     ["Requests", ([, count]) => formatNumber(count)],
   ];

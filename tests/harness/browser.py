@@ -4,12 +4,17 @@ import base64
 import itertools
 import json
 import os
+import re
 import shutil
 import subprocess
 import time
 from pathlib import Path
 
 from .common import wait_until
+
+# A name by which the browser reaches loopback, and which a daemon does not know.
+FOREIGN_HOST = "dashboard.test"
+KEY_CODES = {"Tab": 9, "Enter": 13, "PageUp": 33, "PageDown": 34, "ArrowLeft": 37, "ArrowRight": 39}
 
 FLAGS = [
     "--headless",
@@ -23,7 +28,7 @@ FLAGS = [
     "--no-startup-window",
     # Nothing but loopback can be reached.
     "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    f"--host-resolver-rules=MAP {FOREIGN_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
@@ -116,6 +121,38 @@ class Browser:
 
     def click(self, selector):
         self.evaluate(f"document.querySelector({json.dumps(selector)}).click()")
+
+    def focus(self, selector):
+        self.evaluate(f"document.querySelector({json.dumps(selector)}).focus()")
+
+    def press(self, *keys):
+        """Each is a character, or one of KEY_CODES."""
+        for key in keys:
+            text = {"Enter": "\r"}.get(key, "" if key in KEY_CODES else key)
+            code = KEY_CODES.get(key, 0)
+            self.call("Input.dispatchKeyEvent", type="keyDown", key=key, text=text, windowsVirtualKeyCode=code)
+            self.call("Input.dispatchKeyEvent", type="keyUp", key=key, windowsVirtualKeyCode=code)
+
+    def point_at(self, selector):
+        """Moves the mouse to the middle of an element."""
+        element = f"document.querySelector({json.dumps(selector)})"
+        self.evaluate(f"{element}.scrollIntoView({{block: 'center'}})")
+        box = self.evaluate(f"{element}.getBoundingClientRect().toJSON()")
+        middle = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+        self.call("Input.dispatchMouseEvent", type="mouseMoved", **middle)
+
+    def set_hidden(self, hidden):
+        """Tells the page that its tab is hidden, or shown again."""
+        value = json.dumps(hidden)
+        self.evaluate(f"Object.defineProperty(document, 'hidden', {{value: {value}, configurable: true}}); 0")
+        self.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+    def overflows(self):
+        return self.evaluate("document.documentElement.scrollWidth > innerWidth")
+
+    def take_network_notices(self, pattern):
+        """The browser itself notes each failed request in the console, whatever the page does about it."""
+        self.errors[:] = [text for text in self.errors if not re.match(f"Failed to load resource: .*{pattern}", text)]
 
     def resize(self, width, height, scale=1):
         self.call(

@@ -20,6 +20,7 @@ def browser(chromium, cleanup):
     chromium.urls.clear()
     chromium.resize(900, 400)  # painting is the dearest part
     chromium.prefer("light")
+    chromium.call("Input.dispatchMouseEvent", type="mouseMoved", x=0, y=0)
     yield chromium
     chromium.evaluate("0")  # collects the events that are on their way
     errors = list(chromium.errors)

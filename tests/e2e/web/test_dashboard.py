@@ -19,11 +19,6 @@ WEB = REPOSITORY / "daemon/web"
 in_browser = pytest.mark.unsanitized
 
 
-def take_network_notices(browser, pattern):
-    """The browser itself notes each failed request in the console, whatever the page does about it."""
-    browser.errors[:] = [text for text in browser.errors if not re.match(f"Failed to load resource: .*{pattern}", text)]
-
-
 def record_known_figures(producer):
     start = producer.now() - SECOND
     producer.begin(0, 10, start)
@@ -51,10 +46,6 @@ def plotted(browser, chart):
 def needs_charts(daemon):
     if "Chart.js v" not in daemon.get("/"):
         pytest.skip("the daemon was built without Chart.js")
-
-
-def overflows(browser):
-    return browser.evaluate("document.documentElement.scrollWidth > innerWidth")
 
 
 def test_the_page_is_whole_and_its_policy_allows_nothing_else(daemon):
@@ -121,7 +112,7 @@ def test_known_figures_appear_update_and_recover_after_a_restart(start_daemon, s
     browser.wait_for("#alerts", f'Stalled: model "llama" (pid {producer.pid()})')
     producer.kill()
     browser.wait_for("#alerts", "no live producer")
-    take_network_notices(browser, "ERR_CONNECTION_(REFUSED|RESET)")
+    browser.take_network_notices("ERR_CONNECTION_(REFUSED|RESET)")
     assert [url for url in browser.urls if not url.startswith((daemon.url, "data:"))] == []
 
 
@@ -179,7 +170,7 @@ def test_names_stay_text_in_either_theme_and_at_a_phones_width(daemon, start_pro
     browser.click("#theme")
     assert background() == light
     browser.resize(360, 740)
-    browser.wait_until(lambda: browser.evaluate("innerWidth") == 360 and not overflows(browser))
+    browser.wait_until(lambda: browser.evaluate("innerWidth") == 360 and not browser.overflows())
 
 
 @in_browser
@@ -198,7 +189,7 @@ def test_a_token_is_asked_for_and_also_fetches_the_trace(start_daemon, start_pro
     assert browser.text("#figures") == ""
     enter(" open-sesame ")
     browser.wait_for("#tile-tokens", "3 in all")
-    take_network_notices(browser, "401")
+    browser.take_network_notices("401")
     browser.open(f"{daemon.url}/?again")
     browser.wait_for("#tile-tokens", "3 in all")
 
@@ -214,17 +205,13 @@ def test_a_token_is_asked_for_and_also_fetches_the_trace(start_daemon, start_pro
 
 @in_browser
 def test_a_hidden_tab_closes_its_stream_and_catches_up(daemon, producer, browser):
-    def set_hidden(hidden):
-        browser.evaluate(f"Object.defineProperty(document, 'hidden', {{value: {hidden}, configurable: true}}); 0")
-        browser.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
-
     browser.open(daemon.url)
     browser.wait_for("#tile-tokens", "0 in all")
-    set_hidden("true")
+    browser.set_hidden(True)
     producer.tokens(4)
     time.sleep(1.5)  # past the next update; a slow machine can only make this pass too easily
     assert "0 in all" in browser.text("#tile-tokens")
-    set_hidden("false")
+    browser.set_hidden(False)
     browser.wait_for("#tile-tokens", "4 in all")
 
 

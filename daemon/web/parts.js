@@ -1,0 +1,62 @@
+// The parts of a request's time: their names, and the bar and the table that show them. style.css has their colours.
+
+// In the order that they are drawn: the request's own work, and then what came on top of it.
+// A meaning completes "The time went to …".
+const PARTS = [
+  { key: "prefill", name: "Prefill", meaning: "its own prompt", isCause: false },
+  { key: "decode", name: "Decode", meaning: "its own tokens, as if alone", isCause: false },
+  { key: "other_decode", name: "Others' decode", meaning: "sharing the batch" },
+  { key: "other_prefill", name: "Others' prefill", meaning: "other requests' prompts" },
+  { key: "queue", name: "Queue", meaning: "waiting to be scheduled" },
+  { key: "preempted", name: "Preempted", meaning: "waiting to resume" },
+  { key: "transfer", name: "Transfer", meaning: "moving between engines" },
+  { key: "pause", name: "Pause", meaning: "a pause of the whole engine" },
+  { key: "cpu_wait", name: "CPU wait", meaning: "waiting for a CPU" },
+  { key: "straggler", name: "Straggler", meaning: "waiting for a late rank" },
+  { key: "slow_step", name: "Slow steps", meaning: "steps that were slow for their batch" },
+  { key: "between_steps", name: "Between steps", meaning: "gaps in which no step ran" },
+  { key: "other", name: "Other", meaning: "what the records do not explain", isCause: false },
+].map((part) => ({ isCause: true, ...part, tint: `part-${part.key}` }));
+
+const partNamed = (key) => PARTS.find((part) => part.key === key);
+const partLabel = (part) => dot(part.tint, part.name);
+
+// A split is {duration_seconds, time_seconds}, of one request or summed over many.
+const secondsIn = (split, part) => split.time_seconds[part.key] ?? 0;
+const shareOf = (split, part) => ratio(secondsIn(split, part), split.duration_seconds);
+const partsIn = (split) => PARTS.filter((part) => secondsIn(split, part) > 0);
+
+const SMALLEST_SHARE = 0.005;
+const formatShare = (share) => (share > 0 && share < SMALLEST_SHARE ? "<1%" : formatWholePercent(share));
+
+function partsBar(split) {
+  const describe = (part) => `${part.name} ${formatShare(shareOf(split, part))}`;
+  const segment = (part) => {
+    const fill = withAttributes(el(`div.${part.tint}`), { title: describe(part) });
+    fill.style.width = `${clamp(shareOf(split, part)) * 100}%`;
+    return fill;
+  };
+  const parts = partsIn(split);
+  return asImage(el("div.parts", parts.map(segment)), parts.map(describe).join(", "));
+}
+
+// A bar's legend, with the caller's columns of figures.
+function partsTable(parts, ...columns) {
+  const explained = (part) => [partLabel(part), " ", el("span.muted", part.meaning)];
+  return table([["Part", explained, "left.part"], ...columns], parts);
+}
+
+function partsCard({ requests }) {
+  const { all, slowest_1_percent: slowest } = requests?.parts?.last_60s ?? {};
+  if (!all?.count) return null;
+  const groups = [["All", all], ["Slowest 1%", slowest]].filter(([, split]) => split?.count);
+  const labelledBar = ([title, split]) => {
+    const size = `${plural(split.count, "request")} · mean ${formatSeconds(split.duration_seconds / split.count)}`;
+    return el("div.split", el("p", el("b", title), " ", el("span.muted", size)), partsBar(split));
+  };
+  const column = ([title, split]) => [title, (part) => formatShare(shareOf(split, part))];
+  // Slivers come and go, and would only make the page jump.
+  const parts = PARTS.filter((part) => groups.some(([, split]) => shareOf(split, part) >= SMALLEST_SHARE));
+  return card("parts", "All requests, and the slowest", RECENT, groups.map(labelledBar),
+    partsTable(parts, ...groups.map(column)));
+}

@@ -1,0 +1,98 @@
+// The page of the request that the address names.
+
+const MOST_MATCHES = 1000;
+
+function unknownCard(id, { remembered }) {
+  return withAttributes(el("article.card.welcome",
+    el("h2", "No such request"),
+    el("p", "The daemon knows no request with the id ", el("bdi.id", visible(id)), `. ${remembered.text}`),
+  ), { id: "request-unknown" });
+}
+
+function titleCard(subject) {
+  const name = el("h2", subject.id ? "Request " : "Request with no id, ", el("bdi.id", visible(handleOf(subject))));
+  const title = el("div.heading", name, outcomeLabel(subject));
+  return withAttributes(el("article.card", title, story(subject)), { id: "request-story" });
+}
+
+function matchesCard(id, { requests, matched }, subject) {
+  const link = (row) => {
+    const text = el("bdi", row.id && row.id !== id ? visible(row.id) : row.reference);
+    const current = row === subject ? "true" : null;
+    return withAttributes(linkTo({ request: id, match: row.reference }, text), { ariaCurrent: current });
+  };
+  const withModels = requests.some((row) => modelKey(row) !== modelKey(subject));
+  const aside = requests.length < matched ? `the latest ${formatNumber(requests.length)}` : "the latest first";
+  const title = `${plural(matched, "request")} match this id`;
+  return card("request-matches", title, aside, requestsTable(requests, link, withModels));
+}
+
+class RequestPage {
+  subject = null; // the request in view, as /requests gives it
+  #matches;
+  #trace;
+  #timeline = new Timeline();
+  #meantReference = null;
+  #drawn = [];
+  #downloadProblem = null;
+
+  constructor(listener) {
+    this.#matches = new Poller(listener);
+    this.#trace = new Poller(listener);
+    document.addEventListener("click", ({ target }) => {
+      this.#meantReference = target.closest("a")?.dataset.reference ?? this.#meantReference;
+    });
+    byId("request-trace").addEventListener("click", async (event) => {
+      event.preventDefault();
+      const asProblem = (error) => ({ text: `The trace could not be fetched: ${error.message}` });
+      this.#downloadProblem = await download(event.currentTarget).then(() => null, asProblem);
+      listener.onChange();
+    });
+  }
+
+  close() {
+    this.#matches.forget();
+    this.#trace.forget();
+    this.subject = this.#downloadProblem = null;
+  }
+
+  // Among several, the choice goes into the address, so that it stays as more come and can be shared.
+  #pick(id, requests) {
+    const withReference = (reference) => requests.find((row) => row.reference === reference);
+    const named = withReference(addressed("match"));
+    if (named || requests.length < 2) return named ?? requests[0] ?? null;
+    const subject = withReference(this.#meantReference) ?? withReference(this.subject?.reference) ?? requests[0];
+    history.replaceState(null, "", addressOf({ request: id, match: subject.reference }));
+    return subject;
+  }
+
+  render(id, isLive) {
+    const hasEnded = (rows) => rows?.length > 0 && rows.every((row) => row.outcome !== "open");
+    const query = new URLSearchParams({ id, limit: MOST_MATCHES });
+    if (isLive) this.#matches.poll(id, `requests?${query}`, hasEnded(this.#matches.answer?.requests));
+    const { answer } = this.#matches;
+    const subject = (this.subject = answer && this.#pick(id, answer.requests));
+    const tracePath = `trace?${new URLSearchParams({ id: answer?.matched > 1 ? subject.reference : id })}`;
+    if (!subject) this.#trace.forget();
+    if (subject && isLive) {
+      this.#trace.poll(`${subject.reference} ${subject.outcome}`, `${tracePath}&brief=true`, hasEnded([subject]));
+    }
+
+    const problem = this.#matches.problem ?? this.#trace.problem ?? this.#downloadProblem;
+    show(byId("request-head"), [
+      problem && problemBanner(problem),
+      answer && (subject ? titleCard(subject) : unknownCard(id, answer)),
+    ]);
+    byId("timeline").hidden = !subject;
+
+    // Thousands of steps are not read again for each snapshot.
+    const inputs = [subject, this.#trace.answer];
+    if (inputs.every((input, i) => input === this.#drawn[i])) return;
+    this.#drawn = inputs;
+    show(byId("request-others"), [answer?.requests.length > 1 && matchesCard(id, answer, subject)]);
+    show(byId("request-cards"), subject ? [splitCard(subject), factsCard(subject)] : []);
+    if (!subject) return;
+    byId("request-trace").href = tracePath;
+    this.#timeline.show(subject, this.#trace.answer);
+  }
+}

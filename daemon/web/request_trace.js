@@ -1,0 +1,87 @@
+// What a request's timeline shows, read from its brief trace. Times are seconds since the request began.
+
+const STAGE_NAMES = {
+  queue: "Queued",
+  prefill: "To first token",
+  decode: "Generating",
+  preempted: "Preempted",
+  transfer: "In transfer",
+  other: "No token",
+};
+
+// From the request's facts, which outlast the recorder's spans.
+function stagesOf(subject) {
+  const { duration_seconds: end, time_to_first_token_seconds: firstToken } = subject;
+  const scheduled = subject.time_to_scheduled_seconds ?? subject.time_seconds.queue;
+  const hasStarted = isMeasured(firstToken) || isMeasured(subject.time_to_scheduled_seconds);
+  return [
+    { name: "queue", start: 0, end: scheduled },
+    { name: hasStarted ? "prefill" : "other", start: scheduled, end: firstToken ?? end },
+    { name: "decode", start: firstToken ?? end, end },
+  ].filter((stage) => stage.end - stage.start > 1e-6);
+}
+
+// The daemon writes each span of a request as a begin and, next, its end.
+function pairSpans(events) {
+  return events.flatMap((event, i) => (event.ph === "b" ? [{ ...event, dur: events[i + 1].ts - event.ts }] : []));
+}
+
+// Every rank of a group marks the same steps, so one process's stand for all: the one that says most about them.
+function stepsOfOneProcess(events) {
+  const withBatch = events.filter(({ args }) => isMeasured(args.prefill_tokens));
+  const counts = new Map();
+  for (const { pid } of withBatch.length ? withBatch : events) counts.set(pid, (counts.get(pid) ?? 0) + 1);
+  const chosen = [...counts.keys()].sort((a, b) => counts.get(b) - counts.get(a))[0];
+  return events.filter(({ pid }) => pid === chosen);
+}
+
+// A step that was submitted early starts at the result of the one before, as it does for the parts.
+function withoutOverlaps(steps) {
+  steps.sort((a, b) => a.end - b.end);
+  return steps.map((step, i) => ({ ...step, start: Math.max(step.start, steps[i - 1]?.end ?? -Infinity) }));
+}
+
+// A batch does not say whose prompt it has. It is another's for sure if this request's cannot be, or is too short.
+function kindOfStep({ start, end, args }, own) {
+  if (!args.prefill_tokens) return "decode";
+  const middle = (start + end) / 2;
+  const mayBeOwn = own && middle >= own.start && middle <= own.end && args.prefill_tokens <= own.tokens;
+  return mayBeOwn ? "prefill" : "other_prefill";
+}
+
+// When the request's own prompt can have been computed, and the most tokens that it can have put in a step.
+function ownPrefillOf(subject, stages) {
+  const prefill = stages.find(({ name }) => name === "prefill");
+  // After a preemption, its prompt and its output may be computed again at any time.
+  if (subject.preemptions) return { start: prefill?.start ?? 0, end: subject.duration_seconds, tokens: Infinity };
+  return prefill && { ...prefill, tokens: subject.prompt_tokens || Infinity };
+}
+
+function readTrace(subject, trace) {
+  const ofCategory = (category) => (trace?.traceEvents ?? []).filter((event) => event.cat === category);
+  const ownSpans = pairSpans(ofCategory("request"));
+  const whole = ownSpans.find(({ name }) => name === "request");
+  const beginUs = whole?.ts ?? (subject.begin_unix_seconds - trace?.otherData.zero_unix_seconds) * 1e6;
+  const sinceBegin = (us) => (us - beginUs) / 1e6;
+  const timed = ({ name, ts, dur, args }) => ({ name, args, start: sinceBegin(ts), end: sinceBegin(ts + dur) });
+  const stages = stagesOf(subject);
+  const ownPrefill = ownPrefillOf(subject, stages);
+  const steps = withoutOverlaps(stepsOfOneProcess(ofCategory("step")).map(timed));
+  for (const step of steps) step.kind = kindOfStep(step, ownPrefill);
+  return {
+    duration: subject.duration_seconds,
+    stages: [...stages, ...ownSpans.filter(({ name }) => name === "preempted" || name === "transfer").map(timed)],
+    pauses: ofCategory("pause").map(timed).sort((a, b) => a.start - b.start),
+    steps,
+    missingText: trace && missingStepsText(subject, steps, Boolean(whole)),
+  };
+}
+
+// The recorder forgets in order, and a first token comes from a step.
+function missingStepsText(subject, steps, hasRequest) {
+  const remedy = "Its parts were worked out beforehand. A larger --recorder-memory keeps steps for longer.";
+  if (!steps.length && !hasRequest) return `The flight recorder has forgotten this request's steps. ${remedy}`;
+  if (!steps.length) return "The flight recorder has no steps from this time: none were marked, or they are forgotten.";
+  if (steps[0].start <= (subject.time_to_first_token_seconds ?? Infinity)) return null;
+  return `The steps of its first ${formatSeconds(steps[0].start)} are forgotten, or were never recorded. ${remedy}`;
+}

@@ -1,0 +1,228 @@
+"""The page of one request."""
+
+import json
+import signal
+from urllib.parse import parse_qs
+
+import pytest
+
+from e2e.web.scenes import TIMEOUT, Engine
+
+pytestmark = pytest.mark.unsanitized
+
+TRACE_ID = "0af7651916cd43dd8448eb211c80319c"
+
+
+@pytest.fixture
+def engine(daemon, producer):
+    return Engine(daemon, producer)
+
+
+def address(browser):
+    return {name: value for name, (value,) in parse_qs(browser.evaluate("location.hash")[1:]).items()}
+
+
+def count(browser, selector):
+    return browser.evaluate(f"document.querySelectorAll({json.dumps(selector)}).length")
+
+
+def test_a_row_leads_to_the_request_then_to_its_culprit_and_back(engine, browser):
+    engine.hold_up("victim", "long")
+    browser.open(engine.daemon.url)
+    browser.wait_for("#request-rows", "victim")
+    browser.focus("#request-filters [name=span]")
+    browser.press("Tab")
+    scrolled = browser.evaluate("scrollY")
+    browser.press("Enter")
+    browser.wait_for(
+        "#request-story",
+        "Request victim completed It took 820 ms, of which 300 ms (37%) went to other requests' prompts."
+        " The culprit is long, with a prompt of 7,900 tokens.",
+    )
+    assert (address(browser), browser.text("#figures")) == ({"request": "victim"}, "")
+    assert "Prefill its own prompt 20 ms 2% Decode its own tokens, as if alone 500 ms 61%" in browser.text("#request")
+    assert "First token after 20 ms Longest gap 310 ms Prompt tokens 12 Output tokens 51" in browser.text("#request")
+    browser.wait_for("#timeline-step", "Longest step: 310 ms, at 320 ms · 7,900 prompt tokens · 1 request decoding")
+    assert [count(browser, f".steps .part-{kind}") for kind in ("prefill", "decode", "other_prefill")] == [1, 49, 1]
+    offsets = browser.evaluate("""['.steps .part-prefill', '.lane .part-prefill', '.steps .part-other_prefill']
+        .map((selector) => parseFloat(document.querySelector(selector).style.left))""")
+    assert offsets == pytest.approx([100 * (0.03 + share) / 1.06 for share in (0, 0, 320 / 820)], abs=0.01)
+
+    browser.click("#request-story a")
+    browser.wait_for("#request-story", "Request long completed It took 310 ms, and no cause of delay")
+    browser.evaluate("history.back()")
+    browser.wait_for("#request-story", "Request victim")
+    browser.evaluate("history.back()")
+    browser.wait_for("#request-rows", "victim")
+    assert browser.evaluate("[document.activeElement.innerText, scrollY]") == ["victim", scrolled]
+    assert scrolled > 0
+
+
+def test_a_pause_a_preemption_and_a_queue_are_told(engine, browser):
+    producer = engine.producer
+    engine.begin(0, "paused")
+    engine.step(20, [0], prefill_tokens=12)
+    engine.decode(0, 10)
+    engine.pause("<b>gc", 400)
+    producer.preempted(0, engine.now)
+    engine.wait(200)
+    producer.resumed(0, engine.now)
+    engine.decode(0, 8)
+    engine.end(0)
+    browser.open(engine.page_of("paused"))
+    browser.wait_for("#request-story", "400 ms (50%) went to a pause of the whole engine. The pause was <b>gc.")
+    browser.wait_for("#timeline", "Preempted 200 ms Pauses <b>gc 400 ms")
+
+    # The scheduler's state has no time of its own, so this wait is a real one.
+    producer.publish(1, 1, 0, 0, 0, 100, 0, 0, 16)
+    engine.daemon.catch_up()
+    producer.begin(0, 500, producer.now())
+    producer.identify(0, "queued", None)
+    browser.open(engine.page_of("queued"))
+    browser.wait_for("#request-story", "It has been open for")
+    producer.end(0, TIMEOUT, producer.now())
+    browser.wait_for("#request-story", "Request queued timeout It took")
+    assert "in the queue while the engine was short of KV blocks." in browser.text("#request-story")
+    assert "Queued" in browser.text("#timeline")
+
+
+@pytest.mark.parametrize(
+    ("id", "shown"),
+    [
+        ("<img src=x onerror=\"document.title='run'\">", None),
+        ("a#b&match=@1&model=%41%+ '?/", None),
+        ("\u2069\u202egnp.exe\x1b", r"\u2069\u202egnp.exe\u001b"),
+        ("w" * 128, None),
+    ],
+    ids=["markup", "address", "controls", "long"],
+)
+def test_an_id_stays_text_in_the_page_and_the_address(engine, browser, id, shown):
+    shown = shown or id
+    engine.hold_up("victim", id)
+    browser.resize(360, 740)
+    browser.open(engine.daemon.url)
+    browser.wait_for("#request-rows", shown)
+    assert not browser.overflows()
+    browser.click("#request-rows a")
+    browser.wait_for("#request-story", f"The culprit is {shown}, with a prompt")
+    assert not browser.overflows()
+    browser.click("#request-story a")
+    browser.wait_for("#request-story", f"Request {shown} completed")
+    browser.open(f"{engine.daemon.url}/?shared{browser.evaluate('location.hash')}")
+    browser.wait_for("#timeline-step", "310 ms")
+    assert address(browser) == {"request": id}
+    assert browser.evaluate("[document.images.length, document.title]") == [0, f"{shown} · infermeter"]
+    assert not browser.overflows()
+
+
+def test_each_of_several_matches_and_a_request_with_no_id_has_an_address(engine, browser):
+    traceparent = f"00-{TRACE_ID}-b7ad6b7169203331-01"
+    engine.serve("twin", steps=8, traceparent=traceparent)
+    engine.serve("twin", steps=3, traceparent=traceparent)
+    engine.serve(None, steps=1, traceparent=traceparent)
+    browser.open(engine.daemon.url)
+    browser.wait_for("#request-count", "3 ended requests")
+    browser.click("#request-rows a")  # the earlier twin, which is the slower
+    browser.wait_for("#request-story", "It took 100 ms")
+    assert "2 requests match this id" in browser.text("#request-matches")
+    earlier = browser.evaluate("location.hash")
+    browser.click("#request-matches a:not([aria-current])")
+    browser.wait_for("#request-story", "It took 50 ms")
+    browser.wait_for("#timeline", "Generating 30 ms")
+    browser.open(f"{engine.daemon.url}/?shared{earlier}")
+    browser.wait_for("#request-story", "It took 100 ms")
+
+    browser.click("#request-facts a")
+    browser.wait_for("#request-matches", "3 requests match this id")
+    assert address(browser)["request"] == TRACE_ID
+    browser.click("#back")
+    browser.wait_for("#request-count", "3 ended requests")
+    browser.click("#request-rows tr:last-child a")
+    browser.wait_for("#request-story", "Request with no id, @")
+    nameless = json.loads(engine.daemon.get("/requests?limit=1"))["requests"][0]
+    assert address(browser) == {"request": nameless["reference"]}
+
+
+def test_an_unknown_id_says_how_far_back_the_daemon_remembers_until_it_comes(engine, browser):
+    browser.open(engine.page_of("<i>soon"))
+    browser.wait_for("#request-unknown", "The daemon knows no request with the id <i>soon. The daemon")
+    assert "remember" in browser.text("#request-unknown")
+    assert [browser.text(part) for part in ("#empty", "#timeline")] == ["", ""]
+    engine.serve("<i>soon")
+    browser.wait_for("#request-story", "It took 70 ms")
+
+
+def test_an_outlier_shows_among_thousands_of_steps_and_keys_reach_it(engine, browser):
+    engine.begin(0, "long")
+    engine.step(2, [0], prefill_tokens=12)
+    for thousand in range(6):
+        engine.decode(0, 1000, ms=2)
+        if thousand == 3:
+            engine.step(9, [0])
+            engine.step(3, [0])
+        engine.daemon.catch_up()
+    engine.end(0)
+    browser.open(engine.page_of("long"))
+    browser.wait_for(
+        "#timeline", "6,003 steps of the engine · a bar is as tall as the longest of its steps, up to 9 ms"
+    )
+    heights = browser.evaluate("[...document.querySelectorAll('.steps div')].map((bar) => bar.style.height)")
+    assert (len(heights) < 300, heights.count("100%")) == (True, 1)
+    assert "Longest step: 9 ms, at 8 s" in browser.text("#timeline-step")
+
+    browser.focus("#timeline-plot")
+    browser.press(*"+++++")
+    assert "the longer, the taller, up to 9 ms" in browser.text("#timeline")
+    browser.press("ArrowRight")
+    assert "Step: 3 ms" in browser.text("#timeline-step")
+    browser.point_at(".steps div[style*='height: 100%']")
+    browser.wait_for("#timeline-step", "Step: 9 ms")
+    browser.press("PageUp", "PageUp")
+    assert "up to 2 ms" in browser.text("#timeline")
+    for _ in range(5):
+        browser.click("[aria-label='Zoom out']")
+    assert "6,003 steps" in browser.text("#timeline")
+
+
+def test_forgotten_steps_are_said_to_be_so(start_daemon, producer, browser):
+    engine = Engine(start_daemon("--recorder-memory", "64K"), producer)
+    engine.serve("old")
+    engine.daemon.catch_up()
+    engine.serve("long", steps=1000)
+    browser.open(engine.page_of("old"))
+    browser.wait_for("#timeline", "The flight recorder has forgotten this request's steps.")
+    assert "To first token 20 ms Generating 50 ms" in browser.text("#timeline")
+    browser.open(engine.page_of("long"))
+    browser.wait_for("#timeline", "The steps of its first")
+    assert count(browser, ".steps div") > 0
+
+
+def test_a_shared_address_outlasts_the_token_form_and_a_change_of_token(start_daemon, producer, browser, tmp_path):
+    def enter(token):
+        browser.press(*token, "Enter")
+        browser.wait_until(lambda: not browser.text("#login"))
+
+    (tmp_path / "token").write_text("first")
+    engine = Engine(start_daemon("--token-file", tmp_path / "token"), producer)
+    engine.hold_up("victim", "long")
+    browser.open(engine.page_of("victim"))
+    browser.wait_for("#login", "needs a token")
+    enter("first")
+    browser.wait_for("#timeline-step", "310 ms")
+
+    browser.call("Browser.setDownloadBehavior", behavior="allow", downloadPath=str(tmp_path))
+    browser.click("#request-trace")
+    trace = tmp_path / "infermeter-request-trace.json"
+    browser.wait_until(lambda: trace.exists() and trace.stat().st_size)
+    assert {"step", "phase", "request"} <= {event.get("cat") for event in json.loads(trace.read_text())["traceEvents"]}
+    assert f"{engine.daemon.url}/trace?id=victim" in browser.urls
+
+    (tmp_path / "token").write_text("second")
+    engine.daemon.process.send_signal(signal.SIGHUP)
+    engine.daemon.wait_for_log("token read again")
+    browser.click("#request-story a")
+    browser.wait_for("#login", "The daemon refused that token.")
+    assert browser.text("#request") == ""
+    enter("second")
+    browser.wait_for("#request-story", "Request long")
+    browser.take_network_notices("401")
