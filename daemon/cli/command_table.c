@@ -54,6 +54,16 @@ static const struct option_spec TOP_FLAGS[] = {
     HELP_FLAG,
 };
 
+static const struct option_spec EXPLAIN_FLAGS[] = {
+    URL_FLAG,
+    {"channel", "NAME", option_channel, AT(target.channel), NULL, "Without --url, find this channel's daemon."},
+    CONNECTION_FLAGS,
+    {"model", "NAME", option_text, AT(model), NULL, "Only the requests of this model."},
+    {"last", "DURATION", option_duration, AT(last_ns), NULL, "With no ID, go back only this far."},
+    {"json", NULL, option_switch, AT(json), NULL, "Print JSON, for scripts."},
+    HELP_FLAG,
+};
+
 static const struct option_spec DOCTOR_FLAGS[] = {
     URL_FLAG,
     {"channel", "NAME", option_channel, AT(target.channel), NULL, "The channel that the producers should be on."},
@@ -118,6 +128,22 @@ static const struct command TOP = {
     .run = top_run,
 };
 
+static const struct command EXPLAIN = {
+    .spec.name = "infermeter explain",
+    .spec.summary = "Say why a request was slow, or what slows them all.",
+    .spec.description =
+        "With an ID, tells where that request's time went, who took it and what to try. The ID is a request's\n"
+        "id, a trace id or a reference such as @12; put -- before one that starts with a dash. With no ID, ranks\n"
+        "the causes by the time that they cost each model's recent requests. Exits with status 1 if the daemon\n"
+        "does not answer, or does not know the ID or the model.",
+    .spec.operands = "[ID]",
+    .spec.operand_kind = "ID",
+    .spec.options = EXPLAIN_FLAGS,
+    .spec.option_count = COUNT_OF(EXPLAIN_FLAGS),
+    .max_operands = 1,
+    .run = explain_run,
+};
+
 static const struct command DOCTOR = {
     .spec.name = "infermeter doctor",
     .spec.summary = "Find out why metrics are missing, and print the fix.",
@@ -159,7 +185,8 @@ static const struct command COMPARE = {
     .run = compare_run,
 };
 
-static const struct command_spec *const COMMANDS[] = {&RUN.spec, &TOP.spec, &DOCTOR.spec, &LEVEL.spec, &COMPARE.spec};
+static const struct command_spec *const COMMANDS[] = {&RUN.spec,    &TOP.spec,   &EXPLAIN.spec,
+                                                      &DOCTOR.spec, &LEVEL.spec, &COMPARE.spec};
 enum { COMMAND_COUNT = COUNT_OF(COMMANDS) }; /* NOLINT(bugprone-sizeof-expression): it does hold pointers */
 
 const struct command_spec TOOL_COMMAND = {

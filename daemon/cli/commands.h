@@ -24,11 +24,13 @@ struct arguments {
     const char *model;
     uint64_t pid;
     uint64_t interval_ns;
+    uint64_t last_ns; /* or 0 for no limit */
     enum { FORMAT_TABLE, FORMAT_MARKDOWN } format;
     enum { SPAN_SINCE_START, SPAN_LAST_60S } span;
     double confidence; /* as a fraction */
     double threshold;  /* the same */
     bool once;
+    bool json;
     bool fail_on_regression;
     bool familywise;
     bool help;
@@ -37,6 +39,7 @@ struct arguments {
 /* Each returns the exit status. */
 int run_run(const struct arguments *arguments);
 int top_run(const struct arguments *arguments);
+int explain_run(const struct arguments *arguments);
 int doctor_run(const struct arguments *arguments);
 int level_run(const struct arguments *arguments);
 int compare_run(const struct arguments *arguments);

@@ -20,10 +20,11 @@ static const char *pid_words(const json_t *engine) {
     return scratch_take(&out);
 }
 
-static void fix_by_top(const struct doctor *doctor, const json_t *engine, const char *remark) {
+/* `command` is one of this tool's. */
+static void fix_by(const struct doctor *doctor, const char *command, const json_t *engine, const char *remark) {
     const char *name = text_at(engine, "model_name");
     const char *model_flag = name ? textf(" --model %s", shell_word(name)) : "";
-    doctor_fix(textf("infermeter top%s%s", doctor_channel_flag(doctor), model_flag), remark);
+    doctor_fix(textf("infermeter %s%s%s", command, doctor_channel_flag(doctor), model_flag), remark);
 }
 
 static void fix_blamed_rank(const json_t *rank) {
@@ -67,7 +68,7 @@ static void check_stragglers(struct doctor *doctor, const json_t *engine) {
         if (!text)
             continue;
         doctor_report(doctor, FINDING_PROBLEM, "straggler", "%s", text);
-        fix_by_top(doctor, engine, "shows in which phase it differs from the other ranks");
+        fix_by(doctor, "top", engine, "shows in which phase it differs from the other ranks");
         if (!json_at(rank, "ended"))
             doctor_fix(textf("top -H -p %s", pid_word(rank)),
                        "shows whether it is short of CPU; nvidia-smi, whether its GPU is throttled");
@@ -85,7 +86,10 @@ static void check_engine(struct doctor *doctor, const json_t *engine) {
     if (tell(doctor, FINDING_PROBLEM, "stall", stalled_text(engine)))
         fix_stall(engine);
     if (tell(doctor, FINDING_PROBLEM, "starved", starved_text(engine)))
-        fix_by_top(doctor, engine, "look for a full KV cache or preemptions: a request may be too large to schedule");
+        fix_by(doctor, "top", engine,
+               "look for a full KV cache or preemptions: a request may be too large to schedule");
+    if (tell(doctor, FINDING_NOTE, "slowdown", slowdown_text(engine)))
+        fix_by(doctor, "explain", engine, "shows what it costs requests, and what to try");
     tell(doctor, FINDING_OK, "health", paused_text(engine));
     tell(doctor, FINDING_NOTE, "health", not_judged_text(engine));
     check_stragglers(doctor, engine);

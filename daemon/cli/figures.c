@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "cli/styled.h"
 
+#include <time.h>
+
 json_t *json_at(const json_t *value, const char *path) {
     for (;;) {
         size_t length = strcspn(path, ".");
@@ -24,6 +26,11 @@ double number_at(const json_t *value, const char *path) {
 
 const char *text_at(const json_t *value, const char *path) {
     return json_string_value(json_at(value, path));
+}
+
+bool text_is(const json_t *value, const char *path, const char *text) {
+    const char *found = text_at(value, path);
+    return found && strcmp(found, text) == 0;
 }
 
 const char *figure_count(double value) {
@@ -91,6 +98,19 @@ const char *figure_age(double seconds) {
     return textf("%ldd%02ldh", whole / 86400, whole / 3600 % 24);
 }
 
+const char *figure_time(double unix_seconds) {
+    if (!(unix_seconds >= 0 && unix_seconds < 1e11))
+        return "-";
+    struct tm then;
+    struct tm today;
+    localtime_r(&(time_t){(time_t)unix_seconds}, &then);
+    localtime_r(&(time_t){time(NULL)}, &today);
+    const char *clock = textf("%02d:%02d:%02d", then.tm_hour, then.tm_min, then.tm_sec);
+    if (then.tm_yday == today.tm_yday && then.tm_year == today.tm_year)
+        return clock;
+    return textf("%s on %d-%02d-%02d", clock, then.tm_year + 1900, then.tm_mon + 1, then.tm_mday);
+}
+
 const char *figure_bytes(double bytes) {
     static const char *const UNITS[] = {"B", "KiB", "MiB", "GiB", "TiB"};
     size_t unit = 0;
@@ -136,4 +156,9 @@ const char *labels_text(const json_t *labels) {
 const char *model_text(const json_t *model) {
     const char *name = text_at(model, "model_name");
     return textf("%s%s", name ? printable(name) : "(no name)", labels_text(json_at(model, "labels")));
+}
+
+bool is_same_model(const json_t *one, const json_t *other) {
+    return json_equal(json_object_get(one, "model_name"), json_object_get(other, "model_name")) &&
+           json_equal(json_object_get(one, "labels"), json_object_get(other, "labels"));
 }

@@ -9,12 +9,14 @@
 json_t *json_at(const json_t *value, const char *path);
 double number_at(const json_t *value, const char *path);
 const char *text_at(const json_t *value, const char *path);
+bool text_is(const json_t *value, const char *path, const char *text);
 
 /* These return scratch text (see styled.h), of about three significant digits. */
 const char *figure_number(double value); /* 0.52, 7.25, 1,550, 31.0M */
 const char *figure_count(double value);  /* in full: 1,204,551 */
 const char *figure_seconds(double seconds);
-const char *figure_age(double seconds); /* 42s, 3m07s, 2d04h */
+const char *figure_age(double seconds);       /* 42s, 3m07s, 2d04h */
+const char *figure_time(double unix_seconds); /* local, as 14:03:59, and with its date unless that is today */
 const char *figure_bytes(double bytes);
 const char *figure_percent(double fraction);
 const char *figure_with_unit(double value, const char *unit);
@@ -30,3 +32,5 @@ bool is_routine_count(const char *key);
 const char *labels_text(const json_t *labels);
 /* The name and labels of one of a snapshot's models or producers. */
 const char *model_text(const json_t *model);
+/* Whether two of a daemon's models, engines or requests have the same model name and labels. */
+bool is_same_model(const json_t *one, const json_t *other);

@@ -8,8 +8,7 @@
 #define SHORTEST_PAUSE_SECONDS 1.0
 
 bool has_health(const json_t *engine, const char *health) {
-    const char *actual = text_at(engine, "health");
-    return actual && strcmp(actual, health) == 0;
+    return text_is(engine, "health", health);
 }
 
 const char *engine_text(const json_t *engine) {
@@ -49,6 +48,23 @@ const char *not_judged_text(const json_t *engine) {
         return NULL;
     return textf("Not judged: a stall of %s would go unseen: %s.", engine_text(engine),
                  printable(text_at(engine, "not_judged_reason")));
+}
+
+const char *slowdown_size_text(const json_t *slowdown) {
+    double ratio = number_at(slowdown, "ratio");
+    const char *size =
+        ratio < 2 ? textf("%s longer than", figure_percent(ratio - 1)) : textf("%.1f times as long as", ratio);
+    const char *phase = text_at(slowdown, "phase");
+    return textf("%s usual for their batch%s", size, phase ? textf(", mostly in `%s`", printable(phase)) : "");
+}
+
+const char *slowdown_text(const json_t *engine) {
+    const json_t *slowdown = json_at(engine, "slowdown");
+    if (!slowdown)
+        return NULL;
+    return textf("Slowdown: since %s, the steps of %s have taken %s.",
+                 figure_time(number_at(slowdown, "since_unix_seconds")), engine_text(engine),
+                 slowdown_size_text(slowdown));
 }
 
 const char *straggler_text(const json_t *engine, const json_t *rank) {

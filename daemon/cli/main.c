@@ -23,6 +23,14 @@ static int run_command(const struct command *command, const struct arguments *ar
     return command->run(arguments);
 }
 
+/* How many words come before a --, after which nothing is a flag. A wrapped command keeps its own. */
+static int count_before_dashes(const struct command *command, int argc, char **argv) {
+    for (int i = 1; i < argc && !command->wraps_command; i++)
+        if (strcmp(argv[i], "--") == 0)
+            return i;
+    return argc;
+}
+
 /* argv[0] is the command's word. */
 static int read_and_run(const struct command *command, int argc, char **argv) {
     struct options options = {
@@ -30,9 +38,13 @@ static int read_and_run(const struct command *command, int argc, char **argv) {
     struct arguments arguments = {.words = argv + 1};
     struct buffer error = {0};
     int status = EXIT_USAGE;
-    if (options_read(&options, &argc, argv, &arguments, &error)) {
-        arguments.word_count = argc - 1;
-        argv[argc] = NULL;
+    int dashes = count_before_dashes(command, argc, argv);
+    int words = dashes;
+    if (options_read(&options, &words, argv, &arguments, &error)) {
+        for (int i = dashes + 1; i < argc; i++)
+            argv[words++] = argv[i];
+        arguments.word_count = words - 1;
+        argv[words] = NULL;
         status = run_command(command, &arguments);
     } else {
         print_error("%s", buffer_text(&error));

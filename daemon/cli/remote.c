@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 enum { MAX_BODY_BYTES = 256 << 20, MAX_SETTINGS_BYTES = 1 << 20, MAX_CERTIFICATES_BYTES = 4 << 20, POLL_MS = 30 };
+enum { MAX_REASON_BYTES = 300 };
 
 const char *service_settings_path(const char *channel) {
     return textf("/etc/infermeter/%s.env", channel);
@@ -74,7 +75,8 @@ static char *url_part(CURLU *url, CURLUPart part) {
 
 /* People paste the address of whichever route they have open. What comes before it is a proxy's prefix. */
 static const char *path_prefix(char *path) {
-    static const char *const ROUTES[] = {"/", "/snapshot", "/metrics", "/events", "/trace", "/healthz", "/readyz"};
+    static const char *const ROUTES[] = {"/",      "/snapshot", "/metrics", "/events",
+                                         "/trace", "/requests", "/healthz", "/readyz"};
     for (size_t i = 0; i < COUNT_OF(ROUTES); i++) {
         char *last = strrchr(path, '/');
         if (last && strcmp(last, ROUTES[i]) == 0)
@@ -91,7 +93,10 @@ static bool is_this_host(const char *host) {
     return strncmp(host, "127.", strlen("127.")) == 0 && !host[strspn(host, "0123456789.")];
 }
 
-static bool set_url(struct remote *remote, CURLU *url, const char *address) {
+static bool set_url(struct remote *remote, const char *address) {
+    curl_url_cleanup(remote->url);
+    remote->url = must(curl_url());
+    CURLU *url = remote->url;
     if (curl_url_set(url, CURLUPART_URL, strstr(address, "://") ? address : textf("http://%s", address), 0))
         return false;
     const char *scheme = url_part(url, CURLUPART_SCHEME);
@@ -102,18 +107,15 @@ static bool set_url(struct remote *remote, CURLU *url, const char *address) {
         return false;
     buffer_printf(&remote->address, "%s://%s%s%s%s", scheme, host, *port ? ":" : "", port, prefix);
     remote->on_this_host = is_this_host(host);
-    curl_url_set(url, CURLUPART_PATH, textf("%s/snapshot", prefix), 0);
-    curl_url_set(url, CURLUPART_QUERY, remote->target->query, 0);
-    curl_easy_setopt(remote->easy, CURLOPT_URL, url_part(url, CURLUPART_URL));
+    remote->prefix.size = 0;
+    buffer_add_text(&remote->prefix, prefix);
     return true;
 }
 
 static bool set_address(struct remote *remote, const char *address) {
     const char *path = socket_path(address);
-    CURLU *url = must(curl_url());
     remote->address.size = 0;
-    bool valid = (!path || *path) && set_url(remote, url, path ? "localhost" : address);
-    curl_url_cleanup(url);
+    bool valid = (!path || *path) && set_url(remote, path ? "localhost" : address);
     if (path) {
         remote->address.size = 0;
         buffer_add_text(&remote->address, address);
@@ -198,9 +200,11 @@ bool remote_open(struct remote *remote, const struct target *target) {
 void remote_close(struct remote *remote) {
     curl_multi_cleanup(remote->multi);
     curl_easy_cleanup(remote->easy);
+    curl_url_cleanup(remote->url);
     curl_slist_free_all(remote->headers);
     curl_global_cleanup();
     buffer_free(&remote->address);
+    buffer_free(&remote->prefix);
     buffer_free(&remote->problem);
     buffer_free(&remote->body);
 }
@@ -252,20 +256,30 @@ static json_t *fail_transfer(struct remote *remote, CURLcode result) {
     }
 }
 
+/* Returns the HTTP status, with the reply in `body`; or 0 if it has failed in a way that any route can. */
+static long get(struct remote *remote, const char *route, const char *query) {
+    remote->failure = REMOTE_OK;
+    remote->problem.size = 0;
+    curl_url_set(remote->url, CURLUPART_PATH, textf("%s%s", buffer_text(&remote->prefix), route), 0);
+    curl_url_set(remote->url, CURLUPART_QUERY, query, 0);
+    curl_easy_setopt(remote->easy, CURLOPT_URL, url_part(remote->url, CURLUPART_URL));
+    long status = 0;
+    CURLcode result = transfer(remote);
+    curl_easy_getinfo(remote->easy, CURLINFO_RESPONSE_CODE, &status);
+    if (result)
+        fail_transfer(remote, result);
+    else if (status == 401)
+        fail(remote, REMOTE_UNAUTHORIZED, remote->headers ? "refused the token" : "needs a token: see --token-file");
+    return remote->failure ? 0 : status;
+}
+
 json_t *remote_snapshot(struct remote *remote) {
     /* A daemon that has come back may be somewhere else. */
     if (remote->failure && !remote->target->url)
         set_address(remote, find_address(remote->target));
-    remote->failure = REMOTE_OK;
-    remote->problem.size = 0;
-    long status = 0;
-    CURLcode result = transfer(remote);
-    if (result)
-        return fail_transfer(remote, result);
-    curl_easy_getinfo(remote->easy, CURLINFO_RESPONSE_CODE, &status);
-    if (status == 401)
-        return fail(remote, REMOTE_UNAUTHORIZED,
-                    remote->headers ? "refused the token" : "needs a token: see --token-file");
+    long status = get(remote, "/snapshot", remote->target->query);
+    if (remote->failure)
+        return NULL;
     if (status != 200)
         return fail(remote, REMOTE_NOT_THE_DAEMON, textf("answered /snapshot with HTTP status %ld", status));
     json_t *snapshot = json_loadb(buffer_text(&remote->body), remote->body.size, JSON_DECODE_INT_AS_REAL, NULL);
@@ -277,6 +291,37 @@ json_t *remote_snapshot(struct remote *remote) {
         return fail(remote, REMOTE_NOT_THE_DAEMON, "answers, but is not infermeterd");
     return fail(remote, REMOTE_OTHER_SCHEMA,
                 textf("serves snapshots of schema %g, and this tool reads %d", schema, SNAPSHOT_SCHEMA_VERSION));
+}
+
+/* The daemon gives its reason in a line. A proxy may give a whole page. */
+static const char *refusal_text(struct remote *remote) {
+    const char *body = buffer_text(&remote->body);
+    return printable(textf("%.*s", MAX_REASON_BYTES, take_line(&body)));
+}
+
+json_t *remote_requests(struct remote *remote, const char *query) {
+    long status = get(remote, "/requests", query);
+    if (remote->failure)
+        return NULL;
+    if (status == 404)
+        return fail(remote, REMOTE_OTHER_SCHEMA, "does not serve /requests: upgrade infermeterd");
+    if (status != 200)
+        return fail(remote, REMOTE_NOT_THE_DAEMON,
+                    textf("answered /requests with HTTP status %ld: %s", status, refusal_text(remote)));
+    json_t *answer = json_loadb(buffer_text(&remote->body), remote->body.size, 0, NULL);
+    if (json_is_array(json_at(answer, "requests")))
+        return answer;
+    json_decref(answer);
+    return fail(remote, REMOTE_NOT_THE_DAEMON, "answered /requests with no list of requests");
+}
+
+const char *query_parameter(const char *name, const char *value) {
+    if (!value)
+        return "";
+    char *escaped = must(curl_easy_escape(NULL, value, 0));
+    const char *parameter = textf("&%s=%s", name, escaped);
+    curl_free(escaped);
+    return parameter;
 }
 
 const json_t *snapshot_producer(const json_t *snapshot, const char *segment) {

@@ -1,4 +1,4 @@
-/* Finding the daemon, and asking it for a snapshot. */
+/* Finding the daemon, and asking it for a snapshot or for requests. */
 #pragma once
 
 #include "base/buffer.h"
@@ -28,6 +28,8 @@ struct remote {
     bool (*keep_waiting)(void *context);
     void *context;
 
+    CURLU *url;
+    struct buffer prefix; /* a proxy's, which comes before each route */
     CURL *easy;
     CURLM *multi;
     struct curl_slist *headers;
@@ -40,6 +42,11 @@ void remote_close(struct remote *remote);
 
 /* The caller owns the result. NULL leaves the cause in `failure` and `problem`. */
 json_t *remote_snapshot(struct remote *remote);
+/* The same for /requests, of a daemon that has given a snapshot. */
+json_t *remote_requests(struct remote *remote, const char *query);
+
+/* &name=value for a query, where the value is any text. A NULL value gives nothing. */
+const char *query_parameter(const char *name, const char *value);
 
 /* The settings of the channel's service, whether or not they exist. */
 const char *service_settings_path(const char *channel);

@@ -2,6 +2,7 @@
 
 #include "cli/figures.h"
 #include "cli/notice.h"
+#include "cli/parts.h"
 #include "cli/styled.h"
 
 enum { MAX_MODELS_SHOWN = 8 };
@@ -68,6 +69,24 @@ static const char *latency_text(struct change histogram) {
     return mean;
 }
 
+/* The snapshot has the parts for the last 60 s alone, which must hold no earlier run's requests. */
+static const char *main_cause_text(struct change model) {
+    const json_t *recent = json_at(model.after, "requests.parts.last_60s.all");
+    double count = number_at(recent, "count");
+    double ended = fmax(growth(model, "requests.sent"), 0);
+    struct change outcomes = change_at(model, "requests.outcomes");
+    const char *outcome;
+    json_t *total;
+    json_object_foreach((json_t *)outcomes.after, outcome, total) {
+        ended += growth(outcomes, outcome);
+    }
+    enum part cause = part_main_cause(recent);
+    if (cause == PART_NONE || !(count <= ended))
+        return "";
+    return textf("%s, %s of requests' time%s", PARTS[cause].label, figure_percent(part_share(recent, cause)),
+                 count < ended ? " in the last 60 s" : "");
+}
+
 static void print_row(const char *label, const char *text) {
     if (*text)
         notice("  " DIM "%-12s" PLAIN " %s", label, text);
@@ -82,14 +101,14 @@ static void print_model(struct change model, enum owner owner, double seconds) {
     print_row("tokens", tokens_text(model));
     print_row("first token", latency_text(change_at(model, "requests.time_to_first_token")));
     print_row("inter-token", latency_text(change_at(model, "requests.inter_token_latency")));
+    print_row("main delay", main_cause_text(model));
 }
 
 static const json_t *find_same_model(const json_t *snapshot, const json_t *model) {
     size_t i;
     const json_t *other;
     json_array_foreach(json_at(snapshot, "models"), i, other) {
-        if (json_equal(json_object_get(other, "model_name"), json_object_get(model, "model_name")) &&
-            json_equal(json_object_get(other, "labels"), json_object_get(model, "labels")))
+        if (is_same_model(other, model))
             return other;
     }
     return NULL;

@@ -4,6 +4,7 @@
 #include "cli/styled.h"
 #include "cli/top_delays.h"
 #include "cli/top_health.h"
+#include "cli/top_parts.h"
 #include "cli/top_ranks.h"
 
 enum { NARROWEST_COLUMN = 52, GUTTER = 3, MAX_COLUMNS = 3 };
@@ -72,10 +73,10 @@ static const char *in_columns(const struct panel_context *context, enum frame_pa
     static const struct {
         panel *draw;
         enum frame_parts part;
-    } PANELS[] = {{panel_latency, FRAME_MODEL}, {panel_phases, FRAME_MODEL},      {panel_load, FRAME_MODEL},
-                  {panel_delays, FRAME_MODEL},  {panel_speculation, FRAME_MODEL}, {panel_devices, FRAME_DAEMON},
-                  {panel_lanes, FRAME_MODEL},   {panel_kernels, FRAME_MODEL},     {panel_losses, FRAME_DAEMON},
-                  {panel_series, FRAME_DAEMON}};
+    } PANELS[] = {{panel_latency, FRAME_MODEL},  {panel_phases, FRAME_MODEL}, {panel_load, FRAME_MODEL},
+                  {panel_parts, FRAME_MODEL},    {panel_delays, FRAME_MODEL}, {panel_speculation, FRAME_MODEL},
+                  {panel_devices, FRAME_DAEMON}, {panel_lanes, FRAME_MODEL},  {panel_kernels, FRAME_MODEL},
+                  {panel_losses, FRAME_DAEMON},  {panel_series, FRAME_DAEMON}};
     int count = (int)fmin(fmax((context->width + GUTTER) / (double)(NARROWEST_COLUMN + GUTTER), 1), MAX_COLUMNS);
     int heights[MAX_COLUMNS] = {0};
     int tallest = 0;

@@ -48,9 +48,10 @@ const char *health_lines(const json_t *snapshot, int width) {
         const char *section;
         sentence *tell;
         const char *style;
-    } KINDS[] = {{"engines", stalled_text, BAD}, {"engines", starved_text, BAD},
-                 {"models", nan_text, BAD},      {"engines", worst_straggler_text, WARN},
-                 {"engines", paused_text, DIM},  {"engines", not_judged_text, DIM}};
+    } KINDS[] = {{"engines", stalled_text, BAD},   {"engines", starved_text, BAD},
+                 {"models", nan_text, BAD},        {"engines", worst_straggler_text, WARN},
+                 {"engines", slowdown_text, WARN}, {"engines", paused_text, DIM},
+                 {"engines", not_judged_text, DIM}};
     if (!json_at(snapshot, "engines"))
         return first_of(json_at(snapshot, "producers"), stalled_producer_text, BAD, width);
     struct buffer out = {0};

@@ -115,6 +115,19 @@ groups:
           summary: "Rank {{ $labels.rank }} of {{ $labels.model_name }} on {{ $labels.instance }} holds up the others"
           description: Compare its phases with the other ranks', and see whether its GPU is throttled.
 
+      # The daemon compares steps of the same batch, so more load does not raise it.
+      - alert: InfermeterEngineSlowedDown
+        expr: infermeter_engine_slowdown_ratio > 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.model_name }} on {{ $labels.instance }} takes {{ $value | printf "%.2f" }} times as long for a step as it did'
+          description: >-
+            The steps of {{ if $labels.group }}group {{ $labels.group }}{{ else }}process {{ $labels.pid }}{{ end }}
+            are slower for the same batch, so this is not load. See whether its GPU is throttled or shared.
+            `infermeter explain` says since when, and in which phase.
+
       - alert: InfermeterLatencyObjectiveMissed
         expr: model:infermeter_requests_within_slo:ratio_rate5m < 0.95
         for: 10m

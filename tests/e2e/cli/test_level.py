@@ -8,7 +8,7 @@ from harness.segment import FIRST_ENTRY, LEVEL, SegmentFile
 
 def test_help_and_version(tool):
     assert tool("--version").startswith("infermeter 0.")
-    for command in ("top", "doctor", "level", "compare"):
+    for command in ("top", "explain", "doctor", "level", "compare"):
         assert f"\n  {command} " in tool("--help")
         assert tool(command, "--help").startswith(f"Usage: infermeter {command} [FLAG]...")
     assert tool("help", "top") == tool("top", "-h")
@@ -21,6 +21,9 @@ def test_help_and_version(tool):
         ("level loud", 'off, basic, lanes or kernel, not "loud"'),
         ("level off basic", 'unexpected argument "basic"'),
         ("level --channel a/b", "--channel takes 1 to 64 letters"),
+        ("explain a b", 'unexpected argument "b"'),
+        ("explain a -- --json", 'unexpected argument "--json"'),
+        ("explain --last soon", "--last takes a duration"),
         ("compare a", "compare needs BEFORE AFTER"),
         ("compare a b --confidence 0.95", "--confidence takes a percentage"),
         ("top --url file:///absent", "--url takes http://HOST:PORT"),

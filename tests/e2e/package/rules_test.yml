@@ -61,6 +61,27 @@ tests:
               summary: Rank 2 of slow on a holds up the others
               description: Compare its phases with the other ranks', and see whether its GPU is throttled.
 
+  - name: a slowdown must last, and names its group or its process
+    interval: 1m
+    input_series:
+      - { series: 'infermeter_engine_slowdown_ratio{instance="a",model_name="m",group="g"}', values: 1+0x9 1.214+0x10 }
+      - { series: 'infermeter_engine_slowdown_ratio{instance="b",model_name="m",pid="7"}', values: 3+0x20 }
+      - { series: 'infermeter_engine_slowdown_ratio{instance="brief",model_name="m",pid="8"}', values: 1+0x16 2+0x3 }
+      - { series: 'infermeter_engine_slowdown_ratio{instance="over",model_name="m",pid="9"}', values: 2+0x15 1+0x4 }
+      - { series: 'infermeter_engine_slowdown_ratio{instance="well",model_name="m",pid="10"}', values: 1+0x20 }
+    alert_rule_test:
+      - alertname: InfermeterEngineSlowedDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, model_name: m, group: g }
+            exp_annotations:
+              summary: m on a takes 1.21 times as long for a step as it did
+              description: The steps of group g are slower for the same batch, so this is not load. See whether its GPU is throttled or shared. `infermeter explain` says since when, and in which phase.
+          - exp_labels: { severity: warning, instance: b, model_name: m, pid: "7" }
+            exp_annotations:
+              summary: m on b takes 3.00 times as long for a step as it did
+              description: The steps of process 7 are slower for the same batch, so this is not load. See whether its GPU is throttled or shared. `infermeter explain` says since when, and in which phase.
+
   - name: the objective counts timeouts and embeddings, and not idle models or what was not judged
     interval: 1m
     input_series:

@@ -13,7 +13,8 @@ from harness import BUILD, REPOSITORY
 pytestmark = pytest.mark.unsanitized
 
 STAGE = BUILD / "install"
-COMMANDS = [["infermeterd"], *(["infermeter", name] for name in ("run", "top", "doctor", "level", "compare"))]
+WORDS = ["run", "top", "explain", "doctor", "level", "compare"]
+COMMANDS = [["infermeterd"], *(["infermeter", name] for name in WORDS)]
 
 
 def output(*command, **options):
@@ -98,7 +99,7 @@ def complete_in_bash(*words, cwd=None):
 def test_bash_completes_commands_flags_choices_and_files(tmp_path):
     for command in COMMANDS:
         assert complete_in_bash(*command, "--") == flags_of(command)
-    assert complete_in_bash("infermeter", "") == ["run", "top", "doctor", "level", "compare", "--version", "--help"]
+    assert complete_in_bash("infermeter", "") == [*WORDS, "--version", "--help"]
     assert complete_in_bash("infermeter", "level", "") == ["off", "basic", "lanes", "kernel"]
     assert complete_in_bash("infermeterd", "--compat", "v") == ["vllm"]
     assert complete_in_bash("infermeterd", "--compat", "=", "v") == ["vllm"]

@@ -1,0 +1,107 @@
+#include "cli/advice.h"
+
+#include "base/alloc.h"
+#include "cli/styled.h"
+
+enum server { VLLM, SGLANG, TRANSFORMERS, SERVER_COUNT, SERVER_UNKNOWN = SERVER_COUNT };
+
+/* The plugins name their groups so. */
+static const char *const GROUP_PREFIXES[SERVER_COUNT] = {"vllm-", "sglang-", "transformers-"};
+static const char *const SERVER_NAMES[SERVER_COUNT] = {"vLLM", "SGLang", "transformers"};
+
+/* A setting, in each server's words. NULL where it has none. */
+typedef const char *const setting[SERVER_COUNT];
+static setting KV_MEMORY = {"--gpu-memory-utilization", "--mem-fraction-static", "--cb-num-blocks"};
+static setting MORE_RUNNING = {"--max-num-seqs", "--max-running-requests", "--continuous-batching"};
+static setting FEWER_RUNNING = {"--max-num-seqs", "--max-running-requests", NULL};
+static setting STEP_TOKENS = {"--max-num-batched-tokens", "--chunked-prefill-size", "--cb-max-batch-tokens"};
+/* SGLang would otherwise run every chunk before the next decode. */
+static setting CHUNK_SIZE = {"--max-num-batched-tokens", "--chunked-prefill-size with --enable-mixed-chunk",
+                             "--cb-max-batch-tokens"};
+
+static bool starts_with(const char *text, const char *prefix) {
+    return text && strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static enum server server_of(const json_t *snapshot, const json_t *model) {
+    size_t i;
+    const json_t *engine;
+    json_array_foreach(json_at(snapshot, "engines"), i, engine) {
+        if (!json_equal(json_object_get(engine, "model_name"), json_object_get(model, "model_name")))
+            continue;
+        for (enum server server = 0; server < SERVER_COUNT; server++)
+            if (starts_with(text_at(engine, "group"), GROUP_PREFIXES[server]))
+                return server;
+    }
+    return SERVER_UNKNOWN;
+}
+
+/* " (--flag)", or nothing. */
+static const char *flags(setting names, enum server server) {
+    if (server != SERVER_UNKNOWN)
+        return names[server] ? textf(" (%s)", names[server]) : "";
+    struct buffer out = {0};
+    for (enum server each = 0; each < SERVER_COUNT; each++)
+        if (names[each])
+            buffer_printf(&out, "%s%s in %s", out.size ? ", " : "", names[each], SERVER_NAMES[each]);
+    return textf(" (%s)", scratch_take(&out));
+}
+
+static const char *queue_advice(const char *short_of, enum server server) {
+    if (!short_of)
+        return "Add a replica, or send this one fewer requests at a time.";
+    if (strcmp(short_of, "kv_blocks") == 0)
+        return textf("Add a replica, or give the KV cache more memory%s.", flags(KV_MEMORY, server));
+    if (strcmp(short_of, "batch_room") == 0)
+        return textf("Add a replica, or let more requests run at once%s.", flags(MORE_RUNNING, server));
+    return textf("Look at what comes before the scheduler, such as tokenizing, and at the limit on a step's tokens%s.",
+                 flags(STEP_TOKENS, server));
+}
+
+static const char *pause_advice(const char *name) {
+    static const char *const OF_STARTING[] = {"load", "load_weights", "allocate_cache", "warm_up", "compile"};
+    if (name && strcmp(name, "gc") == 0)
+        return "Find what makes garbage in the engine's process, or collect it less often (gc.set_threshold in "
+               "Python).";
+    for (size_t i = 0; name && i < COUNT_OF(OF_STARTING); i++)
+        if (strcmp(name, OF_STARTING[i]) == 0)
+            return "Warm the server up before it gets traffic, and keep its model loaded.";
+    return "Send traffic elsewhere before the engine pauses, or pause it when it is quiet.";
+}
+
+const char *advice_for(struct delay delay, const json_t *snapshot, const json_t *model) {
+    enum server server = server_of(snapshot, model);
+    /* More room does not shorten a queue that stands behind something else. */
+    enum part behind = cause_named(delay.behind);
+    switch (delay.cause == PART_QUEUE && behind != PART_NONE ? behind : delay.cause) {
+    case PART_QUEUE:
+        return queue_advice(delay.short_of, server);
+    case PART_PREEMPTED:
+        return textf("The KV cache has most likely run out. Add a replica, or give it more memory%s.",
+                     flags(KV_MEMORY, server));
+    case PART_TRANSFER:
+        return "Check the link between the prefill and decode servers, and that the receiver has room.";
+    case PART_PAUSE:
+        return pause_advice(delay.culprit);
+    case PART_CPU_WAIT:
+        return "Give the engine cores of its own: look for busy processes beside it, and for a CPU limit on its "
+               "container.";
+    case PART_STRAGGLER:
+        return "Compare that rank's phases with the others' in infermeter top, and see whether it is short of CPU or "
+               "its GPU is throttled.";
+    case PART_OTHER_PREFILL:
+        return textf("Send long prompts to a server of their own, or prefill them in smaller chunks%s.",
+                     flags(CHUNK_SIZE, server));
+    case PART_OTHER_DECODE:
+        return textf("This is plain load. Add a replica, or run fewer requests at once%s and let the rest queue.",
+                     flags(FEWER_RUNNING, server));
+    case PART_SLOW_STEP:
+        return "See whether the GPU is throttled or shared (nvidia-smi), and whether the engine was compiling, "
+               "swapping or stopped.";
+    case PART_BETWEEN_STEPS:
+        return "The engine's loop was doing something else, or was stopped. A profiler such as py-spy or perf shows "
+               "what.";
+    default:
+        return NULL;
+    }
+}

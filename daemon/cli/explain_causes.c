@@ -1,0 +1,220 @@
+#include "cli/explain_causes.h"
+
+#include "base/alloc.h"
+#include "cli/advice.h"
+#include "cli/charts.h"
+#include "cli/explain_story.h"
+#include "cli/health_text.h"
+#include "cli/prose.h"
+#include "cli/styled.h"
+
+/* A part that is no request's cause may still cost them all a little, and is ranked from this share on. */
+#define LEAST_SHARE_RANKED 0.05
+#define NOTABLE_SHARE 0.1
+
+enum { LABEL_WIDTH = 15, WIDEST_BAR = 40, LONGEST_EXAMPLE_ID = 80 };
+
+static bool has_name_of(const json_t *one, const json_t *other) {
+    return json_equal(json_object_get(one, "model_name"), json_object_get(other, "model_name"));
+}
+
+static void append_text(json_t *list, const char *text) {
+    if (text)
+        json_array_append_new(list, json_string(text));
+}
+
+static void add_engines(json_t *report, const json_t *snapshot) {
+    json_t *problems = json_array();
+    json_t *slowdowns = json_array();
+    size_t i;
+    const json_t *engine;
+    json_array_foreach(json_at(snapshot, "engines"), i, engine) {
+        if (!has_name_of(engine, report))
+            continue;
+        append_text(problems, stalled_text(engine));
+        append_text(problems, starved_text(engine));
+        append_text(problems, paused_text(engine));
+        append_text(problems, slowdown_text(engine));
+        if (json_at(engine, "slowdown"))
+            json_array_append(slowdowns, json_at(engine, "slowdown"));
+    }
+    json_object_set_new(report, "problems", problems);
+    json_object_set_new(report, "slowdowns", slowdowns);
+}
+
+static void add_open_requests(struct buffer *out, const json_t *report, const json_t *snapshot) {
+    double open = 0;
+    double oldest = 0;
+    size_t i;
+    const json_t *model;
+    json_array_foreach(json_at(snapshot, "models"), i, model) {
+        if (has_name_of(model, report)) {
+            open += fmax(number_at(model, "requests.open"), 0);
+            oldest = fmax(oldest, number_at(model, "requests.oldest_open_seconds"));
+        }
+    }
+    if (open > 0)
+        prose_add(out, "%s still open,%s for %s.", open == 1 ? "One is" : textf("%s are", figure_count(open)),
+                  open == 1 ? " and has been" : " the oldest", figure_seconds(oldest));
+}
+
+static bool is_ranked(const json_t *cause, const json_t *summary) {
+    enum part part = cause_named(text_at(cause, "cause"));
+    return part != PART_NONE && (number_at(cause, "requests") > 0 || part_share(summary, part) >= LEAST_SHARE_RANKED);
+}
+
+static bool has_ranked_cause(const json_t *summary) {
+    size_t i;
+    const json_t *cause;
+    json_array_foreach(json_at(summary, "causes"), i, cause)
+        if (is_ranked(cause, summary))
+            return true;
+    return false;
+}
+
+static void add_totals(struct buffer *out, const json_t *report) {
+    double count = number_at(report, "requests");
+    double own = part_share(report, PART_PREFILL) + part_share(report, PART_DECODE);
+    double unexplained = part_share(report, PART_OTHER);
+    const char *their = count == 1 ? "its" : "their";
+    prose_add(out, "%s took %s%s, and %s of that was %s own work.", figure_plural(count, "request"),
+              figure_seconds(number_at(report, "duration_seconds") / count), count == 1 ? "" : " on average",
+              figure_percent(own), their);
+    if (unexplained >= NOTABLE_SHARE)
+        prose_add(out, "The records do not say where %s of %s time went.", figure_percent(unexplained), their);
+    if (has_ranked_cause(report))
+        return;
+    if (unexplained >= NOTABLE_SHARE || json_array_size(json_at(report, "problems")))
+        prose_add(out, "No cause stands out in %s.", count == 1 ? "it" : "them");
+    else
+        prose_add(out, "Nothing is holding %s up.", count == 1 ? "it" : "them");
+}
+
+static const char *verdict(const json_t *report, const json_t *snapshot) {
+    struct buffer out = {0};
+    if (number_at(report, "requests") > 0)
+        add_totals(&out, report);
+    else
+        prose_add(&out, "No requests have ended in this time.");
+    add_open_requests(&out, report, snapshot);
+    return scratch_take(&out);
+}
+
+static const char *const SHORTAGES[] = {"kv_blocks", "batch_room", "neither"};
+
+/* NULL if it is unknown. */
+static const char *main_shortage(const json_t *cause) {
+    const json_t *seconds = json_at(cause, "short_of");
+    const char *most = NULL;
+    for (size_t i = 0; i < COUNT_OF(SHORTAGES); i++)
+        if (number_at(seconds, SHORTAGES[i]) > (most ? number_at(seconds, most) : 0))
+            most = SHORTAGES[i];
+    return most;
+}
+
+static void add_shortages(struct buffer *out, const json_t *cause) {
+    for (size_t i = 0; i < COUNT_OF(SHORTAGES); i++) {
+        double share = number_at(json_at(cause, "short_of"), SHORTAGES[i]) / number_at(cause, "seconds");
+        if (share >= NOTABLE_SHARE)
+            prose_add(out, "For %s of the wait, %s.", figure_percent(fmin(share, 1)), story_shortage(SHORTAGES[i]));
+    }
+}
+
+static void add_culprits(struct buffer *out, const json_t *cause, enum part part) {
+    struct buffer list = {0};
+    size_t i;
+    const json_t *culprit;
+    json_array_foreach(json_at(cause, "culprits"), i, culprit) {
+        const char *name = text_at(culprit, "culprit");
+        if (!name)
+            continue;
+        if (part == PART_PAUSE || part == PART_SLOW_STEP)
+            name = textf("%s `%s`", part == PART_PAUSE ? "pause" : "phase", printable(name));
+        else
+            name = part == PART_STRAGGLER ? printable(name) : shell_word(name);
+        buffer_printf(&list, "%s%s (%s of %s)", list.size ? ", " : "", name,
+                      figure_seconds(number_at(culprit, "seconds")),
+                      figure_plural(number_at(culprit, "requests"), "request"));
+    }
+    if (list.size)
+        prose_add(out, "To blame: %s.", scratch_take(&list));
+}
+
+static const char *evidence(const json_t *cause, enum part part, const json_t *report) {
+    double held = number_at(cause, "requests");
+    struct buffer out = {0};
+    prose_add(&out, "Requests lost %s in all %s.", figure_seconds(number_at(cause, "seconds")), PARTS[part].delay);
+    if (held > 0)
+        prose_add(&out, "It was the main delay for %s of %s.", figure_count(held),
+                  figure_count(number_at(report, "requests")));
+    else
+        prose_add(&out, "It was the main delay for none of them.");
+    add_shortages(&out, cause);
+    add_culprits(&out, cause, part);
+    return scratch_take(&out);
+}
+
+static void add_words(json_t *cause, const json_t *report, const json_t *snapshot) {
+    struct delay delay = {.cause = cause_named(text_at(cause, "cause")),
+                          .culprit = text_at(json_array_get(json_at(cause, "culprits"), 0), "culprit"),
+                          .short_of = main_shortage(cause)};
+    if (delay.cause == PART_NONE)
+        return;
+    json_object_set_new(cause, "evidence", json_string(evidence(cause, delay.cause, report)));
+    json_object_set_new(cause, "advice", json_string(advice_for(delay, snapshot, report)));
+}
+
+json_t *causes_report(const json_t *summary, const json_t *snapshot, const json_t *model) {
+    json_t *report = must(json_pack("{s:s?}", "model_name", text_at(model, "model_name")));
+    add_engines(report, snapshot);
+    json_object_update_missing(report, (json_t *)summary);
+    json_object_set_new(report, "verdict", json_string(verdict(report, snapshot)));
+    size_t i;
+    json_t *cause;
+    json_array_foreach(json_at(report, "causes"), i, cause)
+        add_words(cause, report, snapshot);
+    return report;
+}
+
+/* Shells quote in different ways, and none can paste a control. So an id that is not plain gives way to the reference.
+ */
+static const char *example_word(const json_t *example) {
+    const char *id = text_at(example, "id");
+    bool is_plain = id && !strchr("-=@", *id) && strlen(id) <= LONGEST_EXAMPLE_ID && strcmp(shell_word(id), id) == 0;
+    return shell_word(is_plain ? id : text_at(example, "reference"));
+}
+
+static const char *cause_heading(size_t place, enum part part, double share) {
+    const char *text = textf(BOLD "%zu. %s" PLAIN " %s", place, fitted(PARTS[part].label, LABEL_WIDTH),
+                             fitted(figure_percent(share), -4));
+    int room = (int)fmin(prose_width() - styled_width(text) - 1, WIDEST_BAR);
+    return textf("%s\n", fitted(room > 0 ? textf("%s %s", text, chart_bar(share, room, WARN)) : text, prose_width()));
+}
+
+/* The command is never broken, so that it can be pasted. */
+static void add_cause(struct buffer *out, const json_t *cause, const char *command) {
+    buffer_add_text(out, prose_paragraph("   ", "", text_at(cause, "evidence")));
+    buffer_add_text(out, prose_paragraph(DIM "   try: " PLAIN, "", text_at(cause, "advice")));
+    if (json_at(cause, "example"))
+        buffer_printf(out, DIM "   see: " ACCENT "%s %s" PLAIN "\n", command, example_word(json_at(cause, "example")));
+}
+
+const char *causes_page(const json_t *report, const char *command) {
+    struct buffer out = {0};
+    size_t i;
+    const json_t *each;
+    buffer_add_text(&out, prose_paragraph("", TITLE, model_text(report)));
+    json_array_foreach(json_at(report, "problems"), i, each)
+        buffer_add_text(&out, prose_paragraph("", WARN, json_string_value(each)));
+    buffer_add_text(&out, prose_paragraph("", "", text_at(report, "verdict")));
+    size_t place = 0;
+    json_array_foreach(json_at(report, "causes"), i, each) {
+        if (!is_ranked(each, report))
+            continue;
+        enum part part = cause_named(text_at(each, "cause"));
+        place++;
+        buffer_printf(&out, "\n%s", cause_heading(place, part, part_share(report, part)));
+        add_cause(&out, each, command);
+    }
+    return scratch_take(&out);
+}

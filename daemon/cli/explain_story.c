@@ -1,0 +1,210 @@
+#include "cli/explain_story.h"
+
+#include "base/alloc.h"
+#include "cli/advice.h"
+#include "cli/health_text.h"
+#include "cli/parts_bar.h"
+#include "cli/prose.h"
+#include "cli/styled.h"
+
+/* A part that is not the cause gets a sentence from this share on. */
+#define NOTABLE_SHARE 0.1
+
+enum { WIDEST_BAR = 72 };
+
+const char *story_name(const json_t *request) {
+    const char *id = text_at(request, "id");
+    return id && *id ? shell_word(id) : printable(text_at(request, "reference"));
+}
+
+static const char *headline(const json_t *request) {
+    static const char *const ENDINGS[][2] = {{"completed", "completed in"},
+                                             {"length", "reached its token limit in"},
+                                             {"cancelled", "was cancelled after"},
+                                             {"timeout", "timed out after"},
+                                             {"error", "failed after"},
+                                             {"abandoned", "was abandoned by its server after"},
+                                             {"sent", "was handed to another server after"},
+                                             {"open", "is still open after"}};
+    const char *ending = "ended after";
+    for (size_t i = 0; i < COUNT_OF(ENDINGS); i++)
+        if (text_is(request, "outcome", ENDINGS[i][0]))
+            ending = ENDINGS[i][1];
+    return textf("Request %s %s %s.", story_name(request), ending,
+                 figure_seconds(number_at(request, "duration_seconds")));
+}
+
+static void add_arrival(struct buffer *out, const json_t *request) {
+    double prompt = number_at(request, "prompt_tokens");
+    double cached = number_at(request, "cached_tokens");
+    const char *trace = text_at(request, "trace_id");
+    prose_add(out, "It reached %s at %s%s%s%s.", model_text(request),
+              figure_time(number_at(request, "begin_unix_seconds")),
+              prompt > 0 ? textf(" with a prompt of %s", figure_plural(prompt, "token")) : "",
+              cached > 0 ? textf(" (%s cached)", figure_count(cached)) : "",
+              trace ? textf(", in trace %s", printable(trace)) : "");
+}
+
+static void add_output(struct buffer *out, const json_t *request) {
+    double tokens = number_at(request, "output_tokens");
+    double first = number_at(request, "time_to_first_token_seconds");
+    double gap = number_at(request, "longest_gap_seconds");
+    const char *gaps = gap > 0 ? textf(", and the longest gap was %s", figure_seconds(gap)) : "";
+    if (first >= 0 && tokens > 1)
+        prose_add(out, "The first of its %s came after %s%s.", figure_plural(tokens, "output token"),
+                  figure_seconds(first), gaps);
+    else if (first >= 0)
+        prose_add(out, "Its %s token came after %s%s.", tokens == 1 ? "one" : "first", figure_seconds(first), gaps);
+    else if (tokens > 0)
+        prose_add(out, "It got %s.", figure_plural(tokens, "output token"));
+    else if (tokens == 0)
+        prose_add(out, "It got no output tokens.");
+}
+
+static const char *facts(const json_t *request) {
+    struct buffer out = {0};
+    add_arrival(&out, request);
+    add_output(&out, request);
+    return scratch_take(&out);
+}
+
+static const char *other_request_text(const json_t *request) {
+    const json_t *other = json_at(request, "culprit_request");
+    const char *id = text_at(request, "culprit");
+    double tokens = number_at(other, "prompt_tokens");
+    return textf("request %s%s", id && *id ? shell_word(id) : printable(text_at(other, "reference")),
+                 tokens > 0 ? textf(", with a prompt of %s", figure_plural(tokens, "token")) : "");
+}
+
+static void add_culprit(struct buffer *out, const json_t *request, enum part cause) {
+    const char *culprit = text_at(request, "culprit");
+    if (json_at(request, "culprit_request"))
+        prose_add(out, "The main culprit was %s.", other_request_text(request));
+    else if (culprit && cause == PART_PAUSE)
+        prose_add(out, "The pause was for `%s`.", printable(culprit));
+    else if (culprit && cause == PART_SLOW_STEP)
+        prose_add(out, "The phase that grew was `%s`.", printable(culprit));
+    else if (culprit)
+        prose_add(out, "The main culprit was %s.", printable(culprit));
+}
+
+const char *story_shortage(const char *short_of) {
+    static const char *const SHORTAGES[][2] = {{"kv_blocks", "the engine was short of KV blocks"},
+                                               {"batch_room", "the batch was full"},
+                                               {"neither", "the engine had both KV blocks and room in the batch"}};
+    for (size_t i = 0; short_of && i < COUNT_OF(SHORTAGES); i++)
+        if (strcmp(short_of, SHORTAGES[i][0]) == 0)
+            return SHORTAGES[i][1];
+    return NULL;
+}
+
+static void add_queue(struct buffer *out, const json_t *request) {
+    const char *shortage = story_shortage(text_at(request, "queue.short_of"));
+    enum part behind = cause_named(text_at(request, "queue.behind"));
+    if (shortage)
+        prose_add(out, "Meanwhile %s.", shortage);
+    if (behind != PART_NONE)
+        prose_add(out, "Most of that wait was lost %s.", PARTS[behind].delay);
+    else if (!shortage)
+        prose_add(out, "The records do not say what the engine was short of.");
+}
+
+static void add_delay(struct buffer *out, const json_t *request, enum part part, bool is_cause) {
+    double preemptions = number_at(request, "preemptions");
+    prose_add(out, "It %s %s %s%s.", is_cause ? "lost" : "also lost",
+              prose_amount(part_seconds(request, part), number_at(request, "duration_seconds")), PARTS[part].delay,
+              part == PART_PREEMPTED && preemptions > 0 ? textf(", in %s", figure_plural(preemptions, "preemption"))
+                                                        : "");
+    if (part == PART_QUEUE)
+        add_queue(out, request);
+    if (is_cause)
+        add_culprit(out, request, part);
+}
+
+static void add_no_cause(struct buffer *out, const json_t *request) {
+    double own = part_share(request, PART_PREFILL) + part_share(request, PART_DECODE);
+    if (own >= 0.5)
+        prose_add(out, "Nothing held it up much: %s of the time was its own work.", figure_percent(own));
+    else if (number_at(request, "duration_seconds") > 0)
+        prose_add(out, "No one cause stands out.");
+}
+
+static bool overlaps(const json_t *slowdown, const json_t *request) {
+    double begin = number_at(request, "begin_unix_seconds");
+    return number_at(slowdown, "since_unix_seconds") < begin + number_at(request, "duration_seconds") &&
+           !(number_at(slowdown, "until_unix_seconds") <= begin);
+}
+
+static const json_t *slowdown_during(const json_t *engine, const json_t *request) {
+    size_t i;
+    const json_t *slowdown;
+    json_array_foreach(json_at(engine, "past_slowdowns"), i, slowdown)
+        if (overlaps(slowdown, request))
+            return slowdown;
+    slowdown = json_at(engine, "slowdown");
+    return overlaps(slowdown, request) ? slowdown : NULL;
+}
+
+/* A request does not say which of its model's engines had it, so these name the engine. */
+static void add_engines(struct buffer *out, const json_t *request, const json_t *snapshot) {
+    size_t i;
+    const json_t *engine;
+    json_array_foreach(json_at(snapshot, "engines"), i, engine) {
+        if (!is_same_model(engine, request))
+            continue;
+        const json_t *slowdown = slowdown_during(engine, request);
+        if (slowdown)
+            prose_add(out, "At the time, %s was in a slowdown that began at %s: its steps took %s.",
+                      engine_text(engine), figure_time(number_at(slowdown, "since_unix_seconds")),
+                      slowdown_size_text(slowdown));
+        const char *problem = stalled_text(engine) ? stalled_text(engine) : starved_text(engine);
+        if (problem && text_is(request, "outcome", "open"))
+            prose_add(out, "%s", problem);
+    }
+}
+
+static const char *reasons(const json_t *request, const json_t *snapshot) {
+    struct buffer out = {0};
+    enum part cause = cause_named(text_at(request, "cause"));
+    enum part order[PART_COUNT];
+    parts_by_size(request, order);
+    if (cause == PART_NONE)
+        add_no_cause(&out, request);
+    else
+        add_delay(&out, request, cause, true);
+    for (size_t i = 0; i < PART_COUNT && cause != PART_NONE; i++)
+        if (order[i] != cause && PARTS[order[i]].delay && part_share(request, order[i]) >= NOTABLE_SHARE)
+            add_delay(&out, request, order[i], false);
+    if (part_share(request, PART_OTHER) >= NOTABLE_SHARE)
+        prose_add(&out, "The records do not say where %s went.",
+                  prose_amount(part_seconds(request, PART_OTHER), number_at(request, "duration_seconds")));
+    add_engines(&out, request, snapshot);
+    return scratch_take(&out);
+}
+
+const char *story_advice(const json_t *request, const json_t *snapshot) {
+    struct delay delay = {.cause = cause_named(text_at(request, "cause")),
+                          .culprit = text_at(request, "culprit"),
+                          .short_of = text_at(request, "queue.short_of"),
+                          .behind = text_at(request, "queue.behind")};
+    return advice_for(delay, snapshot, request);
+}
+
+const char *story_text(const json_t *request, const json_t *snapshot) {
+    struct buffer out = {0};
+    prose_add(&out, "%s %s", headline(request), facts(request));
+    prose_add(&out, "%s", reasons(request, snapshot));
+    return scratch_take(&out);
+}
+
+const char *story_page(const json_t *request, const json_t *snapshot) {
+    const char *blocks[] = {parts_bar(request, (int)fmin(prose_width(), WIDEST_BAR)),
+                            prose_paragraph("", "", reasons(request, snapshot))};
+    struct buffer out = {0};
+    buffer_add_text(&out, prose_paragraph("", BOLD, headline(request)));
+    buffer_add_text(&out, prose_paragraph("", "", facts(request)));
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        if (*blocks[i])
+            buffer_printf(&out, "\n%s", blocks[i]);
+    return scratch_take(&out);
+}

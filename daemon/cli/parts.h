@@ -1,0 +1,44 @@
+/* The parts of a request's time, which docs/explain.md defines, and our words for them. */
+#pragma once
+
+#include "cli/figures.h"
+
+enum part {
+    PART_QUEUE,
+    PART_PREEMPTED,
+    PART_TRANSFER,
+    PART_PAUSE,
+    PART_CPU_WAIT,
+    PART_STRAGGLER,
+    PART_PREFILL,
+    PART_DECODE,
+    PART_OTHER_PREFILL,
+    PART_OTHER_DECODE,
+    PART_SLOW_STEP,
+    PART_BETWEEN_STEPS,
+    PART_OTHER,
+    PART_COUNT,
+    PART_NONE = PART_COUNT
+};
+
+struct part_words {
+    const char *key;   /* the daemon's */
+    const char *label; /* for a table */
+    const char *delay; /* follows "it lost 2 s"; NULL for a part that is never a cause */
+};
+
+extern const struct part_words PARTS[PART_COUNT];
+
+/* PART_NONE for NULL, and for a key that only a newer daemon knows. */
+enum part part_named(const char *key);
+/* The same, and also PART_NONE for a part that is never a cause. */
+enum part cause_named(const char *key);
+
+/* A `split` has time_seconds and duration_seconds. It is a request, or a sum of requests. */
+double part_seconds(const json_t *split, enum part part);
+double part_share(const json_t *split, enum part part); /* 0 if the split has no length */
+/* By the rule that the daemon has for one request. It may be PART_NONE. */
+enum part part_main_cause(const json_t *split);
+
+/* Fills `order` with every part, the largest first. */
+void parts_by_size(const json_t *split, enum part order[PART_COUNT]);
