@@ -14,7 +14,6 @@ typedef const char *const setting[SERVER_COUNT];
 static setting KV_MEMORY = {"--gpu-memory-utilization", "--mem-fraction-static", "--cb-num-blocks"};
 static setting MORE_RUNNING = {"--max-num-seqs", "--max-running-requests", "--continuous-batching"};
 static setting FEWER_RUNNING = {"--max-num-seqs", "--max-running-requests", NULL};
-static setting STEP_TOKENS = {"--max-num-batched-tokens", "--chunked-prefill-size", "--cb-max-batch-tokens"};
 /* SGLang would otherwise run every chunk before the next decode. */
 static setting CHUNK_SIZE = {"--max-num-batched-tokens", "--chunked-prefill-size with --enable-mixed-chunk",
                              "--cb-max-batch-tokens"};
@@ -53,9 +52,10 @@ static const char *queue_advice(const char *short_of, enum server server) {
     if (strcmp(short_of, "kv_blocks") == 0)
         return textf("Add a replica, or give the KV cache more memory%s.", flags(KV_MEMORY, server));
     if (strcmp(short_of, "batch_room") == 0)
-        return textf("Add a replica, or let more requests run at once%s.", flags(MORE_RUNNING, server));
-    return textf("Look at what comes before the scheduler, such as tokenizing, and at the limit on a step's tokens%s.",
-                 flags(STEP_TOKENS, server));
+        return textf("Add a replica, or let a batch take more requests%s, or more tokens if prompts fill it.",
+                     flags(MORE_RUNNING, server));
+    return "Look at what comes before the scheduler, such as tokenizing, and for long steps: a request that arrives in "
+           "one must wait for its end.";
 }
 
 static const char *pause_advice(const char *name) {

@@ -8,16 +8,16 @@ const struct part_words PARTS[PART_COUNT] = {
     [PART_QUEUE] = {"queue", "queue", "waiting in the queue"},
     [PART_PREEMPTED] = {"preempted", "preempted", "set aside by the scheduler"},
     [PART_TRANSFER] = {"transfer", "transfer", "on the way from one server to another"},
-    [PART_PAUSE] = {"pause", "pauses", "while the engine was paused"},
+    [PART_PAUSE] = {"pause", "pause", "while the engine was paused"},
     [PART_CPU_WAIT] = {"cpu_wait", "CPU wait", "while the engine waited for a CPU"},
-    [PART_STRAGGLER] = {"straggler", "late rank", "while the engine waited for a late rank"},
+    [PART_STRAGGLER] = {"straggler", "straggler", "while the engine waited for a late rank"},
     [PART_PREFILL] = {"prefill", "own prefill", NULL},
     [PART_DECODE] = {"decode", "own decode", NULL},
     [PART_OTHER_PREFILL] = {"other_prefill", "others' prefill", "to other requests' prompts"},
     [PART_OTHER_DECODE] = {"other_decode", "others' decode", "by sharing the batch with other requests"},
     [PART_SLOW_STEP] = {"slow_step", "slow steps", "to steps that were slow for their batch"},
     [PART_BETWEEN_STEPS] = {"between_steps", "between steps", "while the engine ran no step"},
-    [PART_OTHER] = {"other", "unexplained", NULL},
+    [PART_OTHER] = {"other", "other", NULL},
 };
 
 enum part part_named(const char *key) {
