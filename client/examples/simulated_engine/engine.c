@@ -1,6 +1,7 @@
 #include "engine.h"
 
 #include "handoff.h"
+#include "incidents.h"
 #include "metrics.h"
 #include "model.h"
 #include "pretend.h"
@@ -26,13 +27,15 @@ static void emit(struct request *r, uint32_t tokens, uint64_t t) {
 static void sample(const struct plan *plan, enum role role) {
     infermeter *m = metrics.handle;
     uint64_t t = infermeter_phase_begin(m, metrics.sample, metrics_now());
-    pretend_to_work(400 + 20.0 * (double)plan->count);
+    pretend_to_work(WORK_SAMPLE, 400 + 20.0 * (double)plan->count);
     t = infermeter_phase_end(m, metrics.sample, t);
     /* There are no logits to go bad. A count of 0 still says that the engine looks. */
     infermeter_nan_outputs(m, 0);
     for (size_t i = 0; i < plan->count; i++) {
-        struct request *r = plan->requests[i];
-        emit(r, plan->batch.prefill_requests ? 1 : model_judge_drafts(), t);
+        struct request *r = plan->shares[i].request;
+        if (r->tokens_to_prefill)
+            continue;
+        emit(r, plan->shares[i].prefill_tokens ? 1 : model_judge_drafts(), t);
         if (role == PREFILL && r->state == RUNNING)
             handoff_send(r);
     }
@@ -45,9 +48,10 @@ static uint32_t tokens_in(const infermeter_batch *batch) {
 static void serve_step(enum role role) {
     infermeter *m = metrics.handle;
     infermeter_step step;
+    struct plan plan;
     /* Scheduling is part of the step, though the step's length in tokens is known only after it. */
     uint64_t start = metrics_now();
-    struct plan plan = scheduler_plan();
+    scheduler_plan(&plan);
     infermeter_step_begin(m, &step, tokens_in(&plan.batch), start);
     infermeter_step_batch(m, &step, &plan.batch);
     ranks_lead(&plan.batch);
@@ -63,12 +67,13 @@ static void collect_garbage_now_and_then(void) {
     if (++steps % STEPS_BETWEEN_GCS)
         return;
     uint64_t start = metrics_now();
-    pretend_to_work(30000);
+    pretend_to_work(WORK_OTHER, 30000);
     infermeter_pause_span(metrics.handle, metrics.gc, start, metrics_now());
 }
 
 void engine_serve(enum role role) {
     while (!process_is_stopping()) {
+        incidents_happen();
         if (role == DECODE)
             handoff_take_in();
         else
@@ -77,7 +82,7 @@ void engine_serve(enum role role) {
             serve_step(role);
             collect_garbage_now_and_then();
         } else {
-            pretend_to_work(2000);
+            pretend_to_work(WORK_OTHER, 2000);
         }
         scheduler_publish();
     }

@@ -3,6 +3,7 @@
  * This file reads the flags and starts the processes. The loop is in engine.c. */
 #include "engine.h"
 #include "handoff.h"
+#include "incidents.h"
 #include "metrics.h"
 #include "model.h"
 #include "process.h"
@@ -20,6 +21,9 @@ static const char USAGE[] =
     "                  than rank 0 to see a stall.\n"
     "  --slow-rank R   Make rank R, counted from 0, take half as long again. It needs --ranks.\n"
     "  --disaggregate  Prefill in one process and decode in another. Not with --ranks.\n"
+    "  --chunked       Prefill prompts in chunks beside the decodes, and not in steps of their own.\n"
+    "  --incidents     Have something go wrong after 5 s and every 20 s from then on, and print\n"
+    "                  what. Not with --disaggregate.\n"
     "  --help          Print this help, and exit.\n";
 
 struct flags {
@@ -28,6 +32,8 @@ struct flags {
     int ranks;     /* or 0 */
     int slow_rank; /* or -1 */
     bool disaggregate;
+    bool chunked;
+    bool incidents;
 };
 
 __attribute__((noreturn)) static void refuse(void) {
@@ -54,6 +60,8 @@ static struct flags read_flags(int argc, char **argv) {
     static const struct option OPTIONS[] = {{"ranks", required_argument, NULL, 'r'},
                                             {"slow-rank", required_argument, NULL, 's'},
                                             {"disaggregate", no_argument, NULL, 'd'},
+                                            {"chunked", no_argument, NULL, 'c'},
+                                            {"incidents", no_argument, NULL, 'i'},
                                             {"help", no_argument, NULL, 'h'},
                                             {NULL, 0, NULL, 0}};
     struct flags flags = {.model = "simulated-8b", .slow_rank = -1};
@@ -64,6 +72,10 @@ static struct flags read_flags(int argc, char **argv) {
             flags.slow_rank = whole_number(optarg, 0, MAX_RANKS);
         else if (option == 'd')
             flags.disaggregate = true;
+        else if (option == 'c')
+            flags.chunked = true;
+        else if (option == 'i')
+            flags.incidents = true;
         else if (option == 'h' && argc == 2)
             exit(fputs(USAGE, stdout) == EOF);
         else
@@ -73,7 +85,7 @@ static struct flags read_flags(int argc, char **argv) {
         flags.seconds = number(argv[optind++], 0, INFINITY);
     if (optind < argc)
         flags.model = argv[optind++];
-    if (optind < argc || flags.slow_rank >= flags.ranks || (flags.ranks && flags.disaggregate))
+    if (optind < argc || flags.slow_rank >= flags.ranks || (flags.disaggregate && (flags.ranks || flags.incidents)))
         refuse();
     return flags;
 }
@@ -94,6 +106,11 @@ int main(int argc, char **argv) {
     if (flags.ranks)
         ranks_join();
     model_load(rank == flags.slow_rank ? 1.5 : 1);
+    /* The cache is a little too small for the busiest moments, so that some requests are preempted. */
+    scheduler_start(&(struct scheduler_settings){
+        .max_requests = 96, .max_batch = 32, .kv_blocks = 1280, .chunk_tokens = flags.chunked ? 512 : 0});
+    if (flags.incidents)
+        incidents_start();
 
     bool is_parent = rank == 0 && role != DECODE;
     if (is_parent && flags.seconds > 0)

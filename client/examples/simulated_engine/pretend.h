@@ -4,7 +4,9 @@
 #include <math.h>
 #include <stdlib.h>
 #include <time.h>
-#include <unistd.h>
+
+/* The first five are the phases of a step. */
+enum work { WORK_SCHEDULE, WORK_PREFILL, WORK_DRAFT, WORK_VERIFY, WORK_SAMPLE, WORK_OTHER };
 
 static inline double seconds_now(void) {
     struct timespec now;
@@ -16,6 +18,8 @@ static inline double exponential(double mean) {
     return -mean * log(1 - drand48());
 }
 
-static inline void pretend_to_work(double microseconds) {
-    usleep((useconds_t)(microseconds * (0.85 + exponential(0.15))));
-}
+/* Takes about that long. */
+void pretend_to_work(enum work work, double microseconds);
+
+/* The next work of this kind takes so much longer. */
+void pretend_to_stumble(enum work work, double microseconds);

@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 static volatile sig_atomic_t stop_signal;
 static double deadline = INFINITY;

@@ -4,29 +4,55 @@
 #include "model.h"
 #include "pretend.h"
 
-/* The cache is a little too small for the busiest moments, so that some requests are preempted. */
-enum { KV_BLOCKS = 1280, BLOCK_TOKENS = 16 };
+enum { BLOCK_TOKENS = 16 };
 
-static struct request requests[MAX_REQUESTS];
-static infermeter_scheduler_state state = {
-    .kv_blocks_free = KV_BLOCKS, .kv_blocks_total = KV_BLOCKS, .kv_block_tokens = BLOCK_TOKENS};
+static struct scheduler_settings limits;
+static struct request slots[MAX_REQUESTS];
+
+/* In order of arrival. The oldest are admitted and the youngest give way, so those that run come first. */
+static struct request *requests[MAX_REQUESTS];
+static uint32_t request_count;
+static uint32_t running;
+static uint32_t held_blocks;
+static uint32_t lent_blocks;
+
+void scheduler_start(const struct scheduler_settings *settings) {
+    limits = *settings;
+}
 
 bool scheduler_has_room(void) {
-    return state.waiting + state.running < MAX_REQUESTS;
+    return request_count < limits.max_requests;
 }
 
 bool scheduler_has_work(void) {
-    return state.waiting || state.running;
+    return request_count > 0;
 }
 
-void scheduler_add(const struct request *request) {
-    struct request *r = requests;
+uint32_t scheduler_running(void) {
+    return running;
+}
+
+struct request *scheduler_add(const struct request *request) {
+    struct request *r = slots;
     while (r->state != FREE)
         r++;
     *r = *request;
     r->state = WAITING;
     r->blocks = 0;
-    state.waiting++;
+    requests[request_count++] = r;
+    return r;
+}
+
+static uint32_t least(uint32_t a, uint32_t b) {
+    return a < b ? a : b;
+}
+
+void scheduler_lend_blocks(uint32_t blocks) {
+    lent_blocks = least(blocks, limits.kv_blocks);
+}
+
+static uint32_t free_blocks(void) {
+    return limits.kv_blocks - least(held_blocks + lent_blocks, limits.kv_blocks);
 }
 
 static uint32_t context_tokens(const struct request *r) {
@@ -38,103 +64,118 @@ static uint32_t blocks_for_next_step(const struct request *r) {
 }
 
 static void hold_blocks(struct request *r, uint32_t blocks) {
-    state.kv_blocks_free += r->blocks;
-    state.kv_blocks_free -= blocks;
+    held_blocks -= r->blocks;
+    held_blocks += blocks;
     r->blocks = blocks;
 }
 
-static struct request *oldest_waiting(void) {
-    struct request *oldest = NULL;
-    for (struct request *r = requests; r < requests + MAX_REQUESTS; r++)
-        if ((r->state == WAITING || r->state == PREEMPTED) && (!oldest || r->number < oldest->number))
-            oldest = r;
-    return oldest;
+/* A block is left over for each request that is running. */
+enum shortage scheduler_shortage(void) {
+    if (running == 0 || running == request_count)
+        return SHORT_OF_NOTHING;
+    if (running == limits.max_batch)
+        return SHORT_OF_BATCH_ROOM;
+    return blocks_for_next_step(requests[running]) + running > free_blocks() ? SHORT_OF_KV_BLOCKS : SHORT_OF_NOTHING;
 }
 
-/* Returns NULL if the next request does not fit. A block is left over for each one that is running. */
+/* Returns NULL if none waits, or the next does not fit. */
 static struct request *admit(void) {
-    struct request *r = oldest_waiting();
-    if (!r || state.running == MAX_BATCH || blocks_for_next_step(r) + state.running > state.kv_blocks_free)
+    if (running == request_count || scheduler_shortage())
         return NULL;
+    struct request *r = requests[running++];
+    /* One that waits and has output was prefilled by another process. */
+    if (r->state == PREEMPTED || !r->output_tokens)
+        r->tokens_to_prefill = context_tokens(r) - r->cached_tokens;
     if (r->state == PREEMPTED) {
         infermeter_request_resumed(metrics.handle, &r->metrics, metrics_now());
-    } else if (!r->is_prefilled) {
+    } else if (!r->output_tokens) {
         infermeter_request_scheduled(metrics.handle, &r->metrics, metrics_now());
         infermeter_request_prompt(metrics.handle, &r->metrics, r->prompt_tokens, r->cached_tokens);
         infermeter_prefix_lookup(metrics.handle, r->prompt_tokens, r->cached_tokens);
     }
     r->state = RUNNING;
-    state.waiting--;
-    state.running++;
     hold_blocks(r, blocks_for_next_step(r));
     return r;
 }
 
-/* It loses its blocks, so it will be prefilled again with what it has generated. */
-static void preempt(struct request *r) {
-    infermeter_request_preempted(metrics.handle, &r->metrics, metrics_now());
-    r->state = PREEMPTED;
-    r->is_prefilled = false;
-    state.running--;
-    state.waiting++;
-    hold_blocks(r, 0);
-}
-
-/* The youngest give way until the rest can grow. */
+/* The youngest give way until the rest can grow. They will be prefilled again, with what they have generated. */
 static void make_room(void) {
-    for (;;) {
-        struct request *youngest = NULL;
-        uint32_t needed = 0;
-        for (struct request *r = requests; r < requests + MAX_REQUESTS; r++) {
-            if (r->state != RUNNING)
-                continue;
-            needed += blocks_for_next_step(r);
-            if (!youngest || r->number > youngest->number)
-                youngest = r;
-        }
-        if (needed <= KV_BLOCKS)
-            return;
-        preempt(youngest);
+    for (uint32_t i = 0; i < running; i++)
+        hold_blocks(requests[i], blocks_for_next_step(requests[i]));
+    while (running > 1 && held_blocks + lent_blocks > limits.kv_blocks) {
+        struct request *r = requests[--running];
+        infermeter_request_preempted(metrics.handle, &r->metrics, metrics_now());
+        r->state = PREEMPTED;
+        hold_blocks(r, 0);
     }
 }
 
-static struct plan plan_prefill(struct request *r) {
-    infermeter_batch batch = {.prefill_requests = 1,
-                              .prefill_tokens = context_tokens(r) - r->cached_tokens,
-                              .prefill_context_tokens = r->cached_tokens};
-    r->is_prefilled = true;
-    return (struct plan){.batch = batch, .count = 1, .requests = {r}};
+static void add_to_plan(struct plan *plan, struct request *r) {
+    infermeter_batch *batch = &plan->batch;
+    uint32_t tokens = r->tokens_to_prefill;
+    if (limits.chunk_tokens)
+        tokens = least(tokens, limits.chunk_tokens - batch->prefill_tokens);
+    if (tokens) {
+        batch->prefill_requests++;
+        batch->prefill_tokens += tokens;
+        batch->prefill_context_tokens += context_tokens(r) - r->tokens_to_prefill;
+        r->tokens_to_prefill -= tokens;
+    } else {
+        batch->decode_requests++;
+        batch->draft_tokens += MODEL_DRAFTS;
+        batch->context_tokens += context_tokens(r);
+    }
+    plan->shares[plan->count++] = (struct share){r, tokens};
 }
 
-static struct plan plan_decode(void) {
-    struct plan plan = {0};
+static void add_running_to_plan(struct plan *plan) {
     make_room();
-    for (struct request *r = requests; r < requests + MAX_REQUESTS; r++) {
-        if (r->state != RUNNING)
-            continue;
-        hold_blocks(r, blocks_for_next_step(r));
-        plan.requests[plan.count++] = r;
-        plan.batch.decode_requests++;
-        plan.batch.draft_tokens += MODEL_DRAFTS;
-        plan.batch.context_tokens += context_tokens(r);
-    }
-    return plan;
+    for (uint32_t i = 0; i < running; i++)
+        add_to_plan(plan, requests[i]);
 }
 
-struct plan scheduler_plan(void) {
+/* One whole prompt, or else all the decodes. */
+static void plan_apart(struct plan *plan) {
+    struct request *r = admit();
+    while (r && !r->tokens_to_prefill)
+        r = admit();
+    if (r)
+        add_to_plan(plan, r);
+    else
+        add_running_to_plan(plan);
+}
+
+/* All the decodes, and prompts until the chunk is full. So only the last to be admitted is ever half done. */
+static void plan_mixed(struct plan *plan) {
+    add_running_to_plan(plan);
+    while (plan->batch.prefill_tokens < limits.chunk_tokens) {
+        struct request *r = admit();
+        if (!r)
+            return;
+        add_to_plan(plan, r);
+    }
+}
+
+void scheduler_plan(struct plan *plan) {
     INFERMETER_PHASE_SCOPE(metrics.handle, metrics.schedule);
-    pretend_to_work(150);
-    for (struct request *r = admit(); r; r = admit())
-        if (!r->is_prefilled)
-            return plan_prefill(r);
-    return plan_decode();
+    pretend_to_work(WORK_SCHEDULE, 150);
+    plan->batch = (infermeter_batch){0};
+    plan->count = 0;
+    if (limits.chunk_tokens)
+        plan_mixed(plan);
+    else
+        plan_apart(plan);
 }
 
 void scheduler_remove(struct request *r) {
+    uint32_t place = 0;
+    while (requests[place] != r)
+        place++;
+    request_count--;
+    for (; place < request_count; place++)
+        requests[place] = requests[place + 1];
     if (r->state == RUNNING)
-        state.running--;
-    else
-        state.waiting--;
+        running--;
     hold_blocks(r, 0);
     r->state = FREE;
 }
@@ -145,11 +186,15 @@ void scheduler_end(struct request *r, infermeter_outcome outcome, uint64_t t) {
 }
 
 void scheduler_cancel_all(void) {
-    for (struct request *r = requests; r < requests + MAX_REQUESTS; r++)
-        if (r->state != FREE)
-            scheduler_end(r, INFERMETER_CANCELLED, metrics_now());
+    while (request_count)
+        scheduler_end(requests[0], INFERMETER_CANCELLED, metrics_now());
 }
 
 void scheduler_publish(void) {
+    infermeter_scheduler_state state = {.waiting = request_count - running,
+                                        .running = running,
+                                        .kv_blocks_free = free_blocks(),
+                                        .kv_blocks_total = limits.kv_blocks,
+                                        .kv_block_tokens = BLOCK_TOKENS};
     infermeter_publish(metrics.handle, &state);
 }

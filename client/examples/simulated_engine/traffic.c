@@ -20,32 +20,37 @@ static double around(double mean, double most) {
     return fmin(-mean * log(1 - chance()), most);
 }
 
-static struct request make_up(uint32_t number) {
-    struct request r = {.number = number};
+static struct request make_up(void) {
+    struct request r = {0};
     r.prompt_tokens = 32 + (uint32_t)around(500, 4000);
     r.wanted_tokens = 8 + (uint32_t)around(220, 1000);
     r.cached_tokens = chance() < 0.6 ? (uint32_t)(r.prompt_tokens * chance()) : 0;
-    if (number % 200 == 20)
+    if ((begun + 1) % 200 == 20)
         r.prompt_tokens += MODEL_MAX_PROMPT_TOKENS;
-    snprintf(r.id, sizeof r.id, "sim-%08x-%u", process_run_id(), number);
-    snprintf(r.traceparent, sizeof r.traceparent, "00-%016x%016x-%016x-01", process_run_id(), number, number);
     return r;
 }
 
-static void arrive(void) {
+/* A request begins when it arrived, and not when the loop got round to it. */
+static void arrive(struct request r, double seconds_ago) {
     infermeter *m = metrics.handle;
     if (!scheduler_has_room()) {
         infermeter_add(m, metrics.rejected_requests, 1);
-        INFERMETER_LOG_ONCE(m, INFERMETER_LOG_WARN, "queue full", infermeter_integer("limit", MAX_REQUESTS));
+        INFERMETER_LOG_ONCE(m, INFERMETER_LOG_WARN, "queue full", infermeter_integer("running", scheduler_running()));
         return;
     }
-    struct request r = make_up(++begun);
-    infermeter_request_begin(m, &r.metrics, r.prompt_tokens, metrics_now());
+    begun++;
+    snprintf(r.id, sizeof r.id, "sim-%08x-%u", process_run_id(), begun);
+    snprintf(r.traceparent, sizeof r.traceparent, "00-%016x%016x-%016x-01", process_run_id(), begun, begun);
+    infermeter_request_begin(m, &r.metrics, r.prompt_tokens, metrics_now() - (uint64_t)(seconds_ago * 1e9));
     infermeter_request_identify(m, &r.metrics, r.id, r.traceparent);
     if (r.prompt_tokens > MODEL_MAX_PROMPT_TOKENS)
         infermeter_request_refuse(m, &r.metrics, metrics_now());
     else
         scheduler_add(&r);
+}
+
+void traffic_send_long_prompt(uint32_t tokens) {
+    arrive((struct request){.prompt_tokens = tokens, .wanted_tokens = 20}, 0);
 }
 
 void traffic_take_in(void) {
@@ -56,7 +61,7 @@ void traffic_take_in(void) {
     double elapsed = seconds_now() - start;
     /* The load swells and ebbs, so that the queue has something to show. */
     while (next_arrival <= elapsed) {
-        arrive();
+        arrive(make_up(), elapsed - next_arrival);
         next_arrival += around(1 / (9 + 6 * sin(next_arrival / 6)), INFINITY);
     }
 }

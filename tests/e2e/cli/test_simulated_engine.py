@@ -12,7 +12,12 @@ import pytest
 from harness import BUILD, wait_until
 from harness.common import environment
 
-MODES = {"alone": ([], 0), "ranks": (["--ranks", 3], 2), "disaggregated": (["--disaggregate"], 1)}
+MODES = {
+    "alone": ([], 0),
+    "chunked": (["--chunked"], 0),
+    "ranks": (["--ranks", 3], 2),
+    "disaggregated": (["--disaggregate"], 1),
+}
 
 
 class Engine:
@@ -96,6 +101,20 @@ def test_at_its_busiest_it_preempts_and_resumes(daemon, start_engine):
     assert scrape("infermeter_requests_refused_total") > 0
     assert scrape("infermeter_cached_prompt_tokens_total") == scrape("infermeter_prefix_cache_hit_tokens_total") > 0
     assert scrape("infermeter_nan_outputs_total") == 0
+
+
+def test_chunks_of_prompts_share_steps_with_decodes(daemon, start_engine):
+    engine = start_engine("chunked")
+
+    def batches():
+        events = json.loads(daemon.get("/trace"))["traceEvents"]
+        steps = [event["args"] for event in events if event.get("cat") == "step"]
+        return [(step["prefill_tokens"], step["decode_requests"]) for step in steps if "open" not in step]
+
+    wait_until(lambda: any(tokens == 512 and decodes for tokens, decodes in batches()), 120)
+    engine.interrupt()
+    check_ledgers(daemon, engine.finish())
+    assert max(tokens for tokens, _ in batches()) == 512
 
 
 def test_each_run_is_one_engine_and_its_slow_rank_is_named(daemon, start_engine):
