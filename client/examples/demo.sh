@@ -6,7 +6,8 @@ usage() {
 Usage: demo.sh BUILD [SECONDS]
 
 Runs the daemon and the simulated engine from the folder BUILD on a channel of their own, and prints
-live figures. It runs for SECONDS, or until Ctrl-C if that is 0 or left out.
+live figures. Now and then something goes wrong, and it shows a request that was hit. It runs for
+SECONDS, or until Ctrl-C if that is 0 or left out.
 END
 }
 
@@ -27,6 +28,7 @@ duration=$((10#${2:-0}))
 
 export INFERMETER_CHANNEL=demo-$$
 log=$(mktemp)
+incidents=$(mktemp)
 daemon=''
 engine=''
 
@@ -37,7 +39,7 @@ finish() {
     # The engine goes first, and one more request has the daemon clear its segment away.
     [[ -z $engine ]] || { kill "$engine" && wait "$engine" && fetch /readyz; } >/dev/null 2>&1 || true
     [[ -z $daemon ]] || { kill "$daemon" && wait "$daemon"; } 2>/dev/null || true
-    rm -f "$log" "/dev/shm/infermeter.$INFERMETER_CHANNEL".*
+    rm -f "$log" "$incidents" "/dev/shm/infermeter.$INFERMETER_CHANNEL".*
 }
 trap finish EXIT
 trap 'exit 0' INT TERM
@@ -68,20 +70,46 @@ if ((status)); then
     cat "$log" >&2
     exit "$status"
 fi
-"$build/examples/simulated_engine" >/dev/null &
+"$build/examples/simulated_engine" --incidents >"$incidents" &
 engine=$!
+exec 3<"$incidents"
 
 cat <<END
-This engine is simulated: it runs no model, and its figures are made up.
+This engine is simulated: it runs no model, and its figures are made up. Now and then it has an incident.
 
 The dashboard is at $url/ and in another terminal you can try:
 
+    $build/infermeter explain --url $url
     curl -s $url/snapshot | jq '.models[0].phases'
     curl -s $url/metrics
 
 Ctrl-C stops the demo.
 
 END
+
+# Of the requests that ended lately with this cause, the one that lost most to it. There may be none yet.
+print_victim() {
+    fetch "/requests?cause=$1&from=$2&limit=1000" | jq -er --arg explain "$build/infermeter explain --url $url" '
+        def seconds: "\(. * 100 | round / 100) s";
+        .requests | max_by(.time_seconds[.cause]) // empty |
+        "\nRequest \(.id) took \(.duration_seconds | seconds), and \(.time_seconds[.cause] | seconds) of that was " +
+        "\(.cause)\(if .culprit then " (\(.culprit))" else "" end). For the whole story:\n\n    \($explain) \(.id)\n"'
+}
+
+# The engine says what it has done, and in which part of a request's time that should show.
+part=''
+follow_incidents() {
+    local line pattern='^Incident \(([a-z_]+)\): (.*)'
+    if [[ $part ]] && print_victim "$part" "$since"; then
+        part=''
+    fi
+    while read -r -u 3 line; do
+        [[ $line =~ $pattern ]] || continue
+        part=${BASH_REMATCH[1]}
+        since=$(date +%s)
+        printf '\nIncident: %s\n\n' "${BASH_REMATCH[2]}"
+    done
+}
 
 row() { printf '%9s %11s %8s %8s %7s %10s %10s %10s\n' "$@"; }
 for ((second = 0; duration == 0 || second < duration; second++)); do
@@ -98,4 +126,5 @@ for ((second = 0; duration == 0 || second < duration; second++)); do
         ] | @tsv')
     # shellcheck disable=SC2086
     row $figures
+    follow_incidents
 done

@@ -1,5 +1,6 @@
 """Every example says how it is used, and refuses what it does not understand before it records anything."""
 
+import re
 import subprocess
 
 import pytest
@@ -19,6 +20,7 @@ BAD_ARGUMENTS = {
         *(["soon"], [""], ["-1"], ["nan"], ["1x"], ["1", "--help"], ["1", "m", "n"]),
         *(["--ranks", count] for count in ("0", "65", "1.5", "two")),
         *(["--slow-rank", "0"], ["--ranks", "2", "--slow-rank", "2"], ["--ranks", "2", "--disaggregate"]),
+        ["--incidents", "--disaggregate"],
     ],
     "tensor_training": [["fast"], ["0"], ["inf"], ["1", "2"]],
 }
@@ -57,3 +59,19 @@ def test_the_demo_reads_its_address_as_the_daemon_does(run):
     assert (done.returncode, "The dashboard is at http://127.0.0.2:" in done.stdout) == (0, True)
     done = run("demo.sh", BUILD, "1", env={"INFERMETER_LISTEN": "nonsense"})
     assert (done.returncode, "INFERMETER_LISTEN takes" in done.stderr) == (2, True)
+
+
+@pytest.mark.unsanitized
+def test_the_demo_shows_a_request_that_an_incident_hit_and_how_to_ask_about_it(channel, cleanup):
+    variables = environment(channel, {"INFERMETER_LISTEN": "127.0.0.1:0"})
+    demo = subprocess.Popen([FOLDER / "demo.sh", BUILD, "60"], env=variables, stdout=subprocess.PIPE, text=True)
+    cleanup.enter_context(demo)
+    cleanup.callback(demo.terminate)
+
+    def next_line(pattern):
+        return next(found for line in demo.stdout if (found := re.search(pattern, line)))
+
+    url = next_line(r"dashboard is at (\S+)/")[1]
+    next_line("^Incident: a full garbage collection")
+    request = next_line(r"^Request (sim-\S+) took [\d.]+ s, and [\d.]+ s of that was pause \(gc\)")[1]
+    assert next_line("^    (.*)")[1].split() == [str(BUILD / "infermeter"), "explain", "--url", url, request]
