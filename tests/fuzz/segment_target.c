@@ -266,7 +266,7 @@ static void restart_daemon(struct script *script) {
 }
 
 /* The corpus depends on this order. */
-static const struct step {
+static const struct move {
     void (*take)(struct script *script);
     bool needs_producer;
 } STEPS[] = {
@@ -290,7 +290,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     rig_start(&script.rig);
     open_producer(&script);
     while (script.input.at < script.input.end) {
-        const struct step *step = &STEPS[take_byte(&script) % COUNT_OF(STEPS)];
+        const struct move *step = &STEPS[take_byte(&script) % COUNT_OF(STEPS)];
         if (script.current->header || !step->needs_producer)
             step->take(&script);
     }
