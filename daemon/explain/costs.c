@@ -193,6 +193,14 @@ void costs_learn(struct costs *costs, const struct estimate *estimate, const str
         refit(costs);
 }
 
+struct costs costs_copy(const struct costs *costs) {
+    struct costs copy = *costs;
+    copy.bands = (struct buffer){0};
+    buffer_add(&copy.bands, costs->bands.bytes, costs->bands.size);
+    copy.slots = costs->slots ? copy_bytes(costs->slots, SLOTS * sizeof *costs->slots) : NULL;
+    return copy;
+}
+
 void costs_free(struct costs *costs) {
     buffer_free(&costs->bands);
     free(costs->slots);

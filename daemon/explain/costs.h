@@ -54,5 +54,7 @@ struct lesson {
 /* `estimate` is the latest, and is for the same work. */
 void costs_learn(struct costs *costs, const struct estimate *estimate, const struct lesson *lesson);
 
+struct costs costs_copy(const struct costs *costs);
+
 /* Leaves it knowing nothing. */
 void costs_free(struct costs *costs);

@@ -294,4 +294,5 @@ void intake_free(struct timeline *timeline) {
     prompts_free(&timeline->prompts);
     names_free(&timeline->phases);
     costs_free(&timeline->judge.costs);
+    baseline_free(&timeline->judge.baseline);
 }

@@ -14,12 +14,8 @@
 /* A run that lasts longer and has not become a slowdown may rest on costs that were learnt wrong. */
 #define LONGEST_RUN_NS (25 * NS_PER_SECOND)
 
-/* Slowdowns are measured against bands whose cost is this exact, and was seen at so many different times. */
-#define BASELINE_ERROR 0.03
-enum { BASELINE_STEPS = 16, BASELINE_SECONDS = 5 };
-
-/* A batch that is larger than its band's centre by more than this could be slower for that alone. */
-#define SAME_BATCH 1.1F
+/* A batch that is this much larger than any before says nothing of the scatter. */
+#define LONGEST_REACH 1.1
 
 static enum scatter_kind scatter_kind_of(const struct work *work, const struct estimate *estimate) {
     if (!estimate->is_known)
@@ -52,19 +48,6 @@ static void weigh_run(struct judge *judge, const struct judged_step *step, const
     judge->is_in_run = verdict->begins_run || (judge->is_in_run && judge->evidence > 0);
 }
 
-static bool is_baseline(const struct estimate *estimate, double spread) {
-    const struct cost_band *band = estimate->band;
-    return estimate->is_known && band->seconds_seen >= BASELINE_SECONDS && band->step_count >= BASELINE_STEPS &&
-           band->step_count * BASELINE_ERROR * BASELINE_ERROR >= spread * spread;
-}
-
-static bool is_same_batch(const struct work *work, const struct work *centre) {
-    bool is_same = true;
-    for (size_t i = 0; i < WORK_SIZES; i++)
-        is_same &= work->sizes[i] <= centre->sizes[i] * SAME_BATCH;
-    return is_same;
-}
-
 static struct growth growth_of(const struct judged_step *step, const struct estimate *estimate) {
     struct growth growth = {.whole_ns = (float)(step->net_ns - estimate->ns)};
     memcpy(growth.phase_ns, step->phase_ns, sizeof growth.phase_ns);
@@ -73,15 +56,31 @@ static struct growth growth_of(const struct judged_step *step, const struct esti
     return growth;
 }
 
-/* What is amiss must not become the norm. But a band that is no baseline yet has to learn some time. */
-static bool may_learn(const struct judge *judge, const struct judged_step *step, const struct estimate *estimate,
-                      bool has_baseline, bool is_outlier) {
-    bool is_suspected = slowdown_is_suspected(&judge->slowdowns, step->when.to_ns);
-    if (has_baseline)
-        return !step->is_disturbed && !is_outlier && !judge->is_in_run && !judge->slowdowns.is_on && !is_suspected;
+/* What is amiss must not become the norm. But a band that is new has to start somewhere. */
+static bool may_learn(const struct judge *judge, const struct judged_step *step, const struct estimate *estimate) {
     if (judge->is_in_run && time_is_before(step->when.to_ns, judge->evidence_since_ns + LONGEST_RUN_NS))
         return false;
-    return !estimate->is_known || (!step->is_disturbed && (judge->slowdowns.is_on || !is_suspected));
+    return !estimate->is_known || !step->is_disturbed;
+}
+
+static void watch_for_slowdown(struct judge *judge, const struct judged_step *step, double spread) {
+    struct slowdown_watch *watch = &judge->slowdowns;
+    struct comparison found;
+    if (!step->is_disturbed && baseline_compare(&judge->baseline, step->work, step->net_ns, &found)) {
+        struct growth growth = growth_of(step, &found.estimate);
+        slowdown_add(watch,
+                     &(struct compared_step){step->when.from_ns, step->when.to_ns, found.deviation,
+                                             found.doubt * spread * spread, 1 / (found.doubt + 0.1), &growth,
+                                             found.estimate.is_known ? found.estimate.band->phase_shares : NULL});
+    }
+    if (slowdown_accept_if_old(watch, step->when.to_ns)) {
+        costs_free(&judge->costs);
+        baseline_free(&judge->baseline);
+    }
+    if (judge->restored_count != watch->begun_count)
+        baseline_restore(&judge->baseline, &judge->costs);
+    judge->restored_count = watch->begun_count;
+    baseline_advance(&judge->baseline, &judge->costs, step->when.to_ns);
 }
 
 static void learn(struct judge *judge, const struct judged_step *step, const struct estimate *estimate, double limit,
@@ -109,27 +108,22 @@ struct step_verdict judge_step(struct judge *judge, const struct judged_step *st
     double unexplained = deviation - slowdowns->shift;
     double spread = scatter_spread(&judge->scatters[kind]);
     bool is_outlier = unexplained > limit;
-    bool has_baseline = is_baseline(estimate, spread);
     weigh_run(judge, step, estimate, unexplained, spread, &verdict);
     verdict.is_slow = is_outlier || (judge->is_in_run && verdict.is_long);
-    if (!is_outlier && !judge->is_in_run && !step->is_disturbed && estimate->reach <= SAME_BATCH)
+    if (!is_outlier && !judge->is_in_run && !step->is_disturbed && estimate->reach <= LONGEST_REACH)
         scatter_add(&judge->scatters[kind], unexplained);
 
-    struct growth growth = growth_of(step, estimate);
-    const float *usual_shares = estimate->is_known ? estimate->band->phase_shares : NULL;
-    if (has_baseline && !step->is_disturbed && is_same_batch(step->work, &estimate->band->centre))
-        slowdown_add(slowdowns, &(struct compared_step){step->when.from_ns, step->when.to_ns, deviation, spread,
-                                                        &growth, usual_shares});
     if (slowdowns->shift > 0) {
         verdict.slowed_share = 1 - 1 / slowdowns->current.ratio;
         verdict.phase = slowdowns->current.phase;
     }
-    if (verdict.is_slow || (verdict.is_long && slowdowns->shift <= 0))
-        verdict.phase = growth_phase(&growth, usual_shares);
+    if (verdict.is_slow || (verdict.is_long && slowdowns->shift <= 0)) {
+        struct growth growth = growth_of(step, estimate);
+        verdict.phase = growth_phase(&growth, estimate->is_known ? estimate->band->phase_shares : NULL);
+    }
 
-    if (may_learn(judge, step, estimate, has_baseline, is_outlier))
-        learn(judge, step, estimate, limit, !is_outlier && !step->is_disturbed);
-    if (slowdown_accept_if_old(slowdowns, step->when.to_ns))
-        costs_free(&judge->costs);
+    if (may_learn(judge, step, estimate))
+        learn(judge, step, estimate, limit, !is_outlier && !step->is_disturbed && !slowdowns->is_on);
+    watch_for_slowdown(judge, step, spread);
     return verdict;
 }

@@ -4,7 +4,7 @@
  * they add up to that, and they are then a run. A run that lasts becomes a slowdown. */
 #pragma once
 
-#include "explain/costs.h"
+#include "explain/baseline.h"
 #include "explain/scatter.h"
 #include "explain/slowdown.h"
 #include "explain/times.h"
@@ -16,7 +16,9 @@ enum scatter_kind { SCATTER_DECODES, SCATTER_PREFILLS, SCATTER_FITTED, SCATTER_K
 struct judge {
     struct costs costs;
     struct scatter scatters[SCATTER_KINDS];
+    struct baseline baseline;
     struct slowdown_watch slowdowns;
+    uint64_t restored_count;    /* the slowdowns after whose beginning the costs went back to the baseline */
     double evidence;            /* of a run, in standard deviations */
     uint64_t evidence_since_ns; /* the start of the step that gave the first of it */
     bool is_in_run;

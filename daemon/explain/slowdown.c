@@ -5,21 +5,27 @@
 #include <math.h>
 #include <string.h>
 
-/* A period has enough steps for its mean to be this exact, and these at least. */
-#define PERIOD_ERROR 0.1
 enum { FEWEST_STEPS = 3 };
 
-/* One begins when half of the latest periods are 13% slower, and all but a few of them 4%. */
-enum { PERIODS_TO_BEGIN = 20, PERIODS_EXCUSED = 4 };
-#define SLOW 0.122
-#define SLIGHTLY_SLOW 0.039
+/* One begins when so many of the latest periods are 10% slower, and this many standard errors. */
+enum { PERIODS_TO_BEGIN = 18 };
+#define LEAST_SHIFT 0.095
+#define ERRORS_TO_BEGIN 3.5
 
-/* It ends when half of the latest are under 6% slower. */
-enum { PERIODS_TO_END = 10 };
-#define RECOVERED 0.058
+/* A machine's speed also wanders, which no number of periods averages out. This is its variance for each of theirs. */
+#define WANDERING 0.05
 
-#define SUSPECT 0.077
-#define SUSPECT_NS (5 * NS_PER_SECOND)
+/* A step's baseline shares its error with about one in so many others. */
+#define BANDS_IN_USE 8
+
+/* It ends when so many periods or more have less than half of it, by this many standard errors. */
+enum { PERIODS_TO_END = 8 };
+#define ERRORS_TO_END 1.0
+
+/* A period that lies further than this many deviations from its neighbours' median counts as only so far. */
+#define FURTHEST 2.0
+
+enum { NOISE_MEMORY = 40 };
 #define ACCEPTED_AFTER_NS (3600 * NS_PER_SECOND)
 
 uint16_t growth_phase(const struct growth *growth, const float *usual_shares) {
@@ -52,19 +58,51 @@ static size_t kept_count(const struct slowdown_watch *watch) {
     return watch->closed_count < SLOWDOWN_PERIODS ? watch->closed_count : SLOWDOWN_PERIODS - 1;
 }
 
-static size_t count_above(const struct slowdown_watch *watch, size_t latest, double deviation) {
-    size_t count = 0;
-    for (size_t back = 1; back <= latest; back++)
-        count += period_back(watch, back)->deviation > deviation;
-    return count;
+static double median(const struct slowdown_watch *watch, size_t latest) {
+    double sorted[SLOWDOWN_PERIODS] = {0};
+    for (size_t count = 0; count < latest; count++) {
+        double deviation = period_back(watch, count + 1)->deviation;
+        size_t at = count;
+        for (; at && sorted[at - 1] > deviation; at--)
+            sorted[at] = sorted[at - 1];
+        sorted[at] = deviation;
+    }
+    return sorted[(latest - 1) / 2];
 }
 
-static double median(const struct slowdown_watch *watch, size_t latest) {
-    double middle = INFINITY;
-    for (size_t back = 1; back <= latest; back++)
-        if (count_above(watch, latest, period_back(watch, back)->deviation) <= latest / 2)
-            middle = lesser(middle, period_back(watch, back)->deviation);
-    return middle;
+/* What some of the latest periods come to. */
+struct level {
+    double shift, error;
+    double weakest; /* the least shift of its three thirds */
+};
+
+static struct level level_of(const struct slowdown_watch *watch, size_t latest) {
+    double middle = median(watch, latest);
+    double reach = FURTHEST * watch->noise;
+    double thirds[3] = {0};
+    double counts[3] = {0};
+    double doubt = 0;
+    for (size_t back = 1; back <= latest; back++) {
+        const struct slowdown_period *period = period_back(watch, back);
+        size_t third = 3 * (back - 1) / latest;
+        thirds[third] += period->deviation > middle + 2 * reach
+                             ? middle
+                             : lesser(greater(period->deviation, middle - reach), middle + reach);
+        counts[third]++;
+        doubt += period->doubt / (double)latest;
+    }
+    double variance = watch->noise * watch->noise * (1 / (double)latest + WANDERING) + doubt / BANDS_IN_USE;
+    struct level level = {(thirds[0] + thirds[1] + thirds[2]) / (double)latest, sqrt(variance), INFINITY};
+    for (size_t third = 0; third < 3 && counts[third] > 0; third++)
+        level.weakest = lesser(level.weakest, thirds[third] / counts[third]);
+    return level;
+}
+
+static double mean(const struct slowdown_watch *watch, size_t first_back, size_t last_back) {
+    double sum = 0;
+    for (size_t back = first_back; back <= last_back; back++)
+        sum += period_back(watch, back)->deviation;
+    return sum / (double)(last_back - first_back + 1);
 }
 
 /* How many of the latest periods lie on one side of half the shift: above it for a `side` of 1, below for -1. */
@@ -73,7 +111,8 @@ static size_t periods_since_change(const struct slowdown_watch *watch, double sh
     double best_sum = 0;
     double sum = 0;
     for (size_t back = 1; back <= kept_count(watch); back++) {
-        sum += side * (lesser(greater(period_back(watch, back)->deviation, 0), shift) - shift / 2);
+        sum += side *
+               (lesser(greater(period_back(watch, back)->deviation, -watch->noise), shift + watch->noise) - shift / 2);
         if (sum <= best_sum)
             continue;
         best = back;
@@ -92,18 +131,24 @@ static void measure(struct slowdown_watch *watch, const float *usual_shares) {
     }
     if (!latest)
         return;
-    watch->current.ratio = exp(greater(median(watch, latest), RECOVERED));
+    watch->current.ratio = exp(greater(level_of(watch, latest).shift, LEAST_SHIFT));
     watch->current.phase = growth_phase(&growth, usual_shares);
 }
 
-static bool has_begun(const struct slowdown_watch *watch) {
-    return watch->closed_count >= PERIODS_TO_BEGIN && period_back(watch, 1)->deviation > SLOW &&
-           count_above(watch, PERIODS_TO_BEGIN, SLOW) > PERIODS_TO_BEGIN / 2 &&
-           count_above(watch, PERIODS_TO_BEGIN, SLIGHTLY_SLOW) >= PERIODS_TO_BEGIN - PERIODS_EXCUSED;
+/* The shift of a slowdown that has begun, or 0. */
+static double find_shift(const struct slowdown_watch *watch) {
+    for (size_t latest = PERIODS_TO_BEGIN; latest <= kept_count(watch); latest += 3) {
+        if (mean(watch, 1, latest) < LEAST_SHIFT)
+            continue;
+        struct level level = level_of(watch, latest);
+        double weakest = lesser(level.weakest, mean(watch, latest - 2, latest) + watch->noise);
+        if (level.shift >= greater(LEAST_SHIFT, ERRORS_TO_BEGIN * level.error) && weakest > level.shift / 3)
+            return level.shift;
+    }
+    return 0;
 }
 
-static void begin(struct slowdown_watch *watch) {
-    double shift = median(watch, PERIODS_TO_BEGIN);
+static void begin(struct slowdown_watch *watch, double shift) {
     uint64_t since_ns = period_back(watch, periods_since_change(watch, shift, 1))->start_ns;
     watch->current = (struct slowdown){.since_ns = since_ns, .ratio = exp(shift), .phase = NOBODY};
     watch->is_on = true;
@@ -122,16 +167,45 @@ static void end(struct slowdown_watch *watch, uint64_t until_ns) {
     watch->periods[0] = (struct slowdown_period){0};
 }
 
+static bool has_fallen(const struct slowdown_watch *watch, size_t latest, double errors) {
+    return mean(watch, 1, latest) + errors * watch->noise / sqrt((double)latest) < log(watch->current.ratio) / 3;
+}
+
+/* What seems over is no longer blamed, though it ends only once that is sure. */
 static void follow(struct slowdown_watch *watch, const float *usual_shares) {
-    double shift = log(watch->current.ratio);
-    if (count_above(watch, PERIODS_TO_END, RECOVERED) < PERIODS_TO_END / 2) {
-        end(watch, period_back(watch, periods_since_change(watch, shift, -1))->start_ns);
-        return;
+    for (size_t latest = PERIODS_TO_END; latest <= kept_count(watch); latest += PERIODS_TO_END) {
+        if (has_fallen(watch, latest, ERRORS_TO_END) && mean(watch, 1, latest) < LEAST_SHIFT) {
+            end(watch, period_back(watch, periods_since_change(watch, log(watch->current.ratio), -1))->start_ns);
+            return;
+        }
     }
-    bool is_still_slow = count_above(watch, 2, shift / 2) || count_above(watch, PERIODS_TO_END, SLOW) == PERIODS_TO_END;
+    bool is_still_slow = !has_fallen(watch, 1, 2) || mean(watch, 1, PERIODS_TO_END) - mean(watch, 1, 1) < LEAST_SHIFT;
     if (is_still_slow)
         measure(watch, usual_shares);
     watch->shift = is_still_slow ? log(watch->current.ratio) : 0;
+}
+
+/* From the differences between neighbours, which a shift hardly touches. */
+static void learn_noise(struct slowdown_watch *watch) {
+    const double sigmas_in_mean_difference = 1.128;
+    double noise =
+        fabs(period_back(watch, 1)->deviation - period_back(watch, 2)->deviation) / sigmas_in_mean_difference;
+    if (watch->noise_count >= PERIODS_TO_END)
+        noise = lesser(noise, 3 * watch->noise + 0.01);
+    watch->noise_count += watch->noise_count < NOISE_MEMORY;
+    watch->noise += (noise - watch->noise) / watch->noise_count;
+}
+
+static void close_period(struct slowdown_watch *watch, const float *usual_shares) {
+    watch->closed_count++;
+    watch->periods[watch->closed_count % SLOWDOWN_PERIODS] = (struct slowdown_period){0};
+    if (watch->closed_count >= 2)
+        learn_noise(watch);
+    double shift = watch->is_on ? 0 : find_shift(watch);
+    if (shift > 0)
+        begin(watch, shift);
+    if (watch->is_on)
+        follow(watch, usual_shares);
 }
 
 void slowdown_add(struct slowdown_watch *watch, const struct compared_step *step) {
@@ -139,24 +213,15 @@ void slowdown_add(struct slowdown_watch *watch, const struct compared_step *step
     if (!open->step_count)
         open->start_ns = step->start_ns;
     open->step_count++;
-    open->deviation += step->deviation;
+    open->weight += step->weight;
+    open->deviation += step->weight * step->deviation;
+    open->doubt += step->weight * step->doubt;
     add_growth(&open->growth, step->growth);
-    double needed = greater(step->spread * step->spread / (PERIOD_ERROR * PERIOD_ERROR), FEWEST_STEPS);
-    if (open->step_count < needed || time_is_before(step->end_ns, open->start_ns + NS_PER_SECOND))
+    if (open->step_count < FEWEST_STEPS || time_is_before(step->end_ns, open->start_ns + NS_PER_SECOND))
         return;
-    open->deviation /= open->step_count;
-    watch->closed_count++;
-    watch->periods[watch->closed_count % SLOWDOWN_PERIODS] = (struct slowdown_period){0};
-    bool is_suspect = watch->closed_count >= 2 && count_above(watch, 2, SUSPECT) == 2;
-    watch->suspect_until_ns = is_suspect ? step->end_ns + SUSPECT_NS : 0;
-    if (!watch->is_on && has_begun(watch))
-        begin(watch);
-    if (watch->is_on)
-        follow(watch, step->usual_shares);
-}
-
-bool slowdown_is_suspected(const struct slowdown_watch *watch, uint64_t time_ns) {
-    return watch->suspect_until_ns && time_is_before(time_ns, watch->suspect_until_ns);
+    open->deviation /= open->weight;
+    open->doubt /= open->weight;
+    close_period(watch, step->usual_shares);
 }
 
 bool slowdown_accept_if_old(struct slowdown_watch *watch, uint64_t time_ns) {

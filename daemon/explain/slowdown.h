@@ -1,5 +1,6 @@
 /* Finding that steps of the same batch have become lastingly slower. Their deviations are averaged over
- * periods of a second or more, and most of the latest periods must agree, so no burst can pass for one. */
+ * periods of a second or more. The latest periods must be slow throughout, so that no burst can pass for a
+ * slowdown, and by more than this engine's periods differ by chance. */
 #pragma once
 
 #include "explain/names.h"
@@ -28,12 +29,14 @@ struct slowdown_watch {
     struct slowdown_period {
         uint64_t start_ns;
         uint32_t step_count;
-        double deviation; /* the sum while it is open, and then the mean */
+        double weight;
+        double deviation, doubt; /* sums while it is open, and then means */
         struct growth growth;
     } periods[SLOWDOWN_PERIODS]; /* period n lies at n % SLOWDOWN_PERIODS */
     uint64_t closed_count;
-    uint64_t suspect_until_ns; /* 0 unless the latest periods were slow */
-    double shift;              /* the deviation that the current slowdown explains, or 0 */
+    double noise; /* the standard deviation of a period */
+    uint32_t noise_count;
+    double shift; /* the deviation that the current slowdown explains, or 0 */
 
     bool is_on;
     struct slowdown current;
@@ -44,15 +47,14 @@ struct slowdown_watch {
 
 struct compared_step {
     uint64_t start_ns, end_ns;
-    double deviation, spread;
+    double deviation;
+    double doubt; /* the variance of the error in what it is compared with */
+    double weight;
     const struct growth *growth;
     const float *usual_shares;
 };
 
 void slowdown_add(struct slowdown_watch *watch, const struct compared_step *step);
-
-/* Whether one may be starting, so that learning from steps now could hide it. */
-bool slowdown_is_suspected(const struct slowdown_watch *watch, uint64_t time_ns);
 
 /* Ends one that has lasted so long that it is the new normal. Returns whether it did. */
 bool slowdown_accept_if_old(struct slowdown_watch *watch, uint64_t time_ns);
