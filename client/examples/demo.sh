@@ -6,7 +6,7 @@ usage() {
 Usage: demo.sh BUILD [SECONDS]
 
 Runs the daemon and the simulated engine from the folder BUILD on a channel of their own, and prints
-live figures. Now and then something goes wrong, and it shows a request that was hit. It runs for
+live figures. Now and then something goes wrong, and it explains a request that was hit. It runs for
 SECONDS, or until Ctrl-C if that is 0 or left out.
 END
 }
@@ -75,11 +75,13 @@ engine=$!
 exec 3<"$incidents"
 
 cat <<END
-This engine is simulated: it runs no model, and its figures are made up. Now and then it has an incident.
+This engine is simulated: it runs no model, and its figures are made up.
+Now and then it has an incident, and infermeter explains a request that was hit.
 
 The dashboard is at $url/ and in another terminal you can try:
 
     $build/infermeter explain --url $url
+    $build/infermeter top --url $url
     curl -s $url/snapshot | jq '.models[0].phases'
     curl -s $url/metrics
 
@@ -87,21 +89,28 @@ Ctrl-C stops the demo.
 
 END
 
-# Of the requests that ended lately with this cause, the one that lost most to it. There may be none yet.
-print_victim() {
-    fetch "/requests?cause=$1&from=$2&limit=1000" | jq -er --arg explain "$build/infermeter explain --url $url" '
-        def seconds: "\(. * 100 | round / 100) s";
-        .requests | max_by(.time_seconds[.cause]) // empty |
-        "\nRequest \(.id) took \(.duration_seconds | seconds), and \(.time_seconds[.cause] | seconds) of that was " +
-        "\(.cause)\(if .culprit then " (\(.culprit))" else "" end). For the whole story:\n\n    \($explain) \(.id)\n"'
+# Of the requests that ended lately with this cause and a gap that only an incident makes, the one that lost
+# the largest share to it. There may be none yet.
+find_victim() {
+    fetch "/requests?cause=$1&from=$2&limit=1000" | jq -er '
+        .requests | map(select(.longest_gap_seconds > 0.4)) |
+        max_by(.time_seconds[.cause] / .duration_seconds).id // empty'
+}
+
+tell_story() {
+    printf '\nOne of the requests that were running:\n\n$ %s\n' "$build/infermeter explain --url $url $1"
+    "$build/infermeter" explain --url "$url" "$1" || true
+    echo
 }
 
 # The engine says what it has done, and in which part of a request's time that should show.
 part=''
 follow_incidents() {
-    local line pattern='^Incident \(([a-z_]+)\): (.*)'
-    if [[ $part ]] && print_victim "$part" "$since"; then
+    local line victim pattern='^Incident \(([a-z_]+)\): (.*)'
+    if [[ $part ]] && victim=$(find_victim "$part" "$since"); then
+        tell_story "$victim"
         part=''
+        rows=0
     fi
     while read -r -u 3 line; do
         [[ $line =~ $pattern ]] || continue
@@ -112,9 +121,10 @@ follow_incidents() {
 }
 
 row() { printf '%9s %11s %8s %8s %7s %10s %10s %10s\n' "$@"; }
+rows=0
 for ((second = 0; duration == 0 || second < duration; second++)); do
     sleep 1
-    ((second % 20)) || row tokens/s acceptance running waiting 'KV use' 'TTFT p99' 'ITL p99' 'step p50'
+    ((rows++ % 20)) || row tokens/s acceptance running waiting 'KV use' 'TTFT p99' 'ITL p99' 'step p50'
     figures=$(fetch /snapshot | jq -r '
         def show($scale; $unit): if . == null then "-" else "\(. * $scale * 10 | round / 10)\($unit)" end;
         .models[0] | [

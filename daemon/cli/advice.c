@@ -7,7 +7,6 @@ enum server { VLLM, SGLANG, TRANSFORMERS, SERVER_COUNT, SERVER_UNKNOWN = SERVER_
 
 /* The plugins name their groups so. */
 static const char *const GROUP_PREFIXES[SERVER_COUNT] = {"vllm-", "sglang-", "transformers-"};
-static const char *const SERVER_NAMES[SERVER_COUNT] = {"vLLM", "SGLang", "transformers"};
 
 /* A setting, in each server's words. NULL where it has none. */
 typedef const char *const setting[SERVER_COUNT];
@@ -26,7 +25,7 @@ static enum server server_of(const json_t *snapshot, const json_t *model) {
     size_t i;
     const json_t *engine;
     json_array_foreach(json_at(snapshot, "engines"), i, engine) {
-        if (!json_equal(json_object_get(engine, "model_name"), json_object_get(model, "model_name")))
+        if (!is_same_model_name(engine, model))
             continue;
         for (enum server server = 0; server < SERVER_COUNT; server++)
             if (starts_with(text_at(engine, "group"), GROUP_PREFIXES[server]))
@@ -37,13 +36,7 @@ static enum server server_of(const json_t *snapshot, const json_t *model) {
 
 /* " (--flag)", or nothing. */
 static const char *flags(setting names, enum server server) {
-    if (server != SERVER_UNKNOWN)
-        return names[server] ? textf(" (%s)", names[server]) : "";
-    struct buffer out = {0};
-    for (enum server each = 0; each < SERVER_COUNT; each++)
-        if (names[each])
-            buffer_printf(&out, "%s%s in %s", out.size ? ", " : "", names[each], SERVER_NAMES[each]);
-    return textf(" (%s)", scratch_take(&out));
+    return server != SERVER_UNKNOWN && names[server] ? textf(" (%s)", names[server]) : "";
 }
 
 static const char *queue_advice(const char *short_of, enum server server) {
@@ -52,8 +45,7 @@ static const char *queue_advice(const char *short_of, enum server server) {
     if (strcmp(short_of, "kv_blocks") == 0)
         return textf("Add a replica, or give the KV cache more memory%s.", flags(KV_MEMORY, server));
     if (strcmp(short_of, "batch_room") == 0)
-        return textf("Add a replica, or let a batch take more requests%s, or more tokens if prompts fill it.",
-                     flags(MORE_RUNNING, server));
+        return textf("Add a replica, or let a batch take more requests%s or more tokens.", flags(MORE_RUNNING, server));
     return "Look at what comes before the scheduler, such as tokenizing, and for long steps: a request that arrives in "
            "one must wait for its end.";
 }
@@ -77,7 +69,7 @@ const char *advice_for(struct delay delay, const json_t *snapshot, const json_t 
     case PART_QUEUE:
         return queue_advice(delay.short_of, server);
     case PART_PREEMPTED:
-        return textf("The KV cache has most likely run out. Add a replica, or give it more memory%s.",
+        return textf("The usual reason is a full KV cache. Add a replica, or give the cache more memory%s.",
                      flags(KV_MEMORY, server));
     case PART_TRANSFER:
         return "Check the link between the prefill and decode servers, and that the receiver has room.";
@@ -93,14 +85,14 @@ const char *advice_for(struct delay delay, const json_t *snapshot, const json_t 
         return textf("Send long prompts to a server of their own, or prefill them in smaller chunks%s.",
                      flags(CHUNK_SIZE, server));
     case PART_OTHER_DECODE:
-        return textf("This is plain load. Add a replica, or run fewer requests at once%s and let the rest queue.",
+        return textf("Add a replica, or run fewer requests at once%s and let the rest queue.",
                      flags(FEWER_RUNNING, server));
     case PART_SLOW_STEP:
         return "See whether the GPU is throttled or shared (nvidia-smi), and whether the engine was compiling, "
                "swapping or stopped.";
     case PART_BETWEEN_STEPS:
-        return "The engine's loop was doing something else, or was stopped. A profiler such as py-spy or perf shows "
-               "what.";
+        return "Find what the engine's loop does between steps, with a profiler such as py-spy or perf, and see "
+               "whether it was stopped.";
     default:
         return NULL;
     }

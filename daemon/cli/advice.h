@@ -12,6 +12,6 @@ struct delay {
     const char *behind;
 };
 
-/* A sentence or two. They name the settings of the model's server if the snapshot tells which it is, and else
- * those of each server that has a plugin. `model` is anything with its model_name. */
+/* A sentence or two. They name the settings of the model's server, if the snapshot tells which it is.
+ * `model` is anything with its model_name. */
 const char *advice_for(struct delay delay, const json_t *snapshot, const json_t *model);

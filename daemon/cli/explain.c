@@ -29,6 +29,10 @@ static void print_json(const json_t *value) {
     free(text);
 }
 
+static void print_paragraph(const char *style, const char *text) {
+    styled_print(stdout, prose_paragraph("", style, text));
+}
+
 static json_t *ask(struct explain *explain, const char *query) {
     json_t *answer = remote_requests(&explain->remote, query);
     if (!answer)
@@ -54,13 +58,12 @@ static void print_stories(const json_t *answer, const json_t *snapshot) {
     if (matched > 1) {
         const char *which =
             matched > (double)count ? textf("Here are the %zu slowest.", count) : "The slowest comes first.";
-        styled_print(stdout, prose_paragraph("", DIM, textf("%s match. %s", figure_plural(matched, "request"), which)));
+        print_paragraph(DIM, textf("%s match. %s", figure_plural(matched, "request"), which));
     }
     size_t i;
     const json_t *request;
     json_array_foreach(requests, i, request) {
         styled_print(stdout, textf("%s%s", matched > 1 ? "\n" : "", story_page(request, snapshot)));
-        styled_print(stdout, prose_paragraph(DIM "try: " PLAIN, "", story_advice(request, snapshot)));
         scratch_clear();
     }
 }
@@ -104,7 +107,7 @@ static bool is_reported(const json_t *reports, const json_t *model) {
     size_t i;
     const json_t *report;
     json_array_foreach(reports, i, report)
-        if (json_equal(json_object_get(report, "model_name"), json_object_get(model, "model_name")))
+        if (is_same_model_name(report, model))
             return true;
     return false;
 }
@@ -131,14 +134,11 @@ static bool add_reports(struct explain *explain, json_t *reports, double from) {
 static void print_reports(struct explain *explain, const json_t *reports, double from) {
     double seconds = number_at(explain->snapshot, "time_unix_seconds") - from;
     if (!json_array_size(reports)) {
-        styled_print(
-            stdout, prose_paragraph(
-                        "", "", "No requests have been recorded. If a server is running, infermeter doctor says why."));
+        print_paragraph("", "No requests have been recorded. If a server is running, infermeter doctor says why.");
         return;
     }
-    styled_print(
-        stdout,
-        prose_paragraph("", DIM, textf("Requests of the last %s, since %s.", figure_age(seconds), figure_time(from))));
+    print_paragraph(DIM,
+                    textf("Requests that ended in the last %s, since %s.", figure_age(seconds), figure_time(from)));
     size_t i;
     const json_t *report;
     json_array_foreach(reports, i, report) {

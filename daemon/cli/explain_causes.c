@@ -10,13 +10,8 @@
 
 /* A part that is no request's cause may still cost them all a little, and is ranked from this share on. */
 #define LEAST_SHARE_RANKED 0.05
-#define NOTABLE_SHARE 0.1
 
 enum { LABEL_WIDTH = 15, WIDEST_BAR = 40, LONGEST_EXAMPLE_ID = 80 };
-
-static bool has_name_of(const json_t *one, const json_t *other) {
-    return json_equal(json_object_get(one, "model_name"), json_object_get(other, "model_name"));
-}
 
 static void append_text(json_t *list, const char *text) {
     if (text)
@@ -29,7 +24,7 @@ static void add_engines(json_t *report, const json_t *snapshot) {
     size_t i;
     const json_t *engine;
     json_array_foreach(json_at(snapshot, "engines"), i, engine) {
-        if (!has_name_of(engine, report))
+        if (!is_same_model_name(engine, report))
             continue;
         append_text(problems, stalled_text(engine));
         append_text(problems, starved_text(engine));
@@ -48,7 +43,7 @@ static void add_open_requests(struct buffer *out, const json_t *report, const js
     size_t i;
     const json_t *model;
     json_array_foreach(json_at(snapshot, "models"), i, model) {
-        if (has_name_of(model, report)) {
+        if (is_same_model_name(model, report)) {
             open += fmax(number_at(model, "requests.open"), 0);
             oldest = fmax(oldest, number_at(model, "requests.oldest_open_seconds"));
         }
@@ -74,7 +69,7 @@ static bool has_ranked_cause(const json_t *summary) {
 
 static void add_totals(struct buffer *out, const json_t *report) {
     double count = number_at(report, "requests");
-    double own = part_share(report, PART_PREFILL) + part_share(report, PART_DECODE);
+    double own = part_own_share(report);
     double unexplained = part_share(report, PART_OTHER);
     const char *their = count == 1 ? "its" : "their";
     prose_add(out, "%s took %s%s, and %s of that was %s own work.", figure_plural(count, "request"),
@@ -87,7 +82,7 @@ static void add_totals(struct buffer *out, const json_t *report) {
     if (unexplained >= NOTABLE_SHARE || json_array_size(json_at(report, "problems")))
         prose_add(out, "No cause stands out in %s.", count == 1 ? "it" : "them");
     else
-        prose_add(out, "Nothing is holding %s up.", count == 1 ? "it" : "them");
+        prose_add(out, "Nothing held %s up much.", count == 1 ? "it" : "them");
 }
 
 static const char *verdict(const json_t *report, const json_t *snapshot) {
@@ -97,60 +92,55 @@ static const char *verdict(const json_t *report, const json_t *snapshot) {
     else
         prose_add(&out, "No requests have ended in this time.");
     add_open_requests(&out, report, snapshot);
+    /* /requests picks models by name. */
+    if (!text_at(report, "model_name") && json_array_size(json_at(snapshot, "models")) > 1)
+        prose_add(&out, "This model has no name, so the ended requests of every model are counted here.");
     return scratch_take(&out);
 }
 
-static const char *const SHORTAGES[] = {"kv_blocks", "batch_room", "neither"};
-
-/* NULL if it is unknown. */
+/* What was short for the requests that had most of the wait, or NULL. */
 static const char *main_shortage(const json_t *cause) {
-    const json_t *seconds = json_at(cause, "short_of");
-    const char *most = NULL;
-    for (size_t i = 0; i < COUNT_OF(SHORTAGES); i++)
-        if (number_at(seconds, SHORTAGES[i]) > (most ? number_at(seconds, most) : 0))
-            most = SHORTAGES[i];
-    return most;
+    const char *shortage;
+    json_t *seconds;
+    json_object_foreach(json_at(cause, "short_of"), shortage, seconds) {
+        if (json_number_value(seconds) > number_at(cause, "seconds") / 2)
+            return shortage;
+    }
+    return NULL;
 }
 
-static void add_shortages(struct buffer *out, const json_t *cause) {
-    for (size_t i = 0; i < COUNT_OF(SHORTAGES); i++) {
-        double share = number_at(json_at(cause, "short_of"), SHORTAGES[i]) / number_at(cause, "seconds");
-        if (share >= NOTABLE_SHARE)
-            prose_add(out, "For %s of the wait, %s.", figure_percent(fmin(share, 1)), story_shortage(SHORTAGES[i]));
-    }
+static const char *culprit_text(const char *name, enum part part) {
+    if (part == PART_PAUSE)
+        return textf("the pause `%s`", printable(name));
+    if (part == PART_SLOW_STEP)
+        return textf("the phase `%s`", printable(name));
+    if (part == PART_OTHER_PREFILL)
+        return textf("request %s", shell_word(name));
+    return printable(name);
 }
 
-static void add_culprits(struct buffer *out, const json_t *cause, enum part part) {
-    struct buffer list = {0};
-    size_t i;
-    const json_t *culprit;
-    json_array_foreach(json_at(cause, "culprits"), i, culprit) {
-        const char *name = text_at(culprit, "culprit");
-        if (!name)
-            continue;
-        if (part == PART_PAUSE || part == PART_SLOW_STEP)
-            name = textf("%s `%s`", part == PART_PAUSE ? "pause" : "phase", printable(name));
-        else
-            name = part == PART_STRAGGLER ? printable(name) : shell_word(name);
-        buffer_printf(&list, "%s%s (%s of %s)", list.size ? ", " : "", name,
-                      figure_seconds(number_at(culprit, "seconds")),
-                      figure_plural(number_at(culprit, "requests"), "request"));
-    }
-    if (list.size)
-        prose_add(out, "To blame: %s.", scratch_take(&list));
+/* A culprit's seconds are all that its victims lost to the cause, to others too. So only they are counted. */
+static void add_culprit(struct buffer *out, const json_t *culprit, enum part part, double held) {
+    const char *name = text_at(culprit, "culprit");
+    double victims = number_at(culprit, "requests");
+    if (name)
+        prose_add(out, "%s main culprit was %s.",
+                  victims < held ? textf("For %s of those, the", figure_count(victims)) : "The",
+                  culprit_text(name, part));
 }
 
 static const char *evidence(const json_t *cause, enum part part, const json_t *report) {
+    double count = number_at(report, "requests");
     double held = number_at(cause, "requests");
+    const char *shortage = story_shortage(main_shortage(cause));
     struct buffer out = {0};
-    prose_add(&out, "Requests lost %s in all %s.", figure_seconds(number_at(cause, "seconds")), PARTS[part].delay);
-    if (held > 0)
-        prose_add(&out, "It was the main delay for %s of %s.", figure_count(held),
-                  figure_count(number_at(report, "requests")));
-    else
-        prose_add(&out, "It was the main delay for none of them.");
-    add_shortages(&out, cause);
-    add_culprits(&out, cause, part);
+    prose_add(&out, "The average request lost %s %s.", figure_seconds(number_at(cause, "seconds") / count),
+              PARTS[part].delay);
+    if (shortage)
+        prose_add(&out, "%s", shortage);
+    prose_add(&out, "This was the main delay for %s of %s.", held > 0 ? figure_count(held) : "none",
+              figure_plural(count, "request"));
+    add_culprit(&out, json_array_get(json_at(cause, "culprits"), 0), part, held);
     return scratch_take(&out);
 }
 
@@ -176,8 +166,7 @@ json_t *causes_report(const json_t *summary, const json_t *snapshot, const json_
     return report;
 }
 
-/* Shells quote in different ways, and none can paste a control. So an id that is not plain gives way to the reference.
- */
+/* Shells quote in different ways, and none can paste a control. So an odd id gives way to the reference. */
 static const char *example_word(const json_t *example) {
     const char *id = text_at(example, "id");
     bool is_plain = id && !strchr("-=@", *id) && strlen(id) <= LONGEST_EXAMPLE_ID && strcmp(shell_word(id), id) == 0;
@@ -185,7 +174,7 @@ static const char *example_word(const json_t *example) {
 }
 
 static const char *cause_heading(size_t place, enum part part, double share) {
-    const char *text = textf(BOLD "%zu. %s" PLAIN " %s", place, fitted(PARTS[part].label, LABEL_WIDTH),
+    const char *text = textf(BOLD "%zu. %s" PLAIN " %s of the time", place, fitted(PARTS[part].label, LABEL_WIDTH),
                              fitted(figure_percent(share), -4));
     int room = (int)fmin(prose_width() - styled_width(text) - 1, WIDEST_BAR);
     return textf("%s\n", fitted(room > 0 ? textf("%s %s", text, chart_bar(share, room, WARN)) : text, prose_width()));

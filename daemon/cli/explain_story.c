@@ -7,12 +7,10 @@
 #include "cli/prose.h"
 #include "cli/styled.h"
 
-/* A part that is not the cause gets a sentence from this share on. */
-#define NOTABLE_SHARE 0.1
-
 enum { WIDEST_BAR = 72 };
 
-const char *story_name(const json_t *request) {
+/* Its id, or else its reference. */
+static const char *name_of(const json_t *request) {
     const char *id = text_at(request, "id");
     return id && *id ? shell_word(id) : printable(text_at(request, "reference"));
 }
@@ -30,15 +28,14 @@ static const char *headline(const json_t *request) {
     for (size_t i = 0; i < COUNT_OF(ENDINGS); i++)
         if (text_is(request, "outcome", ENDINGS[i][0]))
             ending = ENDINGS[i][1];
-    return textf("Request %s %s %s.", story_name(request), ending,
-                 figure_seconds(number_at(request, "duration_seconds")));
+    return textf("Request %s %s %s.", name_of(request), ending, figure_seconds(number_at(request, "duration_seconds")));
 }
 
 static void add_arrival(struct buffer *out, const json_t *request) {
     double prompt = number_at(request, "prompt_tokens");
     double cached = number_at(request, "cached_tokens");
     const char *trace = text_at(request, "trace_id");
-    prose_add(out, "It reached %s at %s%s%s%s.", model_text(request),
+    prose_add(out, "It came to %s at %s%s%s%s.", model_text(request),
               figure_time(number_at(request, "begin_unix_seconds")),
               prompt > 0 ? textf(" with a prompt of %s", figure_plural(prompt, "token")) : "",
               cached > 0 ? textf(" (%s cached)", figure_count(cached)) : "",
@@ -68,30 +65,27 @@ static const char *facts(const json_t *request) {
     return scratch_take(&out);
 }
 
-static const char *other_request_text(const json_t *request) {
-    const json_t *other = json_at(request, "culprit_request");
-    const char *id = text_at(request, "culprit");
-    double tokens = number_at(other, "prompt_tokens");
-    return textf("request %s%s", id && *id ? shell_word(id) : printable(text_at(other, "reference")),
-                 tokens > 0 ? textf(", with a prompt of %s", figure_plural(tokens, "token")) : "");
-}
-
+/* The daemon names the largest of a part's sources, which need not be the only one. */
 static void add_culprit(struct buffer *out, const json_t *request, enum part cause) {
     const char *culprit = text_at(request, "culprit");
-    if (json_at(request, "culprit_request"))
-        prose_add(out, "The main culprit was %s.", other_request_text(request));
+    const json_t *other = json_at(request, "culprit_request");
+    if (other)
+        prose_add(out, "The largest was that of request %s, with %s.",
+                  culprit && *culprit ? shell_word(culprit) : printable(text_at(other, "reference")),
+                  figure_plural(number_at(other, "prompt_tokens"), "token"));
     else if (culprit && cause == PART_PAUSE)
-        prose_add(out, "The pause was for `%s`.", printable(culprit));
+        prose_add(out, "The main pause was `%s`.", printable(culprit));
     else if (culprit && cause == PART_SLOW_STEP)
-        prose_add(out, "The phase that grew was `%s`.", printable(culprit));
+        prose_add(out, "The phase that grew most was `%s`.", printable(culprit));
     else if (culprit)
         prose_add(out, "The main culprit was %s.", printable(culprit));
 }
 
 const char *story_shortage(const char *short_of) {
-    static const char *const SHORTAGES[][2] = {{"kv_blocks", "the engine was short of KV blocks"},
-                                               {"batch_room", "the batch was full"},
-                                               {"neither", "the engine had both KV blocks and room in the batch"}};
+    static const char *const SHORTAGES[][2] = {
+        {"kv_blocks", "Meanwhile the engine was mainly short of KV cache."},
+        {"batch_room", "Meanwhile the engine was mainly short of room in the batch."},
+        {"neither", "Meanwhile the engine mostly had both KV cache and room in the batch."}};
     for (size_t i = 0; short_of && i < COUNT_OF(SHORTAGES); i++)
         if (strcmp(short_of, SHORTAGES[i][0]) == 0)
             return SHORTAGES[i][1];
@@ -101,30 +95,40 @@ const char *story_shortage(const char *short_of) {
 static void add_queue(struct buffer *out, const json_t *request) {
     const char *shortage = story_shortage(text_at(request, "queue.short_of"));
     enum part behind = cause_named(text_at(request, "queue.behind"));
-    if (shortage)
-        prose_add(out, "Meanwhile %s.", shortage);
     if (behind != PART_NONE)
         prose_add(out, "Most of that wait was lost %s.", PARTS[behind].delay);
-    else if (!shortage)
+    if (shortage)
+        prose_add(out, "%s", shortage);
+    else if (behind == PART_NONE)
         prose_add(out, "The records do not say what the engine was short of.");
 }
 
-static void add_delay(struct buffer *out, const json_t *request, enum part part, bool is_cause) {
+static const char *amount(const json_t *request, enum part part) {
+    return textf("%s (%s)", figure_seconds(part_seconds(request, part)), figure_percent(part_share(request, part)));
+}
+
+static void add_delay(struct buffer *out, const char *opening, const json_t *request, enum part part) {
     double preemptions = number_at(request, "preemptions");
-    prose_add(out, "It %s %s %s%s.", is_cause ? "lost" : "also lost",
-              prose_amount(part_seconds(request, part), number_at(request, "duration_seconds")), PARTS[part].delay,
-              part == PART_PREEMPTED && preemptions > 0 ? textf(", in %s", figure_plural(preemptions, "preemption"))
-                                                        : "");
+    prose_add(out, "%s %s %s.", opening, amount(request, part), PARTS[part].delay);
+    if (part == PART_PREEMPTED && preemptions > 1)
+        prose_add(out, "That happened %s.", figure_plural(preemptions, "time"));
     if (part == PART_QUEUE)
         add_queue(out, request);
-    if (is_cause)
-        add_culprit(out, request, part);
+}
+
+/* The bar has the smaller ones. */
+static void add_delays(struct buffer *out, const json_t *request, enum part cause) {
+    add_delay(out, "It lost", request, cause);
+    add_culprit(out, request, cause);
+    enum part second = part_main_delay(request, cause);
+    if (second != PART_NONE)
+        add_delay(out, "It also lost", request, second);
 }
 
 static void add_no_cause(struct buffer *out, const json_t *request) {
-    double own = part_share(request, PART_PREFILL) + part_share(request, PART_DECODE);
+    double own = part_own_share(request);
     if (own >= 0.5)
-        prose_add(out, "Nothing held it up much: %s of the time was its own work.", figure_percent(own));
+        prose_add(out, "No one thing held it up much: %s of the time was its own work.", figure_percent(own));
     else if (number_at(request, "duration_seconds") > 0)
         prose_add(out, "No one cause stands out.");
 }
@@ -166,18 +170,12 @@ static void add_engines(struct buffer *out, const json_t *request, const json_t 
 static const char *reasons(const json_t *request, const json_t *snapshot) {
     struct buffer out = {0};
     enum part cause = cause_named(text_at(request, "cause"));
-    enum part order[PART_COUNT];
-    parts_by_size(request, order);
     if (cause == PART_NONE)
         add_no_cause(&out, request);
     else
-        add_delay(&out, request, cause, true);
-    for (size_t i = 0; i < PART_COUNT && cause != PART_NONE; i++)
-        if (order[i] != cause && PARTS[order[i]].delay && part_share(request, order[i]) >= NOTABLE_SHARE)
-            add_delay(&out, request, order[i], false);
+        add_delays(&out, request, cause);
     if (part_share(request, PART_OTHER) >= NOTABLE_SHARE)
-        prose_add(&out, "The records do not say where %s went.",
-                  prose_amount(part_seconds(request, PART_OTHER), number_at(request, "duration_seconds")));
+        prose_add(&out, "The records do not say where %s went.", amount(request, PART_OTHER));
     add_engines(&out, request, snapshot);
     return scratch_take(&out);
 }
@@ -192,19 +190,20 @@ const char *story_advice(const json_t *request, const json_t *snapshot) {
 
 const char *story_text(const json_t *request, const json_t *snapshot) {
     struct buffer out = {0};
-    prose_add(&out, "%s %s", headline(request), facts(request));
+    prose_add(&out, "%s", headline(request));
     prose_add(&out, "%s", reasons(request, snapshot));
+    prose_add(&out, "%s", facts(request));
     return scratch_take(&out);
 }
 
 const char *story_page(const json_t *request, const json_t *snapshot) {
-    const char *blocks[] = {parts_bar(request, (int)fmin(prose_width(), WIDEST_BAR)),
-                            prose_paragraph("", "", reasons(request, snapshot))};
+    const char *bar = parts_bar(request, (int)fmin(prose_width(), WIDEST_BAR));
     struct buffer out = {0};
     buffer_add_text(&out, prose_paragraph("", BOLD, headline(request)));
+    buffer_add_text(&out, prose_paragraph("", "", reasons(request, snapshot)));
+    if (*bar)
+        buffer_printf(&out, "\n%s\n", bar);
     buffer_add_text(&out, prose_paragraph("", "", facts(request)));
-    for (size_t i = 0; i < COUNT_OF(blocks); i++)
-        if (*blocks[i])
-            buffer_printf(&out, "\n%s", blocks[i]);
+    buffer_add_text(&out, prose_paragraph(DIM "try: " PLAIN, "", story_advice(request, snapshot)));
     return scratch_take(&out);
 }

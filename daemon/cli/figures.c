@@ -158,7 +158,11 @@ const char *model_text(const json_t *model) {
     return textf("%s%s", name ? printable(name) : "(no name)", labels_text(json_at(model, "labels")));
 }
 
+bool is_same_model_name(const json_t *one, const json_t *other) {
+    return json_equal(json_object_get(one, "model_name"), json_object_get(other, "model_name"));
+}
+
 bool is_same_model(const json_t *one, const json_t *other) {
-    return json_equal(json_object_get(one, "model_name"), json_object_get(other, "model_name")) &&
+    return is_same_model_name(one, other) &&
            json_equal(json_object_get(one, "labels"), json_object_get(other, "labels"));
 }

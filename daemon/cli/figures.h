@@ -32,5 +32,6 @@ bool is_routine_count(const char *key);
 const char *labels_text(const json_t *labels);
 /* The name and labels of one of a snapshot's models or producers. */
 const char *model_text(const json_t *model);
-/* Whether two of a daemon's models, engines or requests have the same model name and labels. */
+/* Whether two of a daemon's models, engines or requests have the same model name; and the same labels too. */
+bool is_same_model_name(const json_t *one, const json_t *other);
 bool is_same_model(const json_t *one, const json_t *other);

@@ -2,34 +2,29 @@
 
 #include <string.h>
 
-#define LEAST_SHARE_OF_A_CAUSE 0.1
-
 const struct part_words PARTS[PART_COUNT] = {
-    [PART_QUEUE] = {"queue", "queue", "waiting in the queue"},
-    [PART_PREEMPTED] = {"preempted", "preempted", "set aside by the scheduler"},
-    [PART_TRANSFER] = {"transfer", "transfer", "on the way from one server to another"},
-    [PART_PAUSE] = {"pause", "pause", "while the engine was paused"},
-    [PART_CPU_WAIT] = {"cpu_wait", "CPU wait", "while the engine waited for a CPU"},
-    [PART_STRAGGLER] = {"straggler", "straggler", "while the engine waited for a late rank"},
-    [PART_PREFILL] = {"prefill", "own prefill", NULL},
-    [PART_DECODE] = {"decode", "own decode", NULL},
-    [PART_OTHER_PREFILL] = {"other_prefill", "others' prefill", "to other requests' prompts"},
-    [PART_OTHER_DECODE] = {"other_decode", "others' decode", "by sharing the batch with other requests"},
-    [PART_SLOW_STEP] = {"slow_step", "slow steps", "to steps that were slow for their batch"},
-    [PART_BETWEEN_STEPS] = {"between_steps", "between steps", "while the engine ran no step"},
-    [PART_OTHER] = {"other", "other", NULL},
+    [PART_QUEUE] = {"queue", "queue", "waiting to be scheduled", "waiting in the queue"},
+    [PART_PREEMPTED] = {"preempted", "preempted", "waiting to resume", "while the scheduler had set it aside"},
+    [PART_TRANSFER] = {"transfer", "transfer", "moving between servers", "on the way from one server to another"},
+    [PART_PAUSE] = {"pause", "pause", "the engine was paused", "while the engine was paused"},
+    [PART_CPU_WAIT] = {"cpu_wait", "CPU wait", "the engine had no CPU", "while the engine waited for a CPU"},
+    [PART_STRAGGLER] = {"straggler", "straggler", "waiting for a late rank", "while the engine waited for a late rank"},
+    [PART_PREFILL] = {"prefill", "own prefill", "its prompt, as if alone", NULL},
+    [PART_DECODE] = {"decode", "own decode", "its output, as if alone", NULL},
+    [PART_OTHER_PREFILL] = {"other_prefill", "others' prefill", "other requests' prompts",
+                            "to other requests' prompts"},
+    [PART_OTHER_DECODE] = {"other_decode", "others' decode", "sharing the batch", "by sharing the batch with others"},
+    [PART_SLOW_STEP] = {"slow_step", "slow steps", "steps slow for their batch",
+                        "to steps that took longer than usual for their batch"},
+    [PART_BETWEEN_STEPS] = {"between_steps", "between steps", "no step was running", "while the engine ran no step"},
+    [PART_OTHER] = {"other", "other", "the records do not say", NULL},
 };
 
-enum part part_named(const char *key) {
+enum part cause_named(const char *key) {
     for (enum part part = 0; key && part < PART_COUNT; part++)
-        if (strcmp(key, PARTS[part].key) == 0)
+        if (PARTS[part].delay && strcmp(key, PARTS[part].key) == 0)
             return part;
     return PART_NONE;
-}
-
-enum part cause_named(const char *key) {
-    enum part part = part_named(key);
-    return part != PART_NONE && PARTS[part].delay ? part : PART_NONE;
 }
 
 double part_seconds(const json_t *split, enum part part) {
@@ -41,6 +36,10 @@ double part_share(const json_t *split, enum part part) {
     return duration > 0 ? fmin(part_seconds(split, part) / duration, 1) : 0;
 }
 
+double part_own_share(const json_t *split) {
+    return part_share(split, PART_PREFILL) + part_share(split, PART_DECODE);
+}
+
 void parts_by_size(const json_t *split, enum part order[PART_COUNT]) {
     for (enum part part = 0; part < PART_COUNT; part++) {
         size_t at = part;
@@ -50,11 +49,11 @@ void parts_by_size(const json_t *split, enum part order[PART_COUNT]) {
     }
 }
 
-enum part part_main_cause(const json_t *split) {
+enum part part_main_delay(const json_t *split, enum part except) {
     enum part order[PART_COUNT];
     parts_by_size(split, order);
     for (size_t i = 0; i < PART_COUNT; i++)
-        if (PARTS[order[i]].delay && part_share(split, order[i]) >= LEAST_SHARE_OF_A_CAUSE)
+        if (order[i] != except && PARTS[order[i]].delay && part_share(split, order[i]) >= NOTABLE_SHARE)
             return order[i];
     return PART_NONE;
 }

@@ -3,6 +3,9 @@
 
 #include "cli/figures.h"
 
+/* A part is worth a sentence from this share on. The daemon asks as much of a cause. */
+#define NOTABLE_SHARE 0.1
+
 enum part {
     PART_QUEUE,
     PART_PREEMPTED,
@@ -22,23 +25,23 @@ enum part {
 };
 
 struct part_words {
-    const char *key;   /* the daemon's */
-    const char *label; /* for a table */
-    const char *delay; /* follows "it lost 2 s"; NULL for a part that is never a cause */
+    const char *key;     /* the daemon's */
+    const char *label;   /* for a table */
+    const char *meaning; /* beside the label, which leaves it 26 of 60 columns */
+    const char *delay;   /* follows "it lost 2 s"; NULL for a part that is never a cause */
 };
 
 extern const struct part_words PARTS[PART_COUNT];
 
-/* PART_NONE for NULL, and for a key that only a newer daemon knows. */
-enum part part_named(const char *key);
-/* The same, and also PART_NONE for a part that is never a cause. */
+/* PART_NONE for NULL, for a part that is never a cause, and for a key that only a newer daemon knows. */
 enum part cause_named(const char *key);
 
 /* A `split` has time_seconds and duration_seconds. It is a request, or a sum of requests. */
 double part_seconds(const json_t *split, enum part part);
 double part_share(const json_t *split, enum part part); /* 0 if the split has no length */
-/* By the rule that the daemon has for one request. It may be PART_NONE. */
-enum part part_main_cause(const json_t *split);
+double part_own_share(const json_t *split);             /* of its own prefill and decode */
+/* The largest notable part that can be a cause, other than `except`. Either may be PART_NONE. */
+enum part part_main_delay(const json_t *split, enum part except);
 
 /* Fills `order` with every part, the largest first. */
 void parts_by_size(const json_t *split, enum part order[PART_COUNT]);

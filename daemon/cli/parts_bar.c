@@ -4,8 +4,8 @@
 #include "cli/parts.h"
 #include "cli/table.h"
 
-/* Anything less would show as 0.0%. */
-#define LEAST_SHARE_SHOWN 0.0005
+/* Slivers would only lengthen the key. */
+#define LEAST_SHARE_SHOWN 0.005
 
 /* By a part's place in the order of size. Neighbours must differ without colour too. */
 static const char *fill(size_t place) {
@@ -27,7 +27,7 @@ const char *parts_bar(const json_t *request, int width) {
     enum part cause = cause_named(text_at(request, "cause"));
     enum part order[PART_COUNT];
     parts_by_size(request, order);
-    struct table key = {.columns = "lrr", .headless = true};
+    struct table key = {.columns = "lrrl", .headless = true};
     struct buffer bar = {0};
     double share_so_far = 0;
     int drawn = 0;
@@ -38,10 +38,10 @@ const char *parts_bar(const json_t *request, int width) {
         int end = (int)lround(fmin(share_so_far, 1) * width);
         buffer_printf(&bar, "%s%s" PLAIN, style, repeated(fill(i), end - drawn));
         drawn = end;
-        TABLE_ROW(&key,
-                  fitted(textf("%s%s" PLAIN " %s", style, fill(i), PARTS[order[i]].label),
-                         (int)fmin(width, 2 + styled_width(PARTS[order[i]].label))),
-                  figure_seconds(part_seconds(request, order[i])), figure_percent(part_share(request, order[i])));
+        const char *label = textf("%s%s" PLAIN " %s", style, fill(i), PARTS[order[i]].label);
+        TABLE_ROW(&key, fitted(label, (int)fmin(width, styled_width(label))),
+                  figure_seconds(part_seconds(request, order[i])), figure_percent(part_share(request, order[i])),
+                  textf(DIM "%s", PARTS[order[i]].meaning));
     }
     if (!bar.size)
         return "";

@@ -33,7 +33,3 @@ const char *prose_paragraph(const char *lead, const char *style, const char *tex
         buffer_printf(&out, "%s%s\n", lead, take_line(&text));
     return scratch_take(&out);
 }
-
-const char *prose_amount(double seconds, double whole_seconds) {
-    return textf("%s (%s)", figure_seconds(seconds), figure_percent(whole_seconds > 0 ? seconds / whole_seconds : NAN));
-}

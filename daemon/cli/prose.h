@@ -12,6 +12,3 @@ int prose_width(void);
 
 /* Lines of `text` in `style`, the first after `lead` and the rest indented to match. No text gives no lines. */
 const char *prose_paragraph(const char *lead, const char *style, const char *text);
-
-/* A part's time and share, as in "300 ms (37%)". */
-const char *prose_amount(double seconds, double whole_seconds);

@@ -70,7 +70,7 @@ static const char *latency_text(struct change histogram) {
 }
 
 /* The snapshot has the parts for the last 60 s alone, which must hold no earlier run's requests. */
-static const char *main_cause_text(struct change model) {
+static const char *main_delay_text(struct change model) {
     const json_t *recent = json_at(model.after, "requests.parts.last_60s.all");
     double count = number_at(recent, "count");
     double ended = fmax(growth(model, "requests.sent"), 0);
@@ -80,7 +80,7 @@ static const char *main_cause_text(struct change model) {
     json_object_foreach((json_t *)outcomes.after, outcome, total) {
         ended += growth(outcomes, outcome);
     }
-    enum part cause = part_main_cause(recent);
+    enum part cause = part_main_delay(recent, PART_NONE);
     if (cause == PART_NONE || !(count <= ended))
         return "";
     return textf("%s, %s of requests' time%s", PARTS[cause].label, figure_percent(part_share(recent, cause)),
@@ -101,7 +101,7 @@ static void print_model(struct change model, enum owner owner, double seconds) {
     print_row("tokens", tokens_text(model));
     print_row("first token", latency_text(change_at(model, "requests.time_to_first_token")));
     print_row("inter-token", latency_text(change_at(model, "requests.inter_token_latency")));
-    print_row("main delay", main_cause_text(model));
+    print_row("main delay", main_delay_text(model));
 }
 
 static const json_t *find_same_model(const json_t *snapshot, const json_t *model) {

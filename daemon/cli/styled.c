@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
+#include <ctype.h>
 #include <langinfo.h>
 #include <locale.h>
 #include <sys/ioctl.h>
@@ -145,11 +146,28 @@ const char *repeated(const char *text, int times) {
     return scratch_take(&out);
 }
 
+static bool starts_with_unit(const char *text) {
+    static const char *const UNITS[] = {"s", "ms", "µs", "us", "ns"};
+    size_t length = strcspn(text, " .,:;)");
+    for (size_t i = 0; i < COUNT_OF(UNITS); i++)
+        if (length == strlen(UNITS[i]) && strncmp(text, UNITS[i], length) == 0)
+            return true;
+    return false;
+}
+
+/* As strsep at a space, but a time and its unit are one word. */
+static const char *take_word(char **rest) {
+    char *word = strsep(rest, " ");
+    if (*rest && *word && isdigit((unsigned char)word[strlen(word) - 1]) && starts_with_unit(*rest))
+        return textf("%s %s", word, strsep(rest, " "));
+    return word;
+}
+
 const char *wrapped(const char *style, const char *text, int width) {
     struct buffer out = {0};
     const char *line = "";
     for (char *rest = (char *)textf("%s", text); rest;) {
-        const char *word = strsep(&rest, " ");
+        const char *word = take_word(&rest);
         bool full = *line && styled_width(line) + 1 + styled_width(word) > width;
         if (full)
             buffer_printf(&out, "%s%s" PLAIN "\n", style, line);

@@ -29,7 +29,7 @@ const char *panel_parts(const struct panel_context *context) {
     int bar_width = (int)fmin((context->width - TEXT_WIDTH) / 2.0, WIDEST_BAR);
     struct table table = {.columns = "lll"};
     TABLE_ROW(&table, "", "all", "slowest 1%");
-    TABLE_ROW(&table, "a request", mean_text(all), mean_text(slowest));
+    TABLE_ROW(&table, "mean duration", mean_text(all), mean_text(slowest));
     for (enum part part = 0; part < PART_COUNT; part++)
         if (fmax(part_share(all, part), part_share(slowest, part)) >= LEAST_SHARE_SHOWN)
             TABLE_ROW(&table, PARTS[part].label, share_text(all, part, bar_width),

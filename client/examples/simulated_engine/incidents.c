@@ -5,7 +5,7 @@
 #include "scheduler.h"
 #include "traffic.h"
 
-enum { FIRST_AFTER_SECONDS = 5, SECONDS_APART = 20, LENT_SECONDS = 2 };
+enum { FIRST_AFTER_SECONDS = 5, SECONDS_APART = 20, LENT_SECONDS = 2, MOST_RUNNING_WITH_ROOM = 8 };
 
 static double next_at = INFINITY;
 static double blocks_return_at = INFINITY;
@@ -37,12 +37,13 @@ static const struct incident {
     void (*happen)(void);
     const char *part; /* of a request's time, in which it should show */
     const char *story;
+    bool needs_room; /* in a busy engine it would only join the queue */
 } INCIDENTS[] = {
-    {collect_all_garbage, "pause", "a full garbage collection stops the engine"},
-    {send_long_prompt, "other_prefill", "somebody sends a very long prompt"},
-    {stumble, "slow_step", "one pass of the model takes far too long"},
-    {lend_blocks, "preempted", "something else takes the KV cache for a while"},
-    {block_the_loop, "between_steps", "a blocking call holds up the loop"},
+    {collect_all_garbage, "pause", "a full garbage collection stops the engine", false},
+    {send_long_prompt, "other_prefill", "somebody sends a very long prompt", true},
+    {stumble, "slow_step", "one pass of the model takes far too long", false},
+    {lend_blocks, "preempted", "something else takes the KV cache for a while", false},
+    {block_the_loop, "between_steps", "a blocking call holds up the loop", false},
 };
 
 void incidents_start(void) {
@@ -59,7 +60,11 @@ void incidents_happen(void) {
     /* It waits for requests to hit. */
     if (now < next_at || scheduler_running() < 2)
         return;
-    const struct incident *incident = &INCIDENTS[count++ % (sizeof INCIDENTS / sizeof *INCIDENTS)];
+    const struct incident *incident = &INCIDENTS[count % (sizeof INCIDENTS / sizeof *INCIDENTS)];
+    if (incident->needs_room &&
+        (scheduler_running() > MOST_RUNNING_WITH_ROOM || scheduler_shortage() != SHORT_OF_NOTHING))
+        return;
+    count++;
     next_at = now + SECONDS_APART;
     printf("Incident (%s): %s.\n", incident->part, incident->story);
     fflush(stdout);

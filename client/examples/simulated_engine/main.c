@@ -22,8 +22,8 @@ static const char USAGE[] =
     "  --slow-rank R   Make rank R, counted from 0, take half as long again. It needs --ranks.\n"
     "  --disaggregate  Prefill in one process and decode in another. Not with --ranks.\n"
     "  --chunked       Prefill prompts in chunks beside the decodes, and not in steps of their own.\n"
-    "  --incidents     Have something go wrong after 5 s and every 20 s from then on, and print\n"
-    "                  what. Not with --disaggregate.\n"
+    "  --incidents     Have something go wrong after 5 s and about every 20 s from then on, and\n"
+    "                  print what. Not with --disaggregate.\n"
     "  --help          Print this help, and exit.\n";
 
 struct flags {

@@ -63,7 +63,7 @@ def test_the_demo_reads_its_address_as_the_daemon_does(run):
 
 @pytest.mark.unsanitized
 def test_the_demo_shows_a_request_that_an_incident_hit_and_how_to_ask_about_it(channel, cleanup):
-    variables = environment(channel, {"INFERMETER_LISTEN": "127.0.0.1:0"})
+    variables = environment(channel, {"INFERMETER_LISTEN": "127.0.0.1:0", "COLUMNS": ""})
     demo = subprocess.Popen([FOLDER / "demo.sh", BUILD, "60"], env=variables, stdout=subprocess.PIPE, text=True)
     cleanup.enter_context(demo)
     cleanup.callback(demo.terminate)
@@ -73,5 +73,7 @@ def test_the_demo_shows_a_request_that_an_incident_hit_and_how_to_ask_about_it(c
 
     url = next_line(r"dashboard is at (\S+)/")[1]
     next_line("^Incident: a full garbage collection")
-    request = next_line(r"^Request (sim-\S+) took [\d.]+ s, and [\d.]+ s of that was pause \(gc\)")[1]
-    assert next_line("^    (.*)")[1].split() == [str(BUILD / "infermeter"), "explain", "--url", url, request]
+    command = next_line(r"^\$ (.*)")[1].split()
+    assert command[:-1] == [str(BUILD / "infermeter"), "explain", "--url", url]
+    assert next(demo.stdout).startswith(f"Request {command[-1]} ")
+    assert "The main pause was `gc`." in next(demo.stdout)

@@ -44,16 +44,19 @@ def test_the_story_of_a_request_behind_a_long_prompt(tool, engine):
     story = tool("explain", "chatcmpl-7")
     expect(
         story,
-        r"^Request chatcmpl-7 completed in 820 ms\.\nIt reached m at \d\d:\d\d:\d\d.* with a prompt of 500 tokens\.",
-        r"The first of its 51 output tokens came after 20.0 ms, and the longest gap was 310 ms\.",
-        r"\n█{44}░{26}▓{2}\n█ own decode +500 ms +61%\n░ others' prefill +300 ms +37%\n▓ own prefill +20.0 ms +2.4%\n",
-        r"It lost 300 ms \(37%\) to other requests' prompts\.",
-        r"request chatcmpl-9, with a prompt of 7,500 tokens\.\ntry: Send long prompts",
+        r"^Request chatcmpl-7 completed in 820 ms\.\nIt lost 300 ms \(37%\) to other requests' prompts\. "
+        r"The largest was that of request chatcmpl-9, with 7,500 tokens\.\n\n█{44}░{26}▓{2}\n",
+        r"\n█ own decode +500 ms +61%  its output, as if alone\n░ others' prefill +300 ms +37%  other requests' prompts\n"
+        r"▓ own prefill +20.0 ms +2.4%  its prompt, as if alone\n\n",
+        r"\nIt came to m at \d\d:\d\d:\d\d.* with a prompt of 500 tokens\.",
+        r"The first of its 51 output tokens came after 20.0 ms, and the longest gap was 310 ms\.\ntry: Send long prompts",
     )
-    assert "Nothing held it up" in tool("explain", "warm-9") and "try:" not in tool("explain", "warm-9")
+    untroubled = tool("explain", "warm-9")
+    assert "No one thing held it up much: 100% of the time was its own work." in untroubled
+    assert "try:" not in untroubled
 
 
-@pytest.mark.parametrize(("free_blocks", "words"), [(0, "short of KV blocks"), (90, "the batch was full")])
+@pytest.mark.parametrize(("free_blocks", "words"), [(0, "short of KV cache"), (90, "short of room in the batch")])
 def test_what_the_queue_was_short_of(tool, engine, free_blocks, words):
     engine.queued("late", free_blocks)
     expect(tool("explain", "late"), rf"It lost 400 ms \(80%\) waiting in the queue\..* {words}")
@@ -74,8 +77,9 @@ def test_an_unknown_id_says_how_far_back_the_daemon_remembers(tool, engine):
     expect(tool("explain", "warm", status=1), r"^infermeter: no request has the id warm\. The daemon remembers .*\n$")
     assert "no request of model other has the id warm-1." in tool("explain", "warm-1", "--model", "other", status=1)
     assert "the ID is empty" in tool("explain", "", status=2)
-    for odd in ("x" * 100_000, os.fsdecode(b"\xff\xc3"), "@", "@999999999999999999999"):
+    for odd in ("x" * 1000, os.fsdecode(b"\xff\xc3"), "@", "@999999999999999999999"):
         assert "The daemon remembers" in tool("explain", odd, status=1)
+    assert "HTTP status 414" in tool("explain", "x" * 100_000, status=1)
 
 
 def test_an_id_that_the_daemon_keeps_in_another_form_is_found_as_the_client_has_it(tool, engine):
@@ -108,9 +112,10 @@ def test_causes_are_ranked_by_their_cost(tool, engine, channel):
     expect(
         tool("explain"),
         r"\nm\n14 requests took \d+ ms on average",
-        r"\n1\. pause +\d+% ━.*\n +Requests lost 1.38 s .* 2 of .*`gc`.*\n +try: .*garbage.*\n"
+        r"\n1\. pause +\d+% of the time ━.*\n +The average request lost 98.6 ms while the engine was paused\. "
+        r"This was the main delay for 2 of 14 requests\. The main culprit was the pause `gc`\.\n +try: .*garbage.*\n"
         rf" +see: infermeter explain --channel {channel} most\n"
-        r"\n2\. others' prefill .*\n +Requests lost 3\d\d ms .*chatcmpl-9.*\n +try: .*\n +see: .* chatcmpl-7\n$",
+        r"\n2\. others' prefill .*\n +The average request lost 2\d\.\d ms .* request chatcmpl-9\.\n +try: .*\n +see: .* chatcmpl-7\n$",
     )
 
 
@@ -128,20 +133,29 @@ def test_json_has_the_daemons_figures_and_the_words(tool, daemon, engine):
     assert json.loads(answer)["requests"] == [] and error.startswith("no request has")
 
 
-def test_models_are_kept_apart(tool, start_engine):
-    start_engine("llama").paused("a")
-    start_engine("llama-2").long_prompt("b", "c")
-    start_engine("llama*")
-    start_engine("llama", env={"INFERMETER_LABELS": "replica=2"}).queued("d", 0)
-    start_engine(None).paused("e", "compile")
-    found = {
-        (model["model_name"], *model["labels"].values()): [c["example"]["id"] for c in model["causes"] if c["example"]]
+def examples_by_model(tool):
+    return {
+        model["model_name"]: [cause["example"]["id"] for cause in model["causes"] if cause["example"]]
         for model in json.loads(tool("explain", "--json"))["models"]
     }
-    assert found == {("llama",): ["a"], ("llama-2",): ["b"], ("llama*",): [], ("llama", "2"): ["d"], (None,): ["e"]}
+
+
+def test_models_are_kept_apart_by_name_and_replicas_count_together(tool, start_engine):
+    start_engine("llama").paused("a")
+    start_engine("llama-2").long_prompt("b", "c")
+    start_engine("llama", env={"INFERMETER_LABELS": "replica=2"}).queued("d", 0)
+    assert examples_by_model(tool) == {"llama": ["a", "d"], "llama-2": ["b"]}
     only = tool("explain", "--model", "llama-2")
     assert "1. others' prefill" in only and "pause" not in only
     assert "the daemon has no model lama" in tool("explain", "--model", "lama", status=1)
+
+
+def test_a_model_with_no_name_says_when_it_counts_the_others_too(tool, start_engine):
+    start_engine(None).paused("a")
+    assert "every model" not in tool("explain")
+    start_engine("llama").long_prompt("b", "c")
+    assert examples_by_model(tool) == {None: ["a", "b"], "llama": ["b"]}
+    assert tool("explain").count("the ended requests of every model are counted here") == 1
 
 
 def test_it_says_when_there_are_no_requests_and_when_nothing_is_wrong(tool, daemon, start_producer):
@@ -151,7 +165,7 @@ def test_it_says_when_there_are_no_requests_and_when_nothing_is_wrong(tool, daem
     engine.producer.tokens(1)
     assert "No requests have ended" in tool("explain")
     engine.warm_up()
-    expect(tool("explain"), r"10 requests took 155 ms on average, and 100% of that .* Nothing is holding them up\.\n$")
+    expect(tool("explain"), r"10 requests took 155 ms on average, and 100% of that .* Nothing held them up much\.\n$")
 
 
 def test_last_leaves_out_what_is_older(tool, start_engine):
@@ -191,7 +205,7 @@ def test_top_shows_where_requests_time_goes(tool, engine):
     engine.paused("r")
     expect(
         tool("top", env={"COLUMNS": "80"}),
-        r"Where requests' time goes last 60 s .*\n +all +slowest 1%\na request +232 ms +1.00 s\n"
+        r"Where requests' time goes last 60 s .*\n +all +slowest 1%\nmean duration +232 ms +1.00 s\n"
         r"pause +35% \S+ +88% \S+\nown prefill +22% \S+ +2.0% \S+\nown decode +43% \S+ +10% \S+\n",
     )
 
@@ -211,10 +225,26 @@ def test_narrow_pages_and_other_locales(tool, engine):
         assert tool("explain", *words, env={"LC_ALL": "C"}).isascii()
         for width in (1, 12, 32, 60):
             lines = tool("explain", *words, env={"COLUMNS": str(width)}).splitlines()
-            # A command is never broken, and nor is a word.
-            assert [
-                line for line in lines if columns(line) > width and " " in line.strip() and "see: " not in line
-            ] == []
+            # A command is never broken, and nor is a word or a time.
+            breakable = [line for line in lines if re.search(r"\S (?!m?s\b)", line) and "see: " not in line]
+            assert max(map(columns, breakable), default=0) <= width
+
+
+def test_a_time_is_not_parted_from_its_unit(tool, engine):
+    engine.long_prompt("a", "b")
+    for width in range(20, 50):
+        assert not re.search(r"^ *ms\b", tool("explain", "a", env={"COLUMNS": str(width)}), re.M)
+
+
+def test_a_terminal_shows_a_hostile_id_and_does_not_obey_it(engine, channel, tmp_path, cleanup):
+    engine.long_prompt("victim", HOSTILE)
+    terminal = Terminal(channel, tmp_path, 200, 40)
+    cleanup.callback(terminal.close)
+    title = terminal.tmux("display", "-p", "#{pane_title}")
+    terminal.run("explain", "victim")
+    screen = terminal.wait_for("try: ")
+    assert "Request victim completed" in screen and SPELLED in screen
+    assert terminal.tmux("display", "-p", "#{pane_title}") == title
 
 
 @pytest.mark.parametrize("no_color", ["", "1"])

@@ -1,6 +1,7 @@
 """The words of infermeter explain for each cause and each server, from answers that the test makes up."""
 
 import json
+import re
 
 import pytest
 
@@ -45,21 +46,25 @@ def tell(tool):
 @pytest.mark.parametrize(
     ("subject", "story", "advice"),
     [
-        (request("queue", queue={"short_of": "kv_blocks"}), "short of KV blocks", "KV cache more memory"),
-        (request("queue", queue={"short_of": "batch_room"}), "the batch was full", "take more requests"),
-        (request("queue", queue={"short_of": "neither"}), "both KV blocks and room", "such as tokenizing"),
+        (request("queue", queue={"short_of": "kv_blocks"}), "short of KV cache", "KV cache more memory"),
+        (request("queue", queue={"short_of": "batch_room"}), "short of room in the batch", "take more requests"),
+        (request("queue", queue={"short_of": "neither"}), "both KV cache and room", "such as tokenizing"),
         (request("queue", queue={"short_of": None}), "do not say what the engine was short of", "Add a replica"),
         (request("queue", queue={"short_of": "batch_room", "behind": "cpu_wait"}), "for a CPU", "cores of its own"),
-        (request("preempted", preemptions=2), "set aside by the scheduler, in 2 preemptions", "more memory"),
+        (request("preempted", preemptions=2), "had set it aside. That happened 2 times.", "more memory"),
         (request("transfer"), "from one server to another", "Check the link"),
         (request("pause", culprit="gc"), "`gc`", "gc.set_threshold"),
         (request("pause", culprit="load_weights"), "`load_weights`", "Warm the server up"),
         (request("pause", culprit="checkpoint"), "`checkpoint`", "Send traffic elsewhere"),
         (request("cpu_wait"), "waited for a CPU", "cores of its own"),
         (request("straggler", culprit="rank 2"), "culprit was rank 2", "that rank's phases"),
-        (request("other_prefill", culprit_request={"reference": "@4"}), "was request @4.", "smaller chunks"),
-        (request("other_decode"), "sharing the batch", "plain load"),
-        (request("slow_step", culprit="forward"), "The phase that grew was `forward`", "nvidia-smi"),
+        (
+            request("other_prefill", culprit_request={"reference": "@4", "prompt_tokens": 9}),
+            "request @4, with 9",
+            "smaller chunks",
+        ),
+        (request("other_decode"), "sharing the batch", "run fewer requests"),
+        (request("slow_step", culprit="forward"), "The phase that grew most was `forward`", "nvidia-smi"),
         (request("between_steps"), "ran no step", "profiler"),
     ],
 )
@@ -69,27 +74,32 @@ def test_each_cause_has_its_words_and_its_advice(tell, subject, story, advice):
     assert advice in tried
 
 
+def test_the_second_delay_is_told_if_it_is_notable_and_no_more(tell):
+    story = tell(request("pause", time_seconds={"pause": 0.5, "cpu_wait": 0.2, "transfer": 0.3}))
+    assert re.findall("It also lost .*", story) == ["It also lost 300 ms (30%) on the way from one server to another."]
+    assert "also" not in tell(request("pause", time_seconds={"pause": 0.91, "transfer": 0.09}))
+
+
 @pytest.mark.parametrize("cause", [None, "a_newer_daemons"])
 def test_what_the_records_do_not_say_is_not_guessed(tell, cause):
     story = tell({**request(), "cause": cause})
     assert "The records do not say where 750 ms (75%) went." in story
-    assert "try:" not in story and "Nothing held it up" not in story
+    assert "try:" not in story and "own work" not in story
 
 
 @pytest.mark.parametrize(
     ("group", "flags"),
     [
-        ("vllm-8000", "(--gpu-memory-utilization)"),
-        ("sglang-8000-dp1", "(--mem-fraction-static)"),
-        ("transformers-pid-7", "(--cb-num-blocks)"),
-        (
-            "mine",
-            "(--gpu-memory-utilization in vLLM, --mem-fraction-static in SGLang, --cb-num-blocks in transformers)",
-        ),
+        ("vllm-8000", " (--gpu-memory-utilization)"),
+        ("sglang-8000-dp1", " (--mem-fraction-static)"),
+        ("transformers-pid-7", " (--cb-num-blocks)"),
+        ("mine", ""),
     ],
 )
 def test_advice_names_the_flag_of_the_models_own_server(tell, group, flags):
-    assert flags in tell(request("preempted"), engine(model_name="other", group="vllm-1"), engine(group=group))
+    assert f"more memory{flags}.\n" in tell(
+        request("preempted"), engine(model_name="other", group="vllm-1"), engine(group=group)
+    )
 
 
 def test_a_slowdown_is_told_only_to_the_requests_that_it_met(tell):
