@@ -191,10 +191,8 @@ int explain_run(const struct arguments *arguments) {
         print_error("the ID is empty; leave it out to explain all requests");
         return EXIT_USAGE;
     }
-    struct target target = arguments->target;
-    target.query = id ? "section=daemon&section=engines" : "section=daemon&section=engines&section=models";
     struct explain explain = {.arguments = arguments};
-    int status = remote_open(&explain.remote, &target) ? explain_opened(&explain, id) : EXIT_USAGE;
+    int status = remote_open(&explain.remote, &arguments->target) ? explain_opened(&explain, id) : EXIT_USAGE;
     json_decref(explain.snapshot);
     remote_close(&explain.remote);
     return status;

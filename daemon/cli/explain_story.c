@@ -170,6 +170,9 @@ static void add_engines(struct buffer *out, const json_t *request, const json_t 
 static const char *reasons(const json_t *request, const json_t *snapshot) {
     struct buffer out = {0};
     enum part cause = cause_named(text_at(request, "cause"));
+    /* Or its delay would read as the reason. */
+    if (text_is(request, "outcome", "error"))
+        prose_add(&out, "The records do not say why, only where its time went.");
     if (cause == PART_NONE)
         add_no_cause(&out, request);
     else

@@ -74,6 +74,11 @@ def test_each_cause_has_its_words_and_its_advice(tell, subject, story, advice):
     assert advice in tried
 
 
+def test_a_delay_is_not_given_as_the_reason_for_an_error(tell):
+    assert "failed after 1.00 s.\nThe records do not say why, " in tell(request("queue", outcome="error"))
+    assert "do not say why" not in tell(request("queue"))
+
+
 def test_the_second_delay_is_told_if_it_is_notable_and_no_more(tell):
     story = tell(request("pause", time_seconds={"pause": 0.5, "cpu_wait": 0.2, "transfer": 0.3}))
     assert re.findall("It also lost .*", story) == ["It also lost 300 ms (30%) on the way from one server to another."]
