@@ -82,10 +82,10 @@ def test_the_table_lists_and_searches_slow_failed_and_open_requests(engine, star
 
     Engine(engine.daemon, start_producer("other"), seconds_ago=90).serve("long-ago")
     browser.press("Tab", *"long")
-    wait_for_rows(browser, "victim", "long", "long-ago")
+    wait_for_rows(browser, "long", "long-ago")
     assert "long-ago other" in browser.text("#request-rows")
     choose(browser, "span", "60")
-    wait_for_rows(browser, "victim", "long")
+    wait_for_rows(browser, "long")
 
     browser.evaluate("document.activeElement.select()")
     browser.press(*"unfinished")
