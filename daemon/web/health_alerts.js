@@ -22,13 +22,12 @@ const stragglerText = ({ engine, rank }) => [
   ` which costs ${formatWholePercent(rank.cost_ratio)} of a step.`,
 ];
 
-function slowdownText(engine, nowUnixSeconds) {
-  const { since_unix_seconds: since, ratio: times, phase } = engine.slowdown;
+function slowdownText(engine, { since_unix_seconds: since, until_unix_seconds: until, ratio: times, phase }) {
   const amount = times < 2 ? `${formatWholePercent(times - 1)} longer` : `${formatNumber(times)} times as long`;
   return [
-    `since ${formatClock(since)} (${formatAge(Math.max(nowUnixSeconds - since, 0))} ago), steps of `,
+    until ? `from ${formatClock(since)} to ${formatClock(until)}, steps of ` : `since ${formatClock(since)}, steps of `,
     engineName(engine),
-    ` take ${amount} for the same batch.`,
+    ` ${until ? "took" : "take"} ${amount} for the same batch.`,
     ...(phase ? [" The phase that grew is ", el("b", el("bdi", visible(phase))), "."] : []),
   ];
 }
@@ -48,7 +47,7 @@ function alertsOfAKind(tint, title, subjects, describe) {
   ];
 }
 
-function healthAlerts({ engines, models, time_unix_seconds: now }) {
+function healthAlerts({ engines, models }) {
   const withHealth = (health) => engines.filter((engine) => engine.health === health);
   const stragglers = engines.flatMap((engine) =>
     engine.ranks.filter((rank) => rank.straggler).map((rank) => ({ engine, rank })));
@@ -59,7 +58,7 @@ function healthAlerts({ engines, models, time_unix_seconds: now }) {
     ...alertsOfAKind("rose", "Stalled", withHealth("stalled"), problemText),
     ...alertsOfAKind("rose", "Starved", withHealth("starved"), problemText),
     ...alertsOfAKind("rose", "NaN", withNan, nanText),
-    ...alertsOfAKind("amber", "Slowdown", slowed, (engine) => slowdownText(engine, now)),
+    ...alertsOfAKind("amber", "Slowdown", slowed, (engine) => slowdownText(engine, engine.slowdown)),
     ...alertsOfAKind("amber", "Straggler", stragglers, stragglerText),
     ...alertsOfAKind("blue", "Paused", paused, pausedText),
     ...alertsOfAKind("blue", "Not judged", withHealth("not_judged"), notJudgedText),

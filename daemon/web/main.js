@@ -93,7 +93,7 @@ function render() {
 let departure = null;
 
 function renderRequest(id) {
-  requestPage.render(id, state.connection === "live");
+  requestPage.render(id, state.snapshot.engines);
   const { subject } = requestPage;
   byId("back").href = departure?.address ?? addressOf(subject ? { model: modelKey(subject) } : {});
 }

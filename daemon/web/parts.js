@@ -7,8 +7,8 @@ const PARTS = [
   { key: "decode", name: "Decode", meaning: "its own tokens, as if alone", isCause: false },
   { key: "other_decode", name: "Others' decode", meaning: "sharing the batch" },
   { key: "other_prefill", name: "Others' prefill", meaning: "other requests' prompts" },
-  { key: "queue", name: "Queue", meaning: "waiting to be scheduled" },
-  { key: "preempted", name: "Preempted", meaning: "waiting to resume" },
+  { key: "queue", name: "Queue", meaning: "waiting in the queue" },
+  { key: "preempted", name: "Preempted", meaning: "waiting to resume after preemption" },
   { key: "transfer", name: "Transfer", meaning: "moving between engines" },
   { key: "pause", name: "Pause", meaning: "a pause of the whole engine" },
   { key: "cpu_wait", name: "CPU wait", meaning: "waiting for a CPU" },
@@ -25,6 +25,9 @@ const partLabel = (part) => dot(part.tint, part.name);
 const secondsIn = (split, part) => split.time_seconds[part.key] ?? 0;
 const shareOf = (split, part) => ratio(secondsIn(split, part), split.duration_seconds);
 const partsIn = (split) => PARTS.filter((part) => secondsIn(split, part) > 0);
+
+// The share from which the daemon calls a part a cause.
+const isNotable = (split, key) => shareOf(split, partNamed(key)) >= 0.1;
 
 const SMALLEST_SHARE = 0.005;
 const formatShare = (share) => (share > 0 && share < SMALLEST_SHARE ? "<1%" : formatWholePercent(share));

@@ -15,8 +15,8 @@ const LIST_VIEWS = {
 function causeCell(row) {
   const cause = partNamed(row.cause);
   if (!cause) return el("span.muted", DASH);
-  const culprit = culpritOf(row);
-  return el("span.name", partLabel(cause), culprit && el("span.muted", " · ", culprit));
+  const detail = culpritOf(row) ?? (row.cause === "queue" && SHORTAGES[row.queue.short_of]?.name);
+  return el("span.name", partLabel(cause), detail && el("span.muted", " · ", detail));
 }
 
 // `link(row)` makes the first cell. A narrow screen leaves out the minor columns.

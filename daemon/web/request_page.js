@@ -9,10 +9,10 @@ function unknownCard(id, { remembered }) {
   ), { id: "request-unknown" });
 }
 
-function titleCard(subject) {
+function titleCard(subject, engines) {
   const name = el("h2", subject.id ? "Request " : "Request with no id, ", el("bdi.id", visible(handleOf(subject))));
   const title = el("div.heading", name, outcomeLabel(subject));
-  return withAttributes(el("article.card", title, story(subject)), { id: "request-story" });
+  return withAttributes(el("article.card", title, story(subject, engines)), { id: "request-story" });
 }
 
 function matchesCard(id, { requests, matched }, subject) {
@@ -30,6 +30,7 @@ function matchesCard(id, { requests, matched }, subject) {
 class RequestPage {
   subject = null; // the request in view, as /requests gives it
   #matches;
+  #answer = null;
   #trace;
   #timeline = new Timeline();
   #meantReference = null;
@@ -53,7 +54,7 @@ class RequestPage {
   close() {
     this.#matches.forget();
     this.#trace.forget();
-    this.subject = this.#downloadProblem = null;
+    this.subject = this.#answer = this.#downloadProblem = null;
   }
 
   // Among several, the choice goes into the address, so that it stays as more come and can be shared.
@@ -66,22 +67,26 @@ class RequestPage {
     return subject;
   }
 
-  render(id, isLive) {
-    const hasEnded = (rows) => rows?.length > 0 && rows.every((row) => row.outcome !== "open");
-    const query = new URLSearchParams({ id, limit: MOST_MATCHES });
-    if (isLive) this.#matches.poll(id, `requests?${query}`, hasEnded(this.#matches.answer?.requests));
-    const { answer } = this.#matches;
+  // An ended request is asked about again too: its culprit, its next leg or another with its id may come later.
+  #find(id) {
+    this.#matches.poll(id, `requests?${new URLSearchParams({ id, limit: MOST_MATCHES })}`);
+    const isForgotten = this.#answer?.matched && this.#matches.answer?.matched === 0;
+    if (!isForgotten) this.#answer = this.#matches.answer;
+    return this.#answer;
+  }
+
+  render(id, engines) {
+    const answer = this.#find(id);
     const subject = (this.subject = answer && this.#pick(id, answer.requests));
     const tracePath = `trace?${new URLSearchParams({ id: answer?.matched > 1 ? subject.reference : id })}`;
-    if (!subject) this.#trace.forget();
-    if (subject && isLive) {
-      this.#trace.poll(`${subject.reference} ${subject.outcome}`, `${tracePath}&brief=true`, hasEnded([subject]));
-    }
+    const hasEnded = subject?.outcome !== "open";
+    if (subject) this.#trace.poll(`${subject.reference} ${subject.outcome}`, `${tracePath}&brief=true`, hasEnded);
+    else this.#trace.forget();
 
     const problem = this.#matches.problem ?? this.#trace.problem ?? this.#downloadProblem;
     show(byId("request-head"), [
       problem && problemBanner(problem),
-      answer && (subject ? titleCard(subject) : unknownCard(id, answer)),
+      answer && (subject ? titleCard(subject, engines) : unknownCard(id, answer)),
     ]);
     byId("timeline").hidden = !subject;
 

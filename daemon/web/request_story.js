@@ -1,13 +1,11 @@
 // One request in words: its cause, its culprit, its wait in the queue, and its facts.
 
-const SHORTAGE_TEXT = {
-  kv_blocks: "the engine was short of KV blocks",
-  batch_room: "the batch was full",
-  neither: "the engine was short of neither KV blocks nor batch room",
+const SHORTAGES = {
+  kv_blocks: { name: "KV blocks", text: "the engine was short of KV blocks" },
+  batch_room: { name: "full batch", text: "the batch was full" },
+  neither: { text: "the engine had both KV blocks and room in the batch" },
 };
 const CULPRIT_TEXT = { pause: "The pause was ", straggler: "The late one was ", slow_step: "The phase that grew was " };
-// A shorter wait is the time to the next step, and says nothing.
-const NOTABLE_SHARE = 0.01;
 
 const outcomeLabel = ({ outcome }) => dot(OUTCOME_TINTS[outcome] ?? "rose", outcome);
 
@@ -17,43 +15,58 @@ function culpritOf({ culprit, culprit_request: other }) {
   return culprit ? el("bdi", visible(culprit)) : null;
 }
 
+function amountText(subject, key) {
+  const part = partNamed(key);
+  return `${formatSeconds(secondsIn(subject, part))} (${formatShare(shareOf(subject, part))})`;
+}
+
 function causeSentence(subject) {
   const verb = subject.outcome === "open" ? "has been open for" : "took";
   const took = `It ${verb} ${formatSeconds(subject.duration_seconds)}`;
-  const amount = (part) => `${formatSeconds(secondsIn(subject, part))} (${formatShare(shareOf(subject, part))})`;
-  const [cause, other] = [partNamed(subject.cause), partNamed("other")];
-  if (cause) return [`${took}, of which `, el("b", `${amount(cause)} went to ${cause.meaning}`), "."];
-  if (shareOf(subject, other) >= 0.1) return [`${took}. The records do not explain ${amount(other)} of that.`];
-  return [`${took}, and no cause of delay accounts for a tenth of that.`];
+  const cause = partNamed(subject.cause);
+  if (cause) return [`${took}, of which `, el("b", `${amountText(subject, cause.key)} went to ${cause.meaning}`), "."];
+  if (!isNotable(subject, "other")) return `${took}, and no one thing held it up much.`;
+  return `${took}. The records do not explain ${amountText(subject, "other")} of that.`;
 }
 
 function culpritSentence(subject) {
   const culprit = culpritOf(subject);
-  if (!culprit) return [];
+  if (!culprit) return null;
   const other = subject.culprit_request;
   if (other) {
     const size = other.prompt_tokens > 0 && `, with a prompt of ${plural(other.prompt_tokens, "token")}`;
-    return [" The culprit is ", culprit, size, "."];
+    return [" The main culprit was ", culprit, size, "."];
   }
-  const cause = subject.cause === "queue" ? subject.queue?.behind : subject.cause;
-  return [" ", CULPRIT_TEXT[cause] ?? "The culprit is ", el("b", culprit), "."];
+  const cause = subject.cause === "queue" ? subject.queue.behind : subject.cause;
+  return [" ", CULPRIT_TEXT[cause] ?? "The main culprit was ", el("b", culprit), "."];
 }
 
-function queueSentence(subject) {
-  const { queue } = subject;
-  if (!queue || !(shareOf(subject, partNamed("queue")) >= NOTABLE_SHARE)) return null;
-  const waited = `It waited ${formatSeconds(subject.time_seconds.queue)} in the queue`;
-  const shortage = SHORTAGE_TEXT[queue.short_of];
-  const behind = partNamed(queue.behind);
+function queueSentences({ queue }) {
+  const [shortage, behind] = [SHORTAGES[queue.short_of], partNamed(queue.behind)];
+  if (!shortage && !behind) return " The records do not say what the engine was short of.";
+  return [shortage && ` Meanwhile ${shortage.text}.`, behind && ` Most of that wait went to ${behind.meaning}.`];
+}
+
+// A request does not say which of its model's engines had it, so this names the engine.
+function slowdownsDuring(subject, engines) {
+  const begin = subject.begin_unix_seconds;
+  const end = begin + subject.duration_seconds;
+  const overlaps = (slowdown) => slowdown?.since_unix_seconds < end && (slowdown.until_unix_seconds ?? end) > begin;
+  const sentence = (engine) => {
+    const slowdown = [...engine.past_slowdowns, engine.slowdown].find(overlaps);
+    return slowdown && el("p.story", "It ran during a slowdown: ", slowdownText(engine, slowdown));
+  };
+  return engines.filter((engine) => modelKey(engine) === modelKey(subject)).map(sentence);
+}
+
+function story(subject, engines) {
+  const isQueueTheCause = subject.cause === "queue";
+  const alsoQueued = `It also waited ${amountText(subject, "queue")} in the queue.`;
   return [
-    shortage ? `${waited} while ${shortage}.` : `${waited}. The engine did not say what it was short of.`,
-    behind && ` Over half of that wait went to ${behind.meaning}.`,
+    el("p.story", causeSentence(subject), isQueueTheCause && queueSentences(subject), culpritSentence(subject)),
+    !isQueueTheCause && isNotable(subject, "queue") && el("p.story", alsoQueued, queueSentences(subject)),
+    ...slowdownsDuring(subject, engines),
   ];
-}
-
-function story(subject) {
-  const queue = queueSentence(subject);
-  return [el("p.story", causeSentence(subject), culpritSentence(subject)), queue && el("p.story", queue)];
 }
 
 function factsCard(subject) {
@@ -76,9 +89,11 @@ function factsCard(subject) {
 }
 
 function splitCard(subject) {
-  const legend = partsTable(partsIn(subject),
-    ["Time", (part) => formatSeconds(secondsIn(subject, part))],
-    ["Share", (part) => formatShare(shareOf(subject, part))]);
-  return widen(card("request-parts", "Where its time went", subject.outcome === "open" && "so far", partsBar(subject),
-    legend, note("The parts add up to its duration. docs/explain.md defines them.")));
+  const largestFirst = partsIn(subject).sort((a, b) => secondsIn(subject, b) - secondsIn(subject, a));
+  const figure = (text) => (part) => (part.key === subject.cause ? el("b", text(part)) : text(part));
+  const legend = partsTable(largestFirst,
+    ["Time", figure((part) => formatSeconds(secondsIn(subject, part)))],
+    ["Share", figure((part) => formatShare(shareOf(subject, part)))]);
+  const aside = subject.outcome === "open" && "so far";
+  return widen(card("request-parts", "Where its time went", aside, partsBar(subject), legend));
 }

@@ -8,6 +8,11 @@ const STAGE_NAMES = {
   transfer: "In transfer",
   other: "No token",
 };
+const SHORTEST_GAP_SHARE = 0.02;
+
+const lengthOf = (span) => span.end - span.start;
+const middleOf = (span) => (span.start + span.end) / 2;
+const overlapping = (spans, view) => spans.filter((span) => span.end > view.start && span.start < view.end);
 
 // From the request's facts, which outlast the recorder's spans.
 function stagesOf(subject) {
@@ -42,10 +47,10 @@ function withoutOverlaps(steps) {
 }
 
 // A batch does not say whose prompt it has. It is another's for sure if this request's cannot be, or is too short.
-function kindOfStep({ start, end, args }, own) {
-  if (!args.prefill_tokens) return "decode";
-  const middle = (start + end) / 2;
-  const mayBeOwn = own && middle >= own.start && middle <= own.end && args.prefill_tokens <= own.tokens;
+function partOfStep(step, own) {
+  const [tokens, middle] = [step.args.prefill_tokens, middleOf(step)];
+  if (!tokens) return "decode";
+  const mayBeOwn = own && middle >= own.start && middle <= own.end && tokens <= own.tokens;
   return mayBeOwn ? "prefill" : "other_prefill";
 }
 
@@ -57,6 +62,16 @@ function ownPrefillOf(subject, stages) {
   return prefill && { ...prefill, tokens: subject.prompt_tokens || Infinity };
 }
 
+// Steps are also missing where records were dropped, so gaps are named only if the daemon has counted them.
+function gapsOf(subject, steps, pauses) {
+  if (!isNotable(subject, "between_steps")) return [];
+  const isPaused = (gap) => overlapping(pauses, gap).some((pause) => lengthOf(pause) > lengthOf(gap) / 2);
+  return steps
+    .slice(1)
+    .map((step, i) => ({ name: "No step", part: "between_steps", start: steps[i].end, end: step.start }))
+    .filter((gap) => lengthOf(gap) > subject.duration_seconds * SHORTEST_GAP_SHARE && !isPaused(gap));
+}
+
 function readTrace(subject, trace) {
   const ofCategory = (category) => (trace?.traceEvents ?? []).filter((event) => event.cat === category);
   const ownSpans = pairSpans(ofCategory("request"));
@@ -64,14 +79,18 @@ function readTrace(subject, trace) {
   const beginUs = whole?.ts ?? (subject.begin_unix_seconds - trace?.otherData.zero_unix_seconds) * 1e6;
   const sinceBegin = (us) => (us - beginUs) / 1e6;
   const timed = ({ name, ts, dur, args }) => ({ name, args, start: sinceBegin(ts), end: sinceBegin(ts + dur) });
+  const titled = (stage) => ({ ...stage, part: stage.name, name: STAGE_NAMES[stage.name] });
   const stages = stagesOf(subject);
   const ownPrefill = ownPrefillOf(subject, stages);
   const steps = withoutOverlaps(stepsOfOneProcess(ofCategory("step")).map(timed));
-  for (const step of steps) step.kind = kindOfStep(step, ownPrefill);
+  for (const step of steps) step.part = partOfStep(step, ownPrefill);
+  const pauses = ofCategory("pause").map((event) => ({ ...timed(event), part: "pause" }));
+  const stops = [...pauses, ...gapsOf(subject, steps, pauses)].sort((a, b) => a.start - b.start);
+  const interruptions = ownSpans.filter(({ name }) => name === "preempted" || name === "transfer").map(timed);
   return {
     duration: subject.duration_seconds,
-    stages: [...stages, ...ownSpans.filter(({ name }) => name === "preempted" || name === "transfer").map(timed)],
-    pauses: ofCategory("pause").map(timed).sort((a, b) => a.start - b.start),
+    stages: [...stages, ...interruptions].map(titled),
+    stops: overlapping(stops, { start: 0, end: subject.duration_seconds }),
     steps,
     missingText: trace && missingStepsText(subject, steps, Boolean(whole)),
   };

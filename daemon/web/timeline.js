@@ -4,11 +4,8 @@ const THINNEST_BAR_PX = 4;
 const TICK_SPACING_PX = 90;
 const MARGIN_SHARE = 0.03;
 const SHORTEST_VIEW_SECONDS = 1e-3;
-const STEP_KINDS = { decode: "no prompt", prefill: "a prompt that may be its own", other_prefill: "another's prompt" };
+const STEP_LEGEND = { decode: "No prompt", prefill: "Perhaps its own prompt", other_prefill: "Another's prompt" };
 
-const lengthOf = (span) => span.end - span.start;
-const middleOf = (span) => (span.start + span.end) / 2;
-const overlapping = (spans, view) => spans.filter((span) => span.end > view.start && span.start < view.end);
 const longestOf = (spans) => spans.reduce((a, b) => (lengthOf(b) > lengthOf(a) ? b : a), spans[0]);
 
 // Spans too thin to draw share a bar with their neighbours. It shows the longest, so that no outlier is averaged away.
@@ -41,8 +38,13 @@ function ticksOf(view, most) {
 function stepText(step) {
   const { prefill_tokens: tokens, decode_requests: decoding, open } = step.args;
   const when = step.start < 0 ? `${formatSeconds(-step.start)} before the request` : `at ${formatSeconds(step.start)}`;
-  const batch = ` · ${plural(tokens, "prompt token")} · ${plural(decoding, "request")} decoding`;
-  return [el("b", formatSeconds(lengthOf(step))), open && " so far", `, ${when}`, isMeasured(tokens) && batch];
+  return [
+    el("b", formatSeconds(lengthOf(step))),
+    open && " so far",
+    `, ${when}`,
+    tokens > 0 && ` · ${plural(tokens, "prompt token")}`,
+    decoding > 0 && ` · ${plural(decoding, "request")} decoding`,
+  ];
 }
 
 class Timeline {
@@ -51,6 +53,7 @@ class Timeline {
   #spans = null; // from readTrace
   #zoomed = null; // the view, unless it is the whole request
   #chosenTime = null; // within the step that the reader chose; with none, the longest is described
+  #pointer = null; // its last move, while it is over the plot
 
   constructor() {
     const actions = {
@@ -70,8 +73,8 @@ class Timeline {
     for (const button of byId("timeline").querySelectorAll("[data-key]")) {
       button.addEventListener("click", actions[button.dataset.key]);
     }
-    this.#plot.addEventListener("pointermove", (event) => this.#describe(this.#stepAt(event)));
-    this.#plot.addEventListener("pointerleave", () => this.#describe());
+    this.#plot.addEventListener("pointermove", (event) => this.#point(event));
+    this.#plot.addEventListener("pointerleave", () => this.#point(null));
     this.#plot.addEventListener("click", (event) => this.#choose(this.#stepAt(event)));
     new ResizeObserver(() => this.#spans && requestAnimationFrame(() => this.#draw())).observe(this.#plot);
   }
@@ -128,9 +131,14 @@ class Timeline {
     this.#look(middleOf(this.#view) + lengthOf(this.#view) * share, lengthOf(this.#view));
   }
 
+  #point(event) {
+    this.#pointer = event;
+    this.#describe();
+  }
+
   #choose(step) {
     this.#chosenTime = step ? middleOf(step) : null;
-    this.#describe();
+    this.#point(null);
   }
 
   #chooseNext(direction) {
@@ -149,7 +157,8 @@ class Timeline {
     return element;
   }
 
-  #describe(pointedAt) {
+  #describe() {
+    const pointedAt = this.#pointer && this.#stepAt(this.#pointer);
     const step = pointedAt ?? this.#chosenStep;
     const longest = this.#zoomed ? "Longest step in view: " : "Longest step: ";
     const title = pointedAt || this.#chosenTime !== null ? "Step: " : longest;
@@ -158,44 +167,42 @@ class Timeline {
     if (step) this.#place(byId("timeline-cursor"), step);
   }
 
-  #lane(name, spans, tintOf, titleOf) {
+  #lane(caption, bars) {
     const block = ({ longest: span, ...extent }) => {
-      const title = `${titleOf(span)} ${formatSeconds(lengthOf(span))}`;
-      return this.#place(withAttributes(el(`div.${tintOf(span)}`, el("bdi", title)), { title }), extent);
+      const title = `${visible(span.name)} ${formatSeconds(lengthOf(span))}`;
+      return this.#place(withAttributes(el(`div.part-${span.part}`, el("bdi", title)), { title }), extent);
     };
-    return [el("p.caption", name), el("div.lane", spans.map(block))];
+    return [el("p.caption", caption), el("div.lane", bars.map(block))];
   }
 
   #stepBars(steps) {
-    const tallest = lengthOf(longestOf(steps));
-    const bars = barsOf(steps, this.#thinnestSeconds).map(({ longest, ...extent }) => {
-      const isOutside = longest.end <= 0 || longest.start >= this.#spans.duration;
-      const block = this.#place(el(`div.part-${longest.kind}${isOutside ? ".outside" : ""}`), extent);
+    const [tallest, thinnest] = [lengthOf(longestOf(steps)), this.#thinnestSeconds];
+    const bars = barsOf(steps, thinnest).map(({ longest, ...extent }) => {
+      const block = this.#place(el(`div.part-${longest.part}`), extent);
+      block.classList.toggle("outside", longest.end <= 0 || longest.start >= this.#spans.duration);
       block.style.height = `${clamp(ratio(lengthOf(longest), tallest)) * 100}%`;
       return block;
     });
-    const isMerged = bars.length < steps.length;
-    const height = isMerged ? "a bar is as tall as the longest of its steps" : "the longer, the taller";
-    const caption = `${plural(steps.length, "step")} of the engine · ${height}, up to ${formatSeconds(tallest)}`;
-    return [el("p.caption", caption), el(isMerged ? "div.steps" : "div.steps.apart", bars)];
+    const caption = `The engine's ${plural(steps.length, "step")} · the tallest took ${formatSeconds(tallest)}`;
+    const hasRoom = bars.length * thinnest * 1.5 < lengthOf(this.#view);
+    return [el("p.caption", caption), el(hasRoom ? "div.steps.apart" : "div.steps", bars)];
   }
 
   #draw() {
     const view = this.#view;
-    const [stages, pauses, steps] = ["stages", "pauses", "steps"].map((name) => overlapping(this.#spans[name], view));
+    const [stages, stops, steps] = ["stages", "stops", "steps"].map((name) => overlapping(this.#spans[name], view));
     const tick = ({ time, text }) => this.#place(el("div", el("span", text)), { start: time, end: time });
     const ticks = ticksOf(view, Math.max(this.#plot.clientWidth / TICK_SPACING_PX, 2));
     const stageBars = stages.map((stage) => ({ start: stage.start, end: stage.end, longest: stage }));
-    const pauseBars = barsOf(pauses, this.#thinnestSeconds);
     show(byId("timeline-lanes"), [
       el("div.ticks", ticks.map(tick)),
-      ...this.#lane("This request", stageBars, ({ name }) => `part-${name}`, ({ name }) => STAGE_NAMES[name]),
-      ...(pauses.length ? this.#lane("Pauses", pauseBars, () => "part-pause", ({ name }) => visible(name)) : []),
+      ...this.#lane("This request", stageBars),
+      ...(stops.length ? this.#lane("The engine's pauses and gaps", barsOf(stops, this.#thinnestSeconds)) : []),
       ...(steps.length ? this.#stepBars(steps) : []),
     ]);
-    const kinds = new Set(steps.filter(({ args }) => isMeasured(args.prefill_tokens)).map((step) => step.kind));
-    const explained = ([kind, text]) => kinds.has(kind) && dot(`part-${kind}`, `Step with ${text}`);
-    show(byId("timeline-legend"), Object.entries(STEP_KINDS).map(explained));
+    const parts = new Set(steps.filter(({ args }) => isMeasured(args.prefill_tokens)).map((step) => step.part));
+    const explained = ([part, text]) => parts.has(part) && dot(`part-${part}`, text);
+    show(byId("timeline-legend"), Object.entries(STEP_LEGEND).map(explained));
     show(byId("timeline-missing"), [this.#spans.missingText && banner("blue", this.#spans.missingText)]);
     this.#describe();
   }

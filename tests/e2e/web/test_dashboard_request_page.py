@@ -37,10 +37,13 @@ def test_a_row_leads_to_the_request_then_to_its_culprit_and_back(engine, browser
     browser.wait_for(
         "#request-story",
         "Request victim completed It took 820 ms, of which 300 ms (37%) went to other requests' prompts."
-        " The culprit is long, with a prompt of 7,900 tokens.",
+        " The main culprit was long, with a prompt of 7,900 tokens.",
     )
     assert (address(browser), browser.text("#figures")) == ({"request": "victim"}, "")
-    assert "Prefill its own prompt 20 ms 2% Decode its own tokens, as if alone 500 ms 61%" in browser.text("#request")
+    assert browser.text("#request-parts").endswith(
+        "Decode its own tokens, as if alone 500 ms 61% Others' prefill other requests' prompts 300 ms 37%"
+        " Prefill its own prompt 20 ms 2%"
+    )
     assert "First token after 20 ms Longest gap 310 ms Prompt tokens 12 Output tokens 51" in browser.text("#request")
     browser.wait_for("#timeline-step", "Longest step: 310 ms, at 320 ms · 7,900 prompt tokens · 1 request decoding")
     assert [count(browser, f".steps .part-{kind}") for kind in ("prefill", "decode", "other_prefill")] == [1, 49, 1]
@@ -49,7 +52,7 @@ def test_a_row_leads_to_the_request_then_to_its_culprit_and_back(engine, browser
     assert offsets == pytest.approx([100 * (0.03 + share) / 1.06 for share in (0, 0, 320 / 820)], abs=0.01)
 
     browser.click("#request-story a")
-    browser.wait_for("#request-story", "Request long completed It took 310 ms, and no cause of delay")
+    browser.wait_for("#request-story", "Request long completed It took 310 ms, and no one thing held it up much.")
     browser.evaluate("history.back()")
     browser.wait_for("#request-story", "Request victim")
     browser.evaluate("history.back()")
@@ -58,7 +61,7 @@ def test_a_row_leads_to_the_request_then_to_its_culprit_and_back(engine, browser
     assert scrolled > 0
 
 
-def test_a_pause_a_preemption_and_a_queue_are_told(engine, browser):
+def test_a_pause_and_a_preemption_are_told(engine, browser):
     producer = engine.producer
     engine.begin(0, "paused")
     engine.step(20, [0], prefill_tokens=12)
@@ -71,19 +74,42 @@ def test_a_pause_a_preemption_and_a_queue_are_told(engine, browser):
     engine.end(0)
     browser.open(engine.page_of("paused"))
     browser.wait_for("#request-story", "400 ms (50%) went to a pause of the whole engine. The pause was <b>gc.")
-    browser.wait_for("#timeline", "Preempted 200 ms Pauses <b>gc 400 ms")
+    browser.wait_for("#timeline", "Preempted 200 ms The engine's pauses and gaps <b>gc 400 ms")
 
-    # The scheduler's state has no time of its own, so this wait is a real one.
-    producer.publish(1, 1, 0, 0, 0, 100, 0, 0, 16)
+
+def test_a_gap_between_steps_is_drawn_unless_it_was_a_pause(engine, browser):
+    engine.begin(0, "blocked")
+    engine.step(20, [0], prefill_tokens=12)
+    engine.wait(500)
+    engine.decode(0, 9)
+    engine.pause("gc", 300)
+    engine.decode(0, 9)
+    engine.end(0)
+    browser.open(engine.page_of("blocked"))
+    browser.wait_for("#request-story", "500 ms (50%) went to gaps in which no step ran.")
+    browser.wait_for("#timeline", "pauses and gaps No step 500 ms gc 300 ms The engine's 19 steps")
+
+
+def test_a_wait_in_the_queue_is_followed_to_its_end_and_says_what_was_short(engine, browser):
+    producer = engine.producer
+    producer.publish(1, 1, 0, 0, 0, 100, 0, 0, 16)  # one runs, one waits, and no block is free
     engine.daemon.catch_up()
-    producer.begin(0, 500, producer.now())
-    producer.identify(0, "queued", None)
+    engine.begin(0, "running")
+    engine.step(20, [0], prefill_tokens=12)
+    producer.begin(1, 500, engine.now)
+    producer.identify(1, "queued", None)
+    engine.decode(0, 50)
     browser.open(engine.page_of("queued"))
-    browser.wait_for("#request-story", "It has been open for")
-    producer.end(0, TIMEOUT, producer.now())
-    browser.wait_for("#request-story", "Request queued timeout It took")
-    assert "in the queue while the engine was short of KV blocks." in browser.text("#request-story")
-    assert "Queued" in browser.text("#timeline")
+    browser.wait_for("#request-story", "Request queued open It has been open for")
+    engine.end(1, TIMEOUT)
+    browser.wait_for(
+        "#request-story",
+        "Request queued timeout It took 500 ms, of which 500 ms (100%) went to waiting in the queue."
+        " Meanwhile the engine was short of KV blocks.",
+    )
+    browser.wait_for("#timeline", "Queued 500 ms")
+    browser.click("#back")
+    browser.wait_for("#request-rows", "500 ms Queue · KV blocks")
 
 
 @pytest.mark.parametrize(
@@ -104,7 +130,7 @@ def test_an_id_stays_text_in_the_page_and_the_address(engine, browser, id, shown
     browser.wait_for("#request-rows", shown)
     assert not browser.overflows()
     browser.click("#request-rows a")
-    browser.wait_for("#request-story", f"The culprit is {shown}, with a prompt")
+    browser.wait_for("#request-story", f"The main culprit was {shown}, with a prompt")
     assert not browser.overflows()
     browser.click("#request-story a")
     browser.wait_for("#request-story", f"Request {shown} completed")
@@ -152,6 +178,23 @@ def test_an_unknown_id_says_how_far_back_the_daemon_remembers_until_it_comes(eng
     browser.wait_for("#request-story", "It took 70 ms")
 
 
+def test_a_page_takes_in_a_later_match_and_outlasts_the_daemons_memory(start_daemon, engine, browser):
+    engine.serve("twin")
+    browser.open(engine.page_of("twin"))
+    browser.wait_for("#timeline-step", "20 ms")
+    engine.serve("twin", steps=1)
+    browser.wait_for("#request-matches", "2 requests match this id")
+    assert "It took 70 ms" in browser.text("#request-story")
+
+    engine.daemon.stop()
+    browser.wait_for("#request-head", "The daemon is not answering.")
+    restarted = start_daemon("--listen", f"127.0.0.1:{engine.daemon.port}")
+    browser.wait_until(lambda: "not answering" not in browser.text("#request-head"))
+    assert json.loads(restarted.get("/requests?id=twin"))["matched"] == 0
+    assert "It took 70 ms" in browser.text("#request-story")
+    browser.take_network_notices("ERR_CONNECTION_(REFUSED|RESET)")
+
+
 def test_an_outlier_shows_among_thousands_of_steps_and_keys_reach_it(engine, browser):
     engine.begin(0, "long")
     engine.step(2, [0], prefill_tokens=12)
@@ -163,22 +206,21 @@ def test_an_outlier_shows_among_thousands_of_steps_and_keys_reach_it(engine, bro
         engine.daemon.catch_up()
     engine.end(0)
     browser.open(engine.page_of("long"))
-    browser.wait_for(
-        "#timeline", "6,003 steps of the engine · a bar is as tall as the longest of its steps, up to 9 ms"
-    )
+    browser.wait_for("#timeline", "The engine's 6,003 steps · the tallest took 9 ms")
     heights = browser.evaluate("[...document.querySelectorAll('.steps div')].map((bar) => bar.style.height)")
     assert (len(heights) < 300, heights.count("100%")) == (True, 1)
     assert "Longest step: 9 ms, at 8 s" in browser.text("#timeline-step")
 
     browser.focus("#timeline-plot")
     browser.press(*"+++++")
-    assert "the longer, the taller, up to 9 ms" in browser.text("#timeline")
+    assert f"The engine's {count(browser, '.steps div')} steps" in browser.text("#timeline")
+    assert "the tallest took 9 ms" in browser.text("#timeline")
     browser.press("ArrowRight")
     assert "Step: 3 ms" in browser.text("#timeline-step")
     browser.point_at(".steps div[style*='height: 100%']")
     browser.wait_for("#timeline-step", "Step: 9 ms")
     browser.press("PageUp", "PageUp")
-    assert "up to 2 ms" in browser.text("#timeline")
+    assert "the tallest took 2 ms" in browser.text("#timeline")
     for _ in range(5):
         browser.click("[aria-label='Zoom out']")
     assert "6,003 steps" in browser.text("#timeline")

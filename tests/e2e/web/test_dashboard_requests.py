@@ -153,11 +153,11 @@ def test_an_unknown_host_name_is_explained(engine, browser):
     browser.take_network_notices("403")
 
 
-def test_a_slowdown_has_a_banner(daemon, producer, browser):
+def test_a_slowdown_has_a_banner_and_is_told_on_the_pages_of_its_requests(daemon, producer, browser):
     engine = Engine(daemon, producer, seconds_ago=121)
     for ms, steps in ((40, 1800), (60, 800)):
-        for _ in range(steps // 100):
-            engine.begin(0, None)
+        for number in range(steps // 100):
+            engine.begin(0, f"{ms}-{number}")
             engine.step(ms, [0], prefill_tokens=12)
             engine.decode(0, 99, ms)
             engine.end(0)
@@ -170,3 +170,8 @@ def test_a_slowdown_has_a_banner(daemon, producer, browser):
         f"steps of m (pid {producer.pid()}) take 50% longer for the same batch. The phase that grew is forward."
         in browser.text("#alerts")
     )
+    browser.open(engine.page_of("60-7"))
+    browser.wait_for("#request-story", "It ran during a slowdown: since")
+    browser.open(engine.page_of("40-7"))
+    browser.wait_for("#request-story", "Request 40-7")
+    assert "slowdown" not in browser.text("#request-story")
