@@ -50,27 +50,27 @@ class Planner:
 
     def healthy_group(self):
         between = self.random.randint
-        return [self.ask(between(18, 90), between(4, 18), self.random.uniform(0, 0.3)) for _ in range(between(1, 4))]
+        return [self.ask(between(18, 90), between(3, 14), self.random.uniform(0, 0.3)) for _ in range(between(1, 4))]
 
     def particulars(self, kind, repeat):
         between, uniform = self.random.randint, self.random.uniform
         if kind == "long prompt":
-            return {"intruders": [self.ask(between(420, 500), 1)]}
+            return {"intruders": [self.ask(between(510, 570), 1)]}
         if kind == "CPU hog":
-            return {"seconds": uniform(2, 3), "hogs": between(4, 6)}
+            return {"seconds": uniform(2.2, 3), "hogs": between(4, 6)}
         if kind != "full queue":
-            return {"seconds": uniform(1.5, 2.5)}
+            return {"seconds": uniform(1.8, 2.6)}
         if repeat % 2:
             # Each batch's tokens go to the prompts that came first, while the cache still has room.
             return {"short_of": "batch_room", "intruders": [self.ask(between(170, 190), 1) for _ in range(3)]}
         prompt_tokens = between(FULL_CACHE_TOKENS + BLOCK_TOKENS, FULL_CACHE_TOKENS + 3 * BLOCK_TOKENS)
-        return {"short_of": "kv_blocks", "intruders": [self.ask(prompt_tokens, between(20, 30))]}
+        return {"short_of": "kv_blocks", "intruders": [self.ask(prompt_tokens, between(18, 26))]}
 
     def fault(self, kind, repeat):
         between = self.random.randint
         # A victim in service must outlast the chunks of a long prompt. One in the queue need not.
-        outputs = (3, 6) if kind == "full queue" else (7, 9)
-        sizes = [(between(18, 30), between(*outputs)) for _ in range(between(1, 3))]
+        outputs = (3, 5) if kind == "full queue" else (7, 8)
+        sizes = [(between(18, 29), between(*outputs)) for _ in range(between(1, 2))]
         victims, twins = ([self.ask(*size) for size in sizes] for _ in range(2))
         moment = self.random.uniform(0.02, 0.12)
         return Fault(kind, victims, twins, self.healthy_group(), moment, **self.particulars(kind, repeat))

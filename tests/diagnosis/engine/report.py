@@ -41,7 +41,7 @@ def print_healthy(score):
 
 def print_score(score, slowdowns):
     if score.misses:
-        print(*score.misses, "", sep="\n")
+        print(*score.misses.values(), "", sep="\n")
     print_faults(score)
     print_healthy(score)
     print(f"Slowdowns reported, of which none was injected: {len(slowdowns)}.")

@@ -44,7 +44,8 @@ def keep_evidence(daemon, score, folder):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "requests.json").write_text(json.dumps(list(score.answers.values()), indent=1))
     (folder / "snapshot.json").write_text(daemon.get("/snapshot"))
-    (folder / "trace.json").write_text(daemon.get("/trace"))
+    for request_id in score.misses:
+        (folder / f"trace-{request_id}.json").write_bytes(daemon.request(f"/trace?id={request_id}").body)
 
 
 def parse_options():
@@ -52,7 +53,7 @@ def parse_options():
     parser.add_argument("engines", type=Path, help="the environment of `make test-engines`")
     parser.add_argument("--seed", type=int, default=1000)
     parser.add_argument("--repeats", type=int, default=10, choices=range(1, 101), metavar="N", help="of each fault")
-    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="save the daemon's answers and its trace there")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="save the answers, and a trace of each miss")
     return parser.parse_args()
 
 

@@ -35,7 +35,7 @@ class Score:
     def __init__(self, answers):
         self.answers = answers  # by id
         self.counts = defaultdict(Counter)  # by a row's name
-        self.misses = []
+        self.misses = {}  # by id
 
     def answer_to(self, request):
         assert request.id in self.answers, f"the daemon has no {request.id}"
@@ -44,7 +44,7 @@ class Score:
     def miss(self, request, text):
         answer = self.answer_to(request)
         given = f"cause {answer['cause']}, culprit {given_culprit(answer)}; {rounded(answer['time_seconds'])}"
-        self.misses.append(f"{text}\n    {request.id} for {request.duration:.3f} s: {given}")
+        self.misses[request.id] = f"{text}\n    {request.id} for {request.duration:.3f} s: {given}"
 
     def judge_victim(self, injected, victim, lost):
         kind, culprit, answer = injected.fault.kind, true_culprit(injected), self.answer_to(victim)
