@@ -14,6 +14,9 @@
 /* A run that lasts longer and has not become a slowdown may rest on costs that were learnt wrong. */
 #define LONGEST_RUN_NS (25 * NS_PER_SECOND)
 
+/* However well its band is known, a step has its own scatter, which this stands for in its weight. */
+#define LEAST_DOUBT 0.1
+
 /* A batch that is this much larger than any before says nothing of the scatter. */
 #define LONGEST_REACH 1.1
 
@@ -49,10 +52,11 @@ static void weigh_run(struct judge *judge, const struct judged_step *step, const
 }
 
 static struct growth growth_of(const struct judged_step *step, const struct estimate *estimate) {
-    struct growth growth = {.whole_ns = (float)(step->net_ns - estimate->ns)};
-    memcpy(growth.phase_ns, step->phase_ns, sizeof growth.phase_ns);
+    struct growth growth = {.usual_ns = (float)estimate->ns, .added_ns = (float)(step->net_ns - estimate->ns)};
     for (size_t i = 0; estimate->is_known && i < MOST_NAMES; i++)
-        growth.phase_ns[i] -= estimate->band->phase_shares[i] * (float)estimate->ns;
+        growth.usual_phase_ns[i] = estimate->band->phase_shares[i] * growth.usual_ns;
+    for (size_t i = 0; i < MOST_NAMES; i++)
+        growth.added_phase_ns[i] = step->phase_ns[i] - growth.usual_phase_ns[i];
     return growth;
 }
 
@@ -68,10 +72,13 @@ static void watch_for_slowdown(struct judge *judge, const struct judged_step *st
     struct comparison found;
     if (!step->is_disturbed && baseline_compare(&judge->baseline, step->work, step->net_ns, &found)) {
         struct growth growth = growth_of(step, &found.estimate);
-        slowdown_add(watch,
-                     &(struct compared_step){step->when.from_ns, step->when.to_ns, found.deviation,
-                                             found.doubt * spread * spread, 1 / (found.doubt + 0.1), &growth,
-                                             found.estimate.is_known ? found.estimate.band->phase_shares : NULL});
+        struct compared_step compared = {.start_ns = step->when.from_ns,
+                                         .end_ns = step->when.to_ns,
+                                         .deviation = found.deviation,
+                                         .doubt = found.doubt * spread * spread,
+                                         .weight = 1 / (found.doubt + LEAST_DOUBT),
+                                         .growth = &growth};
+        slowdown_add(watch, &compared);
     }
     if (slowdown_accept_if_old(watch, step->when.to_ns)) {
         costs_free(&judge->costs);
@@ -119,7 +126,7 @@ struct step_verdict judge_step(struct judge *judge, const struct judged_step *st
     }
     if (verdict.is_slow || (verdict.is_long && slowdowns->shift <= 0)) {
         struct growth growth = growth_of(step, estimate);
-        verdict.phase = growth_phase(&growth, estimate->is_known ? estimate->band->phase_shares : NULL);
+        verdict.phase = growth_phase(&growth);
     }
 
     if (may_learn(judge, step, estimate))

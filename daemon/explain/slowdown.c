@@ -8,7 +8,7 @@
 enum { FEWEST_STEPS = 3 };
 
 /* One begins when so many of the latest periods are 10% slower, and this many standard errors. */
-enum { PERIODS_TO_BEGIN = 18 };
+enum { PERIODS_TO_BEGIN = 18, SPARE_PERIODS = 2 };
 #define LEAST_SHIFT 0.095
 #define ERRORS_TO_BEGIN 3.5
 
@@ -27,27 +27,6 @@ enum { PERIODS_TO_END = 8 };
 
 enum { NOISE_MEMORY = 40 };
 #define ACCEPTED_AFTER_NS (3600 * NS_PER_SECOND)
-
-uint16_t growth_phase(const struct growth *growth, const float *usual_shares) {
-    float most_ns = 0;
-    for (size_t i = 0; i < MOST_NAMES; i++)
-        most_ns = growth->phase_ns[i] > most_ns ? growth->phase_ns[i] : most_ns;
-    if (most_ns <= 0 || most_ns < growth->whole_ns / 2)
-        return NOBODY;
-    /* A phase grows with any inside it, and the innermost says most. */
-    uint16_t phase = NOBODY;
-    for (size_t i = 0; i < MOST_NAMES; i++)
-        if (growth->phase_ns[i] >= 0.9F * most_ns &&
-            (phase == NOBODY || (usual_shares && usual_shares[i] < usual_shares[phase])))
-            phase = (uint16_t)i;
-    return phase;
-}
-
-static void add_growth(struct growth *sum, const struct growth *growth) {
-    sum->whole_ns += growth->whole_ns;
-    for (size_t i = 0; i < MOST_NAMES; i++)
-        sum->phase_ns[i] += growth->phase_ns[i];
-}
 
 /* The latest that has closed is 1 back. */
 static const struct slowdown_period *period_back(const struct slowdown_watch *watch, size_t back) {
@@ -121,18 +100,31 @@ static size_t periods_since_change(const struct slowdown_watch *watch, double sh
     return best;
 }
 
-static void measure(struct slowdown_watch *watch, const float *usual_shares) {
+static void measure(struct slowdown_watch *watch) {
     struct growth growth = {0};
     size_t latest = 0;
     while (latest < kept_count(watch) &&
            !time_is_before(period_back(watch, latest + 1)->start_ns, watch->current.since_ns)) {
         latest++;
-        add_growth(&growth, &period_back(watch, latest)->growth);
+        growth_add(&growth, &period_back(watch, latest)->growth);
     }
     if (!latest)
         return;
     watch->current.ratio = exp(greater(level_of(watch, latest).shift, LEAST_SHIFT));
-    watch->current.phase = growth_phase(&growth, usual_shares);
+    watch->current.phase = growth_phase(&growth);
+}
+
+/* A machine's own ups and downs touch all phases alike. So one that has grown beside the others, in nearly every
+ * period, is surer than the steps' lengths are. */
+static bool has_one_phase_grown(const struct slowdown_watch *watch, size_t latest) {
+    for (uint16_t phase = 0; phase < MOST_NAMES; phase++) {
+        size_t grown = 0;
+        for (size_t back = 1; back <= latest; back++)
+            grown += growth_beyond_the_rest(&period_back(watch, back)->growth, phase) >= LEAST_SHIFT;
+        if (grown + SPARE_PERIODS >= latest)
+            return true;
+    }
+    return false;
 }
 
 /* The shift of a slowdown that has begun, or 0. */
@@ -141,8 +133,12 @@ static double find_shift(const struct slowdown_watch *watch) {
         if (mean(watch, 1, latest) < LEAST_SHIFT)
             continue;
         struct level level = level_of(watch, latest);
-        double weakest = lesser(level.weakest, mean(watch, latest - 2, latest) + watch->noise);
-        if (level.shift >= greater(LEAST_SHIFT, ERRORS_TO_BEGIN * level.error) && weakest > level.shift / 3)
+        if (level.shift < LEAST_SHIFT)
+            continue;
+        /* Or the periods before a burst would be outweighed by it. */
+        double earliest = mean(watch, latest - 2, latest) + watch->noise;
+        bool is_throughout = lesser(level.weakest, earliest) > level.shift / 3;
+        if ((is_throughout && level.shift >= ERRORS_TO_BEGIN * level.error) || has_one_phase_grown(watch, latest))
             return level.shift;
     }
     return 0;
@@ -172,16 +168,17 @@ static bool has_fallen(const struct slowdown_watch *watch, size_t latest, double
 }
 
 /* What seems over is no longer blamed, though it ends only once that is sure. */
-static void follow(struct slowdown_watch *watch, const float *usual_shares) {
+static void follow(struct slowdown_watch *watch) {
     for (size_t latest = PERIODS_TO_END; latest <= kept_count(watch); latest += PERIODS_TO_END) {
-        if (has_fallen(watch, latest, ERRORS_TO_END) && mean(watch, 1, latest) < LEAST_SHIFT) {
+        bool seems_over = has_fallen(watch, latest, ERRORS_TO_END) && mean(watch, 1, latest) < LEAST_SHIFT;
+        if (seems_over && !has_one_phase_grown(watch, latest)) {
             end(watch, period_back(watch, periods_since_change(watch, log(watch->current.ratio), -1))->start_ns);
             return;
         }
     }
     bool is_still_slow = !has_fallen(watch, 1, 2) || mean(watch, 1, PERIODS_TO_END) - mean(watch, 1, 1) < LEAST_SHIFT;
     if (is_still_slow)
-        measure(watch, usual_shares);
+        measure(watch);
     watch->shift = is_still_slow ? log(watch->current.ratio) : 0;
 }
 
@@ -196,7 +193,7 @@ static void learn_noise(struct slowdown_watch *watch) {
     watch->noise += (noise - watch->noise) / watch->noise_count;
 }
 
-static void close_period(struct slowdown_watch *watch, const float *usual_shares) {
+static void close_period(struct slowdown_watch *watch) {
     watch->closed_count++;
     watch->periods[watch->closed_count % SLOWDOWN_PERIODS] = (struct slowdown_period){0};
     if (watch->closed_count >= 2)
@@ -205,7 +202,7 @@ static void close_period(struct slowdown_watch *watch, const float *usual_shares
     if (shift > 0)
         begin(watch, shift);
     if (watch->is_on)
-        follow(watch, usual_shares);
+        follow(watch);
 }
 
 void slowdown_add(struct slowdown_watch *watch, const struct compared_step *step) {
@@ -216,12 +213,12 @@ void slowdown_add(struct slowdown_watch *watch, const struct compared_step *step
     open->weight += step->weight;
     open->deviation += step->weight * step->deviation;
     open->doubt += step->weight * step->doubt;
-    add_growth(&open->growth, step->growth);
+    growth_add(&open->growth, step->growth);
     if (open->step_count < FEWEST_STEPS || time_is_before(step->end_ns, open->start_ns + NS_PER_SECOND))
         return;
     open->deviation /= open->weight;
     open->doubt /= open->weight;
-    close_period(watch, step->usual_shares);
+    close_period(watch);
 }
 
 bool slowdown_accept_if_old(struct slowdown_watch *watch, uint64_t time_ns) {

@@ -3,7 +3,7 @@
  * slowdown, and by more than this engine's periods differ by chance. */
 #pragma once
 
-#include "explain/names.h"
+#include "explain/growth.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -15,14 +15,6 @@ struct slowdown {
     double ratio;   /* of a step's length to what it was */
     uint16_t phase; /* that grew, or NOBODY */
 };
-
-/* How much longer than usual some steps took, and each of their phases. */
-struct growth {
-    float whole_ns, phase_ns[MOST_NAMES];
-};
-
-/* The phase that has most of it, or NOBODY. `usual_shares` tells nested phases apart, and may be NULL. */
-uint16_t growth_phase(const struct growth *growth, const float *usual_shares);
 
 /* All zeros has seen no step. */
 struct slowdown_watch {
@@ -48,10 +40,9 @@ struct slowdown_watch {
 struct compared_step {
     uint64_t start_ns, end_ns;
     double deviation;
-    double doubt; /* the variance of the error in what it is compared with */
-    double weight;
+    double doubt;  /* the variance of the error in what it is compared with */
+    double weight; /* among the steps of its period */
     const struct growth *growth;
-    const float *usual_shares;
 };
 
 void slowdown_add(struct slowdown_watch *watch, const struct compared_step *step);

@@ -2,8 +2,8 @@
 
 BENCH_PACKAGES = prometheus-cpp-dev
 LINT_PACKAGES += $(BENCH_PACKAGES)
-TYPED_PYTHON += $(addprefix tests/bench/,peer_python.py release.py rig.py run.py stalls.py work.py)
-BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls peer_render load recorder_cost)
+TYPED_PYTHON += $(addprefix tests/bench/,explanations.py peer_python.py release.py rig.py run.py stalls.py work.py)
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls engine_load peer_render load recorder_cost)
 
 # The release to measure beside. tests/e2e/compat/build.mk unpacks and builds it.
 BENCH_RELEASE = build/releases/0.1.0
@@ -47,6 +47,9 @@ $(BUILD)/bench/peer_render: tests/bench/peer_render.cc
 
 $(BUILD)/bench/load $(RELEASE_BUILD)/bench/load: tests/bench/load.c $(HEADERS)
 	$(call SAY,CC) $(CLIENT_CC) $< -o $@ -lm
+
+$(BUILD)/bench/engine_load: tests/bench/engine_load.c $(HEADERS)
+	$(call SAY,CC) $(CLIENT_CC) $< -o $@
 
 $(BUILD)/bench/recorder_cost: $(BUILD)/obj/tests/bench/recorder_cost.o $(LIBRARY)
 	$(call SAY,LINK) $(LINK) $(DAEMON_LIBS)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import release
 import stalls
+from explanations import explanations
 from rig import BUILD, daemon, duration, faster, row, summary, within
 from work import (
     GROUPS_IN_10000_LINES,
@@ -180,7 +181,7 @@ def scaling() -> None:
 
 
 def main() -> None:
-    whole = (calls, scrapes, upkeep, latency, sustained, bursts, memory, growth, scaling, release.release)
+    whole = (calls, scrapes, upkeep, latency, sustained, bursts, memory, growth, scaling, explanations, release.release)
     parts: dict[str, Callable[[], None]] = {part.__name__: part for part in whole}
     chosen = sys.argv[3:] or list(parts)
     parts |= {f"latency:{name}": part for name, part in stalls.PARTS.items()}

@@ -230,7 +230,8 @@ def test_random_histories_match_a_reference_model(start_daemon, start_producer, 
     assert shown["within_slo_ratio"] == pytest.approx(verdicts["met"] / len(ended), abs=1e-6)
 
     expected = reference_samples(requests)
-    assert set(expected) == {key for key, value in shown.items() if isinstance(value, dict)} - {"outcomes", "objective"}
+    others = {"outcomes", "objective", "parts"}
+    assert set(expected) == {key for key, value in shown.items() if isinstance(value, dict)} - others
     for key, values in expected.items():
         figures = {name.split("_")[0]: value for name, value in shown[key]["since_start"].items()}
         values.sort()

@@ -78,8 +78,8 @@ def test_a_ring_that_overflows_costs_no_request_its_objective(start_daemon, star
     daemon.pause()
     finish(producer, COMPLETED, 1, 2, 3, 2, times=200)
     daemon.resume()
-    assert (verdicts(daemon), ratios(daemon)) == ({"met": 32, "not_judged": 168}, (1, 1))
-    assert daemon.scrape()("infermeter_requests_unmeasured_total") == 168
+    assert (verdicts(daemon), ratios(daemon)) == ({"met": 30, "not_judged": 170}, (1, 1))
+    assert daemon.scrape()("infermeter_requests_unmeasured_total") == 170
 
 
 def test_an_objective_that_is_added_at_a_restart_counts_from_then(start_daemon, producer, tmp_path):
