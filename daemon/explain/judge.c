@@ -7,9 +7,12 @@
 
 /* A step adds to the evidence of a run if it is a standard deviation longer than usual, and a quarter longer. */
 #define NARROWEST_ALLOWANCE 0.22
-#define EVIDENCE_OF_RUN 7.0
+#define EVIDENCE_OF_RUN 8.0
 #define MOST_EVIDENCE 10.0
 #define MOST_FROM_ONE_STEP 4.0
+
+/* A phase is swollen if it alone has added so much to a step. */
+#define SWOLLEN 0.6
 
 /* A run that lasts longer and has not become a slowdown may rest on costs that were learnt wrong. */
 #define LONGEST_RUN_NS (25 * NS_PER_SECOND)
@@ -34,30 +37,48 @@ double judge_outlier_ns(const struct judge *judge, const struct work *work, cons
     return estimate->ns * estimate->reach * exp(limit_of(judge, scatter_kind_of(work, estimate)));
 }
 
+static struct growth growth_of(const struct judge *judge, const struct judged_step *step,
+                               const struct estimate *estimate) {
+    const float *shares = estimate->is_known ? estimate->band->phase_shares : judge->latest_shares[step->work->kind];
+    struct growth growth = {.usual_ns = (float)estimate->ns, .added_ns = (float)(step->net_ns - estimate->ns)};
+    for (size_t i = 0; i < MOST_NAMES; i++) {
+        growth.usual_phase_ns[i] = shares[i] * growth.usual_ns;
+        growth.added_phase_ns[i] = step->phase_ns[i] - growth.usual_phase_ns[i];
+    }
+    return growth;
+}
+
+/* Chance may swell any phase of one step, but not the same one in step after step. */
+static bool swells_again(struct judge *judge, const struct judged_step *step, const struct estimate *estimate) {
+    struct growth growth = growth_of(judge, step, estimate);
+    uint16_t phase = growth_phase(&growth);
+    bool is_swollen = phase != NOBODY && growth_beyond_the_rest(&growth, phase) >= SWOLLEN;
+    if (is_swollen && judge->swollen_count && phase == judge->swollen_phase)
+        judge->swollen_count++;
+    else
+        judge->swollen_count = is_swollen && estimate->is_known;
+    judge->swollen_phase = phase;
+    return judge->swollen_count > 1;
+}
+
 /* A cumulative sum. Steps of new batches can keep a run going, as its backlog makes them, but cannot start one. */
 static void weigh_run(struct judge *judge, const struct judged_step *step, const struct estimate *estimate,
                       double deviation, double spread, struct step_verdict *verdict) {
     double allowance = greater(spread, NARROWEST_ALLOWANCE);
     verdict->is_long = deviation > allowance / 2;
-    if (!estimate->is_known && !judge->is_in_run)
+    if (!verdict->is_long)
+        judge->swollen_count = 0;
+    bool is_sure = verdict->is_long && swells_again(judge, step, estimate);
+    if (!estimate->is_known && !judge->is_in_run && !is_sure)
         return;
     if (estimate->is_known)
         allowance += 2 * spread / sqrt(estimate->band->step_count);
     if (judge->evidence <= 0)
         judge->evidence_since_ns = step->when.from_ns;
-    judge->evidence += lesser((deviation - allowance) / spread, MOST_FROM_ONE_STEP);
+    judge->evidence += is_sure ? MOST_FROM_ONE_STEP : lesser((deviation - allowance) / spread, MOST_FROM_ONE_STEP);
     judge->evidence = lesser(greater(judge->evidence, 0), MOST_EVIDENCE);
     verdict->begins_run = !judge->is_in_run && judge->evidence >= EVIDENCE_OF_RUN;
     judge->is_in_run = verdict->begins_run || (judge->is_in_run && judge->evidence > 0);
-}
-
-static struct growth growth_of(const struct judged_step *step, const struct estimate *estimate) {
-    struct growth growth = {.usual_ns = (float)estimate->ns, .added_ns = (float)(step->net_ns - estimate->ns)};
-    for (size_t i = 0; estimate->is_known && i < MOST_NAMES; i++)
-        growth.usual_phase_ns[i] = estimate->band->phase_shares[i] * growth.usual_ns;
-    for (size_t i = 0; i < MOST_NAMES; i++)
-        growth.added_phase_ns[i] = step->phase_ns[i] - growth.usual_phase_ns[i];
-    return growth;
 }
 
 /* What is amiss must not become the norm. But a band that is new has to start somewhere. */
@@ -71,7 +92,7 @@ static void watch_for_slowdown(struct judge *judge, const struct judged_step *st
     struct slowdown_watch *watch = &judge->slowdowns;
     struct comparison found;
     if (!step->is_disturbed && baseline_compare(&judge->baseline, step->work, step->net_ns, &found)) {
-        struct growth growth = growth_of(step, &found.estimate);
+        struct growth growth = growth_of(judge, step, &found.estimate);
         struct compared_step compared = {.start_ns = step->when.from_ns,
                                          .end_ns = step->when.to_ns,
                                          .deviation = found.deviation,
@@ -125,10 +146,12 @@ struct step_verdict judge_step(struct judge *judge, const struct judged_step *st
         verdict.phase = slowdowns->current.phase;
     }
     if (verdict.is_slow || (verdict.is_long && slowdowns->shift <= 0)) {
-        struct growth growth = growth_of(step, estimate);
+        struct growth growth = growth_of(judge, step, estimate);
         verdict.phase = growth_phase(&growth);
     }
 
+    if (estimate->is_known)
+        memcpy(judge->latest_shares[step->work->kind], estimate->band->phase_shares, sizeof *judge->latest_shares);
     if (may_learn(judge, step, estimate))
         learn(judge, step, estimate, limit, !is_outlier && !step->is_disturbed && !slowdowns->is_on);
     watch_for_slowdown(judge, step, spread);

@@ -22,6 +22,9 @@ struct judge {
     double evidence;            /* of a run, in standard deviations */
     uint64_t evidence_since_ns; /* the start of the step that gave the first of it */
     bool is_in_run;
+    float latest_shares[WORK_KINDS][MOST_NAMES]; /* of the latest band that was known, for those that are not */
+    uint16_t swollen_phase;                      /* that made the latest step long */
+    uint32_t swollen_count;                      /* and how many in a row */
 };
 
 struct judged_step {

@@ -10,7 +10,7 @@ enum { FEWEST_STEPS = 3 };
 /* One begins when so many of the latest periods are 10% slower, and this many standard errors. */
 enum { PERIODS_TO_BEGIN = 18, SPARE_PERIODS = 2 };
 #define LEAST_SHIFT 0.095
-#define ERRORS_TO_BEGIN 3.5
+#define ERRORS_TO_BEGIN 4.0
 
 /* A machine's speed also wanders, which no number of periods averages out. This is its variance for each of theirs. */
 #define WANDERING 0.05
