@@ -69,7 +69,7 @@ const char *advice_for(struct delay delay, const json_t *snapshot, const json_t 
     case PART_QUEUE:
         return queue_advice(delay.short_of, server);
     case PART_PREEMPTED:
-        return textf("The usual reason is a full KV cache. Add a replica, or give the cache more memory%s.",
+        return textf("Add a replica, or give the KV cache more memory%s: a full cache is the usual reason.",
                      flags(KV_MEMORY, server));
     case PART_TRANSFER:
         return "Check the link between the prefill and decode servers, and that the receiver has room.";

@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 #include "cli/advice.h"
 #include "cli/charts.h"
-#include "cli/explain_story.h"
 #include "cli/health_text.h"
 #include "cli/prose.h"
 #include "cli/styled.h"
@@ -129,17 +128,26 @@ static void add_culprit(struct buffer *out, const json_t *culprit, enum part par
                   culprit_text(name, part));
 }
 
+/* An average hides what a rare cause does to the few that it hits. The example is the one that lost most. */
+static const char *worst_loss(const json_t *cause, enum part part) {
+    const json_t *example = json_at(cause, "example");
+    if (!example)
+        return "";
+    return textf(", which lost %s%s", number_at(cause, "requests") > 1 ? "up to " : "",
+                 figure_seconds(part_seconds(example, part)));
+}
+
 static const char *evidence(const json_t *cause, enum part part, const json_t *report) {
     double count = number_at(report, "requests");
     double held = number_at(cause, "requests");
-    const char *shortage = story_shortage(main_shortage(cause));
+    const char *shortage = shortage_text(main_shortage(cause));
     struct buffer out = {0};
     prose_add(&out, "The average request lost %s %s.", figure_seconds(number_at(cause, "seconds") / count),
               PARTS[part].delay);
     if (shortage)
         prose_add(&out, "%s", shortage);
-    prose_add(&out, "This was the main delay for %s of %s.", held > 0 ? figure_count(held) : "none",
-              figure_plural(count, "request"));
+    prose_add(&out, "This was the main delay for %s of %s%s.", held > 0 ? figure_count(held) : "none",
+              figure_plural(count, "request"), worst_loss(cause, part));
     add_culprit(&out, json_array_get(json_at(cause, "culprits"), 0), part, held);
     return scratch_take(&out);
 }

@@ -70,7 +70,7 @@ static void add_culprit(struct buffer *out, const json_t *request, enum part cau
     const char *culprit = text_at(request, "culprit");
     const json_t *other = json_at(request, "culprit_request");
     if (other)
-        prose_add(out, "The largest was that of request %s, with %s.",
+        prose_add(out, "The largest came from request %s and had %s.",
                   culprit && *culprit ? shell_word(culprit) : printable(text_at(other, "reference")),
                   figure_plural(number_at(other, "prompt_tokens"), "token"));
     else if (culprit && cause == PART_PAUSE)
@@ -81,19 +81,8 @@ static void add_culprit(struct buffer *out, const json_t *request, enum part cau
         prose_add(out, "The main culprit was %s.", printable(culprit));
 }
 
-const char *story_shortage(const char *short_of) {
-    static const char *const SHORTAGES[][2] = {
-        {"kv_blocks", "Meanwhile the engine was mainly short of KV cache."},
-        {"batch_room", "Meanwhile the engine was mainly short of room in the batch."},
-        {"neither", "Meanwhile the engine mostly had both KV cache and room in the batch."}};
-    for (size_t i = 0; short_of && i < COUNT_OF(SHORTAGES); i++)
-        if (strcmp(short_of, SHORTAGES[i][0]) == 0)
-            return SHORTAGES[i][1];
-    return NULL;
-}
-
 static void add_queue(struct buffer *out, const json_t *request) {
-    const char *shortage = story_shortage(text_at(request, "queue.short_of"));
+    const char *shortage = shortage_text(text_at(request, "queue.short_of"));
     enum part behind = cause_named(text_at(request, "queue.behind"));
     if (behind != PART_NONE)
         prose_add(out, "Most of that wait was lost %s.", PARTS[behind].delay);
@@ -111,7 +100,7 @@ static void add_delay(struct buffer *out, const char *opening, const json_t *req
     double preemptions = number_at(request, "preemptions");
     prose_add(out, "%s %s %s.", opening, amount(request, part), PARTS[part].delay);
     if (part == PART_PREEMPTED && preemptions > 1)
-        prose_add(out, "That happened %s.", figure_plural(preemptions, "time"));
+        prose_add(out, "That happened %s times.", figure_count(preemptions));
     if (part == PART_QUEUE)
         add_queue(out, request);
 }

@@ -3,9 +3,6 @@
 
 #include <jansson.h>
 
-/* A sentence on why the queue did not move, by the daemon's word for what was short. Or NULL. */
-const char *story_shortage(const char *short_of);
-
 /* What to try, or NULL. */
 const char *story_advice(const json_t *request, const json_t *snapshot);
 

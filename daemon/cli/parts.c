@@ -1,10 +1,12 @@
 #include "cli/parts.h"
 
+#include "base/alloc.h"
+
 #include <string.h>
 
 const struct part_words PARTS[PART_COUNT] = {
     [PART_QUEUE] = {"queue", "queue", "waiting to be scheduled", "waiting in the queue"},
-    [PART_PREEMPTED] = {"preempted", "preempted", "waiting to resume", "while the scheduler had set it aside"},
+    [PART_PREEMPTED] = {"preempted", "preempted", "waiting to resume", "waiting to resume after being preempted"},
     [PART_TRANSFER] = {"transfer", "transfer", "moving between servers", "on the way from one server to another"},
     [PART_PAUSE] = {"pause", "pause", "the engine was paused", "while the engine was paused"},
     [PART_CPU_WAIT] = {"cpu_wait", "CPU wait", "the engine had no CPU", "while the engine waited for a CPU"},
@@ -25,6 +27,17 @@ enum part cause_named(const char *key) {
         if (PARTS[part].delay && strcmp(key, PARTS[part].key) == 0)
             return part;
     return PART_NONE;
+}
+
+const char *shortage_text(const char *short_of) {
+    static const char *const SHORTAGES[][2] = {
+        {"kv_blocks", "Meanwhile the engine was mainly short of KV cache."},
+        {"batch_room", "Meanwhile the engine was mainly short of room in the batch."},
+        {"neither", "Meanwhile the engine mostly had both KV cache and room in the batch."}};
+    for (size_t i = 0; short_of && i < COUNT_OF(SHORTAGES); i++)
+        if (strcmp(short_of, SHORTAGES[i][0]) == 0)
+            return SHORTAGES[i][1];
+    return NULL;
 }
 
 double part_seconds(const json_t *split, enum part part) {

@@ -5,6 +5,8 @@
 
 /* A part is worth a sentence from this share on. The daemon asks as much of a cause. */
 #define NOTABLE_SHARE 0.1
+/* And a row from this one on. Slivers would only lengthen a table. */
+#define LEAST_SHARE_SHOWN 0.005
 
 enum part {
     PART_QUEUE,
@@ -35,6 +37,9 @@ extern const struct part_words PARTS[PART_COUNT];
 
 /* PART_NONE for NULL, for a part that is never a cause, and for a key that only a newer daemon knows. */
 enum part cause_named(const char *key);
+
+/* A sentence on why the queue did not move, by the daemon's word for what was short. Or NULL. */
+const char *shortage_text(const char *short_of);
 
 /* A `split` has time_seconds and duration_seconds. It is a request, or a sum of requests. */
 double part_seconds(const json_t *split, enum part part);

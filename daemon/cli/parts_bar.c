@@ -4,9 +4,6 @@
 #include "cli/parts.h"
 #include "cli/table.h"
 
-/* Slivers would only lengthen the key. */
-#define LEAST_SHARE_SHOWN 0.005
-
 /* By a part's place in the order of size. Neighbours must differ without colour too. */
 static const char *fill(size_t place) {
     static const char *const FILLS[][2] = {{"█", "#"}, {"░", "="}, {"▓", "*"}, {"▒", "+"}, {"━", "-"}, {"·", "."}};

@@ -3,8 +3,6 @@
 #include "cli/charts.h"
 #include "cli/parts.h"
 
-#define LEAST_SHARE_SHOWN 0.005
-
 /* The labels, both percentages and the gaps. */
 enum { TEXT_WIDTH = 29, NARROWEST_BAR = 4, WIDEST_BAR = 16 };
 

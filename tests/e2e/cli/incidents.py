@@ -1,6 +1,7 @@
 """An engine whose recent past a test writes, step by step, with the real client."""
 
 from e2e.cli.running import COMPLETED, MS
+from harness import wait_until
 
 TOKENS_PER_MS = 25  # of prefill
 DECODE_MS = 10
@@ -12,10 +13,15 @@ class Engine:
 
     def __init__(self, daemon, producer, seconds_ago=20):
         self.daemon, self.producer = daemon, producer
-        self.time = producer.now() - seconds_ago * 1000 * MS
+        # A machine that has just booted has too little past.
+        wait_until(lambda: producer.now() > seconds_ago * 1000 * MS, timeout=seconds_ago + 10)
+        self.skip_to(seconds_ago)
         self.forward = producer.phase("forward")
         self.prompts = {}
         daemon.catch_up()
+
+    def skip_to(self, seconds_ago):
+        self.time = self.producer.now() - seconds_ago * 1000 * MS
 
     def begin(self, slot, name, prompt=500, traceparent=None):
         self.prompts[slot] = prompt
@@ -59,6 +65,12 @@ class Engine:
         for number in range(10):
             self.serve(f"warm-{number}", prompt=250 * (number + 1))
         self.daemon.catch_up()
+
+    def keep_busy(self, name, seconds, slower=1):
+        """With one request after another, from NAME-0 on. Each usually takes a second."""
+        for number in range(round(seconds / slower)):
+            self.serve(f"{name}-{number}", steps=98, slower=slower)
+            self.daemon.catch_up()
 
     def long_prompt(self, victim, culprit):
         """The victim takes 820 ms, of which the culprit's 7,500 tokens have 300."""

@@ -1,4 +1,4 @@
-"""infermeter explain, and what top, doctor and run say of causes and slowdowns, from a real daemon."""
+"""infermeter explain, against a real daemon."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from e2e.cli.incidents import Engine
 from e2e.cli.test_top import HOSTILE, SPELLED, columns
 from e2e.cli.test_top_engines import expect
 from e2e.compat.test_released_daemon import start_released  # noqa: F401
-from harness import BUILD, wait_until
+from harness import BUILD
 from harness.tool import Terminal, tool_environment
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
@@ -45,7 +45,7 @@ def test_the_story_of_a_request_behind_a_long_prompt(tool, engine):
     expect(
         story,
         r"^Request chatcmpl-7 completed in 820 ms\.\nIt lost 300 ms \(37%\) to other requests' prompts\. "
-        r"The largest was that of request chatcmpl-9, with 7,500 tokens\.\n\n█{44}░{26}▓{2}\n",
+        r"The largest came from request chatcmpl-9 and had 7,500 tokens\.\n\n█{44}░{26}▓{2}\n",
         r"\n█ own decode +500 ms +61%  its output, as if alone\n░ others' prefill +300 ms +37%  other requests' prompts\n"
         r"▓ own prefill +20.0 ms +2.4%  its prompt, as if alone\n\n",
         r"\nIt came to m at \d\d:\d\d:\d\d.* with a prompt of 500 tokens\.",
@@ -113,9 +113,11 @@ def test_causes_are_ranked_by_their_cost(tool, engine, channel):
         tool("explain"),
         r"\nm\n14 requests took \d+ ms on average",
         r"\n1\. pause +\d+% of the time ━.*\n +The average request lost 98.6 ms while the engine was paused\. "
-        r"This was the main delay for 2 of 14 requests\. The main culprit was the pause `gc`\.\n +try: .*garbage.*\n"
+        r"This was the main delay for 2 of 14 requests, which lost up to 880 ms\. "
+        r"The main culprit was the pause `gc`\.\n +try: .*garbage.*\n"
         rf" +see: infermeter explain --channel {channel} most\n"
-        r"\n2\. others' prefill .*\n +The average request lost 2\d\.\d ms .* request chatcmpl-9\.\n +try: .*\n +see: .* chatcmpl-7\n$",
+        r"\n2\. others' prefill .*\n +The average request lost 2\d\.\d ms .*, which lost 300 ms\. .* request chatcmpl-9\.\n"
+        r" +try: .*\n +see: .* chatcmpl-7\n$",
     )
 
 
@@ -169,12 +171,12 @@ def test_it_says_when_there_are_no_requests_and_when_nothing_is_wrong(tool, daem
 
 
 def test_last_leaves_out_what_is_older(tool, start_engine):
-    engine = start_engine(seconds_ago=600)
+    engine = start_engine(seconds_ago=200)
     engine.paused("old")
-    engine.time += 590 * 10**9
+    engine.skip_to(seconds_ago=1)
     engine.serve("new")
     assert "1. pause" in tool("explain")
-    assert "1 request took 120 ms" in tool("explain", "--last", "5m")
+    assert "1 request took 120 ms" in tool("explain", "--last", "2m")
 
 
 def test_an_open_request_and_its_stall(tool, start_daemon, producer):
@@ -184,39 +186,6 @@ def test_an_open_request_and_its_stall(tool, start_daemon, producer):
     wait_for_health(daemon, "stalled")
     expect(tool("explain", "stuck"), r"^Request stuck is still open after", "Stalled: ")
     expect(tool("explain"), r"\nStalled: .*\nNo requests have ended.* One is still open")
-
-
-def test_a_slowdown_in_explain_top_and_doctor(tool, daemon, start_engine):
-    engine = start_engine(seconds_ago=200)
-    for slower in [1] * 60 + [1.5] * 30:
-        engine.serve("r", steps=100, slower=slower)
-        daemon.catch_up()
-    engine.serve("late", slower=1.5)
-    wait_until(lambda: daemon.snapshot()["engines"][0]["slowdown"])
-    line = r"Slowdown: since \d\d:\d\d:\d\d.*, the steps of m \(pid \d+\) have taken 50% longer .* in `forward`\."
-    expect(tool("explain"), line)
-    expect(tool("top", env={"COLUMNS": "200"}), line)
-    expect(tool("doctor"), rf"note +slowdown +{line}\n +fix: infermeter explain --channel \S+ --model m ")
-    assert "was in a slowdown" in tool("explain", "late") and "slowdown" not in tool("explain", "warm-1")
-    assert json.loads(tool("explain", "--json"))["models"][0]["slowdowns"][0]["phase"] == "forward"
-
-
-def test_top_shows_where_requests_time_goes(tool, engine):
-    engine.paused("r")
-    expect(
-        tool("top", env={"COLUMNS": "80"}),
-        r"Where requests' time goes last 60 s .*\n +all +slowest 1%\nmean duration +232 ms +1.00 s\n"
-        r"pause +35% \S+ +88% \S+\nown prefill +22% \S+ +2.0% \S+\nown decode +43% \S+ +10% \S+\n",
-    )
-
-
-def test_run_names_the_main_delay_if_it_is_this_runs(runs, daemon):
-    first = runs.engine("m")
-    Engine(daemon, first).paused("r")
-    assert first.summary()[-1] == "main delay pause, 88% of requests' time"
-    second = runs.engine("m")
-    Engine(daemon, second).serve("r")
-    assert "main delay" not in "".join(second.summary())
 
 
 def test_narrow_pages_and_other_locales(tool, engine):

@@ -51,7 +51,7 @@ def tell(tool):
         (request("queue", queue={"short_of": "neither"}), "both KV cache and room", "such as tokenizing"),
         (request("queue", queue={"short_of": None}), "do not say what the engine was short of", "Add a replica"),
         (request("queue", queue={"short_of": "batch_room", "behind": "cpu_wait"}), "for a CPU", "cores of its own"),
-        (request("preempted", preemptions=2), "had set it aside. That happened 2 times.", "more memory"),
+        (request("preempted", preemptions=2), "after being preempted. That happened 2 times.", "more memory"),
         (request("transfer"), "from one server to another", "Check the link"),
         (request("pause", culprit="gc"), "`gc`", "gc.set_threshold"),
         (request("pause", culprit="load_weights"), "`load_weights`", "Warm the server up"),
@@ -60,7 +60,7 @@ def tell(tool):
         (request("straggler", culprit="rank 2"), "culprit was rank 2", "that rank's phases"),
         (
             request("other_prefill", culprit_request={"reference": "@4", "prompt_tokens": 9}),
-            "request @4, with 9",
+            "request @4 and had 9 tokens",
             "smaller chunks",
         ),
         (request("other_decode"), "sharing the batch", "run fewer requests"),
@@ -72,6 +72,13 @@ def test_each_cause_has_its_words_and_its_advice(tell, subject, story, advice):
     told, _, tried = tell(subject).partition("\ntry: ")
     assert "It lost 750 ms (75%) " in told and story in told
     assert advice in tried
+
+
+def test_every_cause_that_the_daemon_knows_has_words(tell, daemon):
+    accepted = re.match("cause takes (.*), not", daemon.request("/requests?cause=unheard_of").body.decode())[1]
+    for cause in set(re.split(", | or ", accepted)) - {"none"}:
+        story = tell(request(cause))
+        assert "It lost 750 ms (75%) " in story and "\ntry: " in story
 
 
 def test_a_delay_is_not_given_as_the_reason_for_an_error(tell):
@@ -102,7 +109,7 @@ def test_what_the_records_do_not_say_is_not_guessed(tell, cause):
     ],
 )
 def test_advice_names_the_flag_of_the_models_own_server(tell, group, flags):
-    assert f"more memory{flags}.\n" in tell(
+    assert f"more memory{flags}: " in tell(
         request("preempted"), engine(model_name="other", group="vllm-1"), engine(group=group)
     )
 

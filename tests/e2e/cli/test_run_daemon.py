@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from e2e.cli.incidents import Engine
 from e2e.cli.running import CANCELLED, daemons_of, has_ended, read, snapshot
 from e2e.compat.test_released_daemon import start_released  # noqa: F401
 from harness import BUILD, segments, wait_until
@@ -84,6 +85,21 @@ def test_the_users_daemon_is_used_and_left_and_earlier_runs_are_not_counted(runs
     second.serve(2, first_token_ms=200)
     assert second.summary() == [*figures("m", 2)[:3], "first token mean 200 ms", "inter-token mean 8.00 ms"]
     assert daemon.model()["generated_tokens"] == 14
+
+
+def test_the_summary_names_the_main_delay_unless_it_may_be_an_earlier_runs(runs, daemon):
+    first = runs.engine("m")
+    Engine(daemon, first).paused("r")
+    assert first.summary()[-1] == "main delay pause, 88% of requests' time"
+    second = runs.engine("m")
+    Engine(daemon, second).serve("r")
+    assert "main delay" not in "".join(second.summary())
+
+
+def test_requests_that_nothing_held_up_have_no_main_delay(runs, daemon):
+    run = runs.engine("m")
+    Engine(daemon, run).paused("r", ms=10)
+    assert run.summary()[-1].startswith("inter-token ")
 
 
 def test_a_daemon_of_the_first_release_will_do(runs, start_released):  # noqa: F811
