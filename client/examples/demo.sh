@@ -89,12 +89,12 @@ Ctrl-C stops the demo.
 
 END
 
-# Of the requests that ended lately with this cause and a gap that only an incident makes, the one that lost
-# the largest share to it. There may be none yet.
+# Of the requests that ended since the incident and had a gap about as long, the one that lost the largest
+# share to it. There may be none yet.
 find_victim() {
-    fetch "/requests?cause=$1&from=$2&limit=1000" | jq -er '
-        .requests | map(select(.longest_gap_seconds > 0.4)) |
-        max_by(.time_seconds[.cause] / .duration_seconds).id // empty'
+    fetch "/requests?from=$since&limit=1000" | jq -er --arg part "$part" --argjson length "$length" '
+        .requests | map(select(.outcome != "open" and .longest_gap_seconds > 0.8 * $length)) |
+        max_by((.time_seconds[$part] // 0) / .duration_seconds).id // empty'
 }
 
 tell_story() {
@@ -103,11 +103,12 @@ tell_story() {
     echo
 }
 
-# The engine says what it has done, and in which part of a request's time that should show.
+# The engine says what it has done, for how long, and in which part of a request's time that should show.
 part=''
 follow_incidents() {
-    local line victim pattern='^Incident \(([a-z_]+)\): (.*)'
-    if [[ $part ]] && victim=$(find_victim "$part" "$since"); then
+    local line victim pattern='^Incident \(([a-z_]+)\): (.* ([0-9.]+) s\.)$'
+    # The requests that it hit need a few seconds to end.
+    if [[ $part ]] && (($(date +%s) >= since + 4)) && victim=$(find_victim); then
         tell_story "$victim"
         part=''
         rows=0
@@ -115,6 +116,7 @@ follow_incidents() {
     while read -r -u 3 line; do
         [[ $line =~ $pattern ]] || continue
         part=${BASH_REMATCH[1]}
+        length=${BASH_REMATCH[3]}
         since=$(date +%s)
         printf '\nIncident: %s\n\n' "${BASH_REMATCH[2]}"
     done

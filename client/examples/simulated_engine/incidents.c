@@ -5,45 +5,48 @@
 #include "scheduler.h"
 #include "traffic.h"
 
-enum { FIRST_AFTER_SECONDS = 5, SECONDS_APART = 20, LENT_SECONDS = 2, MOST_RUNNING_WITH_ROOM = 8 };
+#include <unistd.h>
+
+enum { FIRST_AFTER_SECONDS = 5, SECONDS_APART = 20, MOST_RUNNING_WITH_ROOM = 8, PREFILL_TOKENS_A_SECOND = 28000 };
 
 static double next_at = INFINITY;
 static double blocks_return_at = INFINITY;
 
-static void collect_all_garbage(void) {
+static void block_the_loop(double seconds) {
+    usleep((useconds_t)(seconds * 1e6));
+}
+
+static void collect_all_garbage(double seconds) {
     infermeter_pause_begin(metrics.handle, metrics.gc, metrics_now());
-    pretend_to_work(WORK_OTHER, 900000);
+    block_the_loop(seconds);
     infermeter_pause_end(metrics.handle, metrics.gc, metrics_now());
 }
 
-static void send_long_prompt(void) {
-    traffic_send_long_prompt(14000);
+static void send_long_prompt(double seconds) {
+    traffic_send_long_prompt((uint32_t)(seconds * PREFILL_TOKENS_A_SECOND));
 }
 
-static void stumble(void) {
-    pretend_to_stumble(WORK_VERIFY, 800000);
+static void stumble(double seconds) {
+    pretend_to_stumble(WORK_VERIFY, seconds * 1e6);
 }
 
-static void lend_blocks(void) {
+static void lend_blocks(double seconds) {
     scheduler_lend_blocks(UINT32_MAX);
-    blocks_return_at = seconds_now() + LENT_SECONDS;
-}
-
-static void block_the_loop(void) {
-    pretend_to_work(WORK_OTHER, 800000);
+    blocks_return_at = seconds_now() + seconds;
 }
 
 static const struct incident {
-    void (*happen)(void);
+    void (*happen)(double seconds);
+    double seconds;
     const char *part; /* of a request's time, in which it should show */
     const char *story;
     bool needs_room; /* in a busy engine it would only join the queue */
 } INCIDENTS[] = {
-    {collect_all_garbage, "pause", "a full garbage collection stops the engine", false},
-    {send_long_prompt, "other_prefill", "somebody sends a very long prompt", true},
-    {stumble, "slow_step", "one pass of the model takes far too long", false},
-    {lend_blocks, "preempted", "something else takes the KV cache for a while", false},
-    {block_the_loop, "between_steps", "a blocking call holds up the loop", false},
+    {collect_all_garbage, 0.9, "pause", "a full garbage collection stops the engine", false},
+    {send_long_prompt, 0.5, "other_prefill", "somebody's very long prompt takes the engine", true},
+    {stumble, 0.8, "slow_step", "one pass of the model hangs", false},
+    {lend_blocks, 2, "preempted", "something else takes the KV cache", false},
+    {block_the_loop, 0.8, "between_steps", "a blocking call holds up the loop", false},
 };
 
 void incidents_start(void) {
@@ -66,7 +69,7 @@ void incidents_happen(void) {
         return;
     count++;
     next_at = now + SECONDS_APART;
-    printf("Incident (%s): %s.\n", incident->part, incident->story);
+    printf("Incident (%s): %s for about %g s.\n", incident->part, incident->story, incident->seconds);
     fflush(stdout);
-    incident->happen();
+    incident->happen(incident->seconds);
 }

@@ -72,7 +72,7 @@ def test_the_demo_shows_a_request_that_an_incident_hit_and_how_to_ask_about_it(c
         return next(found for line in demo.stdout if (found := re.search(pattern, line)))
 
     url = next_line(r"dashboard is at (\S+)/")[1]
-    next_line("^Incident: a full garbage collection")
+    next_line(r"^Incident: a full garbage collection stops the engine for about 0\.9 s\.")
     command = next_line(r"^\$ (.*)")[1].split()
     assert command[:-1] == [str(BUILD / "infermeter"), "explain", "--url", url]
     assert next(demo.stdout).startswith(f"Request {command[-1]} ")
