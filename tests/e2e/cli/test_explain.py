@@ -46,10 +46,12 @@ def test_the_story_of_a_request_behind_a_long_prompt(tool, engine):
         story,
         r"^Request chatcmpl-7 completed in 820 ms\.\nIt lost 300 ms \(37%\) to other requests' prompts\. "
         r"The largest came from request chatcmpl-9 and had 7,500 tokens\.\n\n█{44}░{26}▓{2}\n",
-        r"\n█ own decode +500 ms +61%  its output, as if alone\n░ others' prefill +300 ms +37%  other requests' prompts\n"
+        r"\n█ own decode +500 ms +61%  its output, as if alone\n"
+        r"░ others' prefill +300 ms +37%  other requests' prompts\n"
         r"▓ own prefill +20.0 ms +2.4%  its prompt, as if alone\n\n",
         r"\nIt came to m at \d\d:\d\d:\d\d.* with a prompt of 500 tokens\.",
-        r"The first of its 51 output tokens came after 20.0 ms, and the longest gap was 310 ms\.\ntry: Send long prompts",
+        r"The first of its 51 output tokens came after 20.0 ms, and the longest gap was 310 ms\.\n"
+        r"try: Send long prompts",
     )
     untroubled = tool("explain", "warm-9")
     assert "No one thing held it up much: 100% of the time was its own work." in untroubled
@@ -116,8 +118,8 @@ def test_causes_are_ranked_by_their_cost(tool, engine, channel):
         r"This was the main delay for 2 of 14 requests, which lost up to 880 ms\. "
         r"The main culprit was the pause `gc`\.\n +try: .*garbage.*\n"
         rf" +see: infermeter explain --channel {channel} most\n"
-        r"\n2\. others' prefill .*\n +The average request lost 2\d\.\d ms .*, which lost 300 ms\. .* request chatcmpl-9\.\n"
-        r" +try: .*\n +see: .* chatcmpl-7\n$",
+        r"\n2\. others' prefill .*\n +The average request lost 2\d\.\d ms .*, which lost 300 ms\. "
+        r".* request chatcmpl-9\.\n +try: .*\n +see: .* chatcmpl-7\n$",
     )
 
 
