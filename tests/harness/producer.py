@@ -4,11 +4,14 @@ from urllib.parse import quote
 from .common import BUILD, environment
 
 NULL = "%00"
+CALLS_AT_ONCE = 2000  # their answers must fit in a pipe
 
 
 def encode(argument):
     if argument is None:
         return NULL
+    if isinstance(argument, int):
+        return str(argument)
     return quote(argument if isinstance(argument, bytes) else str(argument), safe="")
 
 
@@ -32,7 +35,22 @@ class Producer:
             self.open(model)
 
     def call(self, name, *arguments, times=1):
+        self._send(name, *arguments, times=times)
+        return self._receive()
+
+    def call_all(self, calls):
+        """Makes many calls, each a name and its arguments, far sooner than one by one."""
+        for first in range(0, len(calls), CALLS_AT_ONCE):
+            some = calls[first : first + CALLS_AT_ONCE]
+            for call in some:
+                self._send(*call)
+            for _ in some:
+                self._receive()
+
+    def _send(self, name, *arguments, times=1):
         self.process.stdin.write("\t".join([str(times), name, *map(encode, arguments)]) + "\n")
+
+    def _receive(self):
         self.process.stdin.flush()
         reply = self.process.stdout.readline()
         assert reply, f"the producer ended with status {self.process.wait()}"

@@ -13,7 +13,9 @@
 #include <infermeter/speculation.h>
 #include <infermeter/step.h>
 
-enum { MAX_WORDS = 600, SLOTS = 1024, MS = 1000 * 1000 };
+#include <semaphore.h>
+
+enum { MAX_WORDS = 600, SLOTS = 1024, THREADS = 8, MS = 1000 * 1000 };
 
 static infermeter *m;
 static infermeter_request requests[SLOTS];
@@ -160,6 +162,12 @@ static uint64_t request_word(void) {
     return word;
 }
 
+/* cpu_wait NS TIME: the record of infermeter_sample_cpu_wait, with figures that a test can choose. */
+static void cpu_wait(void) {
+    uint64_t time_ns = u64(1);
+    imcore_emit(m, IMSHM_ARGUMENT(u64(0)) | IMSHM_CPU_WAIT, &time_ns, 1, IMCORE_DROP);
+}
+
 static bool call_for_result(uint64_t *result) {
     if (is("counter"))
         *result = infermeter_counter(m, args[0], args[1], &args[2]).ref;
@@ -250,6 +258,8 @@ static bool call_for_engine(void) {
         infermeter_pause_span(m, ID(pause, 0), u64(1), u64(2));
     else if (is("sample_cpu_wait"))
         infermeter_sample_cpu_wait(m);
+    else if (is("cpu_wait"))
+        cpu_wait();
     else if (is("skip_health"))
         infermeter_skip_health(m, args[0]);
     else if (is("join"))
@@ -318,7 +328,35 @@ static bool call_for_effect(void) {
     return true;
 }
 
-int main(void) {
+static int serve(void);
+
+/* One thread runs at a time. */
+static sem_t turns[THREADS];
+static bool has_started[THREADS] = {true};
+static size_t running;
+
+static void *serve_and_exit(void *unused) {
+    (void)unused;
+    exit(serve());
+}
+
+/* thread NUMBER: that thread makes the calls from now on, and so they go to its ring. The first is 0. */
+static void hand_over(size_t next) {
+    size_t own = running;
+    pthread_t thread;
+    running = next;
+    if (has_started[next]) {
+        sem_post(&turns[next]);
+    } else {
+        has_started[next] = true;
+        if (pthread_create(&thread, NULL, serve_and_exit, NULL) != 0)
+            exit(EXIT_FAILURE);
+    }
+    while (sem_wait(&turns[own]) != 0)
+        continue;
+}
+
+static int serve(void) {
     static char line[1 << 17];
     while (fgets(line, sizeof line, stdin)) {
         char *rest = line;
@@ -329,7 +367,7 @@ int main(void) {
         memset(args, 0, sizeof args);
         for (arg_count = 0; rest && arg_count < MAX_WORDS - 2;)
             args[arg_count++] = decode(strsep(&rest, "\t"));
-        while (times--) {
+        while (times-- && !is("thread")) {
             if (call_for_effect() || call_for_engine() || call_for_request() || call_for_result(&result))
                 continue;
             fprintf(stderr, "driver: no call is named %s\n", name);
@@ -337,6 +375,14 @@ int main(void) {
         }
         printf("%lu\n", result);
         fflush(stdout);
+        if (is("thread"))
+            hand_over(u64(0) % THREADS);
     }
     return EXIT_SUCCESS;
+}
+
+int main(void) {
+    for (size_t i = 0; i < THREADS; i++)
+        sem_init(&turns[i], 0, 0);
+    return serve();
 }
