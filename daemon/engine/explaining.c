@@ -22,17 +22,25 @@ void explaining_add_step(struct producer *producer, const struct event *event) {
     producer->engine->explainer->steps_producer_id = producer->name_id;
 }
 
+static void note_prompt_size(const struct request *row) {
+    row->identity->uncached_tokens =
+        row->prompt_tokens > row->cached_tokens ? row->prompt_tokens - row->cached_tokens : 0;
+}
+
 void explaining_add_prompt(struct producer *producer, const struct request *row, uint64_t end_ns) {
-    struct interval when = {row->scheduled_ns ? row->scheduled_ns : row->begin_ns, end_ns};
-    if (row->prompt_tokens > row->cached_tokens)
-        prompts_add(&explaining_timeline(producer->engine)->prompts, when, row->identity,
-                    row->prompt_tokens - row->cached_tokens);
+    struct prompt prompt = {.when = {row->scheduled_ns ? row->scheduled_ns : row->begin_ns, end_ns},
+                            .owner = row->identity,
+                            .row_id = row->id,
+                            .is_cut_short = !row->first_ns};
+    note_prompt_size(row);
+    prompts_add(&explaining_timeline(producer->engine)->prompts, prompt);
 }
 
 static struct explained *add_closed(struct producer *producer, struct request *row, unsigned ending, uint64_t end_ns) {
     struct explained *request = explained_of_row(producer, row, ending, end_ns);
     request->history = row->history;
     row->history = NULL;
+    note_prompt_size(row);
     explaining_timeline(producer->engine);
     *ARRAY_APPEND(struct closed_request, producer->engine->explainer->closed) =
         (struct closed_request){request, producer->now_ns, producer->epoch};
@@ -100,6 +108,27 @@ static void note_what_is_open(struct engine *engine, uint64_t now_ns) {
             timeline->open_step_ns = member->activity.step_since_ns;
     }
     timeline->has_steps |= timeline->open_step_ns != 0;
+}
+
+/* Its size may have come after its first output, through another ring. A row that has gone was noted as it closed. */
+static void size_prompt(const struct engine *engine, struct prompt *prompt) {
+    for (const struct producer *member = engine->members; member; member = member->next_member) {
+        const struct request *row;
+        HASH_FIND(hh, member->requests.by_id, &prompt->row_id, sizeof prompt->row_id, row);
+        if (row && row->identity == prompt->owner)
+            note_prompt_size(row);
+    }
+    prompt->tokens = prompt->owner->uncached_tokens;
+    if (prompt->is_cut_short && timeline_covers(engine_timeline(engine), prompt->when.to_ns))
+        prompt->tokens =
+            (uint32_t)lesser(prompt->tokens, timeline_prefill_tokens(engine_timeline(engine), prompt->when));
+}
+
+static void size_new_prompts(const struct engine *engine) {
+    size_t count;
+    struct prompt *prompts = prompts_new_ones(&engine_timeline(engine)->prompts, &count);
+    for (size_t i = 0; i < count; i++)
+        size_prompt(engine, &prompts[i]);
 }
 
 static void blame_new_prompts(struct explainer *explainer) {
@@ -218,6 +247,7 @@ static void drop_old_steps(struct engine *engine) {
 
 static void settle(struct engine *engine, uint64_t drained_ns, size_t most_left) {
     intake_settle(explaining_timeline(engine));
+    size_new_prompts(engine);
     blame_new_prompts(engine->explainer);
     settle_requests(engine, drained_ns, most_left);
     drop_old_steps(engine);

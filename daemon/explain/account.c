@@ -131,6 +131,12 @@ static uint64_t find_recomputing_end(struct walk *walk) {
     return end_ns;
 }
 
+static void leave_out_own_prompt(struct stretch *stretch, double own_tokens) {
+    double tokens = greater(stretch->tokens - own_tokens, 0);
+    stretch->ns = tokens > 0 ? stretch->ns * tokens / stretch->tokens : 0;
+    stretch->tokens = tokens;
+}
+
 static void serve(struct walk *walk, uint64_t until_ns, bool has_just_resumed) {
     const struct milestones *milestones = walk->milestones;
     struct account *account = walk->account;
@@ -139,9 +145,14 @@ static void serve(struct walk *walk, uint64_t until_ns, bool has_just_resumed) {
     if (!time_is_before(from_ns, time_earlier(until_ns, walk->end_ns)))
         return;
     uint64_t prefilled_ns = milestones->first_ns ? milestones->first_ns : until_ns;
+    double own_tokens =
+        time_is_before(from_ns, prefilled_ns) ? milestones->prompt_tokens - milestones->cached_tokens : 0;
+    double recomputed_before = account->shared.recomputed_tokens;
     if (has_just_resumed)
         prefilled_ns = time_later(prefilled_ns, find_recomputing_end(walk));
+    own_tokens = greater(own_tokens, account->shared.recomputed_tokens - recomputed_before);
     work(walk, PART_PREFILL, time_earlier(prefilled_ns, until_ns), stretches);
+    leave_out_own_prompt(&stretches[STRETCH_OTHER_PREFILL], own_tokens);
     /* With no steps, nothing says what it did after its last output. */
     bool is_tail_known = walk->timeline->has_steps || !milestones->last_ns;
     work(walk, PART_DECODE, is_tail_known ? until_ns : time_earlier(milestones->last_ns, until_ns), stretches);
@@ -255,8 +266,6 @@ static void divide_prefills(struct account *account, const struct timeline *time
     account->ns[PART_PREFILL] += own_ns;
     account->ns[PART_OTHER_PREFILL] += others_ns;
     account->ns[PART_OTHER_DECODE] += decode_ns;
-    struct stretch *stretch = &account->stretches[STRETCH_OTHER_PREFILL];
-    stretch->tokens = greater(stretch->tokens - own_tokens, 0);
 }
 
 void account_close(struct account *account, const struct timeline *timeline, const struct milestones *milestones,

@@ -8,6 +8,7 @@
 struct identity {
     uint64_t serial; /* among all that this daemon has seen, from 1 */
     uint32_t references;
+    uint32_t uncached_tokens;           /* of its prompt, as last noted */
     char trace_id[TRACE_ID_DIGITS + 1]; /* empty for none */
     char *name;                         /* safe to show: see engine/request_name.h; NULL for none */
 };

@@ -22,10 +22,16 @@ static void drop_oldest(struct prompts *prompts, size_t count) {
     prompts->sorted_count -= count < prompts->sorted_count ? count : prompts->sorted_count;
 }
 
-void prompts_add(struct prompts *prompts, struct interval when, struct identity *owner, uint32_t tokens) {
+void prompts_add(struct prompts *prompts, struct prompt prompt) {
     if (count_of(prompts) == MOST_PROMPTS)
         drop_oldest(prompts, MOST_PROMPTS / 4);
-    *ARRAY_APPEND(struct prompt, prompts->list) = (struct prompt){when, identity_keep(owner), tokens, 0};
+    identity_keep(prompt.owner);
+    *ARRAY_APPEND(struct prompt, prompts->list) = prompt;
+}
+
+struct prompt *prompts_new_ones(const struct prompts *prompts, size_t *count) {
+    *count = count_of(prompts) - prompts->sorted_count;
+    return *count ? items_of(prompts) + prompts->sorted_count : NULL;
 }
 
 static int by_end(const void *a, const void *b) {

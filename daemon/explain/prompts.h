@@ -8,6 +8,8 @@
 struct prompt {
     struct interval when; /* from being scheduled to its first output */
     struct identity *owner;
+    uint64_t row_id;       /* its owner's, in some producer's table */
+    bool is_cut_short;     /* its owner ended first, and so did `when` */
     uint32_t tokens;       /* those that no cache held */
     uint32_t back_to_more; /* how many places back the last larger prompt is */
 };
@@ -17,7 +19,11 @@ struct prompts {
     size_t sorted_count; /* by their ends; those after are not yet searched */
 };
 
-void prompts_add(struct prompts *prompts, struct interval when, struct identity *owner, uint32_t tokens);
+/* It keeps the owner. */
+void prompts_add(struct prompts *prompts, struct prompt prompt);
+
+/* Those that are not yet searched, for the caller to give them their tokens. */
+struct prompt *prompts_new_ones(const struct prompts *prompts, size_t *count);
 
 /* Makes the new ones known. Returns whether there were any, and then the earliest start among them. */
 bool prompts_settle(struct prompts *prompts, uint64_t *earliest_ns);

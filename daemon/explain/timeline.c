@@ -66,6 +66,13 @@ struct reading timeline_read(const struct timeline *timeline, uint64_t time_ns) 
     return reading;
 }
 
+double timeline_prefill_tokens(const struct timeline *timeline, struct interval when) {
+    const struct step *last = &timeline_steps(timeline)[timeline_find(timeline, when.to_ns)];
+    uint64_t until_ns = time_is_before(last->start_ns, when.to_ns) ? last->end_ns : when.to_ns;
+    double before = timeline_read(timeline, when.from_ns).totals[TOTAL_PREFILL_TOKENS];
+    return greater(timeline_read(timeline, until_ns).totals[TOTAL_PREFILL_TOKENS] - before, 0);
+}
+
 uint16_t timeline_culprit(const struct timeline *timeline, enum total total, struct interval when) {
     double from = timeline_read(timeline, when.from_ns).totals[total];
     double to = timeline_read(timeline, when.to_ns).totals[total];

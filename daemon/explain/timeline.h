@@ -107,5 +107,8 @@ struct reading {
 /* Within a step or a gap, each part has its share of the time that is not paused. */
 struct reading timeline_read(const struct timeline *timeline, uint64_t time_ns);
 
+/* Of the steps that ran in that time, with the whole of the last. Its steps must cover the time. */
+double timeline_prefill_tokens(const struct timeline *timeline, struct interval when);
+
 /* The rank that has most of TOTAL_STRAGGLER in that time, or the phase that has most of TOTAL_SLOW; or NOBODY. */
 uint16_t timeline_culprit(const struct timeline *timeline, enum total total, struct interval when);
