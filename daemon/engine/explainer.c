@@ -48,7 +48,7 @@ struct explained *explained_of_row(const struct producer *producer, const struct
 static struct explained *explain_so_far(const struct engine *engine, struct explained *request) {
     static const struct timeline NO_TIMELINE;
     explained_work_out(request, engine->explainer ? engine_timeline(engine) : &NO_TIMELINE);
-    const struct explained *earlier = finished_earlier_leg(engine->model->models->finished, request);
+    const struct explained *earlier = finished_earlier_leg(engine->model->models->finished, &request->milestones);
     if (earlier)
         explained_join(request, earlier);
     return request;

@@ -132,13 +132,6 @@ struct leg explained_work_out(struct explained *request, const struct timeline *
     return leg;
 }
 
-static void fill_in_identity(struct identity *identity, const struct identity *earlier) {
-    if (!identity->name && earlier->name)
-        identity->name = copy_text(earlier->name);
-    if (!*identity->trace_id)
-        memcpy(identity->trace_id, earlier->trace_id, sizeof identity->trace_id);
-}
-
 void explained_join(struct explained *request, const struct explained *earlier) {
     uint64_t own_ns[PART_COUNT];
     if (request->ns[PART_OTHER] < explained_duration_ns(earlier))
@@ -161,7 +154,7 @@ void explained_join(struct explained *request, const struct explained *earlier) 
         request->behind = earlier->behind;
     }
 
-    fill_in_identity(request->identity, earlier->identity);
+    identity_join(request->identity, earlier->identity);
     request->milestones.sent_ns = earlier->milestones.sent_ns;
     request->milestones.arrived_ns = earlier->milestones.arrived_ns;
     request->milestones.preemptions += earlier->milestones.preemptions;

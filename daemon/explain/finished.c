@@ -6,19 +6,27 @@ enum { MOST_NOTABLE = 1000 };
 #define NOTABLE_FOR_NS (24 * 3600 * NS_PER_SECOND)
 #define TIDIED_EVERY_NS (60 * NS_PER_SECOND)
 
-/* A send and its receive have these in common. */
+/* A send and its receive have the times in common. The size tells apart requests that were stamped together. */
 struct handover {
     uint64_t begin_ns, sent_ns, prompt_tokens;
 };
 
+#define HANDOVER_TIMES_BYTES offsetof(struct handover, prompt_tokens)
+
 struct loose_end {
     struct handover handover;
+    bool is_unserved;
     struct explained *request;
-    UT_hash_handle hh;
+    UT_hash_handle hh, unserved_hh;
 };
 
-static struct handover handover_at(const struct explained *request, uint64_t sent_ns) {
-    return (struct handover){request->milestones.begin_ns, sent_ns, request->milestones.prompt_tokens};
+static struct handover handover_at(const struct milestones *milestones, uint64_t sent_ns) {
+    return (struct handover){milestones->begin_ns, sent_ns, milestones->prompt_tokens};
+}
+
+static bool is_unserved_at(const struct milestones *milestones, uint64_t sent_ns) {
+    uint64_t served_ns = milestones->scheduled_ns ? milestones->scheduled_ns : milestones->first_ns;
+    return !served_ns || !time_is_before(served_ns, sent_ns);
 }
 
 /* Returns the request that gave way, which may be the same one; or NULL. */
@@ -51,42 +59,50 @@ static void add_latest(struct finished *finished, struct explained *request) {
     finished->oldest = (finished->oldest + 1) % LATEST_REQUESTS;
 }
 
-static struct loose_end *find(struct loose_end *table, struct handover handover) {
+/* A sender that never served it, such as a router, may not have known the size that the receiver found. */
+static struct loose_end *find(const struct loose_ends *table, const struct milestones *milestones, uint64_t sent_ns) {
+    struct handover handover = handover_at(milestones, sent_ns);
     struct loose_end *end;
-    HASH_FIND(hh, table, &handover, sizeof handover, end);
+    HASH_FIND(hh, table->all, &handover, sizeof handover, end);
+    if (!end && is_unserved_at(milestones, sent_ns))
+        HASH_FIND(unserved_hh, table->unserved, &handover, HANDOVER_TIMES_BYTES, end);
     return end;
 }
 
 /* Returns its request, with the table's reference. */
-static struct explained *take(struct loose_end **table, struct loose_end *end) {
+static struct explained *take(struct loose_ends *table, struct loose_end *end) {
     struct explained *request = end->request;
-    assert(*table);
-    HASH_DEL(*table, end);
+    assert(table->all && (table->unserved || !end->is_unserved));
+    HASH_DEL(table->all, end);
+    if (end->is_unserved)
+        HASH_DELETE(unserved_hh, table->unserved, end);
     free(end);
     return request;
 }
 
 /* Returns the oldest request if that has given way, and else NULL. */
-static struct explained *put(struct loose_end **table, struct handover handover, struct explained *request) {
+static struct explained *put(struct loose_ends *table, struct explained *request, uint64_t sent_ns) {
     struct loose_end *end = alloc_zeroed(sizeof *end);
-    end->handover = handover;
+    end->handover = handover_at(&request->milestones, sent_ns);
+    end->is_unserved = is_unserved_at(&request->milestones, sent_ns);
     end->request = request;
-    HASH_ADD(hh, *table, handover, sizeof handover, end);
-    return HASH_COUNT(*table) > LATEST_REQUESTS ? take(table, *table) : NULL;
+    HASH_ADD(hh, table->all, handover, sizeof end->handover, end);
+    if (end->is_unserved)
+        HASH_ADD(unserved_hh, table->unserved, handover, HANDOVER_TIMES_BYTES, end);
+    return HASH_COUNT(table->all) > LATEST_REQUESTS ? take(table, table->all) : NULL;
 }
 
 /* Joins the earlier legs that have come, and has it wait for any other. */
 static void join_earlier(struct finished *finished, struct explained *request) {
     while (request->milestones.sent_ns) {
-        struct handover handover = handover_at(request, request->milestones.sent_ns);
-        struct loose_end *end = find(finished->sent, handover);
+        struct loose_end *end = find(&finished->sent, &request->milestones, request->milestones.sent_ns);
         if (!end) {
-            explained_drop(put(&finished->received, handover, explained_keep(request)));
+            explained_drop(put(&finished->received, explained_keep(request), request->milestones.sent_ns));
             return;
         }
         struct explained *earlier = take(&finished->sent, end);
         /* It waits for the same leg as the request now will. */
-        struct loose_end *waiting = find(finished->received, handover_at(earlier, earlier->milestones.sent_ns));
+        struct loose_end *waiting = find(&finished->received, &earlier->milestones, earlier->milestones.sent_ns);
         if (waiting && waiting->request == earlier)
             explained_drop(take(&finished->received, waiting));
         explained_join(request, earlier);
@@ -100,8 +116,7 @@ void finished_add(struct finished *finished, struct explained *request) {
         add_latest(finished, request);
         return;
     }
-    struct handover handover = handover_at(request, request->milestones.end_ns);
-    struct loose_end *waiting = find(finished->received, handover);
+    struct loose_end *waiting = find(&finished->received, &request->milestones, request->milestones.end_ns);
     if (waiting) {
         struct explained *later = take(&finished->received, waiting);
         explained_join(later, request);
@@ -111,14 +126,13 @@ void finished_add(struct finished *finished, struct explained *request) {
         return;
     }
     join_earlier(finished, request);
-    struct explained *oldest = put(&finished->sent, handover, request);
+    struct explained *oldest = put(&finished->sent, request, request->milestones.end_ns);
     if (oldest)
         retire(finished, oldest);
 }
 
-const struct explained *finished_earlier_leg(const struct finished *finished, const struct explained *request) {
-    uint64_t sent_ns = request->milestones.sent_ns;
-    const struct loose_end *end = sent_ns ? find(finished->sent, handover_at(request, sent_ns)) : NULL;
+const struct explained *finished_earlier_leg(const struct finished *finished, const struct milestones *milestones) {
+    const struct loose_end *end = milestones->sent_ns ? find(&finished->sent, milestones, milestones->sent_ns) : NULL;
     return end ? end->request : NULL;
 }
 
@@ -142,7 +156,7 @@ void finished_visit(const struct finished *finished, void (*visit)(void *context
     for (const struct top *top = finished->notable; top < finished->notable + NOTABLE_KINDS; top++)
         for (size_t i = 0; i < top_count(top); i++)
             visit(context, top_items(top)[i].item);
-    for (const struct loose_end *end = finished->sent; end; end = end->hh.next)
+    for (const struct loose_end *end = finished->sent.all; end; end = end->hh.next)
         visit(context, end->request);
 }
 
@@ -155,8 +169,8 @@ void finished_free(struct finished *finished) {
             explained_drop(top_remove(top, top_count(top) - 1));
         buffer_free(&top->heap);
     }
-    while (finished->sent)
-        explained_drop(take(&finished->sent, finished->sent));
-    while (finished->received)
-        explained_drop(take(&finished->received, finished->received));
+    while (finished->sent.all)
+        explained_drop(take(&finished->sent, finished->sent.all));
+    while (finished->received.all)
+        explained_drop(take(&finished->received, finished->received.all));
 }

@@ -9,13 +9,19 @@ enum { LATEST_REQUESTS = 10000 };
 
 enum notable { NOTABLE_FAILED, NOTABLE_SLOW, NOTABLE_SLOW_FIRST_TOKEN, NOTABLE_KINDS };
 
+/* Legs that wait for another, the oldest first. */
+struct loose_ends {
+    struct loose_end *all;
+    struct loose_end *unserved; /* those of them that were sent before any service, by their times alone */
+};
+
 /* All zeros is an empty one. */
 struct finished {
     struct buffer latest; /* pointers, in a ring once it is full */
     size_t oldest;
     struct top notable[NOTABLE_KINDS];
-    struct loose_end *sent;     /* legs that nothing here has received, the oldest first */
-    struct loose_end *received; /* requests whose earlier leg has not come; they are among the others too */
+    struct loose_ends sent;     /* legs that nothing here has received */
+    struct loose_ends received; /* requests whose earlier leg has not come; they are among the others too */
     uint64_t tidied_ns;
     bool has_forgotten;
     uint64_t forgotten_until_ns; /* the latest end of any that has left the latest */
@@ -24,8 +30,8 @@ struct finished {
 /* Takes over a reference. Legs of one request are joined, whichever comes first. */
 void finished_add(struct finished *finished, struct explained *request);
 
-/* The leg that sent this one here, or NULL. */
-const struct explained *finished_earlier_leg(const struct finished *finished, const struct explained *request);
+/* The leg that sent the one with these milestones here, or NULL. */
+const struct explained *finished_earlier_leg(const struct finished *finished, const struct milestones *milestones);
 
 /* Lets go of the slow and the failed of over a day ago, or they would keep out today's for ever. */
 void finished_tidy(struct finished *finished, uint64_t now_ns);

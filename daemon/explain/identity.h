@@ -5,8 +5,11 @@
 #include "base/alloc.h"
 #include "event/event.h"
 
+enum { MOST_EARLIER_SERIALS = 3 };
+
 struct identity {
-    uint64_t serial; /* among all that this daemon has seen, from 1 */
+    uint64_t serial;                                /* among all that this daemon has seen, from 1 */
+    uint64_t earlier_serials[MOST_EARLIER_SERIALS]; /* of the legs that were joined to it, and then zeros */
     uint32_t references;
     uint32_t uncached_tokens;           /* of its prompt, as last noted */
     char trace_id[TRACE_ID_DIGITS + 1]; /* empty for none */
@@ -18,6 +21,11 @@ static inline struct identity *identity_new(uint64_t serial) {
     *identity = (struct identity){.serial = serial, .references = 1};
     return identity;
 }
+
+bool identity_has_serial(const struct identity *identity, uint64_t serial);
+
+/* Takes what it lacks from a leg that came before it, and answers to that leg's serials too. */
+void identity_join(struct identity *identity, const struct identity *earlier);
 
 /* These two take NULL. */
 

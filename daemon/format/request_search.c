@@ -25,7 +25,7 @@ static bool has_name(const struct identity *identity, const char *name) {
 
 static bool is_identity_wanted(const struct request_search *search, const struct identity *identity) {
     const struct request_query *query = search->query;
-    if (query->id && identity->serial != search->serial && !has_name(identity, search->name) &&
+    if (query->id && !identity_has_serial(identity, search->serial) && !has_name(identity, search->name) &&
         strcasecmp(identity->trace_id, query->id) != 0)
         return false;
     return !query->search || (identity->name && strcasestr(identity->name, query->search)) ||
@@ -71,14 +71,32 @@ static void add_candidate(struct request_search *search, struct explained *reque
     *ARRAY_APPEND(struct explained *, search->candidates) = request;
 }
 
-static void add_finished(void *search, struct explained *request) {
-    add_candidate(search, explained_keep(request));
+static int by_serial(const void *a, const void *b) {
+    uint64_t first = *(const uint64_t *)a;
+    uint64_t second = *(const uint64_t *)b;
+    return (first > second) - (first < second);
+}
+
+static void add_finished(void *context, struct explained *request) {
+    struct request_search *search = context;
+    size_t count = ARRAY_COUNT(uint64_t, search->joined);
+    if (request->ending != ENDING_SENT || !count ||
+        !bsearch(&request->identity->serial, search->joined.bytes, count, sizeof(uint64_t), by_serial))
+        add_candidate(search, explained_keep(request));
+}
+
+/* For one that has not finished. The leg that sent it here is still kept apart, and must not show twice. */
+static void add_unfinished(struct request_search *search, struct explained *request) {
+    const uint64_t *serials = request->identity->earlier_serials;
+    for (size_t i = 0; i < MOST_EARLIER_SERIALS && serials[i]; i++)
+        *ARRAY_APPEND(uint64_t, search->joined) = serials[i];
+    add_candidate(search, request);
 }
 
 static void add_unsettled(struct request_search *search, const struct engine *engine) {
     const struct buffer *closed = &engine->explainer->closed;
     for (size_t i = 0; i < ARRAY_COUNT(struct closed_request, *closed); i++)
-        add_candidate(search, explain_closed_request(engine, &ARRAY_ITEMS(struct closed_request, *closed)[i]));
+        add_unfinished(search, explain_closed_request(engine, &ARRAY_ITEMS(struct closed_request, *closed)[i]));
 }
 
 struct open_row {
@@ -86,13 +104,25 @@ struct open_row {
     const struct request *row;
 };
 
+/* A name does not travel, so it may have one only in the leg that sent it here. */
+static bool is_row_named(const struct request_search *search, const struct producer *producer,
+                         const struct request *row) {
+    if (is_identity_wanted(search, row->identity))
+        return true;
+    if (!row->sent_ns)
+        return false;
+    struct milestones milestones = milestones_of_row(producer, row, search->now_ns);
+    const struct explained *earlier = finished_earlier_leg(producer->model->models->finished, &milestones);
+    return earlier && is_identity_wanted(search, earlier->identity);
+}
+
 /* Its own count says how many are open, and those are the newest. */
 static void list_open_rows(const struct request_search *search, const struct producer *producer, struct buffer *rows) {
     const struct request *oldest = producer->requests.lists[REQUEST_OPEN];
     const struct request *row = oldest ? oldest->prev : NULL;
     for (uint64_t left = producer->open_requests; row && left; left--) {
         if (row->begin_ns && is_time_wanted(search, row->begin_ns, search->now_ns) &&
-            is_identity_wanted(search, row->identity))
+            is_row_named(search, producer, row))
             *ARRAY_APPEND(struct open_row, *rows) = (struct open_row){producer, row};
         row = row == oldest ? NULL : row->prev;
     }
@@ -118,7 +148,7 @@ static void add_open(struct request_search *search, const struct models *models)
     }
     for (size_t i = 0; i < top_count(&first); i++) {
         const struct open_row *open = top_items(&first)[i].item;
-        add_candidate(search, explain_open_request(open->producer, open->row, search->now_ns));
+        add_unfinished(search, explain_open_request(open->producer, open->row, search->now_ns));
     }
     search->matched += query->causes ? 0 : count - top_count(&first);
     buffer_free(&first.heap);
@@ -144,10 +174,12 @@ void request_search_begin(struct request_search *search, const struct view *view
         add_open(search, view->models);
     if (query->endings == 1U << ENDING_OPEN)
         return;
-    finished_visit(view->models->finished, add_finished, search);
     for (const struct engine *engine = view->models->engines; engine; engine = engine->hh.next)
         if (engine->explainer)
             add_unsettled(search, engine);
+    if (search->joined.size)
+        qsort(search->joined.bytes, ARRAY_COUNT(uint64_t, search->joined), sizeof(uint64_t), by_serial);
+    finished_visit(view->models->finished, add_finished, search);
 }
 
 bool request_search_step(struct request_search *search, void (*visit)(void *context, struct explained *request),
@@ -178,6 +210,7 @@ void request_search_free(struct request_search *search) {
     for (size_t i = 0; i < top_count(&search->best); i++)
         explained_drop(top_items(&search->best)[i].item);
     buffer_free(&search->candidates);
+    buffer_free(&search->joined);
     buffer_free(&search->best.heap);
     free(search->name);
     free(search->search_name);

@@ -33,6 +33,7 @@ struct request_search {
     uint64_t now_ns;    /* when it began */
     double now_seconds; /* the same, as a Unix time */
     struct buffer candidates;
+    struct buffer joined; /* the serials of sent legs that are part of another candidate */
     size_t taken;
     uint64_t matched;
     struct top best; /* in order, once it has finished */
