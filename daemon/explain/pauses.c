@@ -63,7 +63,7 @@ static void replace(struct pauses *pauses, size_t first, size_t end, struct paus
 bool pauses_add(struct pauses *pauses, struct interval when, uint64_t name_id, const char *name) {
     struct pause whole = {.when = when, .name = names_number(&pauses->names, name_id, name)};
     double longest_ns = interval_length(when);
-    if (pauses_within(pauses, when) >= longest_ns)
+    if (longest_ns <= 0 || pauses_within(pauses, when) >= longest_ns)
         return false;
     size_t first = first_ending_after(pauses, when.from_ns);
     size_t end = first;

@@ -145,6 +145,21 @@ def test_a_request_that_ends_in_a_pause_that_is_still_open(daemon, engine):
     assert verdict(find(daemon, "A")) == ({"prefill": 20, "pause": 500}, "pause", "sleep")
 
 
+def test_a_pause_that_opens_after_the_daemon_has_looked_leaves_the_others_as_they_are(daemon, new_engine):
+    engine = new_engine
+    with one_drain(daemon):
+        # Times that are a little ahead stand for calls that are made during a pass.
+        engine.time = engine.producer.now() + 500 * MS
+        engine.begin("A")
+        engine.tell("scheduled", "A")
+        engine.wait(20)
+        engine.pause("gc", 200)
+        engine.tell("output", "A", 1)
+        engine.end("A")
+        engine.producer.pause_begin(engine.producer.pause("sleep"), engine.time + MS)
+    assert verdict(find(daemon, "A")) == ({"prefill": 20, "pause": 200}, "pause", "gc")
+
+
 @pytest.mark.parametrize(("gap_ms", "step_ms"), [(0, 210), (200, 10), (50, 160)])
 def test_cpu_wait_is_taken_from_the_step_or_the_gap_that_it_made_longer(daemon, engine, gap_ms, step_ms):
     engine.start("A")
