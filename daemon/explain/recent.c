@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 
-/* The whole of the slowest 1% may lie in one slice, so each keeps more than that, within these bounds. */
-enum { FEWEST_KEPT = 32, MOST_KEPT = 1024, REQUESTS_FOR_EACH_KEPT = 64 };
+/* The whole of the slowest 1% may lie in one slice, and how many that is shows only later. So each keeps this many. */
+enum { MOST_KEPT = 1024 };
 
 void part_sums_add(struct part_sums *sums, const uint64_t ns[PART_COUNT]) {
     sums->count++;
@@ -25,14 +25,12 @@ void recent_parts_add(struct recent_parts *recent, uint64_t epoch, const uint64_
     if (epoch != slice->epoch) {
         empty(slice);
         slice->epoch = epoch;
-        slice->most_kept = FEWEST_KEPT + recent_parts_all(recent, epoch).count / REQUESTS_FOR_EACH_KEPT;
     }
     part_sums_add(&slice->sums, ns);
-    slice->most_kept += slice->sums.count % REQUESTS_FOR_EACH_KEPT == 0;
-    size_t most = slice->most_kept < MOST_KEPT ? slice->most_kept : MOST_KEPT;
     uint64_t duration_ns = parts_sum(ns);
-    if (top_admits(&slice->slowest, most, duration_ns))
-        free(top_add(&slice->slowest, most, (struct ranked){duration_ns, copy_bytes(ns, PART_COUNT * sizeof *ns)}));
+    if (top_admits(&slice->slowest, MOST_KEPT, duration_ns))
+        free(
+            top_add(&slice->slowest, MOST_KEPT, (struct ranked){duration_ns, copy_bytes(ns, PART_COUNT * sizeof *ns)}));
 }
 
 struct part_sums recent_parts_all(const struct recent_parts *recent, uint64_t epoch) {

@@ -17,7 +17,6 @@ struct recent_parts {
     struct recent_slice {
         uint64_t epoch;
         struct part_sums sums;
-        size_t most_kept;
         struct top slowest; /* arrays of parts, by their sums */
     } slices[WINDOW_SLICES];
 };

@@ -118,6 +118,19 @@ class Engine:
             calls += [("output", self.slots[name], 1, self.time) for name in (*prefill, *decode)]
         self.producer.call_all(calls)
 
+    def overlapping_steps(self, steps, batch_at="result"):
+        """Each is (ms, prompt tokens, decodes), and is submitted 4 ms before the result of the one before."""
+        calls = []
+        for number, (ms, tokens, decodes) in enumerate(steps):
+            slot = number % 2
+            batch = ("batch", slot, tokens, int(tokens > 0), decodes, 0, 0, 0)
+            submitted = self.time - 4 * MS
+            calls.append((submitted, ("step_begin", slot, 1, submitted)))
+            self.wait(ms)
+            calls.append((self.time if batch_at == "result" else submitted, batch))
+            calls.append((self.time, ("step_end", slot, self.time)))
+        self.producer.call_all([call for _, call in sorted(calls, key=lambda timed: timed[0])])
+
     def start(self, name, **request):
         """Its prompt has a step to itself, which takes 20 ms unless it says otherwise."""
         self.begin(name, **request)
@@ -133,6 +146,12 @@ class Engine:
     def serve(self, name, steps=10, outcome=COMPLETED, **request):
         self.start(name, **request)
         self.finish(name, steps, outcome)
+
+    def finish_many(self, count, ms, first_ms=1):
+        """They run side by side, with no names and no steps."""
+        begin, first = self.time, self.time + first_ms * MS
+        self.wait(ms)
+        self.producer.finished(COMPLETED, begin, begin, first, self.time, self.time, 10, 2, times=count)
 
     def warm_up(self):
         """Steps with no requests, from which the daemon learns the usual costs."""

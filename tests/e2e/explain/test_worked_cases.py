@@ -101,3 +101,11 @@ def test_the_counter_the_snapshot_and_the_summary_agree_with_the_list(daemon, en
     slowest = recent["slowest_1_percent"]
     assert [request["id"] for request in requests[:2]] == ["paused", "A"]
     assert (slowest["count"], slowest["duration_seconds"], parts(slowest)) == (2, 1.82, added_up(requests[:2]))
+
+
+def test_the_slowest_1_percent_is_exact_when_they_all_came_first(daemon, start_engine):
+    engine = start_engine(warm=False, env={"INFERMETER_RING_KB": "4096"})
+    engine.finish_many(60, ms=1000)
+    engine.finish_many(5940, ms=10)
+    slowest = daemon.model()["requests"]["parts"]["last_60s"]["slowest_1_percent"]
+    assert (slowest["count"], parts(slowest)) == (60, {"prefill": 60, "decode": 60 * 999})
