@@ -7,10 +7,24 @@ static uint64_t within(uint64_t time_ns, uint64_t begin_ns, uint64_t end_ns) {
     return time_ns ? time_earlier(time_later(time_ns, begin_ns), end_ns) : 0;
 }
 
+/* Only a last record repeats the milestones. Until then, one may have been dropped or gone to an earlier daemon,
+ * whose notes give a row that has nothing but its begin. */
+static bool may_lack_milestones(const struct producer *producer, const struct request *row) {
+    const struct explainer *explainer = producer->engine->explainer;
+    if (row->stage != REQUEST_OPEN)
+        return false;
+    if (producer->has_notes && !row->prompt_tokens &&
+        (!explainer || time_is_before(row->arrived_ns, explainer->created_ns)))
+        return true;
+    return explainer && explainer->dropped_ns && time_is_before(row->arrived_ns, explainer->dropped_ns);
+}
+
 struct milestones milestones_of_row(const struct producer *producer, const struct request *row, uint64_t end_ns) {
     uint64_t begin_ns = row->begin_ns;
     end_ns = time_later(end_ns, begin_ns);
     bool has_completed = row->stage != REQUEST_OPEN && !row->was_sent && row->outcome <= OUTCOME_LENGTH;
+    bool is_told_of_scheduling =
+        (producer->reports_scheduling || !producer->skips_scheduling) && !may_lack_milestones(producer, row);
     return (struct milestones){
         .begin_ns = begin_ns,
         .sent_ns = within(row->sent_ns, begin_ns, end_ns),
@@ -23,7 +37,7 @@ struct milestones milestones_of_row(const struct producer *producer, const struc
         .cached_tokens = row->cached_tokens < row->prompt_tokens ? row->cached_tokens : row->prompt_tokens,
         .output_tokens = row->output_tokens,
         .preemptions = row->preemptions > row->preemptions_at_close ? row->preemptions : row->preemptions_at_close,
-        .waits_to_be_scheduled = !has_completed && (producer->reports_scheduling || !producer->skips_scheduling)};
+        .waits_to_be_scheduled = !has_completed && is_told_of_scheduling};
 }
 
 struct explained *explained_of_row(const struct producer *producer, const struct request *row, unsigned ending,

@@ -11,7 +11,7 @@ struct closed_request {
     uint64_t drained_ns, epoch;
 };
 
-enum { BLAMES_IN_DOUBT = 256 };
+enum { BLAMES_IN_DOUBT = 256, EARLY_BATCHES = 16 };
 
 struct explainer {
     struct timeline timeline;
@@ -19,6 +19,12 @@ struct explainer {
     uint64_t steps_producer_id; /* the flight recorder's name for the member that gave the latest step */
     uint64_t slowdowns_begun;   /* as of when they were last shown */
     bool was_slowed;
+    uint64_t created_ns;
+    uint64_t dropped_ns; /* when a member with open requests was last found to have lost records; or 0 */
+
+    /* Those that were given before the end of an earlier step; a ring. */
+    struct batch early_batches[EARLY_BATCHES];
+    size_t early_batch_count; /* ever */
 
     /* The latest requests that ended while another's prompt was being computed; a ring of BLAMES_IN_DOUBT. */
     struct doubtful_blame {

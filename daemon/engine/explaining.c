@@ -16,9 +16,22 @@ enum { MOST_BROUGHT_FORWARD = 8192 };
 /* How long a request waits for the end of the step in which it ended. */
 #define STEP_PATIENCE_NS (10 * NS_PER_SECOND)
 
+/* Where steps overlap, the latest batch may be that of a step which ends later. NULL if it has none. */
+static const struct batch *find_batch(struct explainer *explainer, const struct batch *latest, uint64_t start_ns) {
+    if (latest->step_start_ns == start_ns)
+        return latest;
+    if (!latest->step_start_ns)
+        return NULL;
+    explainer->early_batches[explainer->early_batch_count++ % EARLY_BATCHES] = *latest;
+    for (size_t i = 0; i < EARLY_BATCHES; i++)
+        if (explainer->early_batches[i].step_start_ns == start_ns)
+            return &explainer->early_batches[i];
+    return NULL;
+}
+
 void explaining_add_step(struct producer *producer, const struct event *event) {
-    bool has_batch = producer->batch.step_start_ns == event->step.start_ns;
-    intake_step(explaining_timeline(producer->engine), event, has_batch ? &producer->batch : NULL);
+    struct timeline *timeline = explaining_timeline(producer->engine);
+    intake_step(timeline, event, find_batch(producer->engine->explainer, &producer->batch, event->step.start_ns));
     producer->engine->explainer->steps_producer_id = producer->name_id;
 }
 
@@ -91,8 +104,11 @@ bool explaining_abandon_some(struct producer *producer, struct abandoning *progr
 }
 
 void explaining_note_drops(struct producer *producer) {
-    if (producer->engine->explainer)
+    bool has_open_rows = producer->requests.counts[REQUEST_OPEN] != 0;
+    if (has_open_rows || producer->engine->explainer)
         intake_drops(explaining_timeline(producer->engine));
+    if (has_open_rows)
+        producer->engine->explainer->dropped_ns = producer->now_ns;
 }
 
 /* What is open has no record yet. */
@@ -245,7 +261,18 @@ static void drop_old_steps(struct engine *engine) {
     intake_drop_steps(timeline, count);
 }
 
+/* That this daemon has no steps from before its first does not mean that none ran. */
+static void allow_for_earlier_daemon(struct engine *engine) {
+    struct timeline *timeline = explaining_timeline(engine);
+    for (const struct producer *member = engine->members; member && !timeline_count(timeline);
+         member = member->next_member) {
+        if (member->has_notes && member->has_stepped && producer_gives_steps(member))
+            intake_earlier_steps(timeline);
+    }
+}
+
 static void settle(struct engine *engine, uint64_t drained_ns, size_t most_left) {
+    allow_for_earlier_daemon(engine);
     intake_settle(explaining_timeline(engine));
     size_new_prompts(engine);
     blame_new_prompts(engine->explainer);

@@ -6,8 +6,10 @@
 
 /* For the calls of explain/intake.h. It lasts as long as the engine. */
 static inline struct timeline *explaining_timeline(struct engine *engine) {
-    if (!engine->explainer)
+    if (!engine->explainer) {
         engine->explainer = alloc_zeroed(sizeof *engine->explainer);
+        engine->explainer->created_ns = monotonic_ns();
+    }
     return &engine->explainer->timeline;
 }
 

@@ -82,6 +82,11 @@ void intake_drops(struct timeline *timeline) {
     timeline->has_dropped = true;
 }
 
+void intake_earlier_steps(struct timeline *timeline) {
+    timeline->has_steps = true;
+    timeline->is_blind = true;
+}
+
 void intake_stop(struct timeline *timeline) {
     timeline->has_stopped = true;
 }

@@ -37,6 +37,9 @@ void intake_round(struct timeline *timeline, const struct late_round *round);
 /* Some of the engine's records may be missing. */
 void intake_drops(struct timeline *timeline);
 
+/* For one with no settled step: an earlier daemon may have drained some. */
+void intake_earlier_steps(struct timeline *timeline);
+
 /* The producer of its steps has ended without warning. */
 void intake_stop(struct timeline *timeline);
 

@@ -1,5 +1,6 @@
 """Whatever happens, and in whatever order it is drained, a request's parts add up to its duration."""
 
+import itertools
 import random
 from collections import Counter
 
@@ -22,7 +23,7 @@ def make_history(seed, producer):
 
 def cut_at_random(rng, calls, count):
     cuts = [0, *sorted(rng.sample(range(len(calls)), count - 1)), len(calls)]
-    return [calls[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]
+    return [calls[start:end] for start, end in itertools.pairwise(cuts)]
 
 
 def play(daemon, producer, pieces, thread_of):
