@@ -243,7 +243,9 @@ static void bring_rows_forward(const struct producer *producer, enum request_sta
 
 static void drop_old_steps(struct engine *engine) {
     struct timeline *timeline = explaining_timeline(engine);
-    size_t most = STEPS_OF_ALL_ENGINES / HASH_COUNT(engine->model->models->engines);
+    const struct engine *engines = engine->model->models->engines;
+    assert(engines);
+    size_t most = STEPS_OF_ALL_ENGINES / HASH_COUNT(engines);
     most = most > MOST_STEPS ? MOST_STEPS : most < FEWEST_STEPS ? FEWEST_STEPS : most;
     if (timeline_count(timeline) < most)
         return;

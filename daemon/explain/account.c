@@ -70,7 +70,7 @@ static enum part delay_behind(const struct reading *passed, double waited_ns) {
 }
 
 static void wait_in_queue(struct walk *walk, uint64_t until_ns) {
-    struct reading passed;
+    struct reading passed = {0};
     double ns = read_to(walk, until_ns, &passed);
     if (ns <= 0)
         return;
@@ -82,7 +82,7 @@ static void wait_in_queue(struct walk *walk, uint64_t until_ns) {
 /* `own` is PART_PREFILL or PART_DECODE. Adds to the amounts of `stretches`. */
 static void work(struct walk *walk, enum part own, uint64_t until_ns, struct stretch *stretches) {
     struct account *account = walk->account;
-    struct reading passed;
+    struct reading passed = {0};
     double ns = read_to(walk, until_ns, &passed);
     if (ns <= 0)
         return;
