@@ -8,7 +8,7 @@ CHART_JS ?= $(firstword $(wildcard $(addprefix /usr/share/javascript/chart.js/,c
 # They share one scope, and each uses only those before it.
 WEB_SCRIPTS := $(addprefix daemon/web/,format.js dom.js address.js stream.js poller.js history.js model_cards.js \
     parts.js charts.js load_cards.js rank_cards.js health_alerts.js host_cards.js request_story.js request_list.js \
-    request_trace.js timeline.js request_page.js main.js)
+    request_cards.js request_trace.js timeline.js request_page.js views.js main.js)
 WEB := $(BUILD)/obj/daemon/web
 GENERATED_OBJECTS += $(WEB)/page.o
 

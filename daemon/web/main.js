@@ -4,7 +4,7 @@ const state = {
   snapshot: null,
   connection: "connecting", // or "live", "lost" or "locked"
   lostReason: "",
-  traceProblem: "",
+  traceProblem: null,
 };
 
 const STATUS_TEXT = { connecting: "Connecting", live: "Live", lost: "Reconnecting", locked: "Locked" };
@@ -60,6 +60,11 @@ function renderAbout({ daemon }) {
   show(byId("about"), [el("span", `infermeterd ${daemon.version} · channel ${daemon.channel} · up ${uptime}`)]);
 }
 
+function renderRequest({ engines }, id) {
+  requestPage.render(id, engines);
+  byId("back").href = views.addressBack(requestPage.subject);
+}
+
 function render() {
   const { connection } = state;
   const snapshot = connection === "locked" ? null : state.snapshot;
@@ -85,44 +90,8 @@ function render() {
   if (!snapshot) return;
   renderAbout(snapshot);
   if (!model) renderEmpty(snapshot);
-  if (requestId) renderRequest(requestId);
+  if (requestId) renderRequest(snapshot, requestId);
   else renderFigures(snapshot, model);
-}
-
-// Where the reader was among the figures, while a request's page is in their place.
-let departure = null;
-
-function renderRequest(id) {
-  requestPage.render(id, state.snapshot.engines);
-  const { subject } = requestPage;
-  byId("back").href = departure?.address ?? addressOf(subject ? { model: modelKey(subject) } : {});
-}
-
-function goToRequest() {
-  render();
-  // Going from one match to the next leaves the keyboard's place in their table.
-  if (!byId("request-others").contains(document.activeElement)) byId("request").focus({ preventScroll: true });
-  scrollTo(0, 0);
-}
-
-function goToFigures() {
-  requestPage.close();
-  // The focus comes back before the table is drawn, which then holds its rows still.
-  byId("figures").hidden = false;
-  departure?.focused?.focus();
-  render();
-  if (departure) scrollTo(0, departure.top);
-  departure = null;
-}
-
-function navigate({ oldURL }) {
-  const [wasOnFigures, isOnRequest] = [!byId("figures").hidden, Boolean(addressed("request"))];
-  if (wasOnFigures && isOnRequest) {
-    const focused = document.querySelector("#figures :focus-visible");
-    departure = { address: new URL(oldURL).hash || "#", top: scrollY, focused };
-  }
-  if (isOnRequest) goToRequest();
-  else goToFigures();
 }
 
 function change(changes) {
@@ -140,6 +109,7 @@ function lock() {
 
 const requestList = new RequestList({ onChange: render, onLocked: lock });
 const requestPage = new RequestPage({ onChange: render, onLocked: lock });
+const views = new Views({ onChange: render, onFigures: () => requestPage.close() });
 
 const stream = new Stream({
   onEvent(type, data) {
@@ -161,15 +131,8 @@ byId("model").addEventListener("change", ({ target }) => {
   history.replaceState(null, "", addressOf({ model: target.value }));
   render();
 });
-addEventListener("hashchange", navigate);
 
-byId("trace").addEventListener("click", (event) => {
-  event.preventDefault();
-  download(event.currentTarget).then(
-    () => change({ traceProblem: "" }),
-    (error) => change({ traceProblem: `The trace could not be fetched: ${error.message}` }),
-  );
-});
+saveTraceOnClick(byId("trace"), (traceProblem) => change({ traceProblem }));
 
 const theme = remembered("localStorage", "infermeter-theme");
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");

@@ -2,31 +2,6 @@
 
 const MOST_MATCHES = 1000;
 
-function unknownCard(id, { remembered }) {
-  return withAttributes(el("article.card.welcome",
-    el("h2", "No such request"),
-    el("p", "The daemon knows no request with the id ", el("bdi.id", visible(id)), `. ${remembered.text}`),
-  ), { id: "request-unknown" });
-}
-
-function titleCard(subject, engines) {
-  const name = el("h2", subject.id ? "Request " : "Request with no id, ", el("bdi.id", visible(handleOf(subject))));
-  const title = el("div.heading", name, outcomeLabel(subject));
-  return withAttributes(el("article.card", title, story(subject, engines)), { id: "request-story" });
-}
-
-function matchesCard(id, { requests, matched }, subject) {
-  const link = (row) => {
-    const text = el("bdi", row.id && row.id !== id ? visible(row.id) : row.reference);
-    const current = row === subject ? "true" : null;
-    return withAttributes(linkTo({ request: id, match: row.reference }, text), { ariaCurrent: current });
-  };
-  const withModels = requests.some((row) => modelKey(row) !== modelKey(subject));
-  const aside = requests.length < matched ? `the latest ${formatNumber(requests.length)}` : "the latest first";
-  const title = `${plural(matched, "request")} match this id`;
-  return card("request-matches", title, aside, requestsTable(requests, link, withModels));
-}
-
 class RequestPage {
   subject = null; // the request in view, as /requests gives it
   #matches;
@@ -43,10 +18,8 @@ class RequestPage {
     document.addEventListener("click", ({ target }) => {
       this.#meantReference = target.closest("a")?.dataset.reference ?? this.#meantReference;
     });
-    byId("request-trace").addEventListener("click", async (event) => {
-      event.preventDefault();
-      const asProblem = (error) => ({ text: `The trace could not be fetched: ${error.message}` });
-      this.#downloadProblem = await download(event.currentTarget).then(() => null, asProblem);
+    saveTraceOnClick(byId("request-trace"), (text) => {
+      this.#downloadProblem = text && { text };
       listener.onChange();
     });
   }

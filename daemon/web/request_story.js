@@ -1,4 +1,4 @@
-// One request in words: its cause, its culprit, its wait in the queue, and its facts.
+// One request in words: its cause, its culprit, its wait in the queue, and any slowdown that it met.
 
 const SHORTAGES = {
   kv_blocks: { name: "KV blocks", text: "the engine was short of KV blocks" },
@@ -67,33 +67,4 @@ function story(subject, engines) {
     !isQueueTheCause && isNotable(subject, "queue") && el("p.story", alsoQueued, queueSentences(subject)),
     ...slowdownsDuring(subject, engines),
   ];
-}
-
-function factsCard(subject) {
-  const cached = subject.cached_tokens > 0 ? ` (${formatNumber(subject.cached_tokens)} cached)` : "";
-  const facts = [
-    ["Model", el("bdi", visible(modelTitle(subject)))],
-    ["Began", formatMoment(subject.begin_unix_seconds)],
-    ["Duration", formatSeconds(subject.duration_seconds)],
-    ["Scheduled after", formatSeconds(subject.time_to_scheduled_seconds)],
-    ["First token after", formatSeconds(subject.time_to_first_token_seconds)],
-    ["Longest gap", formatSeconds(subject.longest_gap_seconds)],
-    ["Prompt tokens", formatNumber(subject.prompt_tokens) + cached],
-    ["Output tokens", formatNumber(subject.output_tokens)],
-    subject.preemptions > 0 && ["Preemptions", formatNumber(subject.preemptions)],
-    subject.trace_id && ["Trace id", linkTo({ request: subject.trace_id }, visible(subject.trace_id))],
-    ["Reference", subject.reference],
-  ].filter(Boolean);
-  const line = ([name, value]) => el("div", el("dt", name), el("dd", value));
-  return card("request-facts", "Facts", null, el("dl", facts.map(line)));
-}
-
-function splitCard(subject) {
-  const largestFirst = partsIn(subject).sort((a, b) => secondsIn(subject, b) - secondsIn(subject, a));
-  const figure = (text) => (part) => (part.key === subject.cause ? el("b", text(part)) : text(part));
-  const legend = partsTable(largestFirst,
-    ["Time", figure((part) => formatSeconds(secondsIn(subject, part)))],
-    ["Share", figure((part) => formatShare(shareOf(subject, part)))]);
-  const aside = subject.outcome === "open" && "so far";
-  return widen(card("request-parts", "Where its time went", aside, partsBar(subject), legend));
 }

@@ -111,3 +111,11 @@ async function download(link) {
   withAttributes(el("a"), { href, download: link.download }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60000);
 }
+
+// A click on `link` saves its trace. `onDone` gets what went wrong, or null.
+function saveTraceOnClick(link, onDone) {
+  link.addEventListener("click", async (event) => {
+    event.preventDefault();
+    onDone(await download(link).then(() => null, (error) => `The trace could not be fetched: ${error.message}`));
+  });
+}

@@ -1,5 +1,6 @@
 import pytest
 
+from e2e.web.scenes import Engine
 from harness.browser import Browser, find_chromium
 
 
@@ -26,3 +27,8 @@ def browser(chromium, cleanup):
     errors = list(chromium.errors)
     chromium.call("Page.navigate", url="about:blank")
     assert errors == []
+
+
+@pytest.fixture
+def engine(daemon, producer):
+    return Engine(daemon, producer)

@@ -13,11 +13,6 @@ pytestmark = pytest.mark.unsanitized
 TRACE_ID = "0af7651916cd43dd8448eb211c80319c"
 
 
-@pytest.fixture
-def engine(daemon, producer):
-    return Engine(daemon, producer)
-
-
 def address(browser):
     return {name: value for name, (value,) in parse_qs(browser.evaluate("location.hash")[1:]).items()}
 

@@ -13,11 +13,6 @@ SEARCH = "#request-filters [name=search]"
 HELD = "held still"
 
 
-@pytest.fixture
-def engine(daemon, producer):
-    return Engine(daemon, producer)
-
-
 def listed(browser):
     return browser.evaluate("[...document.querySelectorAll('#request-rows td:first-child')].map((td) => td.innerText)")
 
@@ -134,8 +129,8 @@ def test_a_hidden_tab_asks_for_no_requests(engine, browser):
     browser.set_hidden(True)
     browser.evaluate("0")
     browser.urls.clear()
-    time.sleep(3)  # past the next refresh; a slow machine can only make this pass too easily
     engine.serve("second", steps=1)
+    choose(browser, "span", "3600")  # which a tab in view asks about at once
     assert (listed(browser), browser.urls) == (["first"], [])
     browser.set_hidden(False)
     wait_for_rows(browser, "first", "second")
