@@ -16,7 +16,7 @@ function causeCell(row) {
   const cause = partNamed(row.cause);
   if (!cause) return el("span.muted", DASH);
   const detail = culpritOf(row) ?? (row.cause === "queue" && SHORTAGES[row.queue.short_of]?.name);
-  return el("span.name", partLabel(cause), detail && el("span.muted", " · ", detail));
+  return el("span.name", partLabel(cause), detail && el("span.muted.detail", el("span.minor", " · "), detail));
 }
 
 // `link(row)` makes the first cell. A narrow screen leaves out the minor columns.
