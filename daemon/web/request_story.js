@@ -25,9 +25,11 @@ function causeSentence(subject) {
   const took = `It ${verb} ${formatSeconds(subject.duration_seconds)}`;
   const cause = partNamed(subject.cause);
   if (cause) return [`${took}, of which `, el("b", `${amountText(subject, cause.key)} went to ${cause.meaning}`), "."];
-  if (!isNotable(subject, "other")) return `${took}, and no one thing held it up much.`;
-  return `${took}. The records do not explain ${amountText(subject, "other")} of that.`;
+  return isNotable(subject, "other") ? `${took}.` : `${took}, and no one thing held it up much.`;
 }
+
+const unexplainedSentence = (subject) =>
+  isNotable(subject, "other") && ` The records do not say where ${amountText(subject, "other")} went.`;
 
 function culpritSentence(subject) {
   const culprit = culpritOf(subject);
@@ -54,7 +56,9 @@ function slowdownsDuring(subject, engines) {
   const overlaps = (slowdown) => slowdown?.since_unix_seconds < end && (slowdown.until_unix_seconds ?? end) > begin;
   const sentence = (engine) => {
     const slowdown = [...engine.past_slowdowns, engine.slowdown].find(overlaps);
-    return slowdown && el("p.story", "It ran during a slowdown: ", slowdownText(engine, slowdown));
+    if (!slowdown) return null;
+    const phase = slowdown.phase === subject.culprit ? null : slowdown.phase; // a culprit has just been named
+    return el("p.story", "It ran during a slowdown: ", slowdownText(engine, { ...slowdown, phase }));
   };
   return engines.filter((engine) => modelKey(engine) === modelKey(subject)).map(sentence);
 }
@@ -63,7 +67,10 @@ function story(subject, engines) {
   const isQueueTheCause = subject.cause === "queue";
   const alsoQueued = `It also waited ${amountText(subject, "queue")} in the queue.`;
   return [
-    el("p.story", causeSentence(subject), isQueueTheCause && queueSentences(subject), culpritSentence(subject)),
+    // Or its delay would read as the reason.
+    subject.outcome === "error" && el("p.story", "The records do not say why it failed, only where its time went."),
+    el("p.story", causeSentence(subject), isQueueTheCause && queueSentences(subject), culpritSentence(subject),
+      unexplainedSentence(subject)),
     !isQueueTheCause && isNotable(subject, "queue") && el("p.story", alsoQueued, queueSentences(subject)),
     ...slowdownsDuring(subject, engines),
   ];

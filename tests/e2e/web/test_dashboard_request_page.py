@@ -6,7 +6,7 @@ from urllib.parse import parse_qs
 
 import pytest
 
-from e2e.web.scenes import TIMEOUT, Engine
+from e2e.web.scenes import ERROR, TIMEOUT, Engine
 
 pytestmark = pytest.mark.unsanitized
 
@@ -83,6 +83,23 @@ def test_a_gap_between_steps_is_drawn_unless_it_was_a_pause(engine, browser):
     browser.open(engine.page_of("blocked"))
     browser.wait_for("#request-story", "500 ms (50%) went to gaps in which no step ran.")
     browser.wait_for("#timeline", "pauses and gaps No step 500 ms gc 300 ms The engine's 19 steps")
+
+
+def test_the_story_says_what_the_records_do_not(engine, start_producer, browser):
+    engine.serve("broken", outcome=ERROR, queued_ms=930)
+    browser.open(engine.page_of("broken"))
+    browser.wait_for("#request-story", "do not say why it failed, only where its time went. It took 1 s, of which 930")
+
+    # With no steps, nothing tells what it did after its last token.
+    stepless = Engine(engine.daemon, start_producer("stepless"))
+    stepless.begin(0, "silent", queued_ms=600)
+    stepless.producer.output(0, 1, stepless.now)
+    stepless.wait(400)
+    stepless.end(0, TIMEOUT)
+    browser.open(engine.page_of("silent"))
+    browser.wait_for("#request-story", "The records do not say where 400 ms (40%) went.")
+    assert "600 ms (60%) went to waiting in the queue." in browser.text("#request-story")
+    assert "failed" not in browser.text("#request-story")
 
 
 def test_a_wait_in_the_queue_is_followed_to_its_end_and_says_what_was_short(engine, browser):

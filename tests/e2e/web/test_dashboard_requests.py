@@ -40,6 +40,8 @@ def test_the_parts_are_charted_and_have_one_colour_each(daemon, producer, browse
     band = f"""{bands}?.find(({{label}}) => label == "Others' prefill")"""
     heights = browser.wait_until(lambda: browser.evaluate(f"{band}?.data.findLast(({{y}}) => y)?.y"))
     assert heights == pytest.approx(0.15, abs=0.005)
+    named = browser.evaluate("[...document.querySelectorAll('#chart-parts .dot')].map((dot) => dot.firstChild.data)")
+    assert named == ["Prefill ", "Decode ", "Others' decode ", "Others' prefill "]
 
     wait_for_rows(browser, "victim", "long")
     for scheme in ("dark", "light"):
@@ -167,6 +169,7 @@ def test_a_slowdown_has_a_banner_and_is_told_on_the_pages_of_its_requests(daemon
     )
     browser.open(engine.page_of("60-7"))
     browser.wait_for("#request-story", "It ran during a slowdown: since")
+    assert browser.text("#request-story").count("forward") == 1
     browser.open(engine.page_of("40-7"))
     browser.wait_for("#request-story", "Request 40-7")
     assert "slowdown" not in browser.text("#request-story")
