@@ -47,19 +47,21 @@ function withoutOverlaps(steps) {
 }
 
 // A batch does not say whose prompt it has. It is another's for sure if this request's cannot be, or is too short.
-function partOfStep(step, own) {
+function partOfStep(step, ownPrefills) {
   const [tokens, middle] = [step.args.prefill_tokens, middleOf(step)];
   if (!tokens) return "decode";
-  const mayBeOwn = own && middle >= own.start && middle <= own.end && tokens <= own.tokens;
+  const mayBeOwn = ownPrefills.some((own) => middle >= own.start && middle <= own.end && tokens <= own.tokens);
   return mayBeOwn ? "prefill" : "other_prefill";
 }
 
 // When the request's own prompt can have been computed, and the most tokens that it can have put in a step.
-function ownPrefillOf(subject, stages) {
-  const prefill = stages.find(({ name }) => name === "prefill");
-  // After a preemption, its prompt and its output may be computed again at any time.
-  if (subject.preemptions) return { start: prefill?.start ?? 0, end: subject.duration_seconds, tokens: Infinity };
-  return prefill && { ...prefill, tokens: subject.prompt_tokens || Infinity };
+function ownPrefillsOf(subject, stages, preemptions) {
+  const [prefill, end] = [stages.find(({ name }) => name === "prefill"), subject.duration_seconds];
+  // Its prompt and its output may be computed again whenever it has resumed, which the recorder may have forgotten.
+  if (preemptions.length < subject.preemptions) return [{ start: prefill?.start ?? 0, end, tokens: Infinity }];
+  const resumed = preemptions.map((span, i) => ({ start: span.end, end: preemptions[i + 1]?.start ?? end }));
+  const again = resumed.map((span) => ({ ...span, tokens: Infinity }));
+  return prefill ? [{ ...prefill, tokens: subject.prompt_tokens || Infinity }, ...again] : again;
 }
 
 // Steps are also missing where records were dropped, so gaps are named only if the daemon has counted them.
@@ -81,15 +83,16 @@ function readTrace(subject, trace) {
   const timed = ({ name, ts, dur, args }) => ({ name, args, start: sinceBegin(ts), end: sinceBegin(ts + dur) });
   const titled = (stage) => ({ ...stage, part: stage.name, name: STAGE_NAMES[stage.name] });
   const stages = stagesOf(subject);
-  const ownPrefill = ownPrefillOf(subject, stages);
+  const [preemptions, transfers] = ["preempted", "transfer"].map((name) =>
+    ownSpans.filter((span) => span.name === name).map(timed));
+  const ownPrefills = ownPrefillsOf(subject, stages, preemptions);
   const steps = withoutOverlaps(stepsOfOneProcess(ofCategory("step")).map(timed));
-  for (const step of steps) step.part = partOfStep(step, ownPrefill);
+  for (const step of steps) step.part = partOfStep(step, ownPrefills);
   const pauses = ofCategory("pause").map((event) => ({ ...timed(event), part: "pause" }));
   const stops = [...pauses, ...gapsOf(subject, steps, pauses)].sort((a, b) => a.start - b.start);
-  const interruptions = ownSpans.filter(({ name }) => name === "preempted" || name === "transfer").map(timed);
   return {
     duration: subject.duration_seconds,
-    stages: [...stages, ...interruptions].map(titled),
+    stages: [...stages, ...preemptions, ...transfers].map(titled),
     stops: overlapping(stops, { start: 0, end: subject.duration_seconds }),
     steps,
     missingText: trace && missingStepsText(subject, steps, Boolean(whole)),

@@ -72,6 +72,21 @@ def test_a_pause_and_a_preemption_are_told(engine, browser):
     browser.wait_for("#timeline", "Preempted 200 ms The engine's pauses and gaps <b>gc 400 ms")
 
 
+def test_a_preempted_request_has_no_share_in_prompts_until_it_resumes(engine, browser):
+    engine.begin(0, "evicted")
+    engine.step(20, [0], prefill_tokens=12)
+    engine.step(30, prefill_tokens=2000)
+    engine.producer.preempted(0, engine.now)
+    engine.step(30, prefill_tokens=10)
+    engine.producer.resumed(0, engine.now)
+    engine.step(20, [0], prefill_tokens=13)
+    engine.end(0)
+    browser.open(engine.page_of("evicted"))
+    browser.wait_for("#timeline", "The engine's 4 steps")
+    parts = browser.evaluate("[...document.querySelectorAll('.steps div')].map((bar) => bar.className)")
+    assert parts == ["part-prefill", "part-other_prefill", "part-other_prefill", "part-prefill"]
+
+
 def test_a_gap_between_steps_is_drawn_unless_it_was_a_pause(engine, browser):
     engine.begin(0, "blocked")
     engine.step(20, [0], prefill_tokens=12)
