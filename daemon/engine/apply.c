@@ -50,7 +50,7 @@ static void apply_step(struct producer *producer, const struct event *event) {
 }
 
 static void apply_batch(struct producer *producer, const struct batch *batch) {
-    producer->batch = *batch;
+    producer->batches[producer->batch_count++ % OPEN_BATCHES] = *batch;
     producer->engine->reports_batches = true;
     if (batch->prefill_tokens)
         health_note_progress(producer);

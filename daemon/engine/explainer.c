@@ -43,20 +43,17 @@ struct milestones milestones_of_row(const struct producer *producer, const struc
 struct explained *explained_of_row(const struct producer *producer, const struct request *row, unsigned ending,
                                    uint64_t end_ns) {
     const struct explainer *explainer = producer->engine->explainer;
-    struct explained *request = must(malloc(sizeof *request));
-    *request = (struct explained){.references = 1,
-                                  .ending = (uint8_t)ending,
-                                  .short_of = row->short_of,
-                                  .identity = identity_keep(row->identity),
-                                  .model = producer->model->shared_labels,
-                                  .milestones = milestones_of_row(producer, row, end_ns),
-                                  .longest_gap_us = row->longest_gap_us,
-                                  .is_later_leg = row->is_later_leg,
-                                  .producer_id = producer->name_id,
-                                  .steps_producer_id = explainer ? explainer->steps_producer_id : 0,
-                                  .recorded_id = row->id};
-    request->model->references++;
-    return request;
+    struct explained request = {.ending = (uint8_t)ending,
+                                .short_of = row->short_of,
+                                .identity = row->identity,
+                                .model = producer->model->shared_labels,
+                                .milestones = milestones_of_row(producer, row, end_ns),
+                                .longest_gap_us = row->longest_gap_us,
+                                .is_later_leg = row->is_later_leg,
+                                .producer_id = producer->name_id,
+                                .steps_producer_id = explainer ? explainer->steps_producer_id : 0,
+                                .recorded_id = row->id};
+    return explained_copy(&request);
 }
 
 static struct explained *explain_so_far(const struct engine *engine, struct explained *request) {

@@ -11,7 +11,7 @@ struct closed_request {
     uint64_t drained_ns, epoch;
 };
 
-enum { BLAMES_IN_DOUBT = 256, EARLY_BATCHES = 16 };
+enum { BLAMES_IN_DOUBT = 256 };
 
 struct explainer {
     struct timeline timeline;
@@ -21,10 +21,6 @@ struct explainer {
     bool was_slowed;
     uint64_t created_ns;
     uint64_t dropped_ns; /* when a member with open requests was last found to have lost records; or 0 */
-
-    /* Those that were given before the end of an earlier step; a ring. */
-    struct batch early_batches[EARLY_BATCHES];
-    size_t early_batch_count; /* ever */
 
     /* The latest requests that ended while another's prompt was being computed; a ring of BLAMES_IN_DOUBT. */
     struct doubtful_blame {

@@ -16,22 +16,9 @@ enum { MOST_BROUGHT_FORWARD = 8192 };
 /* How long a request waits for the end of the step in which it ended. */
 #define STEP_PATIENCE_NS (10 * NS_PER_SECOND)
 
-/* Where steps overlap, the latest batch may be that of a step which ends later. NULL if it has none. */
-static const struct batch *find_batch(struct explainer *explainer, const struct batch *latest, uint64_t start_ns) {
-    if (latest->step_start_ns == start_ns)
-        return latest;
-    if (!latest->step_start_ns)
-        return NULL;
-    explainer->early_batches[explainer->early_batch_count++ % EARLY_BATCHES] = *latest;
-    for (size_t i = 0; i < EARLY_BATCHES; i++)
-        if (explainer->early_batches[i].step_start_ns == start_ns)
-            return &explainer->early_batches[i];
-    return NULL;
-}
-
 void explaining_add_step(struct producer *producer, const struct event *event) {
     struct timeline *timeline = explaining_timeline(producer->engine);
-    intake_step(timeline, event, find_batch(producer->engine->explainer, &producer->batch, event->step.start_ns));
+    intake_step(timeline, event, producer_batch(producer, event->step.start_ns));
     producer->engine->explainer->steps_producer_id = producer->name_id;
 }
 

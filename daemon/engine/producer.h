@@ -27,6 +27,8 @@ struct pending_verdicts {
     bool may_have_lost;                              /* some such records, since the last matching */
 };
 
+enum { OPEN_BATCHES = 16 };
+
 struct producer {
     /* Who it is. */
     uint64_t serial;
@@ -55,8 +57,9 @@ struct producer {
     struct scheduler_state scheduler;   /* the same, unless another rank speaks for its group */
     uint32_t kv_block_tokens;
     bool reports_scheduling, skips_scheduling; /* a request has been scheduled; and one has had output without */
-    struct batch batch;                        /* the latest, for its step */
-    uint64_t open_requests;                    /* by its own count, which cannot drop */
+    struct batch batches[OPEN_BATCHES];        /* a ring of the latest, for their steps, which may overlap */
+    uint64_t batch_count;
+    uint64_t open_requests; /* by its own count, which cannot drop */
     uint64_t requests_begun;
     struct request_table requests;
     struct pending_verdicts verdicts;
@@ -82,6 +85,16 @@ struct producer {
 
 /* The first live producer with a greater serial number, or NULL. They start at 1. */
 const struct producer *producer_after(const struct models *models, uint64_t serial);
+
+/* That of its step which began then, or NULL. */
+static inline const struct batch *producer_batch(const struct producer *producer, uint64_t step_start_ns) {
+    for (uint64_t back = 1; back <= producer->batch_count && back <= OPEN_BATCHES; back++) {
+        const struct batch *batch = &producer->batches[(producer->batch_count - back) % OPEN_BATCHES];
+        if (batch->step_start_ns == step_start_ns)
+            return batch;
+    }
+    return NULL;
+}
 
 static inline double seconds_since(uint64_t then_ns, uint64_t now_ns) {
     return time_is_before(then_ns, now_ns) ? ns_to_seconds(now_ns - then_ns) : 0;

@@ -1,5 +1,6 @@
 #include "engine/requests.h"
 
+#include "base/pool.h"
 #include "engine/energy.h"
 #include "explain/explained.h"
 
@@ -8,6 +9,8 @@
 #define SURPLUS_NS (250 * NS_PER_MS)
 
 enum { SWEPT_AT_ONCE = 2048 };
+
+static struct pool rows = {.object_bytes = sizeof(struct request)};
 
 static void list(struct producer *producer, struct request *request, enum request_stage stage) {
     request->stage = stage;
@@ -34,7 +37,7 @@ static void free_oldest(struct producer *producer, enum request_stage stage) {
     HASH_DEL(producer->requests.by_id, request);
     identity_drop(request->identity);
     request_history_free(request->history);
-    free(request);
+    pool_give(&rows, request);
 }
 
 static void forget_oldest_open(struct producer *producer) {
@@ -67,10 +70,9 @@ struct request *requests_get(struct producer *producer, uint64_t id) {
     if (request)
         return request;
     make_room(producer);
-    request = alloc_zeroed(sizeof *request);
-    request->id = id;
+    request = pool_take(&rows);
+    *request = (struct request){.id = id, .short_of = SHORTAGE_UNKNOWN};
     request->identity = identity_new(++producer->model->models->last_request_serial);
-    request->short_of = SHORTAGE_UNKNOWN;
     HASH_ADD(hh, producer->requests.by_id, id, sizeof id, request);
     list(producer, request, REQUEST_OPEN);
     return request;

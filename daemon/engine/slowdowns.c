@@ -4,7 +4,9 @@
 #include "engine/model_series.h"
 
 static void log_change(const struct engine *engine, bool has_begun, const struct slowdown *slowdown) {
-    LOG(has_begun ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, has_begun ? "steps have slowed down" : "a slowdown is over",
+    const char *ending =
+        slowdown->was_accepted ? "a slowdown has lasted, and is now the usual speed" : "a slowdown is over";
+    LOG(has_begun ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, has_begun ? "steps have slowed down" : ending,
         LOG_TEXT("model_name", engine->model->name), LOG_TEXT("pid", engine_subject(engine)->pid_label),
         LOG_TEXT("group", engine->group), LOG_NUMBER("ratio", round(slowdown->ratio * 100) / 100),
         LOG_TEXT("phase", names_text(&engine_timeline(engine)->phases, slowdown->phase)),

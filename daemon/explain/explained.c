@@ -1,9 +1,13 @@
 #include "explain/explained.h"
 
+#include "base/pool.h"
+
 enum { MOST_PREEMPTIONS = 256 };
 
 /* Among many prompts of one size, none is the culprit. */
 #define LEAST_CULPRIT_SHARE 0.1
+
+static struct pool requests = {.object_bytes = sizeof(struct explained)};
 
 struct model_labels *model_labels_new(const char *packed, size_t bytes) {
     struct model_labels *labels = alloc_zeroed(sizeof *labels + bytes);
@@ -163,7 +167,8 @@ void explained_join(struct explained *request, const struct explained *earlier) 
 }
 
 struct explained *explained_copy(const struct explained *request) {
-    struct explained *copy = copy_bytes(request, sizeof *request);
+    struct explained *copy = pool_take(&requests);
+    *copy = *request;
     copy->references = 1;
     copy->model->references++;
     identity_keep(copy->identity);
@@ -179,5 +184,5 @@ void explained_drop(struct explained *request) {
     model_labels_drop(request->model);
     request_history_free(request->history);
     free(request->culprit);
-    free(request);
+    pool_give(&requests, request);
 }

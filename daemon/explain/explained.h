@@ -86,7 +86,7 @@ void explained_blame_prompt(struct explained *request, const struct timeline *ti
 /* Takes in the leg that sent it here. */
 void explained_join(struct explained *request, const struct explained *earlier);
 
-/* One with a reference of its own, and nothing worked out. */
+/* Of one with nothing worked out. The copy has references of its own. */
 struct explained *explained_copy(const struct explained *request);
 
 static inline struct explained *explained_keep(struct explained *request) {

@@ -1,6 +1,14 @@
 #include "explain/identity.h"
 
-#include <string.h>
+#include "base/pool.h"
+
+static struct pool identities = {.object_bytes = sizeof(struct identity)};
+
+struct identity *identity_new(uint64_t serial) {
+    struct identity *identity = pool_take(&identities);
+    *identity = (struct identity){.serial = serial, .references = 1};
+    return identity;
+}
 
 bool identity_has_serial(const struct identity *identity, uint64_t serial) {
     for (size_t i = 0; i < MOST_EARLIER_SERIALS && identity->earlier_serials[i]; i++)
@@ -31,5 +39,5 @@ void identity_drop(struct identity *identity) {
     if (!identity || --identity->references)
         return;
     free(identity->name);
-    free(identity);
+    pool_give(&identities, identity);
 }

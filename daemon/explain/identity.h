@@ -16,11 +16,7 @@ struct identity {
     char *name;                         /* safe to show: see engine/request_name.h; NULL for none */
 };
 
-static inline struct identity *identity_new(uint64_t serial) {
-    struct identity *identity = must(malloc(sizeof *identity));
-    *identity = (struct identity){.serial = serial, .references = 1};
-    return identity;
-}
+struct identity *identity_new(uint64_t serial);
 
 bool identity_has_serial(const struct identity *identity, uint64_t serial);
 

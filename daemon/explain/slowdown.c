@@ -224,6 +224,7 @@ void slowdown_add(struct slowdown_watch *watch, const struct compared_step *step
 bool slowdown_accept_if_old(struct slowdown_watch *watch, uint64_t time_ns) {
     if (!watch->is_on || time_is_before(time_ns, watch->current.since_ns + ACCEPTED_AFTER_NS))
         return false;
+    watch->current.was_accepted = true;
     end(watch, time_ns);
     return true;
 }

@@ -12,8 +12,9 @@ enum { SLOWDOWN_PERIODS = 32, PAST_SLOWDOWNS = 8 };
 
 struct slowdown {
     uint64_t since_ns, until_ns;
-    double ratio;   /* of a step's length to what it was */
-    uint16_t phase; /* that grew, or NOBODY */
+    double ratio;      /* of a step's length to what it was */
+    uint16_t phase;    /* that grew, or NOBODY */
+    bool was_accepted; /* it ended by becoming the usual speed */
 };
 
 /* All zeros has seen no step. */

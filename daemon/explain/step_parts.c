@@ -59,7 +59,8 @@ void step_divide_work(struct step *step, const struct costs *costs, const struct
 /* Around dropped records, a pause or a batch may be missing. So what one of those could explain goes in no total. */
 void step_add_up(struct step *step, const struct pauses *pauses, const double *before) {
     struct delays delays = step_delays(pauses, step);
-    double slow_ns = step->is_slow ? greater(delays.net_ns - step->usual_ns, 0) : delays.net_ns * step->slowed_share;
+    double excess_ns = greater(delays.net_ns - step->usual_ns, 0);
+    double slow_ns = step->is_slow ? excess_ns : lesser(delays.net_ns * step->slowed_share, excess_ns);
     double work_ns = delays.net_ns - slow_ns;
     double *totals = memcpy(step->totals, before, sizeof step->totals);
     step->cpu_wait_in_gap_ns = (float)delays.cpu_wait_in_gap_ns;

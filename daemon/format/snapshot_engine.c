@@ -103,6 +103,7 @@ static json_t *slowdown_json(const struct timeline *timeline, const struct slowd
              json_from_unix_seconds(slowdown->until_ns ? unix_seconds_at(slowdown->until_ns) : NAN));
     json_put(object, "ratio", json_from_estimate(slowdown->ratio));
     json_put(object, "phase", json_from_text(names_text(&timeline->phases, slowdown->phase)));
+    json_put(object, "accepted", json_boolean(slowdown->was_accepted));
     return object;
 }
 

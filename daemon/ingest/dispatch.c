@@ -112,7 +112,7 @@ static void dispatch(struct feed *feed, const struct event *event) {
         timers_apply_spans(&feed->timers, feed->name, &event->span, 1, event->thread_id);
         break;
     case EVENT_STEP:
-        recorder_add_step(feed->bindings.recorder, feed->name, event, &producer->batch);
+        recorder_add_step(feed->bindings.recorder, feed->name, event, producer_batch(producer, event->step.start_ns));
         apply_call(feed, event);
         break;
     case EVENT_REQUEST_SCHEDULED:

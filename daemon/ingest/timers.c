@@ -42,7 +42,7 @@ void timers_apply_spans(struct timers *timers, struct recorded_name *name, const
     uint64_t epoch = producer->epoch;
     uint8_t usual_kind = producer->wanted.is_rank ? ENTRY_NONE : ENTRY_PHASE;
     /* A slow step is blamed on a phase of the producer that gave it. */
-    bool is_in_steps = (producer->has_stepped || producer->batch.step_start_ns) && producer_gives_steps(producer);
+    bool is_in_steps = (producer->has_stepped || producer->batch_count) && producer_gives_steps(producer);
     struct timeline *timeline = is_in_steps ? explaining_timeline(producer->engine) : NULL;
     for (const struct plain_span *span = spans; span < spans + count; span++) {
         struct binding *binding = &bindings->by_entry[span->entry];

@@ -47,6 +47,9 @@ static bool examine(struct inspected *inspected, int directory) {
     struct segment segment;
     if (fstatat(directory, inspected->name, &file, AT_SYMLINK_NOFOLLOW) != 0)
         return false;
+    /* It is not yet a segment, or is the probe of an `infermeter run`, which would take our open for a daemon's. */
+    if (S_ISREG(file.st_mode) && file.st_size == 0)
+        return false;
     inspected->uid = file.st_uid;
     inspected->gid = file.st_gid;
     inspected->mode = file.st_mode;

@@ -105,7 +105,7 @@ void recorder_add_step(struct recorder *recorder, struct recorded_name *producer
     struct timed_span *span =
         recorder_add_span(recorder, producer, event->thread_id, SPAN_STEP, event->step.start_ns, event->step.end_ns);
     span->sequence_length = event->step.sequence_length;
-    if (batch->step_start_ns != event->step.start_ns)
+    if (!batch)
         return;
     span->flags = SPAN_HAS_BATCH;
     span->prefill_tokens = batch->prefill_tokens;

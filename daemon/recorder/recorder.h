@@ -146,7 +146,7 @@ static inline void recorder_end_batch(const struct recorder *recorder, struct re
 
 void recorder_add_spans(struct recorder *recorder, const struct timed_span *spans, size_t count);
 
-/* `batch` is the producer's latest, which may be another step's. */
+/* `batch` may be NULL. */
 void recorder_add_step(struct recorder *recorder, struct recorded_name *producer, const struct event *event,
                        const struct batch *batch);
 

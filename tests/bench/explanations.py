@@ -21,7 +21,7 @@ def start_engine(d: Daemon, batch: int, waiting: int = 0) -> Worker:
 
 def cpu_for_each_step(d: Daemon, engine: Worker, scraper: Scraper, steps: int, ending: int) -> float:
     """A reply waits for the rings to be drained."""
-    return cpu_for(d, lambda: (engine.again(f"{steps} {ending}"), scraper.scrape(b"/requests?limit=0&id=-"))) / STEPS
+    return cpu_for(d, lambda: (engine.again(f"{steps} {ending}"), scraper.scrape(b"/snapshot?section=daemon"))) / STEPS
 
 
 def cpu() -> None:

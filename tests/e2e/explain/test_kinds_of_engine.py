@@ -2,6 +2,8 @@
 
 import time
 
+import json
+
 import pytest
 
 from e2e.explain.scripted import CANCELLED, MS, Engine, counted, find, one_drain, parts, verdict
@@ -84,6 +86,12 @@ def test_under_async_scheduling_a_step_starts_at_the_result_before(daemon, engin
     engine.tell("output", "A", 50)
     engine.end("A")
     assert verdict(find(daemon, "A")) == ({"prefill": 20, "decode": 500, "other_prefill": 300}, "other_prefill", "B")
+
+
+def test_each_of_overlapping_steps_keeps_the_batch_that_was_given_at_its_submission(daemon, engine):
+    engine.overlapping_steps([(10, 0, decodes) for decodes in (1, 2, 3)], "submission")
+    steps = [event for event in json.loads(daemon.get("/trace?seconds=3600"))["traceEvents"] if event["name"] == "step"]
+    assert sorted(step["args"]["decode_requests"] for step in steps) == [1, 2, 3]
 
 
 def test_a_request_that_ends_in_a_step_waits_for_that_step(daemon, engine):
