@@ -64,9 +64,11 @@ void incidents_happen(void) {
     if (now < next_at || scheduler_running() < 2)
         return;
     const struct incident *incident = &INCIDENTS[count % (sizeof INCIDENTS / sizeof *INCIDENTS)];
-    if (incident->needs_room &&
-        (scheduler_running() > MOST_RUNNING_WITH_ROOM || scheduler_shortage() != SHORT_OF_NOTHING))
+    bool has_room = scheduler_running() <= MOST_RUNNING_WITH_ROOM && scheduler_shortage() == SHORT_OF_NOTHING;
+    if (incident->needs_room && !has_room) {
+        count += now > next_at + SECONDS_APART; /* it gives way to the next */
         return;
+    }
     count++;
     next_at = now + SECONDS_APART;
     printf("Incident (%s): %s for about %g s.\n", incident->part, incident->story, incident->seconds);

@@ -1,9 +1,11 @@
 """infermeter doctor. Each fault is made for real, and where a test may run the printed fix, it does."""
 
+import fcntl
 import json
 import os
 import re
 import shlex
+import signal
 import subprocess
 
 import pytest
@@ -372,3 +374,15 @@ def test_a_token_and_tls(tool, problems, start_daemon, producer, tmp_path):
     assert "needs a token" in problems("--url", url, "--ca-file", "c")[0][1]
     assert "refused the token" in problems("--url", url, "--ca-file", "c", "--token-file", "wrong")[0][1]
     assert "All is well" in tool("doctor", "--ca-file", "c", "--token-file", "saved")
+
+
+def test_the_probe_of_a_run_is_not_opened(tool, daemon, producer, channel):
+    """The run would take that for a daemon's open. Any open breaks a lease."""
+    with open(f"/dev/shm/infermeter.{channel}-other.probe-1", "x") as probe:
+        try:
+            fcntl.fcntl(probe, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(probe, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+            tool("doctor", "--url", daemon.url)
+            assert fcntl.fcntl(probe, fcntl.F_GETLEASE) == fcntl.F_WRLCK
+        finally:
+            os.unlink(probe.name)

@@ -88,8 +88,8 @@ def test_under_async_scheduling_a_step_starts_at_the_result_before(daemon, engin
     assert verdict(find(daemon, "A")) == ({"prefill": 20, "decode": 500, "other_prefill": 300}, "other_prefill", "B")
 
 
-def test_each_of_overlapping_steps_keeps_the_batch_that_was_given_at_its_submission(daemon, engine):
-    engine.overlapping_steps([(10, 0, decodes) for decodes in (1, 2, 3)], "submission")
+def test_each_of_overlapping_steps_keeps_the_batch_that_was_given_at_its_submission(daemon, new_engine):
+    new_engine.overlapping_steps([(10, 0, decodes) for decodes in (1, 2, 3)], "submission")
     steps = [event for event in json.loads(daemon.get("/trace?seconds=3600"))["traceEvents"] if event["name"] == "step"]
     assert sorted(step["args"]["decode_requests"] for step in steps) == [1, 2, 3]
 
