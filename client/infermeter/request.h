@@ -87,7 +87,9 @@ static inline void infermeter_request_preempted(infermeter *m, infermeter_reques
     struct imcore_request_notes *notes = IMCORE_NOTES(r);
     struct imshm_header *header = imcore_active_for(m, r);
     if (!header) {
-        /* If the level rises, its resume is no mistake. */
+        /* If the level rises, its resume is no mistake, and its wait is not taken for service. */
+        if (m && r->state == m->process.id && !notes->is_preempted)
+            notes->preemptions++;
         notes->is_preempted = 1;
         if (r->state != IMCORE_SENT)
             notes->since_ns = 0;

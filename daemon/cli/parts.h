@@ -1,30 +1,13 @@
-/* The parts of a request's time, which docs/explain.md defines, and our words for them. */
+/* Our words for the parts of a request's time, and their shares of it. */
 #pragma once
 
+#include "catalog/parts.h"
 #include "cli/figures.h"
 
 /* A part is worth a sentence from this share on. The daemon asks as much of a cause. */
 #define NOTABLE_SHARE 0.1
 /* And a row from this one on. Slivers would only lengthen a table. */
 #define LEAST_SHARE_SHOWN 0.005
-
-enum part {
-    PART_QUEUE,
-    PART_PREEMPTED,
-    PART_TRANSFER,
-    PART_PAUSE,
-    PART_CPU_WAIT,
-    PART_STRAGGLER,
-    PART_PREFILL,
-    PART_DECODE,
-    PART_OTHER_PREFILL,
-    PART_OTHER_DECODE,
-    PART_SLOW_STEP,
-    PART_BETWEEN_STEPS,
-    PART_OTHER,
-    PART_COUNT,
-    PART_NONE = PART_COUNT
-};
 
 struct part_words {
     const char *key;     /* the daemon's */

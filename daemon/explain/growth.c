@@ -1,7 +1,5 @@
 #include "explain/growth.h"
 
-#include <stddef.h>
-
 #define SMALLEST_REST 0.1F
 
 void growth_add(struct growth *sum, const struct growth *growth) {
@@ -28,7 +26,7 @@ uint16_t growth_phase(const struct growth *growth) {
     return phase;
 }
 
-double growth_beyond_the_rest(const struct growth *growth, uint16_t phase) {
+double growth_beyond_the_rest(const struct growth *growth, size_t phase) {
     float usual_rest_ns = growth->usual_ns - growth->usual_phase_ns[phase];
     float rest_ns = usual_rest_ns + growth->added_ns - growth->added_phase_ns[phase];
     if (growth->usual_phase_ns[phase] <= 0 || usual_rest_ns < SMALLEST_REST * growth->usual_ns || rest_ns <= 0)

@@ -101,7 +101,7 @@ static void watch_for_slowdown(struct judge *judge, const struct judged_step *st
                                          .growth = &growth};
         slowdown_add(watch, &compared);
     }
-    if (slowdown_accept_if_old(watch, step->when.to_ns)) {
+    if (slowdown_accept_if_old(watch, step->when)) {
         costs_free(&judge->costs);
         baseline_free(&judge->baseline);
     }

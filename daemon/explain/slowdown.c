@@ -1,7 +1,5 @@
 #include "explain/slowdown.h"
 
-#include "explain/times.h"
-
 #include <math.h>
 #include <string.h>
 
@@ -26,7 +24,7 @@ enum { PERIODS_TO_END = 8 };
 #define FURTHEST 2.0
 
 enum { NOISE_MEMORY = 40 };
-#define ACCEPTED_AFTER_NS (3600 * NS_PER_SECOND)
+#define ACCEPTED_AFTER_NS 3600e9
 
 /* The latest that has closed is 1 back. */
 static const struct slowdown_period *period_back(const struct slowdown_watch *watch, size_t back) {
@@ -117,7 +115,7 @@ static void measure(struct slowdown_watch *watch) {
 /* A machine's own ups and downs touch all phases alike. So one that has grown beside the others, in nearly every
  * period, is surer than the steps' lengths are. */
 static bool has_one_phase_grown(const struct slowdown_watch *watch, size_t latest) {
-    for (uint16_t phase = 0; phase < MOST_NAMES; phase++) {
+    for (size_t phase = 0; phase < MOST_NAMES; phase++) {
         size_t grown = 0;
         for (size_t back = 1; back <= latest; back++)
             grown += growth_beyond_the_rest(&period_back(watch, back)->growth, phase) >= LEAST_SHIFT;
@@ -221,10 +219,11 @@ void slowdown_add(struct slowdown_watch *watch, const struct compared_step *step
     close_period(watch);
 }
 
-bool slowdown_accept_if_old(struct slowdown_watch *watch, uint64_t time_ns) {
-    if (!watch->is_on || time_is_before(time_ns, watch->current.since_ns + ACCEPTED_AFTER_NS))
+bool slowdown_accept_if_old(struct slowdown_watch *watch, struct interval step) {
+    watch->slowed_ns = watch->is_on ? watch->slowed_ns + interval_length(step) : 0;
+    if (watch->slowed_ns < ACCEPTED_AFTER_NS)
         return false;
     watch->current.was_accepted = true;
-    end(watch, time_ns);
+    end(watch, step.to_ns);
     return true;
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "explain/growth.h"
+#include "explain/times.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -32,6 +33,7 @@ struct slowdown_watch {
     double shift; /* the deviation that the current slowdown explains, or 0 */
 
     bool is_on;
+    double slowed_ns; /* in steps since it was found, and so with no idle time */
     struct slowdown current;
     uint64_t begun_count;
     struct slowdown past[PAST_SLOWDOWNS]; /* the latest last */
@@ -48,5 +50,5 @@ struct compared_step {
 
 void slowdown_add(struct slowdown_watch *watch, const struct compared_step *step);
 
-/* Ends one that has lasted so long that it is the new normal. Returns whether it did. */
-bool slowdown_accept_if_old(struct slowdown_watch *watch, uint64_t time_ns);
+/* For every step. Ends one that has lasted so long that it is the new normal. Returns whether it did. */
+bool slowdown_accept_if_old(struct slowdown_watch *watch, struct interval step);

@@ -66,6 +66,14 @@ static enum loss decode_whole(const struct decoder *decoder, const struct record
     return LOSS_NONE;
 }
 
+/* It is wrong if an output was made at level off, or by the header of 0.1.0. */
+static bool is_gap_possible(const struct record *record) {
+    uint64_t gap_us = record->request.longest_gap_us;
+    uint64_t decode_us = (record->request.last_ns - record->request.first_ns) / 1000;
+    uint32_t tokens = record->request.output_tokens;
+    return gap_us != UINT32_MAX && tokens > 1 && gap_us <= decode_us && gap_us >= decode_us / (tokens - 1);
+}
+
 /* An end or a send. */
 static enum loss decode_close(const struct decoder *decoder, const struct record *record, enum event_kind kind,
                               struct event *event) {
@@ -73,7 +81,7 @@ static enum loss decode_close(const struct decoder *decoder, const struct record
     if (8 * words_of(record) <= offsetof(struct record, request.longest_gap_us))
         return LOSS_NONE;
     event->request.preemptions = record->request.preemptions;
-    if (record->request.longest_gap_us != UINT32_MAX)
+    if (is_gap_possible(record))
         event->request.longest_gap_us = record->request.longest_gap_us;
     return LOSS_NONE;
 }

@@ -41,6 +41,15 @@ START_TEST(a_slowdown_is_reported_for_an_hour_and_then_the_next_is_measured_from
     finish();
 }
 
+START_TEST(idle_time_does_not_count_towards_that_hour) {
+    start();
+    run(30, 150);
+    time_ns += 7200 * NS_PER_SECOND;
+    run(30, 150);
+    ck_assert(judge.slowdowns.is_on && judge.slowdowns.past_count == 0);
+    finish();
+}
+
 START_TEST(only_the_latest_slowdowns_are_kept) {
     start();
     for (uint64_t step_ms = 121; step_ms <= 140; step_ms++) {
@@ -62,4 +71,4 @@ START_TEST(a_slow_creep_over_a_day_is_found) {
 }
 
 SUITE(slowdown, a_slowdown_is_reported_for_an_hour_and_then_the_next_is_measured_from_it,
-      only_the_latest_slowdowns_are_kept, a_slow_creep_over_a_day_is_found)
+      idle_time_does_not_count_towards_that_hour, only_the_latest_slowdowns_are_kept, a_slow_creep_over_a_day_is_found)

@@ -1,15 +1,16 @@
 """Engines that record less, schedule ahead, or lose records. What the records do not say is `other`."""
 
-import time
-
 import json
+import time
 
 import pytest
 
 from e2e.explain.scripted import CANCELLED, MS, Engine, counted, find, one_drain, parts, verdict
 from harness import wait_until
+from harness.cuda import set_level
 
 OWN = {"prefill": 20, "decode": 100}
+GAP_WORD = 7  # of a request's bytes: its upper half is the longest gap
 SMALL_RING = {"INFERMETER_RING_KB": "4"}
 
 
@@ -201,3 +202,25 @@ def test_an_open_request_whose_records_were_dropped_is_not_said_to_be_in_the_que
     engine.time = engine.producer.now()
     engine.begin("later")
     assert find(daemon, "later")["cause"] == "queue"
+
+
+def test_a_preemption_at_level_off_is_counted_and_is_not_taken_for_service(daemon, engine, channel):
+    engine.start("A")
+    set_level(channel, "off")
+    engine.tell("preempted", "A")
+    set_level(channel, "basic")
+    engine.step(others=1, times=20)
+    engine.tell("resumed", "A")
+    engine.finish("A")
+    request = find(daemon, "A")
+    assert (request["preemptions"], parts(request)) == (1, {"other": 320})
+
+
+@pytest.mark.parametrize(("gap_us", "shown"), [(9_999, None), (10_000, 0.01), (100_000, 0.1), (100_001, None)])
+def test_a_longest_gap_that_the_outputs_cannot_have_had_is_not_shown(daemon, engine, gap_us, shown):
+    engine.start("A")
+    engine.decode("A", steps=10)
+    slot = engine.slots["A"]
+    engine.producer.request_word(slot, GAP_WORD, gap_us << 32 | engine.producer.request_word(slot, GAP_WORD) % 2**32)
+    engine.end("A")
+    assert find(daemon, "A")["longest_gap_seconds"] == shown
