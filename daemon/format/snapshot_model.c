@@ -89,8 +89,8 @@ static json_t *part_sums(struct part_sums sums) {
 }
 
 static json_t *parts(const struct recent_parts *recent, uint64_t now_ns) {
-    if (!recent)
-        return json_null();
+    static const struct recent_parts NONE_YET;
+    recent = recent ? recent : &NONE_YET;
     return json_pack("{s{so so}}", "last_60s", "all", part_sums(recent_parts_all(recent, epoch_at(now_ns))),
                      "slowest_1_percent", part_sums(recent_parts_slowest(recent, epoch_at(now_ns))));
 }
