@@ -90,10 +90,12 @@ Ctrl-C stops the demo.
 END
 
 # Of the requests that ended since the incident and had a gap about as long, the one that lost the largest
-# share to it. There may be none yet.
+# share to it. There may be none yet. For 10 s it waits for one whose main delay that was.
 find_victim() {
-    fetch "/requests?from=$since&limit=1000" | jq -er --arg part "$part" --argjson length "$length" '
+    fetch "/requests?from=$since&limit=1000" | jq -er --arg part "$part" --argjson length "$length" \
+        --argjson waited $(($(date +%s) - since)) '
         .requests | map(select(.outcome != "open" and .longest_gap_seconds > 0.8 * $length)) |
+        map(select(.cause == $part or $waited >= 10)) |
         max_by((.time_seconds[$part] // 0) / .duration_seconds).id // empty'
 }
 
