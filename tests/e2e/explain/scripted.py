@@ -5,6 +5,8 @@ import itertools
 import json
 from urllib.parse import urlencode
 
+from harness import wait_until
+
 MS = 10**6
 COMPLETED, LENGTH, CANCELLED, TIMEOUT, ERROR = range(5)
 KV_BLOCKS = 100
@@ -67,6 +69,8 @@ class Engine:
 
     def __init__(self, producer, seconds_ago=50):
         self.producer = producer
+        # A machine that has just booted has too little past.
+        wait_until(lambda: producer.now() > seconds_ago * 1000 * MS, timeout=seconds_ago + 10)
         self.time = producer.now() - seconds_ago * 1000 * MS
         self.slots = {}
         self.prompts = {}
