@@ -4,8 +4,16 @@
 
 #include "base/alloc.h"
 
-/* The sanitizer must see each object freed. */
+/* The sanitizer must see each object freed. gcc announces it with a macro, and clang as a feature. */
 #ifdef __SANITIZE_ADDRESS__
+#define POOLS_ARE_OFF
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define POOLS_ARE_OFF
+#endif
+#endif
+
+#ifdef POOLS_ARE_OFF
 enum { MOST_SPARES = 0 };
 #else
 enum { MOST_SPARES = 2048 };
