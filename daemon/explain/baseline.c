@@ -7,7 +7,7 @@
 #define COPIED_EVERY_NS (10 * NS_PER_SECOND)
 
 /* Steps of one second are much alike, so a band must have been seen in several. */
-enum { FEWEST_STEPS = 3, FEWEST_SECONDS = 2 };
+enum { FEWEST_SECONDS = 2 };
 
 /* Further than this from its band's centre, a step's cost rests too much on the fit. */
 #define SAME_BATCH 1.4
@@ -33,7 +33,7 @@ void baseline_restore(struct baseline *baseline, struct costs *costs) {
 bool baseline_compare(const struct baseline *baseline, const struct work *work, double ns, struct comparison *found) {
     found->estimate = costs_estimate(&baseline->copies[0], work);
     const struct cost_band *band = found->estimate.band;
-    if (!band || band->step_count < FEWEST_STEPS || band->seconds_seen < FEWEST_SECONDS)
+    if (!found->estimate.is_known || band->seconds_seen < FEWEST_SECONDS)
         return false;
     double usual_ns = found->estimate.ns;
     if (usual_ns > band->ns * SAME_BATCH || usual_ns * SAME_BATCH < band->ns)

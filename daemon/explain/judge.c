@@ -49,26 +49,28 @@ static struct growth growth_of(const struct judge *judge, const struct judged_st
 }
 
 /* Chance may swell any phase of one step, but not the same one in step after step. */
-static bool swells_again(struct judge *judge, const struct judged_step *step, const struct estimate *estimate) {
-    struct growth growth = growth_of(judge, step, estimate);
-    uint16_t phase = growth_phase(&growth);
-    bool is_swollen = phase != NOBODY && growth_beyond_the_rest(&growth, phase) >= SWOLLEN;
-    if (is_swollen && judge->swollen_count && phase == judge->swollen_phase)
-        judge->swollen_count++;
-    else
-        judge->swollen_count = is_swollen && estimate->is_known;
+static bool swells_again(struct judge *judge, const struct growth *growth, uint16_t phase, bool is_known) {
+    bool is_swollen = phase != NOBODY && growth_beyond_the_rest(growth, phase) >= SWOLLEN;
+    bool is_again = is_swollen && judge->was_swollen && phase == judge->swollen_phase;
+    judge->was_swollen = is_again || (is_swollen && is_known);
     judge->swollen_phase = phase;
-    return judge->swollen_count > 1;
+    return is_again;
 }
 
-/* A cumulative sum. Steps of new batches can keep a run going, as its backlog makes them, but cannot start one. */
+/* A cumulative sum. Steps of new batches can keep a run or a swelling going, as its backlog makes them, but cannot
+ * start one. It names the phase of a long step, which every slow one is. */
 static void weigh_run(struct judge *judge, const struct judged_step *step, const struct estimate *estimate,
                       double deviation, double spread, struct step_verdict *verdict) {
     double allowance = greater(spread, NARROWEST_ALLOWANCE);
     verdict->is_long = deviation > allowance / 2;
-    if (!verdict->is_long)
-        judge->swollen_count = 0;
-    bool is_sure = verdict->is_long && swells_again(judge, step, estimate);
+    bool is_sure = false;
+    if (verdict->is_long) {
+        struct growth growth = growth_of(judge, step, estimate);
+        verdict->phase = growth_phase(&growth);
+        is_sure = swells_again(judge, &growth, verdict->phase, estimate->is_known);
+    } else {
+        judge->was_swollen = false;
+    }
     if (!estimate->is_known && !judge->is_in_run && !is_sure)
         return;
     if (estimate->is_known)
@@ -90,6 +92,7 @@ static bool may_learn(const struct judge *judge, const struct judged_step *step,
 
 static void watch_for_slowdown(struct judge *judge, const struct judged_step *step, double spread) {
     struct slowdown_watch *watch = &judge->slowdowns;
+    uint64_t begun_before = watch->begun_count;
     struct comparison found;
     if (!step->is_disturbed && baseline_compare(&judge->baseline, step->work, step->net_ns, &found)) {
         struct growth growth = growth_of(judge, step, &found.estimate);
@@ -105,9 +108,8 @@ static void watch_for_slowdown(struct judge *judge, const struct judged_step *st
         costs_free(&judge->costs);
         baseline_free(&judge->baseline);
     }
-    if (judge->restored_count != watch->begun_count)
+    if (watch->begun_count != begun_before)
         baseline_restore(&judge->baseline, &judge->costs);
-    judge->restored_count = watch->begun_count;
     baseline_advance(&judge->baseline, &judge->costs, step->when.to_ns);
 }
 
@@ -143,11 +145,7 @@ struct step_verdict judge_step(struct judge *judge, const struct judged_step *st
 
     if (slowdowns->shift > 0) {
         verdict.slowed_share = 1 - 1 / slowdowns->current.ratio;
-        verdict.phase = slowdowns->current.phase;
-    }
-    if (verdict.is_slow || (verdict.is_long && slowdowns->shift <= 0)) {
-        struct growth growth = growth_of(judge, step, estimate);
-        verdict.phase = growth_phase(&growth);
+        verdict.phase = verdict.is_slow ? verdict.phase : slowdowns->current.phase;
     }
 
     if (estimate->is_known)

@@ -18,13 +18,12 @@ struct judge {
     struct scatter scatters[SCATTER_KINDS];
     struct baseline baseline;
     struct slowdown_watch slowdowns;
-    uint64_t restored_count;    /* the slowdowns after whose beginning the costs went back to the baseline */
     double evidence;            /* of a run, in standard deviations */
     uint64_t evidence_since_ns; /* the start of the step that gave the first of it */
     bool is_in_run;
     float latest_shares[WORK_KINDS][MOST_NAMES]; /* of the latest band that was known, for those that are not */
-    uint16_t swollen_phase;                      /* that made the latest step long */
-    uint32_t swollen_count;                      /* and how many in a row */
+    bool was_swollen;                            /* the latest step, by this phase */
+    uint16_t swollen_phase;
 };
 
 struct judged_step {

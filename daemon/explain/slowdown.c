@@ -16,7 +16,7 @@ enum { PERIODS_TO_BEGIN = 18, SPARE_PERIODS = 2 };
 /* A step's baseline shares its error with about one in so many others. */
 #define BANDS_IN_USE 8
 
-/* It ends when so many periods or more have less than half of it, by this many standard errors. */
+/* It ends when so many periods or more have less than a third of it, by this many standard errors. */
 enum { PERIODS_TO_END = 8 };
 #define ERRORS_TO_END 1.0
 
