@@ -66,6 +66,7 @@ function renderRequest({ engines }, id) {
 }
 
 function render() {
+  views.notePlace();
   const { connection } = state;
   const snapshot = connection === "locked" ? null : state.snapshot;
   const model = pickModel(snapshot?.models ?? []);

@@ -2,13 +2,14 @@
 
 class Views {
   #listener;
+  #figuresAddress = "#";
   #departure = null; // where the reader was among the figures, while a request's page is in their place
 
   // `listener` has onFigures(), called on a return to them, and onChange(), which draws what the address names.
   constructor(listener) {
     this.#listener = listener;
-    addEventListener("hashchange", ({ oldURL }) => {
-      if (addressed("request")) this.#toRequest(oldURL);
+    addEventListener("hashchange", () => {
+      if (addressed("request")) this.#toRequest();
       else this.#toFigures();
     });
   }
@@ -18,11 +19,17 @@ class Views {
     return this.#departure?.address ?? addressOf(subject ? { model: modelKey(subject) } : {});
   }
 
-  #toRequest(oldURL) {
-    if (!byId("figures").hidden) {
+  // Call it before each drawing: a snapshot can come between a change of address and its event.
+  notePlace() {
+    if (!addressed("request")) {
+      this.#figuresAddress = location.hash || "#";
+    } else if (!byId("figures").hidden) {
       const focused = document.querySelector("#figures :focus-visible");
-      this.#departure = { address: new URL(oldURL).hash || "#", top: scrollY, focused };
+      this.#departure = { address: this.#figuresAddress, top: scrollY, focused };
     }
+  }
+
+  #toRequest() {
     this.#listener.onChange();
     // Going from one match to the next leaves the keyboard's place in their table.
     if (!byId("request-others").contains(document.activeElement)) byId("request").focus({ preventScroll: true });

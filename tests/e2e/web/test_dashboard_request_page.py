@@ -25,6 +25,9 @@ def test_a_row_leads_to_the_request_then_to_its_culprit_and_back(engine, browser
     engine.hold_up("victim", "long")
     browser.open(engine.daemon.url)
     browser.wait_for("#request-rows", "victim")
+    # The chart comes with the daemon's next sample, and moves the table down.
+    if "Chart.js v" in engine.daemon.get("/"):
+        browser.wait_for("#chart-parts", "Others' prefill")
     browser.focus("#request-filters [name=span]")
     browser.press("Tab")
     scrolled = browser.evaluate("scrollY")
@@ -295,3 +298,17 @@ def test_a_shared_address_outlasts_the_token_form_and_a_change_of_token(start_da
     enter("second")
     browser.wait_for("#request-story", "Request long")
     browser.take_network_notices("401")
+
+
+def test_the_readers_place_is_kept_when_a_snapshot_is_drawn_just_as_the_address_changes(engine, browser):
+    engine.serve("only")
+    browser.open(engine.daemon.url)
+    browser.wait_for("#request-rows", "only")
+    browser.focus("#request-filters [name=span]")
+    browser.press("Tab")
+    # A change of theme draws the page too, and here does so before the address's event.
+    browser.evaluate("location.hash = '#request=only'; document.querySelector('#theme').click()")
+    browser.wait_for("#request-story", "Request only")
+    browser.evaluate("history.back()")
+    browser.wait_for("#request-rows", "only")
+    browser.wait_until(lambda: browser.evaluate("document.activeElement.innerText") == "only")
