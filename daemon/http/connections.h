@@ -5,7 +5,7 @@
  * request has a deadline, and a newcomer takes the place of whoever has been idle longest. */
 #pragma once
 
-#include "http/listener.h"
+#include "base/listener.h"
 
 #include <uv.h>
 

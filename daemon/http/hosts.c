@@ -19,15 +19,6 @@ const char *hosts_parse_option(const struct option_spec *spec, const char *text,
     }
 }
 
-bool hosts_is_loopback(const struct sockaddr *address) {
-    if (address->sa_family == AF_INET)
-        return ntohl(((const struct sockaddr_in *)(const void *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-    if (address->sa_family != AF_INET6)
-        return false;
-    const struct in6_addr *v6 = &((const struct sockaddr_in6 *)(const void *)address)->sin6_addr;
-    return IN6_IS_ADDR_LOOPBACK(v6) || (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
-}
-
 bool hosts_is_allowed(const char *header, const struct buffer *allowed) {
     bool is_v6 = *header == '[';
     const char *start = header + is_v6;

@@ -4,13 +4,8 @@
 
 #include "base/options.h"
 
-#include <sys/socket.h>
-
 /* struct buffer: names with commas between, each added with its NUL. */
 option_parser hosts_parse_option;
-
-/* A Unix socket is not: no browser can reach one. */
-bool hosts_is_loopback(const struct sockaddr *address);
 
 /* Whether a Host header is localhost, an IP address, or one of the `allowed` names. */
 bool hosts_is_allowed(const char *header, const struct buffer *allowed);

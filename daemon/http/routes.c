@@ -1,5 +1,6 @@
 #include "http/routes.h"
 
+#include "base/address.h"
 #include "base/alloc.h"
 #include "engine/describe.h"
 #include "format/protobuf.h"
@@ -86,7 +87,7 @@ static bool may_see_ids(const struct call *call) {
     const struct access *access = call->routes->access;
     struct MHD_Connection *connection = call->request->connection;
     const union MHD_ConnectionInfo *peer = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
-    if (access->token.size || (peer && !hosts_is_loopback(peer->client_addr)))
+    if (access->token.size || (peer && !address_is_loopback(peer->client_addr)))
         return true;
     const char *host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_HOST);
     return !host || hosts_is_allowed(host, &access->settings->allowed_hosts);

@@ -218,7 +218,7 @@ bool http_start(struct http_server *server, uv_loop_t *loop, const struct http_s
                         .take_data = server},
     };
     if (!access_load(&server->access, &settings->access, error) ||
-        !listeners_open(&server->listeners, settings->listen, error) || !start_library(server, error)) {
+        !listeners_open(&server->listeners, "--listen", settings->listen, error) || !start_library(server, error)) {
         release(server);
         return false;
     }

@@ -1,58 +1,19 @@
-#include "http/listener.h"
+#include "base/listener.h"
 
+#include "base/address.h"
 #include "base/alloc.h"
-#include "http/hosts.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <netdb.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 enum { UNIX_SOCKET_MODE = 0660, SOCKET_TYPE = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC };
 
-union address {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-    struct sockaddr_un local;
-    struct sockaddr_storage storage;
-};
-
-/* What --listen says: a path, or else a host and a port. */
-struct place {
-    const char *path, *port;
-    char host[NI_MAXHOST];
-};
-
-/* Returns NULL, or what the option takes. */
-static const char *parse_place(const char *text, struct place *place) {
-    static const char FORMS[] = "HOST:PORT, [IPV6]:PORT or unix:PATH, such as 127.0.0.1:9478 or 0.0.0.0:9478";
-    *place = (struct place){0};
-    if (strncasecmp(text, "unix:", strlen("unix:")) == 0) {
-        place->path = text + strlen("unix:");
-        if (strncmp(place->path, "///", 3) == 0)
-            place->path += 2; /* as in a URL */
-        bool fits = *place->path && strlen(place->path) < sizeof((struct sockaddr_un){0}).sun_path;
-        return fits ? NULL : "unix:PATH with a path of 1 to 107 bytes";
-    }
-    bool bracketed = *text == '[';
-    const char *host = text + bracketed;
-    const char *ending = bracketed ? "]:" : ":";
-    size_t length = strcspn(host, bracketed ? "]" : ":/ ");
-    if (!length || length >= sizeof place->host || strncmp(host + length, ending, strlen(ending)) != 0)
-        return FORMS;
-    memcpy(place->host, host, length);
-    place->port = host + length + strlen(ending);
-    size_t digits = strspn(place->port, "0123456789");
-    return digits && !place->port[digits] && strtoul(place->port, NULL, 10) <= UINT16_MAX ? NULL : FORMS;
-}
-
 const char *listener_parse_option(const struct option_spec *spec, const char *text, void *field) {
     option_text(spec, text, field);
-    return parse_place(text, &(struct place){0});
+    return place_parse(text, &(struct place){0});
 }
 
 /* These return NULL, or why they could not listen. */
@@ -102,10 +63,10 @@ static bool is_abandoned(const union address *address) {
     return refused;
 }
 
-static const char *listen_on_path(struct listeners *listeners, const char *path) {
-    union address address = {.local.sun_family = AF_UNIX};
+static const char *listen_on_path(struct listeners *listeners, const struct place *place) {
+    const char *path = place->path;
+    union address address = place_local_address(place);
     struct stat file;
-    memcpy(address.local.sun_path, path, strlen(path) + 1);
     if (lstat(path, &file) == 0) {
         if (!S_ISSOCK(file.st_mode))
             return "it exists, and is not a socket";
@@ -141,17 +102,17 @@ static bool adopt(struct listeners *listeners, int count, struct buffer *error) 
     return true;
 }
 
-bool listeners_open(struct listeners *listeners, const char *address, struct buffer *error) {
+bool listeners_open(struct listeners *listeners, const char *flag, const char *address, struct buffer *error) {
     struct place place;
     *listeners = (struct listeners){0};
     int activated = sd_listen_fds(false);
     if (activated)
         return adopt(listeners, activated, error);
-    const char *problem = parse_place(address, &place);
+    const char *problem = place_parse(address, &place);
     if (!problem)
-        problem = place.path ? listen_on_path(listeners, place.path) : listen_on_port(listeners, &place);
+        problem = place.path ? listen_on_path(listeners, &place) : listen_on_port(listeners, &place);
     if (problem)
-        buffer_printf(error, "--listen: cannot listen on %s: %s", address, problem);
+        buffer_printf(error, "%s: cannot listen on %s: %s", flag, address, problem);
     return !problem;
 }
 
@@ -191,7 +152,7 @@ void listeners_describe(const struct listeners *listeners, struct buffer *out) {
 bool listeners_reach_beyond_loopback(const struct listeners *listeners) {
     for (size_t i = 0; i < listeners->count; i++) {
         union address address = address_of(listeners->fds[i]);
-        if (address.any.sa_family != AF_UNIX && !hosts_is_loopback(&address.any))
+        if (address.any.sa_family != AF_UNIX && !address_is_loopback(&address.any))
             return true;
     }
     return false;

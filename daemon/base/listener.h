@@ -1,4 +1,4 @@
-/* The sockets that the server listens on: its own, or those that systemd hands over. */
+/* The sockets that a server listens on: its own, or those that systemd hands over. */
 #pragma once
 
 #include "base/options.h"
@@ -17,9 +17,9 @@ struct listeners {
 /* const char *: HOST:PORT, [IPV6]:PORT or unix:PATH. It checks the form alone. */
 option_parser listener_parse_option;
 
-/* Takes the sockets of socket activation, or else listens on `address`. Returns false with the reason
- * in `error`. Either way, call listeners_close. */
-bool listeners_open(struct listeners *listeners, const char *address, struct buffer *error);
+/* Takes the sockets of socket activation, or else listens on `address`, which `flag` gave. Returns false
+ * with the reason in `error`. Either way, call listeners_close. */
+bool listeners_open(struct listeners *listeners, const char *flag, const char *address, struct buffer *error);
 void listeners_close(struct listeners *listeners);
 
 /* Appends the addresses as bound, which show the port when 0 was asked for, with commas between. */

@@ -1,0 +1,42 @@
+#include "base/address.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *place_parse(const char *text, struct place *place) {
+    static const char FORMS[] = "HOST:PORT, [IPV6]:PORT or unix:PATH, such as 127.0.0.1:9478 or 0.0.0.0:9478";
+    *place = (struct place){0};
+    if (strncasecmp(text, "unix:", strlen("unix:")) == 0) {
+        place->path = text + strlen("unix:");
+        if (strncmp(place->path, "///", 3) == 0)
+            place->path += 2; /* as in a URL */
+        bool fits = *place->path && strlen(place->path) < sizeof((struct sockaddr_un){0}).sun_path;
+        return fits ? NULL : "unix:PATH with a path of 1 to 107 bytes";
+    }
+    bool bracketed = *text == '[';
+    const char *host = text + bracketed;
+    const char *ending = bracketed ? "]:" : ":";
+    size_t length = strcspn(host, bracketed ? "]" : ":/ ");
+    if (!length || length >= sizeof place->host || strncmp(host + length, ending, strlen(ending)) != 0)
+        return FORMS;
+    memcpy(place->host, host, length);
+    place->port = host + length + strlen(ending);
+    size_t digits = strspn(place->port, "0123456789");
+    return digits && !place->port[digits] && strtoul(place->port, NULL, 10) <= UINT16_MAX ? NULL : FORMS;
+}
+
+union address place_local_address(const struct place *place) {
+    union address address = {.local.sun_family = AF_UNIX};
+    memcpy(address.local.sun_path, place->path, strlen(place->path) + 1);
+    return address;
+}
+
+bool address_is_loopback(const struct sockaddr *address) {
+    if (address->sa_family == AF_INET)
+        return ntohl(((const struct sockaddr_in *)(const void *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    if (address->sa_family != AF_INET6)
+        return false;
+    const struct in6_addr *v6 = &((const struct sockaddr_in6 *)(const void *)address)->sin6_addr;
+    return IN6_IS_ADDR_LOOPBACK(v6) || (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
+}
