@@ -36,7 +36,8 @@ MAY_INCLUDE = {
     "format": "base catalog event store explain engine recorder gpu",
     "service": "base catalog event store explain engine recorder gpu state reader ingest web format",
     "http": "base catalog event store explain engine recorder gpu state reader ingest web format service",
-    "cli": "base catalog event reader shm_protocol",
+    "proxy": "base catalog event client shm_protocol",
+    "cli": "base catalog event reader proxy shm_protocol",
     "daemon": "anything",
 }
 

@@ -7,7 +7,7 @@ DAEMON_FLAGS = -std=gnu11 -D_GNU_SOURCE -DINFERMETER_VERSION='"$(VERSION)"' -iqu
 DAEMON_LIBS = -Wl,--as-needed $(shell pkg-config --libs $(DAEMON_PACKAGES)) -lm -pthread
 LINK = $(CC) $(CFLAGS) $(SANITIZE_FLAGS) $(LDFLAGS) $(filter %.o %.a,$^) -o $@
 
-LIBRARY_SOURCES := $(filter-out daemon/main.c daemon/cli/%,$(wildcard daemon/*.c daemon/*/*.c))
+LIBRARY_SOURCES := $(filter-out daemon/main.c daemon/cli/% daemon/proxy/%,$(wildcard daemon/*.c daemon/*/*.c))
 LIBRARY := $(BUILD)/obj/libinfermeterd.a
 PROGRAMS := $(BUILD)/infermeterd
 

@@ -92,7 +92,9 @@ struct imshm_header {
     uint64_t open_step_ns;     /* the start of the latest step, until it ends */
     uint64_t ended_step_ns[2]; /* the start and end of the step that ended last; for the producer's own use */
     uint64_t arrivals;         /* 1 + the latest round that it has arrived at */
-    uint8_t reserved2[176];
+    /* Only a proxy sets this. It is 1 while no stream owes it a byte, and else when it last heard the server. */
+    uint64_t heard_ns;
+    uint8_t reserved2[168];
     uint64_t tally[IMSHM_TALLIES];
     /* By the daemon. */
     uint64_t tally_taken[IMSHM_TALLIES];

@@ -5,8 +5,7 @@
  * a zero value, with which calls do nothing. */
 #pragma once
 
-#include "registry.h"
-#include "writer.h"
+#include "lifecycle.h"
 
 /* clang-format off */
 typedef struct { uint64_t ref; } infermeter_counter_id;

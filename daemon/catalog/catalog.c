@@ -32,6 +32,9 @@ const struct metric_info CATALOG[METRIC_COUNT] = {
 #define SECTION "GPU"
 #include "catalog/metrics_gpu.def"
 #undef SECTION
+#define SECTION "The proxy"
+#include "catalog/metrics_proxy.def"
+#undef SECTION
 #define SECTION "The daemon"
 #include "catalog/metrics_daemon.def"
 };

@@ -24,6 +24,8 @@ enum metric {
 
 #include "catalog/metrics_gpu.def"
 
+#include "catalog/metrics_proxy.def"
+
 #include "catalog/metrics_daemon.def"
 #undef METRIC
     METRIC_COUNT

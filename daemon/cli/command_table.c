@@ -44,6 +44,22 @@ static const struct option_spec RUN_FLAGS[] = {
     HELP_FLAG,
 };
 
+static const struct option_spec PROXY_FLAGS[] = {
+    {"from", "ADDRESS", proxy_parse_address, AT(from), NULL,
+     "Where clients connect: PORT on loopback, HOST:PORT or unix:PATH."},
+    {"to", "ADDRESS", proxy_parse_address, AT(to), NULL,
+     "Where the server listens, in the same forms or as http://HOST:PORT."},
+    {"channel", "NAME", option_channel, AT(target.channel), NULL,
+     "The channel to record on, if it is not \"default\"."},
+    {"model-limit", "N", option_count, AT(model_limit), "32", "The most models that are recorded by name."},
+    {"drain", "DURATION", option_duration_or_zero, AT(drain_ns), "5s",
+     "How long open requests may go on after SIGTERM."},
+    {"no-daemon", NULL, option_switch, AT(no_daemon), NULL, "Start no daemon. Records wait for one."},
+    {"token-file", "PATH", option_text, AT(target.token_file), NULL, "A file that holds the daemon's bearer token."},
+    {"ca-file", "PATH", option_text, AT(target.ca_file), NULL, "Certificates to trust, if the daemon serves https."},
+    HELP_FLAG,
+};
+
 static const struct option_spec TOP_FLAGS[] = {
     URL_FLAG,
     {"channel", "NAME", option_channel, AT(target.channel), NULL, "Without --url, find this channel's daemon."},
@@ -116,6 +132,18 @@ static const struct command RUN = {
     .run = run_run,
 };
 
+static const struct command PROXY = {
+    .spec.name = "infermeter proxy",
+    .spec.summary = "Measure Ollama, llama-server or any OpenAI-style server from the wire.",
+    .spec.description =
+        "Relays every connection at --from to the server at --to, byte for byte, and records each inference\n"
+        "request from a copy. It keeps no prompt, output or credential. Like run, it starts a daemon unless one\n"
+        "serves the channel. It runs until SIGINT or SIGTERM, and exits with status 1 if it cannot listen.",
+    .spec.options = PROXY_FLAGS,
+    .spec.option_count = COUNT_OF(PROXY_FLAGS),
+    .run = proxy_run,
+};
+
 static const struct command TOP = {
     .spec.name = "infermeter top",
     .spec.summary = "Show live figures in the terminal.",
@@ -185,7 +213,7 @@ static const struct command COMPARE = {
     .run = compare_run,
 };
 
-static const struct command_spec *const COMMANDS[] = {&RUN.spec,    &TOP.spec,   &EXPLAIN.spec,
+static const struct command_spec *const COMMANDS[] = {&RUN.spec,    &PROXY.spec, &TOP.spec,    &EXPLAIN.spec,
                                                       &DOCTOR.spec, &LEVEL.spec, &COMPARE.spec};
 enum { COMMAND_COUNT = COUNT_OF(COMMANDS) }; /* NOLINT(bugprone-sizeof-expression): it does hold pointers */
 

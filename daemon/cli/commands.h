@@ -1,8 +1,7 @@
 /* What the commands have in common: their settings, and how they end. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "cli/proxy_flags.h"
 
 /* 1 is an answer ("something is wrong") or a failure. 2 says that the question made no sense. */
 enum { EXIT_USAGE = 2 };
@@ -27,8 +26,11 @@ struct arguments {
     uint64_t last_ns; /* or 0 for no limit */
     enum { FORMAT_TABLE, FORMAT_MARKDOWN } format;
     enum { SPAN_SINCE_START, SPAN_LAST_60S } span;
-    double confidence; /* as a fraction */
-    double threshold;  /* the same */
+    double confidence;                                       /* as a fraction */
+    double threshold;                                        /* the same */
+    char from[PROXY_ADDRESS_BYTES], to[PROXY_ADDRESS_BYTES]; /* empty if not given */
+    uint64_t model_limit, drain_ns;
+    bool no_daemon;
     bool once;
     bool json;
     bool fail_on_regression;
@@ -38,6 +40,7 @@ struct arguments {
 
 /* Each returns the exit status. */
 int run_run(const struct arguments *arguments);
+int proxy_run(const struct arguments *arguments);
 int top_run(const struct arguments *arguments);
 int explain_run(const struct arguments *arguments);
 int doctor_run(const struct arguments *arguments);

@@ -26,6 +26,7 @@ static enum loss apply_later_output(struct producer *producer, const struct even
     apply_tokens(producer, tokens);
     if (event->loss)
         return event->loss;
+    tokens += !tokens; /* an output whose tokens are counted apart is taken to hold one */
     observe_ns(producer, METRIC_OUTPUT_GAP, event->output.gap_ns);
     observe(producer, METRIC_ITL, (double)event->output.gap_ns / ((double)tokens * 1e9), tokens);
     return LOSS_NONE;
@@ -96,6 +97,12 @@ static void apply_status(struct producer *producer, const struct event *event) {
     producer->level = event->status.level;
     producer->ring_count = event->status.ring_count;
     producer->is_recording = event->status.is_recording;
+    producer->is_proxy = event->status.is_proxy;
+    if (producer->is_proxy && !producer->model->is_proxied) {
+        producer->model->is_proxied = true;
+        model_show(producer->model, METRIC_ESTIMATED_TOKENS);
+    }
+    producer->heard_ns = event->status.heard_ns;
     producer->published_ns = event->status.published_ns;
     producer->activity.step_since_ns = event->status.open_step_ns;
     producer->has_stepped |= event->status.open_step_ns != 0;
@@ -114,7 +121,7 @@ static void apply_total(struct producer *producer, enum metric metric, uint64_t 
         health_note_progress(producer);
     if (metric == METRIC_REFUSED)
         producer->verdicts.refusals += amount;
-    if ((metric == METRIC_TICKS && !producer_gives_ticks(producer)) ||
+    if ((metric == METRIC_SENT && producer->is_proxy) || (metric == METRIC_TICKS && !producer_gives_ticks(producer)) ||
         (metric == METRIC_PREFILLED_TOKENS && !producer_gives_steps(producer)))
         return;
     producer_add(producer, metric, amount);

@@ -102,7 +102,8 @@ void describe_sickness(const struct engine *engine, uint64_t now_ns, struct buff
         add_length(out, engine->signs.progress_ns, now_ns);
         return;
     }
-    buffer_add_text(out, ", and its loop has been silent");
+    bool is_proxy = engine->members->is_proxy;
+    buffer_add_text(out, is_proxy ? ", and its streams have been silent" : ", and its loop has been silent");
     add_length(out, engine->signs.alive_ns, now_ns);
     if (!add_blame(out, engine, now_ns))
         add_activity(out, ": it is ", &engine_subject(engine)->activity, now_ns);

@@ -23,8 +23,8 @@ struct milestones milestones_of_row(const struct producer *producer, const struc
     uint64_t begin_ns = row->begin_ns;
     end_ns = time_later(end_ns, begin_ns);
     bool has_completed = row->stage != REQUEST_OPEN && !row->was_sent && row->outcome <= OUTCOME_LENGTH;
-    bool is_told_of_scheduling =
-        (producer->reports_scheduling || !producer->skips_scheduling) && !may_lack_milestones(producer, row);
+    bool is_told_of_scheduling = !producer->is_proxy && (producer->reports_scheduling || !producer->skips_scheduling) &&
+                                 !may_lack_milestones(producer, row);
     return (struct milestones){
         .begin_ns = begin_ns,
         .sent_ns = within(row->sent_ns, begin_ns, end_ns),
@@ -50,6 +50,8 @@ struct explained *explained_of_row(const struct producer *producer, const struct
                                 .milestones = milestones_of_row(producer, row, end_ns),
                                 .longest_gap_us = row->longest_gap_us,
                                 .is_later_leg = row->is_later_leg,
+                                .is_proxied = producer->is_proxy,
+                                .has_estimates = row->has_estimates,
                                 .producer_id = producer->name_id,
                                 .steps_producer_id = explainer ? explainer->steps_producer_id : 0,
                                 .recorded_id = row->id};

@@ -49,6 +49,8 @@ void health_note_loss(struct producer *producer, enum loss loss) {
  * under way. So its arrivals still count, until a request times out. */
 static struct signs signs_of(const struct producer *producer) {
     struct signs signs = producer->signs;
+    signs.alive_ns = later(signs.alive_ns, producer->heard_ns);
+    signs.progress_ns = later(signs.progress_ns, producer->heard_ns);
     if (producer->reports_progress || time_is_before(signs.alive_ns, producer->timeout_ns))
         return signs;
     signs.alive_ns = later(signs.alive_ns, producer->arrival_ns);
@@ -82,7 +84,7 @@ bool health_has_work(const struct engine *engine) {
     bool has_stepped = false;
     bool is_state_timed = true;
     for (const struct producer *member = engine->members; member; member = member->next_member) {
-        if (health_state_has_work(member))
+        if (health_state_has_work(member) || member->heard_ns)
             return true;
         if (member->scheduler.publishers) {
             has_publisher = true;
@@ -160,7 +162,9 @@ static enum health diagnose(struct engine *engine, uint64_t now_ns) {
         return HEALTH_STARVED;
     if (paused_ns)
         return HEALTH_PAUSED;
-    return engine->has_work ? HEALTH_WORKING : HEALTH_IDLE;
+    /* To a proxy, a wait for a first token may be a hang or may be work. */
+    bool may_have_work = engine->members->is_proxy && engine->members->open_requests;
+    return engine->has_work || may_have_work ? HEALTH_WORKING : HEALTH_IDLE;
 }
 
 /* A group that makes progress so long after it lost a member did not need it. */
@@ -193,7 +197,7 @@ static void show_producer(struct producer *producer, bool is_stalled, uint64_t n
 static void show_engine(struct engine *engine) {
     const struct producer *subject = engine_subject(engine);
     bool has_loop = engine->group || subject->has_stepped || subject->published.publishers ||
-                    subject->unjudged_reason || engine->health == HEALTH_PAUSED;
+                    subject->unjudged_reason || engine->health == HEALTH_PAUSED || subject->is_proxy;
     if (!engine_has_loop(engine) && has_loop) {
         engine->stalled_gauge = engine_hold_gauge(engine, METRIC_ENGINE_STALLED);
         engine->starved_gauge = engine_hold_gauge(engine, METRIC_ENGINE_STARVED);

@@ -67,6 +67,7 @@ struct model {
     uint64_t kv_block_tokens;
     uint64_t since_ns; /* from when its windows hold everything */
     bool has_gap;      /* some of what came before that is of unknown age */
+    bool is_proxied;   /* a proxy has been among its producers */
     struct producer *producers;
     size_t holds; /* one for each producer */
     struct ended ended;

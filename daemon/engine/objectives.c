@@ -15,8 +15,16 @@ static bool has_missed(const struct model_settings *slo, const struct request_ev
     uint64_t first_ns = tokens ? request->first_ns : request->end_ns;
     if (slo->slo_ttft_ns && first_ns - request->begin_ns > slo->slo_ttft_ns)
         return true;
-    return slo->slo_tpot_ns && tokens > 1 &&
-           (double)(request->last_ns - request->first_ns) > (double)slo->slo_tpot_ns * (tokens - 1);
+    uint64_t decode_ns = request_decode_ns(request);
+    return slo->slo_tpot_ns && tokens > 1 && decode_ns != NOT_STATED &&
+           (double)decode_ns > (double)slo->slo_tpot_ns * (tokens - 1);
+}
+
+/* Whether an objective asks for a time that is not known. */
+static bool lacks_time(const struct model_settings *slo, const struct request_event *request) {
+    if (request->is_later_leg && slo->slo_ttft_ns)
+        return true;
+    return slo->slo_tpot_ns && request->output_tokens > 1 && request_decode_ns(request) == NOT_STATED;
 }
 
 void objectives_judge(struct producer *producer, const struct request_event *request, bool is_measured) {
@@ -24,9 +32,12 @@ void objectives_judge(struct producer *producer, const struct request_event *req
     struct pending_verdicts *pending = &producer->verdicts;
     if (!has_objective(producer) || request->outcome > OUTCOME_CANCELLED)
         return;
+    /* A proxy's reply that was not streamed may have had its first token at any time. */
+    bool has_unseen_output = request->output_tokens || (request->proxied && request->proxied->has_estimates);
+    is_measured &= request_has_timed_output(request) || !has_unseen_output;
     if (is_measured && has_missed(slo, request)) {
         pending->found[VERDICT_MISSED]++;
-    } else if (!is_measured || (request->is_later_leg && slo->slo_ttft_ns)) {
+    } else if (!is_measured || lacks_time(slo, request)) {
         pending->found_unmeasured++;
     } else if (request->outcome == OUTCOME_CANCELLED || (!request->output_tokens && !slo->slo_ttft_ns)) {
         pending->found[VERDICT_NOT_JUDGED]++;

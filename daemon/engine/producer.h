@@ -38,6 +38,7 @@ struct producer {
     uint32_t pid, ring_count, ring_bytes;
     char pid_label[24];    /* unique among live producers, with a suffix if need be */
     bool reports_progress; /* a client of protocol 1.0 does not */
+    bool is_proxy;         /* it sees its engine's requests from outside */
 
     /* Where it belongs. */
     bool lacks_own_model; /* live ones left no place for it, so it is in the overflow model */
@@ -72,6 +73,7 @@ struct producer {
     uint64_t looked_ns;                  /* the start of its last pass for health, or 0 before the first */
     uint64_t published_ns, off_ns;       /* when it last published, and was last seen at level off; or 0 */
     uint64_t arrival_ns, timeout_ns;     /* when a request last began or ended in any way, and last timed out */
+    uint64_t heard_ns;                   /* when a proxy last heard its server, or 0 while no stream owes it a byte */
     uint64_t last_step_ns;               /* the latest start */
     uint64_t completed_ns, overtaken_ns; /* the end and the begin of the request that completed last */
     char *unjudged_reason;

@@ -29,11 +29,12 @@ struct request {
     uint32_t prompt_tokens, cached_tokens, output_tokens;
     bool was_sent; /* else, once it has closed, it has an outcome */
     bool was_received, was_served_elsewhere, is_later_leg;
-    uint8_t short_of; /* when it was scheduled, if its engine has no steps to tell by */
+    bool has_estimates; /* see struct proxied */
+    uint8_t short_of;   /* when it was scheduled, if its engine has no steps to tell by */
     enum outcome outcome;
     uint64_t settled_in_pass;
     struct served_request *served;   /* its share of the GPUs, if those are metered */
-    struct request_history *history; /* NULL unless it has been preempted, or is old */
+    struct request_history *history; /* NULL unless it has been preempted, is old, or has stated times */
     struct request *prev, *next;
     UT_hash_handle hh;
 };

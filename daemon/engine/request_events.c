@@ -152,10 +152,43 @@ static void close_request(struct producer *producer, const struct event *event) 
     request->longest_gap_us = given->longest_gap_us;
     request->preemptions_at_close = given->preemptions;
     request->last_ns = !event->loss && given->output_tokens ? given->last_ns : 0;
-    request->end_ns = event->loss ? 0 : given->end_ns;
+    bool was_withdrawn = request->was_sent && producer->is_proxy;
+    request->end_ns = event->loss || was_withdrawn ? 0 : given->end_ns;
     bool was_served = !event->loss && (given->was_scheduled || given->output_tokens);
     energy_request_ended(producer, request, was_served ? given->scheduled_ns : 0);
     requests_close(producer, request);
+}
+
+static void observe_decode(struct producer *producer, const struct request_event *given) {
+    uint64_t decode_ns = request_decode_ns(given);
+    uint32_t tokens = given->output_tokens;
+    if (decode_ns == NOT_STATED)
+        return;
+    observe_ns(producer, METRIC_DECODE_TIME, decode_ns);
+    if (tokens > 1)
+        observe(producer, METRIC_TPOT, (double)decode_ns / ((tokens - 1) * 1e9), 1);
+}
+
+static void observe_stated(struct producer *producer, enum metric metric, uint64_t ns) {
+    if (ns != NOT_STATED)
+        observe_ns(producer, metric, ns);
+}
+
+static void apply_proxied(struct producer *producer, const struct request_event *given) {
+    const struct proxied *proxied = given->proxied;
+    struct request *request = requests_get(producer, given->id);
+    request->has_estimates = proxied->has_estimates;
+    observe_stated(producer, METRIC_LOAD_TIME, proxied->load_ns);
+    observe_stated(producer, METRIC_QUEUE_TIME, proxied->queue_ns);
+    observe_stated(producer, METRIC_PREFILL_TIME, proxied->prefill_ns);
+    request_history_state(&request->history, given);
+}
+
+static void observe_sizes(struct producer *producer, const struct request_event *given) {
+    if (given->prompt_tokens || !given->proxied)
+        observe(producer, METRIC_REQUEST_PROMPT, given->prompt_tokens, 1);
+    if (given->output_tokens || !given->proxied || !given->proxied->has_estimates)
+        observe(producer, METRIC_REQUEST_OUTPUT, given->output_tokens, 1);
 }
 
 static void apply_end(struct producer *producer, const struct event *event) {
@@ -171,16 +204,13 @@ static void apply_end(struct producer *producer, const struct event *event) {
         producer->overtaken_ns = given->begin_ns;
     }
 
-    uint64_t decode_ns = given->last_ns - given->first_ns;
     if (!given->is_later_leg)
         observe_ns(producer, METRIC_REQUEST_TIME, given->end_ns - given->begin_ns);
-    observe(producer, METRIC_REQUEST_PROMPT, given->prompt_tokens, 1);
-    observe(producer, METRIC_REQUEST_OUTPUT, tokens, 1);
-    if (tokens)
-        observe_ns(producer, METRIC_DECODE_TIME, decode_ns);
-    if (tokens > 1)
-        observe(producer, METRIC_TPOT, (double)decode_ns / ((tokens - 1) * 1e9), 1);
-    if (producer->model->vllm && tokens && !given->is_later_leg)
+    observe_sizes(producer, given);
+    observe_decode(producer, given);
+    if (given->proxied)
+        apply_proxied(producer, given);
+    if (producer->model->vllm && request_has_timed_output(given) && !given->is_later_leg)
         vllm_request_ended(producer, given);
 }
 

@@ -101,6 +101,13 @@ struct plain_sample {
     double value;
 };
 
+/* What a proxy adds to a request's end. A time is NOT_STATED unless the server gave it. */
+#define NOT_STATED UINT64_MAX
+struct proxied {
+    uint64_t has_estimates; /* its counts of tokens are not the server's */
+    uint64_t load_ns, queue_ns, prefill_ns, decode_ns;
+};
+
 /* A request as of a milestone, which carries the earlier times that it needs. */
 struct request_event {
     uint64_t id;
@@ -114,7 +121,23 @@ struct request_event {
     enum outcome outcome;
     uint64_t sent_ns;  /* of one that is received; 0 if that was on another clock */
     uint64_t transfer; /* likewise: tells this transfer from any other */
+    /* NULL but for a proxy's end. That has 0 for its prompt tokens, or its outputs' times, if they are not known. */
+    const struct proxied *proxied;
 };
+
+static inline bool request_has_timed_output(const struct request_event *end) {
+    return end->output_tokens && (end->first_ns || !end->proxied);
+}
+
+/* NOT_STATED if it is not known, as when a proxy saw all the tokens come at once. */
+static inline uint64_t request_decode_ns(const struct request_event *end) {
+    if (!request_has_timed_output(end))
+        return NOT_STATED;
+    bool came_at_once = end->output_tokens > 1 && end->first_ns == end->last_ns;
+    if (end->proxied && (end->proxied->decode_ns != NOT_STATED || came_at_once))
+        return end->proxied->decode_ns;
+    return end->last_ns - end->first_ns;
+}
 
 struct batch {
     uint64_t step_start_ns;
@@ -197,7 +220,7 @@ struct event {
             uint32_t queried_tokens, hit_tokens;
         } prefix;
         struct {
-            uint32_t tokens;
+            uint32_t tokens; /* 0 if they are counted apart */
             uint64_t gap_ns; /* since the request's previous output */
         } output;
         struct {
@@ -222,11 +245,12 @@ struct event {
         } lost;
         struct {
             const char *level; /* a constant */
-            bool is_recording;
+            bool is_recording, is_proxy;
             uint32_t ring_count;
             uint32_t kv_block_tokens;
-            uint64_t published_ns, open_step_ns;     /* 0 if there is none, or if the client does not say */
-            uint64_t arrivals;                       /* 1 + the latest round that it has arrived at, or 0 */
+            uint64_t published_ns, open_step_ns; /* 0 if there is none, or if the client does not say */
+            uint64_t heard_ns; /* when a proxy last heard its server, or 0 while no stream owes it a byte */
+            uint64_t arrivals; /* 1 + the latest round that it has arrived at, or 0 */
             const struct scheduler_state *scheduler; /* all zeros if it has nothing current to say */
         } status;
         struct {

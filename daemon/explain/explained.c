@@ -45,6 +45,22 @@ void request_history_add(struct request_history **history, struct preemption pre
     }
 }
 
+static double stated_or_zero(uint64_t ns) {
+    return ns == NOT_STATED ? 0 : (double)ns;
+}
+
+void request_history_state(struct request_history **history, const struct request_event *end) {
+    const struct proxied *proxied = end->proxied;
+    if (proxied->load_ns == NOT_STATED && proxied->prefill_ns == NOT_STATED)
+        return;
+    struct account *account = &history_in(history)->account;
+    *account = (struct account){.until_ns = end->end_ns, .short_of = SHORTAGE_UNKNOWN, .behind = PART_NONE};
+    account->ns[PART_PAUSE] = stated_or_zero(proxied->load_ns);
+    account->ns[PART_QUEUE] = stated_or_zero(proxied->queue_ns);
+    account->ns[PART_PREFILL] = stated_or_zero(proxied->prefill_ns);
+    account->ns[PART_DECODE] = stated_or_zero(request_decode_ns(end));
+}
+
 void request_history_advance(struct request_history **history, const struct timeline *timeline,
                              const struct milestones *milestones, uint64_t until_ns) {
     struct request_history *own = history_in(history);
@@ -101,7 +117,9 @@ static void blame_rank(struct explained *request, uint16_t rank) {
 
 static void blame(struct explained *request, const struct timeline *timeline, const struct stretch *stretches) {
     enum part largest = parts_largest_delay(request->ns);
-    if (largest == PART_PAUSE)
+    if (largest == PART_PAUSE && request->is_proxied)
+        set_culprit(request, "load", NULL, 0);
+    else if (largest == PART_PAUSE)
         set_culprit(request, pauses_culprit(&timeline->pauses, stretches[STRETCH_PAUSE].when), NULL, 0);
     else if (largest == PART_STRAGGLER)
         blame_rank(request, culprit_in(timeline, &stretches[STRETCH_STRAGGLER], TOTAL_STRAGGLER));

@@ -24,6 +24,9 @@ struct request_history {
 /* A resume has the whole of its preemption, and replaces what was noted before. */
 void request_history_add(struct request_history **history, struct preemption preemption);
 
+/* For a proxy's request, whose parts are those that its server has stated, if it has stated any. */
+void request_history_state(struct request_history **history, const struct request_event *end);
+
 /* Brings its account forward, for steps that are about to be dropped. */
 void request_history_advance(struct request_history **history, const struct timeline *timeline,
                              const struct milestones *milestones, uint64_t until_ns);
@@ -38,8 +41,9 @@ struct explained {
     struct identity *identity;
     struct model_labels *model;
     struct milestones milestones;
-    uint32_t longest_gap_us; /* 0 if it is not known */
-    bool is_later_leg;       /* it came from another host, and its time to first token is not known */
+    uint32_t longest_gap_us;        /* 0 if it is not known */
+    bool is_later_leg;              /* it came from another host, and its time to first token is not known */
+    bool is_proxied, has_estimates; /* see struct proxied */
     uint64_t ns[PART_COUNT];
 
     /* Of its largest delay, if that is its cause or it has another leg. One of the two, or neither. */

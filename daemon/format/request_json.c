@@ -60,6 +60,8 @@ json_t *json_from_request(const struct explained *request, double begin_unix_sec
     const struct identity *identity = request->identity;
     /* Only its last record says how many tokens it has had. */
     bool has_last_record = request->ending != ENDING_OPEN && request->ending != OUTCOME_ABANDONED;
+    bool has_output = has_last_record && (milestones->output_tokens || !request->has_estimates);
+    bool has_prompt = milestones->prompt_tokens || !request->is_proxied;
     struct part_sums parts = {0};
     part_sums_add(&parts, request->ns);
 
@@ -76,9 +78,11 @@ json_t *json_from_request(const struct explained *request, double begin_unix_sec
     json_put(object, "time_to_first_token_seconds", time_to(request, milestones->first_ns));
     json_put(object, "longest_gap_seconds",
              json_from_double(request->longest_gap_us ? request->longest_gap_us / 1e6 : NAN));
-    json_put(object, "prompt_tokens", json_integer(milestones->prompt_tokens));
-    json_put(object, "cached_tokens", json_integer(milestones->cached_tokens));
-    json_put(object, "output_tokens", has_last_record ? json_integer(milestones->output_tokens) : json_null());
+    json_put(object, "prompt_tokens", has_prompt ? json_integer(milestones->prompt_tokens) : json_null());
+    json_put(object, "cached_tokens", has_prompt ? json_integer(milestones->cached_tokens) : json_null());
+    json_put(object, "output_tokens", has_output ? json_integer(milestones->output_tokens) : json_null());
+    json_put(object, "tokens_estimated", json_boolean(request->has_estimates));
+    json_put(object, "proxied", json_boolean(request->is_proxied));
     json_put(object, "preemptions", json_integer(milestones->preemptions));
     json_put(object, "cause", part_name(request->cause));
     json_put(object, "culprit", json_from_text(explained_culprit(request)));

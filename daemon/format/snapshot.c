@@ -39,8 +39,25 @@ static json_t *daemon_facts(struct snapshot *snapshot) {
                      "uptime_seconds", json_from_estimate(ns_to_seconds(monotonic_ns() - view->started_ns)));
 }
 
+static bool has_requests(const struct model *model) {
+    for (const struct producer *producer = model->producers; producer; producer = producer->next)
+        if (producer->open_requests)
+            return true;
+    for (size_t i = 0; i < OUTCOME_COUNT; i++)
+        if (model->outcomes[i] && model->outcomes[i]->value)
+            return true;
+    return false;
+}
+
+/* A proxy has a model with no name, where most requests only wait until their server has named theirs. */
+static bool is_empty_waiting_room(const struct model *model) {
+    return !model->name && model->is_proxied && !has_requests(model);
+}
+
 /* A producer with no model that has recorded nothing about inference is no model. */
 static bool has_content(const struct model *model) {
+    if (is_empty_waiting_room(model))
+        return false;
     return model->name || model->owner.series;
 }
 
@@ -59,7 +76,8 @@ static json_t *next_engine(struct snapshot *snapshot) {
     if (!engine)
         return NULL;
     snapshot->last_id = engine->id;
-    if (!engine_has_loop(engine) || !filter_matches(&snapshot->options.models, engine->model->name))
+    if (!engine_has_loop(engine) || is_empty_waiting_room(engine->model) ||
+        !filter_matches(&snapshot->options.models, engine->model->name))
         return json_null();
     return snapshot_engine(engine);
 }

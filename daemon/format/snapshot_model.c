@@ -100,7 +100,7 @@ static json_t *requests(const struct model *model, uint64_t now_ns) {
         {"time_to_first_token", METRIC_TTFT},   {"output_gap", METRIC_OUTPUT_GAP}, {"inter_token_latency", METRIC_ITL},
         {"time_per_output_token", METRIC_TPOT}, {"queue", METRIC_QUEUE_TIME},      {"prefill", METRIC_PREFILL_TIME},
         {"decode", METRIC_DECODE_TIME},         {"duration", METRIC_REQUEST_TIME}, {"preempted", METRIC_PREEMPTED_TIME},
-        {"transfer", METRIC_TRANSFER_TIME}};
+        {"transfer", METRIC_TRANSFER_TIME},     {"load", METRIC_LOAD_TIME}};
     static const struct member COUNTS[] = {{"oldest_open_seconds", METRIC_OLDEST_OPEN},
                                            {"refused", METRIC_REFUSED},
                                            {"preemptions", METRIC_PREEMPTIONS},
@@ -175,7 +175,8 @@ static json_t *acceptance(const struct model *model, enum period period, uint64_
     double drafted = total(model, METRIC_DRAFTED, period, now_ns);
     double accepted = total(model, METRIC_ACCEPTED, period, now_ns);
     json_t *object = json_object();
-    json_put(object, "verifies", json_from_double(verifies));
+    /* A server behind a proxy states its drafts, but not how many verifies they took. */
+    json_put(object, "verifies", json_from_double(model->is_proxied && !verifies ? NAN : verifies));
     json_put(object, "draft_tokens", json_from_double(drafted));
     json_put(object, "accepted_tokens", json_from_double(accepted));
     json_put(object, "acceptance_rate", json_from_estimate(ratio(accepted, drafted)));
@@ -252,6 +253,7 @@ json_t *snapshot_model(struct long_json *json, const struct model *model) {
         producers++;
     json_put(object, "model_name", json_from_text(model->name));
     json_put(object, "labels", json_from_labels(model->labels, "model_name"));
+    json_put(object, "proxied", json_boolean(model->is_proxied));
     json_put(object, "live_producers", json_integer(producers));
     json_put(object, "tokens_per_second", json_from_estimate(model_rate(model, METRIC_GENERATED_TOKENS, now_ns)));
     json_put(object, "prompt_tokens_per_second",
@@ -261,6 +263,7 @@ json_t *snapshot_model(struct long_json *json, const struct model *model) {
              json_from_estimate(
                  ratio(model_recent(model, METRIC_ACCEPTED, now_ns), model_recent(model, METRIC_DRAFTED, now_ns))));
     json_put(object, "generated_tokens", json_from_double(total(model, METRIC_GENERATED_TOKENS, SINCE_START, now_ns)));
+    json_put(object, "estimated_tokens", json_from_series(model->series[METRIC_ESTIMATED_TOKENS]));
     json_put(object, "prompt_tokens", json_from_series(model->series[METRIC_PROMPT_TOKENS]));
     json_put(object, "phases", timers(json, model, METRIC_PHASE_DURATION, steps));
     json_put(object, "lanes", timers(json, model, METRIC_LANE_DURATION, steps));

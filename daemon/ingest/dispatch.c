@@ -119,12 +119,14 @@ static void dispatch(struct feed *feed, const struct event *event) {
     case EVENT_REQUEST_FIRST:
     case EVENT_REQUEST_RESUMED:
     case EVENT_REQUEST_RECEIVED:
-        if (!event->loss)
+        if (!event->loss && !producer->is_proxy)
             recorder_add_request_part(feed->bindings.recorder, feed->name, event);
         apply_call(feed, event);
         break;
     case EVENT_REQUEST_BEGIN:
     case EVENT_REQUEST_END:
+        if (!event->loss && event->request.proxied)
+            recorder_add_request_part(feed->bindings.recorder, feed->name, event);
         feed->request_calls++;
         apply_call(feed, event);
         break;

@@ -123,9 +123,8 @@ double reader_begin_pass(struct reader *reader, unsigned options) {
     return fill;
 }
 
-/* The time in a cell, on our clock; or 0 if there is none, or it lies in the future. */
-static uint64_t read_time(const struct reader *reader, const uint64_t *cell) {
-    uint64_t time_ns = IMSHM_LOAD(cell);
+/* A time from a cell, on our clock; or 0 if there is none, or it lies in the future. */
+static uint64_t checked_time(const struct reader *reader, uint64_t time_ns) {
     return time_ns && time_ns <= reader->decoder.latest_ns ? time_ns - reader->decoder.clock_offset_ns : 0;
 }
 
@@ -142,13 +141,17 @@ static void send_status(struct reader *reader, struct event_sink *sink) {
     /* At level off nothing is published, so the last state would be stale. */
     if (!level || !published || !records_decode_scheduler(words, &scheduler))
         scheduler = (struct scheduler_state){0};
+    uint64_t heard_ns = IMSHM_LOAD(&shared->heard_ns);
+    bool awaits_bytes = level && heard_ns > 1;
     event_send(sink, &(struct event){.kind = EVENT_STATUS,
                                      .status = {.level = imshm_level_name(level),
                                                 .is_recording = level != 0,
+                                                .is_proxy = heard_ns != 0,
                                                 .ring_count = reader->rings.count,
                                                 .kv_block_tokens = (uint32_t)(published >> 32),
-                                                .published_ns = read_time(reader, &shared->published_ns),
-                                                .open_step_ns = read_time(reader, &shared->open_step_ns),
+                                                .published_ns = checked_time(reader, IMSHM_LOAD(&shared->published_ns)),
+                                                .open_step_ns = checked_time(reader, IMSHM_LOAD(&shared->open_step_ns)),
+                                                .heard_ns = awaits_bytes ? checked_time(reader, heard_ns) : 0,
                                                 .arrivals = IMSHM_LOAD(&shared->arrivals),
                                                 .scheduler = &scheduler}});
     if (IMSHM_LOAD(&shared->log_level) != log_threshold())

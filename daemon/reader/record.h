@@ -32,6 +32,7 @@ struct record {
             union {
                 struct {
                     uint32_t longest_gap_us, preemptions; /* of an end or a send; a client of 1.0 has neither */
+                    struct proxied proxied;
                 };
                 struct {
                     uint64_t sent_ns, transfer; /* of a receive */
@@ -60,6 +61,7 @@ struct record {
 } __attribute__((may_alias));
 
 static_assert(sizeof(struct batch) == 40, "an event's batch is laid out as a record's");
+static_assert(sizeof(struct proxied) == 40, "and so is what a proxy adds");
 
 static inline unsigned kind_of(const struct record *record) {
     return record->head & 0xff;
@@ -103,8 +105,4 @@ static inline bool is_valid_amount(double value) {
 
 static inline bool is_valid_sample(double value) {
     return fabs(value) <= SAMPLE_MAX_MAGNITUDE;
-}
-
-static inline bool is_valid_output(uint64_t tokens) {
-    return tokens && tokens <= IMSHM_MAX_COUNT;
 }

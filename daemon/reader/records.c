@@ -135,7 +135,7 @@ static enum loss decode_output(const struct decoder *decoder, const struct recor
     event->output.tokens = (uint32_t)argument_of(record);
     event->output.gap_ns = record->output.time_ns - record->output.previous_ns;
     event->loss = CHECK_TIMES(decoder, record->output.previous_ns, record->output.time_ns);
-    return is_valid_output(argument_of(record)) ? LOSS_NONE : LOSS_VALUE;
+    return argument_of(record) <= IMSHM_MAX_COUNT ? LOSS_NONE : LOSS_VALUE;
 }
 
 static enum loss decode_batch(const struct decoder *decoder, const struct record *record, struct event *event) {

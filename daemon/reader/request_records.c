@@ -45,15 +45,23 @@ static enum loss decode_first(const struct decoder *decoder, const struct record
                                             .was_scheduled = record->request.scheduled_ns != 0};
     set_times(decoder, record, event,
               (const uint64_t[]){record->request.begin_ns, scheduled_or_begin(record), first, first, first});
-    return is_valid_output(argument_of(record)) ? LOSS_NONE : LOSS_VALUE;
+    return argument_of(record) && argument_of(record) <= IMSHM_MAX_COUNT ? LOSS_NONE : LOSS_VALUE;
+}
+
+static bool is_proxied(const struct record *record) {
+    return kind_of(record) == IMSHM_REQUEST_END && 8 * words_of(record) >= sizeof record->head + sizeof record->request;
+}
+
+static bool has_timed_output(const struct record *record) {
+    return record->request.output_tokens && (record->request.first_ns || !is_proxied(record));
 }
 
 /* An end, a send and a receive each carry all the milestones. */
 static enum loss decode_whole(const struct decoder *decoder, const struct record *record, enum event_kind kind,
                               struct event *event) {
     uint64_t scheduled = scheduled_or_begin(record);
-    uint64_t first = record->request.output_tokens ? record->request.first_ns : scheduled;
-    uint64_t last = record->request.output_tokens ? record->request.last_ns : scheduled;
+    uint64_t first = has_timed_output(record) ? record->request.first_ns : scheduled;
+    uint64_t last = has_timed_output(record) ? record->request.last_ns : scheduled;
     event->kind = kind;
     event->request = (struct request_event){.id = id_of(record),
                                             .prompt_tokens = record->request.prompt_tokens,
@@ -86,12 +94,36 @@ static enum loss decode_close(const struct decoder *decoder, const struct record
     return LOSS_NONE;
 }
 
+static bool fits_in(const struct proxied *proxied, uint64_t left_ns) {
+    const uint64_t stated_ns[] = {proxied->load_ns, proxied->queue_ns, proxied->prefill_ns, proxied->decode_ns};
+    for (size_t i = 0; i < COUNT_OF(stated_ns); i++) {
+        if (stated_ns[i] == NOT_STATED)
+            continue;
+        if (stated_ns[i] > left_ns)
+            return false;
+        left_ns -= stated_ns[i];
+    }
+    return true;
+}
+
+static void decode_proxied(const struct record *record, struct event *event) {
+    event->request.proxied = &record->request.proxied;
+    if (!has_timed_output(record)) {
+        event->request.first_ns = 0;
+        event->request.last_ns = 0;
+    }
+    if (!event->loss && !fits_in(&record->request.proxied, record->request.end_ns - record->request.begin_ns))
+        event->loss = LOSS_VALUE;
+}
+
 static enum loss decode_end(const struct decoder *decoder, const struct record *record, struct event *event) {
     bool is_known = argument_of(record) <= OUTCOME_ERROR;
     decode_close(decoder, record, EVENT_REQUEST_END, event);
     event->request.outcome = is_known ? (enum outcome)argument_of(record) : OUTCOME_ERROR;
     if (!is_known)
         event->loss = LOSS_VALUE;
+    if (is_proxied(record))
+        decode_proxied(record, event);
     return LOSS_NONE;
 }
 

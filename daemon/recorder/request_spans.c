@@ -40,7 +40,7 @@ static struct timed_span *add_whole(struct buffer *spans, const struct producer 
 void request_spans_add(struct buffer *spans, const struct producer *producer, const struct request *request) {
     if (!request->end_ns)
         return;
-    if (request->output_tokens)
+    if (request->output_tokens && request->first_ns)
         add_timed(spans, producer, SPAN_DECODE, request->id, request->first_ns, request->last_ns);
     if (request_ended_preempted(request))
         add_timed(spans, producer, SPAN_PREEMPTED, request->id, request->preempted_ns, request->end_ns);

@@ -45,6 +45,7 @@ FROZEN(header, published_ns, 296);
 FROZEN(header, open_step_ns, 304);
 FROZEN(header, ended_step_ns, 312);
 FROZEN(header, arrivals, 328);
+FROZEN(header, heard_ns, 336);
 FROZEN(header, notes, 1536);
 FROZEN(header, verdicts, 1792);
 FROZEN(ring, cpu_wait, 32);
