@@ -115,7 +115,18 @@ class Unit(NamedTuple):
 def compile_unit(source: Path, compiler: list[str]) -> Unit:
     """With nothing inlined and a section for each symbol, the relocations say exactly what uses what."""
     with tempfile.NamedTemporaryFile(suffix=".o") as compiled:
-        run(*compiler, "-O0", "-g", "-ffunction-sections", "-fdata-sections", "-c", source, "-o", compiled.name)
+        run(
+            *compiler,
+            "-Iclient",
+            "-O0",
+            "-g",
+            "-ffunction-sections",
+            "-fdata-sections",
+            "-c",
+            source,
+            "-o",
+            compiled.name,
+        )
         table = run("nm", "--defined-only", "--line-numbers", "--format=sysv", compiled.name).stdout
         relocations = run("objdump", "--reloc", compiled.name).stdout
 
