@@ -10,6 +10,7 @@ import pytest
 
 from harness import BUILD, Daemon, Producer, Prometheus, segments
 from harness.common import environment
+from harness.proxy import Proxy, Upstream
 
 
 @pytest.fixture
@@ -56,6 +57,25 @@ def start_producer(channel, cleanup):
 @pytest.fixture
 def producer(start_producer):
     return start_producer("m")
+
+
+@pytest.fixture
+def upstream(cleanup):
+    return Upstream(cleanup).listen()
+
+
+@pytest.fixture
+def start_proxy(channel, tmp_path, cleanup, upstream):
+    """In front of `upstream`, unless `to` is another. It starts no daemon unless it is asked to."""
+    numbers = itertools.count()
+
+    def start(*flags, to=upstream, starts_daemon=False, **options):
+        flags = flags if starts_daemon else ("--no-daemon", *flags)
+        proxy = Proxy(channel, tmp_path / f"proxy-{next(numbers)}.log", to, *flags, **options)
+        cleanup.callback(proxy.stop)
+        return proxy
+
+    return start
 
 
 @pytest.fixture
