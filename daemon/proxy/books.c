@@ -107,6 +107,9 @@ static struct book *add_named(struct books *books, const char *name, uint64_t no
         return books->unnamed;
     }
     struct book *book = open_book(books, name);
+    /* An operator who has changed the proxy's level meant that for its later models too. */
+    if (!infermeter_error(books->unnamed->meter))
+        recording_set_level(book->meter, infermeter_get_level(books->unnamed->meter));
     HASH_ADD_KEYPTR(hh, books->named, book->name, strlen(book->name), book);
     return book;
 }

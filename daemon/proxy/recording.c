@@ -14,6 +14,12 @@ infermeter *recording_open(const char *model) {
     return meter;
 }
 
+void recording_set_level(infermeter *meter, infermeter_level level) {
+    struct imshm_header *header = segment_of(meter);
+    if (header)
+        IMSHM_STORE(&header->level, (uint32_t)level);
+}
+
 void recording_close(infermeter *meter) {
     if (!meter)
         return;

@@ -1,6 +1,7 @@
 """Runs the real `infermeter proxy` between two sockets that a test holds: the client's and the server's."""
 
 import re
+import select
 import signal
 import socket
 import struct
@@ -43,6 +44,17 @@ class Wire:
             is_same = other.read(len(data)) == data
             assert is_same
             sent.result()
+
+    def fill(self, data):
+        """Sends `data` again and again until nothing more is taken, and returns what was."""
+        sent = bytearray()
+        waiter = select.poll()
+        waiter.register(self.socket, select.POLLOUT)
+        while waiter.poll(500):
+            rest = data[len(sent) % len(data) :]
+            sent += rest[: self.socket.send(rest)]
+            assert len(sent) < 200 << 20, "nothing pushes back"
+        return bytes(sent)
 
     def shut(self):
         self.socket.shutdown(socket.SHUT_WR)
