@@ -204,7 +204,7 @@ static struct ending work_out_ending(const struct exchange *exchange, enum parti
                                            .first_ns = reply->first_ns,
                                            .last_ns = reply->last_ns,
                                            .end_ns = end_ns,
-                                           .parts = {0, NOT_STATED, NOT_STATED, NOT_STATED, NOT_STATED}}};
+                                           .parts = NOTHING_STATED}};
     /* Too many requests is the server's word for its own overload. */
     ending.is_refusal = ending.outcome == OUTCOME_ERROR && exchange->status / 100 == 4 && exchange->status != 429;
     bool was_turned_down =

@@ -14,9 +14,14 @@ void reply_body_start(struct reply_body *body, bool is_stream) {
     json_scan_start(&body->scan, &REPLY_KEYS, reply_take, &body->reply);
 }
 
+/* Whatever follows the last event is not looked at. */
+static bool is_over(const struct reply_body *body) {
+    return body->reply.meaning & SAYS_OVER;
+}
+
 /* A malformed event costs only itself. */
 static void end_event(struct reply_body *body) {
-    if (json_scan_finish(&body->scan))
+    if (json_scan_finish(&body->scan) || is_over(body))
         return;
     body->is_garbled = true;
     reply_drop_event(&body->reply);
@@ -82,7 +87,7 @@ static void end_line(struct reply_body *body) {
 
 /* A line ends at CR, LF or CRLF. */
 static void read_events(struct reply_body *body, const char *at, const char *end) {
-    while (at < end) {
+    while (at < end && !is_over(body)) {
         at += body->is_after_return && *at == '\n';
         const char *line_end = at;
         while (line_end < end && *line_end != '\n' && *line_end != '\r')

@@ -14,6 +14,8 @@ $(REPLAYERS): $(BUILD)/tests/replay_%: $(BUILD)/obj/tests/fuzz/%_target.o $(BUIL
 $(FUZZERS): $(BUILD)/fuzz_%: $(BUILD)/obj/tests/fuzz/%_target.o $(FUZZ_PARTS)
 	$(call SAY,LINK) $(LINK) -fsanitize=fuzzer $(CLI_LIBS)
 
+$(BUILD)/obj/tests/fuzz/proxy_target.o: DAEMON_FLAGS += -Iclient
+
 # The fuzzer has nothing to learn from the checkers' branches, and they run far faster untraced.
 $(BUILD)/obj/tests/fuzz/sound.o: override CFLAGS := $(filter-out -fsanitize=fuzzer-no-link,$(CFLAGS))
 

@@ -10,6 +10,8 @@ struct rig {
     char channel[32];
 };
 
+enum { RIG_WITH_VLLM = 1, RIG_WITH_OBJECTIVES = 4 | 128 };
+
 /* Sets limits that a small input can reach. Each of the low bits of `variant` turns something on. */
 void rig_configure(struct rig *rig, unsigned variant);
 

@@ -23,6 +23,12 @@ static uint8_t take_byte(struct script *script) {
     return (uint8_t)input_number(&script->input, 1);
 }
 
+/* The last has only the highest byte, which leaves the kept inputs their meaning. */
+static size_t take_choice(struct script *script, size_t count) {
+    uint8_t byte = take_byte(script);
+    return byte == UINT8_MAX ? count - 1 : byte % (count - 1);
+}
+
 /* The kinds of word that records hold, in few bytes each. */
 static uint64_t take_word(struct script *script) {
     static const double EDGES[] = {-0.0, 5e-324, 1e-300, 1e150, -1e150, 1.7e308, -1.7e308, INFINITY, -INFINITY, NAN};
@@ -149,9 +155,10 @@ static void add_likely_record(struct script *script) {
                    {IMSHM_BATCH, "tppww"},
                    {IMSHM_ARRIVE, "wt"},
                    {IMSHM_CPU_WAIT, "t"},
-                   {IMSHM_NAN_OUTPUTS, ""}};
+                   {IMSHM_NAN_OUTPUTS, ""},
+                   {IMSHM_REQUEST_END, "itttttppwwwww"}};
     uint64_t words[IMSHM_MAX_RECORD_WORDS] = {0};
-    size_t choice = take_byte(script) % COUNT_OF(LAYOUTS);
+    size_t choice = take_choice(script, COUNT_OF(LAYOUTS));
     uint8_t shape = take_byte(script);
     uint64_t time_ns = script->start_ns - 255 * NS_PER_MS;
     uint32_t count = 0;
@@ -187,8 +194,8 @@ static void run_rounds(struct script *script) {
 
 static void write_progress(struct script *script) {
     struct imshm_header *header = script->current->header;
-    uint64_t *cells[] = {&header->published_ns, &header->open_step_ns, &header->arrivals};
-    uint64_t *cell = cells[take_byte(script) % COUNT_OF(cells)];
+    uint64_t *cells[] = {&header->published_ns, &header->open_step_ns, &header->arrivals, &header->heard_ns};
+    uint64_t *cell = cells[take_choice(script, COUNT_OF(cells))];
     *cell = take_word(script);
 }
 
