@@ -11,11 +11,11 @@ ASAN = BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='-O1 -g' CXXFLAGS='
 TSAN = BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O1 -g'
 
 # The tests in which the daemon's threads meet: the logs' writers, the dumps' writer and NVML's reader,
-# through reloads, restarts, open streams and stops.
+# through reloads, restarts, open streams and stops. Also those in which the proxy's two threads do.
 RACE_TESTS = $(addprefix tests/e2e/,daemon/test_logs.py daemon/test_recorder.py daemon/test_service.py \
 	daemon/test_state.py gpu/test_devices.py http/test_events.py http/test_http.py http/test_http_access.py \
-	promises/test_fresh.py)
-RACE_PROGRAMS = $(addprefix $(BUILD)/,infermeterd tests/driver tests/ring_race tests/doubles/libnvidia-ml.so.1)
+	promises/test_fresh.py proxy/test_command.py)
+RACE_PROGRAMS = $(addprefix $(BUILD)/,infermeterd infermeter tests/driver tests/ring_race tests/doubles/libnvidia-ml.so.1)
 RACE_REPORTS = $(abspath $(BUILD))/reports
 
 .PHONY: test test-programs test-unit test-e2e test-asan test-tsan test-races
