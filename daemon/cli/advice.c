@@ -3,6 +3,9 @@
 #include "base/alloc.h"
 #include "cli/styled.h"
 
+/* Ollama states a load for every request, and a real one takes longer than this. */
+#define SHORTEST_LOAD_SECONDS 0.5
+
 enum server { VLLM, SGLANG, TRANSFORMERS, SERVER_COUNT, SERVER_UNKNOWN = SERVER_COUNT };
 
 /* The plugins name their groups so. */
@@ -61,7 +64,18 @@ static const char *pause_advice(const char *name) {
     return "Send traffic elsewhere before the engine pauses, or pause it when it is quiet.";
 }
 
+static const char *load_advice(double seconds) {
+    if (seconds < SHORTEST_LOAD_SECONDS)
+        return "Probably nothing: Ollama states a load of 50 to 100 ms even for a model that is loaded.";
+    return "Keep the model loaded for longer (OLLAMA_KEEP_ALIVE), and see whether other models push it out.";
+}
+
 const char *advice_for(struct delay delay, const json_t *snapshot, const json_t *model) {
+    if (is_proxied(model) && delay.cause == PART_PAUSE)
+        return load_advice(delay.seconds);
+    if (is_proxied(model) && delay.cause == PART_QUEUE)
+        return "Add a replica, or let the server run more requests at once (OLLAMA_NUM_PARALLEL, or llama-server's "
+               "--parallel).";
     enum server server = server_of(snapshot, model);
     /* More room does not shorten a queue that stands behind something else. */
     enum part behind = cause_named(delay.behind);

@@ -25,6 +25,7 @@ int doctor_run(const struct arguments *arguments) {
     doctor_check_health(&doctor);
     doctor_check_groups(&doctor);
     doctor_check_plugins(&doctor);
+    doctor_check_proxies(&doctor);
     doctor_check_losses(&doctor);
     doctor_check_gpu(&doctor);
     if (doctor.problems)

@@ -10,5 +10,6 @@ void doctor_check_producers(struct doctor *doctor);
 void doctor_check_health(struct doctor *doctor);
 void doctor_check_groups(struct doctor *doctor);
 void doctor_check_plugins(struct doctor *doctor);
+void doctor_check_proxies(struct doctor *doctor);
 void doctor_check_losses(struct doctor *doctor);
 void doctor_check_gpu(struct doctor *doctor);

@@ -37,6 +37,10 @@ static void fix_blamed_rank(const json_t *rank) {
 }
 
 static void fix_stall(const json_t *engine) {
+    if (is_proxied(engine)) {
+        doctor_fix(textf(BACKTRACE, "SERVER_PID"), "shows where the server is stuck; the pid above is the proxy's");
+        return;
+    }
     size_t blamed = 0;
     bool has_lost_a_rank = false;
     size_t i;

@@ -120,8 +120,9 @@ static bool add_reports(struct explain *explain, json_t *reports, double from) {
     json_array_foreach(json_at(explain->snapshot, "models"), i, model) {
         if ((wanted && !text_is(model, "model_name", wanted)) || is_reported(reports, model))
             continue;
+        const char *name = text_at(model, "model_name");
         json_t *answer = ask(explain, textf("summary=true&limit=0&from=%.3f%s", from,
-                                            query_parameter("model", text_at(model, "model_name"))));
+                                            name ? query_parameter("model", name) : "&unnamed=true"));
         if (!answer)
             return false;
         json_array_append_new(reports, causes_report(json_at(answer, "summary"), explain->snapshot, model));

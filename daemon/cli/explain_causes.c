@@ -71,11 +71,13 @@ static void add_totals(struct buffer *out, const json_t *report) {
     double own = part_own_share(report);
     double unexplained = part_share(report, PART_OTHER);
     const char *their = count == 1 ? "its" : "their";
-    prose_add(out, "%s took %s%s, and %s of that was %s own work.", figure_plural(count, "request"),
+    const char *own_work = textf(", and %s of that was %s", figure_percent(own), part_own_text(report, their));
+    prose_add(out, "%s took %s%s%s.", figure_plural(count, "request"),
               figure_seconds(number_at(report, "duration_seconds") / count), count == 1 ? "" : " on average",
-              figure_percent(own), their);
+              own > 0 || !is_proxied(report) ? own_work : "");
     if (unexplained >= NOTABLE_SHARE)
-        prose_add(out, "The records do not say where %s of %s time went.", figure_percent(unexplained), their);
+        prose_add(out, "The records do not say where %s of %s time went%s.", figure_percent(unexplained), their,
+                  is_proxied(report) ? ": the server stated no timings for that, and a proxy cannot see inside" : "");
     if (has_ranked_cause(report))
         return;
     if (unexplained >= NOTABLE_SHARE || json_array_size(json_at(report, "problems")))
@@ -91,8 +93,9 @@ static const char *verdict(const json_t *report, const json_t *snapshot) {
     else
         prose_add(&out, "No requests have ended in this time.");
     add_open_requests(&out, report, snapshot);
-    /* /requests picks models by name. */
-    if (!text_at(report, "model_name") && json_array_size(json_at(snapshot, "models")) > 1)
+    /* A daemon that knows no proxies can pick requests by their model's name alone. */
+    const json_t *second_model = json_array_get(json_at(snapshot, "models"), 1);
+    if (!text_at(report, "model_name") && second_model && !json_at(second_model, "proxied"))
         prose_add(&out, "This model has no name, so the ended requests of every model are counted here.");
     return scratch_take(&out);
 }
@@ -143,12 +146,13 @@ static const char *evidence(const json_t *cause, enum part part, const json_t *r
     const char *shortage = shortage_text(main_shortage(cause));
     struct buffer out = {0};
     prose_add(&out, "The average request lost %s %s.", figure_seconds(number_at(cause, "seconds") / count),
-              PARTS[part].delay);
+              part_words(report, part)->delay);
     if (shortage)
         prose_add(&out, "%s", shortage);
     prose_add(&out, "This was the main delay for %s of %s%s.", held > 0 ? figure_count(held) : "none",
               figure_plural(count, "request"), worst_loss(cause, part));
-    add_culprit(&out, json_array_get(json_at(cause, "culprits"), 0), part, held);
+    if (!is_proxied(report))
+        add_culprit(&out, json_array_get(json_at(cause, "culprits"), 0), part, held);
     return scratch_take(&out);
 }
 
@@ -158,12 +162,15 @@ static void add_words(json_t *cause, const json_t *report, const json_t *snapsho
                           .short_of = main_shortage(cause)};
     if (delay.cause == PART_NONE)
         return;
+    double mean = number_at(cause, "seconds") / number_at(report, "requests");
+    delay.seconds = fmax(part_seconds(json_at(cause, "example"), delay.cause), mean);
     json_object_set_new(cause, "evidence", json_string(evidence(cause, delay.cause, report)));
     json_object_set_new(cause, "advice", json_string(advice_for(delay, snapshot, report)));
 }
 
 json_t *causes_report(const json_t *summary, const json_t *snapshot, const json_t *model) {
-    json_t *report = must(json_pack("{s:s?}", "model_name", text_at(model, "model_name")));
+    json_t *report =
+        must(json_pack("{s:s?, s:b}", "model_name", text_at(model, "model_name"), "proxied", is_proxied(model)));
     add_engines(report, snapshot);
     json_object_update_missing(report, (json_t *)summary);
     json_object_set_new(report, "verdict", json_string(verdict(report, snapshot)));
@@ -181,8 +188,8 @@ static const char *example_word(const json_t *example) {
     return shell_word(is_plain ? id : text_at(example, "reference"));
 }
 
-static const char *cause_heading(size_t place, enum part part, double share) {
-    const char *text = textf(BOLD "%zu. %s" PLAIN " %s of the time", place, fitted(PARTS[part].label, LABEL_WIDTH),
+static const char *cause_heading(size_t place, const char *label, double share) {
+    const char *text = textf(BOLD "%zu. %s" PLAIN " %s of the time", place, fitted(label, LABEL_WIDTH),
                              fitted(figure_percent(share), -4));
     int room = (int)fmin(prose_width() - styled_width(text) - 1, WIDEST_BAR);
     return textf("%s\n", fitted(room > 0 ? textf("%s %s", text, chart_bar(share, room, WARN)) : text, prose_width()));
@@ -201,6 +208,7 @@ const char *causes_page(const json_t *report, const char *command) {
     size_t i;
     const json_t *each;
     buffer_add_text(&out, prose_paragraph("", TITLE, model_text(report)));
+    buffer_add_text(&out, prose_paragraph("", DIM, unknown_model_text(report)));
     json_array_foreach(json_at(report, "problems"), i, each)
         buffer_add_text(&out, prose_paragraph("", WARN, json_string_value(each)));
     buffer_add_text(&out, prose_paragraph("", "", text_at(report, "verdict")));
@@ -210,7 +218,7 @@ const char *causes_page(const json_t *report, const char *command) {
             continue;
         enum part part = cause_named(text_at(each, "cause"));
         place++;
-        buffer_printf(&out, "\n%s", cause_heading(place, part, part_share(report, part)));
+        buffer_printf(&out, "\n%s", cause_heading(place, part_words(report, part)->label, part_share(report, part)));
         add_cause(&out, each, command);
     }
     return scratch_take(&out);

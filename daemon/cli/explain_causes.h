@@ -3,9 +3,9 @@
 
 #include <jansson.h>
 
-/* Takes the `summary` of /requests for the model, and returns a new object: that summary with the model's name, its
- * engines' `problems` and `slowdowns`, a `verdict`, and each cause's `evidence` and `advice`. It is what --json prints.
- * `model` is one of the snapshot's. */
+/* Takes the `summary` of /requests for the model, and returns a new object: that summary with the model's name and
+ * `proxied`, its engines' `problems` and `slowdowns`, a `verdict`, and each cause's `evidence` and `advice`. It is what
+ * --json prints. `model` is one of the snapshot's. */
 json_t *causes_report(const json_t *summary, const json_t *snapshot, const json_t *model);
 
 /* The same as styled lines. `command` is what an id must follow, to tell that request's story. */

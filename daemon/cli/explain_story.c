@@ -47,15 +47,20 @@ static void add_output(struct buffer *out, const json_t *request) {
     double first = number_at(request, "time_to_first_token_seconds");
     double gap = number_at(request, "longest_gap_seconds");
     const char *gaps = gap > 0 ? textf(", and the longest gap was %s", figure_seconds(gap)) : "";
+    bool is_estimate = json_is_true(json_at(request, "tokens_estimated"));
+    const char *count = textf("%s%s", is_estimate ? "about " : "", figure_plural(tokens, "output token"));
     if (first >= 0 && tokens > 1)
-        prose_add(out, "The first of its %s came after %s%s.", figure_plural(tokens, "output token"),
-                  figure_seconds(first), gaps);
+        prose_add(out, "The first of %s%s came after %s%s.", is_estimate ? "" : "its ", count, figure_seconds(first),
+                  gaps);
     else if (first >= 0)
-        prose_add(out, "Its %s token came after %s%s.", tokens == 1 ? "one" : "first", figure_seconds(first), gaps);
+        prose_add(out, "Its %s token came after %s%s.", tokens == 1 && !is_estimate ? "one" : "first",
+                  figure_seconds(first), gaps);
     else if (tokens > 0)
-        prose_add(out, "It got %s.", figure_plural(tokens, "output token"));
+        prose_add(out, "It got %s.", count);
     else if (tokens == 0)
         prose_add(out, "It got no output tokens.");
+    else if (is_estimate)
+        prose_add(out, "The proxy found no count of its tokens.");
 }
 
 static const char *facts(const json_t *request) {
@@ -98,17 +103,20 @@ static const char *amount(const json_t *request, enum part part) {
 
 static void add_delay(struct buffer *out, const char *opening, const json_t *request, enum part part) {
     double preemptions = number_at(request, "preemptions");
-    prose_add(out, "%s %s %s.", opening, amount(request, part), PARTS[part].delay);
+    prose_add(out, "%s %s %s.", opening, amount(request, part), part_words(request, part)->delay);
     if (part == PART_PREEMPTED && preemptions > 1)
         prose_add(out, "That happened %s times.", figure_count(preemptions));
-    if (part == PART_QUEUE)
+    if (part == PART_QUEUE && is_proxied(request))
+        prose_add(out, "That is what the server's own timings leave of its wait for a first token.");
+    else if (part == PART_QUEUE)
         add_queue(out, request);
 }
 
 /* The bar has the smaller ones. */
 static void add_delays(struct buffer *out, const json_t *request, enum part cause) {
     add_delay(out, "It lost", request, cause);
-    add_culprit(out, request, cause);
+    if (!is_proxied(request))
+        add_culprit(out, request, cause);
     enum part second = part_main_delay(request, cause);
     if (second != PART_NONE)
         add_delay(out, "It also lost", request, second);
@@ -116,8 +124,16 @@ static void add_delays(struct buffer *out, const json_t *request, enum part caus
 
 static void add_no_cause(struct buffer *out, const json_t *request) {
     double own = part_own_share(request);
+    /* A proxy learns of delays only from the timings that a server states at the end. */
+    if (is_proxied(request) && !json_at(request, "time_to_scheduled_seconds")) {
+        double decode = part_share(request, PART_DECODE);
+        if (decode >= 0.5)
+            prose_add(out, "Its output was streaming for %s of the time.", figure_percent(decode));
+        return;
+    }
     if (own >= 0.5)
-        prose_add(out, "No one thing held it up much: %s of the time was its own work.", figure_percent(own));
+        prose_add(out, "No one thing held it up much: %s of the time was %s.", figure_percent(own),
+                  part_own_text(request, "its"));
     else if (number_at(request, "duration_seconds") > 0)
         prose_add(out, "No one cause stands out.");
 }
@@ -156,18 +172,32 @@ static void add_engines(struct buffer *out, const json_t *request, const json_t 
     }
 }
 
+/* Ends the sentence on its time of which the records say nothing. */
+static const char *why_unexplained(const json_t *request) {
+    if (!is_proxied(request))
+        return "";
+    if (text_is(request, "outcome", "open"))
+        return ": a server states its timings only at the end, and a proxy cannot see inside";
+    if (part_seconds(request, PART_PAUSE) + part_seconds(request, PART_PREFILL) > 0)
+        return ": the server's timings leave that out, and a proxy cannot see inside";
+    return ": the server stated no timings, and a proxy cannot see inside";
+}
+
 static const char *reasons(const json_t *request, const json_t *snapshot) {
     struct buffer out = {0};
     enum part cause = cause_named(text_at(request, "cause"));
     /* Or its delay would read as the reason. */
     if (text_is(request, "outcome", "error"))
-        prose_add(&out, "The records do not say why, only where its time went.");
+        prose_add(&out, "%s",
+                  is_proxied(request) ? "A proxy keeps no error's text: see the server's log, or infermeter doctor."
+                                      : "The records do not say why, only where its time went.");
     if (cause == PART_NONE)
         add_no_cause(&out, request);
     else
         add_delays(&out, request, cause);
     if (part_share(request, PART_OTHER) >= NOTABLE_SHARE)
-        prose_add(&out, "The records do not say where %s went.", amount(request, PART_OTHER));
+        prose_add(&out, "The records do not say where %s went%s.", amount(request, PART_OTHER),
+                  why_unexplained(request));
     add_engines(&out, request, snapshot);
     return scratch_take(&out);
 }
@@ -177,6 +207,8 @@ const char *story_advice(const json_t *request, const json_t *snapshot) {
                           .culprit = text_at(request, "culprit"),
                           .short_of = text_at(request, "queue.short_of"),
                           .behind = text_at(request, "queue.behind")};
+    if (delay.cause != PART_NONE)
+        delay.seconds = part_seconds(request, delay.cause);
     return advice_for(delay, snapshot, request);
 }
 

@@ -140,6 +140,19 @@ bool is_routine_count(const char *key) {
            strcmp(key, "models_forgotten") == 0;
 }
 
+bool is_proxied(const json_t *subject) {
+    return json_is_true(json_at(subject, "proxied"));
+}
+
+double estimated_share(const json_t *model) {
+    double estimated = number_at(model, "estimated_tokens");
+    return estimated > 0 ? estimated / fmax(number_at(model, "generated_tokens"), estimated) : NAN;
+}
+
+const char *estimate_mark(const json_t *model) {
+    return estimated_share(model) >= 0.1 ? "~" : "";
+}
+
 const char *labels_text(const json_t *labels) {
     struct buffer out = {0};
     const char *name;
@@ -155,7 +168,15 @@ const char *labels_text(const json_t *labels) {
 
 const char *model_text(const json_t *model) {
     const char *name = text_at(model, "model_name");
-    return textf("%s%s", name ? printable(name) : "(no name)", labels_text(json_at(model, "labels")));
+    const char *stand_in = is_proxied(model) ? "(unknown model)" : "(no name)";
+    return textf("%s%s", name ? printable(name) : stand_in, labels_text(json_at(model, "labels")));
+}
+
+const char *unknown_model_text(const json_t *model) {
+    if (!is_proxied(model) || json_at(model, "model_name"))
+        return NULL;
+    return "The proxy cannot name these requests' model: the server refused them, failed or has not answered yet, or "
+           "--model-limit was reached.";
 }
 
 bool is_same_model_name(const json_t *one, const json_t *other) {

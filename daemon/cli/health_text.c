@@ -75,6 +75,12 @@ const char *straggler_text(const json_t *engine, const json_t *rank) {
                  figure_percent(number_at(rank, "cost_ratio")));
 }
 
+const char *unused_proxy_text(const json_t *snapshot) {
+    if (!is_proxied(json_array_get(json_at(snapshot, "producers"), 0)) || json_array_size(json_at(snapshot, "models")))
+        return NULL;
+    return "The proxy has seen no inference request yet. Have clients use its --from address.";
+}
+
 const char *stalled_producer_text(const json_t *producer) {
     if (!json_is_true(json_at(producer, "stalled")))
         return NULL;

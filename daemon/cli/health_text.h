@@ -20,5 +20,6 @@ const char *paused_text(const json_t *engine);
 const char *not_judged_text(const json_t *engine);
 const char *slowdown_text(const json_t *engine);
 const char *straggler_text(const json_t *engine, const json_t *rank);
+const char *unused_proxy_text(const json_t *snapshot);
 /* For a daemon of 0.1.0, which knows no engines and judges each producer. */
 const char *stalled_producer_text(const json_t *producer);

@@ -1,6 +1,7 @@
 #include "cli/parts.h"
 
 #include "base/alloc.h"
+#include "cli/styled.h"
 
 #include <string.h>
 
@@ -21,6 +22,20 @@ const struct part_words PARTS[PART_COUNT] = {
     [PART_BETWEEN_STEPS] = {"between_steps", "between steps", "no step was running", "while the engine ran no step"},
     [PART_OTHER] = {"other", "other", "the records do not say", NULL},
 };
+
+const struct part_words *part_words(const json_t *subject, enum part part) {
+    static const struct part_words PROXIED[PART_COUNT] = {
+        [PART_PAUSE] = {"pause", "model load", "waiting for the model", "waiting for the model to load"},
+        [PART_PREFILL] = {"prefill", "prefill", "reading its prompt", NULL},
+        [PART_DECODE] = {"decode", "decode", "generating its output", NULL},
+        [PART_OTHER] = {"other", "other", "hidden from the proxy", NULL},
+    };
+    return is_proxied(subject) && PROXIED[part].key ? &PROXIED[part] : &PARTS[part];
+}
+
+const char *part_own_text(const json_t *subject, const char *whose) {
+    return is_proxied(subject) ? "prefill and decode" : textf("%s own work", whose);
+}
 
 enum part cause_named(const char *key) {
     for (enum part part = 0; key && part < PART_COUNT; part++)

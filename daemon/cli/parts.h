@@ -18,6 +18,12 @@ struct part_words {
 
 extern const struct part_words PARTS[PART_COUNT];
 
+/* A proxy's parts are what its server states, and some need other words. `subject` is a request or a model. */
+const struct part_words *part_words(const json_t *subject, enum part part);
+
+/* "its own work". A proxy cannot tell that from sharing a batch. */
+const char *part_own_text(const json_t *subject, const char *whose);
+
 /* PART_NONE for NULL, for a part that is never a cause, and for a key that only a newer daemon knows. */
 enum part cause_named(const char *key);
 

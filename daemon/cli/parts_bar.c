@@ -35,10 +35,10 @@ const char *parts_bar(const json_t *request, int width) {
         int end = (int)lround(fmin(share_so_far, 1) * width);
         buffer_printf(&bar, "%s%s" PLAIN, style, repeated(fill(i), end - drawn));
         drawn = end;
-        const char *label = textf("%s%s" PLAIN " %s", style, fill(i), PARTS[order[i]].label);
+        const char *label = textf("%s%s" PLAIN " %s", style, fill(i), part_words(request, order[i])->label);
         TABLE_ROW(&key, fitted(label, (int)fmin(width, styled_width(label))),
                   figure_seconds(part_seconds(request, order[i])), figure_percent(part_share(request, order[i])),
-                  textf(DIM "%s", PARTS[order[i]].meaning));
+                  textf(DIM "%s", part_words(request, order[i])->meaning));
     }
     if (!bar.size)
         return "";

@@ -44,6 +44,7 @@ static const char *tokens_text(struct change model) {
     struct buffer list = {0};
     add_count(&list, growth(model, "prompt_tokens"), "prompt");
     add_count(&list, growth(model, "generated_tokens"), "generated");
+    add_count(&list, growth(model, "estimated_tokens"), "of them estimated");
     return scratch_take(&list);
 }
 
@@ -83,8 +84,8 @@ static const char *main_delay_text(struct change model) {
     enum part cause = part_main_delay(recent, PART_NONE);
     if (cause == PART_NONE || !(count <= ended))
         return "";
-    return textf("%s, %s of requests' time%s", PARTS[cause].label, figure_percent(part_share(recent, cause)),
-                 count < ended ? " in the last 60 s" : "");
+    return textf("%s, %s of requests' time%s", part_words(model.after, cause)->label,
+                 figure_percent(part_share(recent, cause)), count < ended ? " in the last 60 s" : "");
 }
 
 static void print_row(const char *label, const char *text) {
@@ -180,6 +181,7 @@ void summary_print_advice(const char *channel) {
     const char *flag = strcmp(channel, "default") == 0 ? "" : textf(" --channel %s", channel);
     notice(WARN "nothing was recorded." PLAIN " What to try:");
     notice("  vLLM, SGLang, transformers serve: pip install the infermeter wheel in the engine's own Python");
+    notice("  Ollama, llama-server: have clients go through infermeter proxy --from PORT --to SERVER_PORT");
     notice("  another engine: record from its code with the C header infermeter.h, or the Python package");
     notice("  while the server runs, this looks for the cause: " BOLD "infermeter doctor%s", flag);
 }

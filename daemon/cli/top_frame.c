@@ -1,6 +1,7 @@
 #include "cli/top_frame.h"
 
 #include "base/alloc.h"
+#include "cli/health_text.h"
 #include "cli/styled.h"
 #include "cli/top_delays.h"
 #include "cli/top_health.h"
@@ -48,6 +49,8 @@ const char *frame_alerts(const json_t *snapshot, int width) {
                     width);
     if (number_at(snapshot, "losses.quantiles_coarsened") > 0)
         add_warning(&out, "--max-quantile-memory ran short, so quantiles marked ~ are approximate.", width);
+    if (unused_proxy_text(snapshot))
+        add_warning(&out, unused_proxy_text(snapshot), width);
     if (!json_array_size(producers))
         add_warning(
             &out,

@@ -90,9 +90,10 @@ static bool is_measured(const json_t *model, const json_t *points, size_t tile) 
 static const char *value_text(const json_t *model, const json_t *points, size_t index) {
     const struct tile *tile = &TILES[index];
     double live_rate = value_in(json_array_get(points, json_array_size(points) - 1), TOKEN_RATE);
-    if (index == TOKEN_RATE && !isnan(live_rate))
-        return tile->write(live_rate);
-    const char *figure = tile->write(number_at(model, tile->path));
+    bool is_live = index == TOKEN_RATE && !isnan(live_rate);
+    const char *figure = tile->write(is_live ? live_rate : number_at(model, tile->path));
+    if (index == TOKEN_RATE)
+        return textf("%s%s", estimate_mark(model), figure);
     return tile->summary ? figure_quantile(json_at(model, tile->summary), figure) : figure;
 }
 
@@ -106,6 +107,8 @@ static const char *tile_line(const json_t *model, const json_t *points, size_t t
 }
 
 const char *headline_text(const json_t *history, const json_t *model, int width) {
+    if (unknown_model_text(model))
+        return textf("%s\n", wrapped(DIM, unknown_model_text(model), width));
     const json_t *points = json_object_get(history, model_text(model));
     size_t tiles[COUNT_OF(TILES)];
     int count = 0;

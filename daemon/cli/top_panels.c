@@ -22,6 +22,7 @@ static const char *plain_quantile(const json_t *summary, const char *key) {
 
 const char *panel_latency(const struct panel_context *context) {
     static const char *const ROWS[][2] = {{"first token", "requests.time_to_first_token.last_60s"},
+                                          {"  model load", "requests.load.last_60s"},
                                           {"  in the queue", "requests.queue.last_60s"},
                                           {"  in prefill", "requests.prefill.last_60s"},
                                           {"inter-token", "requests.inter_token_latency.last_60s"},
@@ -135,14 +136,24 @@ const char *panel_load(const struct panel_context *context) {
     const char *finished = counts_above_zero(outcomes, " completed length ");
     const char *failed = counts_above_zero(outcomes, " cancelled timeout error abandoned ");
     const char *moved = counts_above_zero(requests, " sent received ");
+    /* A proxy's total is 0 while no reply has had a count. */
+    bool has_prompts =
+        is_proxied(model) ? number_at(model, "prompt_tokens") > 0 : json_at(model, "prompt_tokens") != NULL;
     struct table table = {.columns = "ln", .headless = true};
-    TABLE_ROW(&table, "tokens/s",
-              textf("%s generated%s " DIM "(60 s)", figure_number(number_at(model, "tokens_per_second")),
-                    json_at(model, "prompt_tokens")
-                        ? textf(", %s prompt", figure_number(number_at(model, "prompt_tokens_per_second")))
-                        : ""));
+    TABLE_ROW(
+        &table, "tokens/s",
+        textf("%s%s generated%s " DIM "(60 s)", estimate_mark(model),
+              figure_number(number_at(model, "tokens_per_second")),
+              has_prompts ? textf(", %s prompt", figure_number(number_at(model, "prompt_tokens_per_second"))) : ""));
+    if (estimated_share(model) > 0)
+        TABLE_ROW(&table, "estimated",
+                  textf("%s of %s " DIM "(%s)", count_at(model, "estimated_tokens"),
+                        figure_plural(number_at(model, "generated_tokens"), "token"),
+                        figure_percent(estimated_share(model))));
     if (json_at(scheduler, "running"))
         TABLE_ROW(&table, "requests", *now ? now : "none");
+    else if (is_proxied(model) && number_at(requests, "open") > 0)
+        TABLE_ROW(&table, "requests", textf("%s open", count_at(requests, "open")));
     if (number_at(requests, "oldest_open_seconds") > 0)
         TABLE_ROW(&table, "oldest open", figure_seconds(number_at(requests, "oldest_open_seconds")));
     if (json_at(scheduler, "batch_size.last_60s.mean_sequences"))
@@ -198,6 +209,10 @@ const char *panel_speculation(const struct panel_context *context) {
         depths++;
     for (size_t depth = 1; depth <= rows_shown(context, depths); depth++)
         add_meter(context, &table, textf("depth %zu", depth), accepted_to_depth(by_width, depth), ACCENT, "");
+    /* A proxy has only the totals. */
+    if (!json_at(speculation, "since_start.verifies"))
+        add_meter(context, &table, "since start", number_at(speculation, "since_start.acceptance_rate"), ACCENT,
+                  textf("of %s", count_at(speculation, "since_start.draft_tokens")));
     double rates[32];
     size_t count = 0;
     for (; count < COUNT_OF(rates) && count < json_array_size(bins); count++)
@@ -272,8 +287,9 @@ const char *panel_producers(const struct panel_context *context) {
         const json_t *producer = json_array_get(producers, i);
         double lost = number_at(producer, "records_dropped") + number_at(producer, "records_invalid");
         TABLE_ROW(&table, textf("%.0f", number_at(producer, "pid")),
-                  json_at(producer, "model_name") ? model_text(producer)
-                                                  : textf(DIM "(%s)", printable(text_at(producer, "command"))),
+                  json_at(producer, "model_name") || is_proxied(producer)
+                      ? model_text(producer)
+                      : textf(DIM "(%s)", printable(text_at(producer, "command"))),
                   producer_state(producer), printable(text_at(producer, "level")),
                   textf("%s%s", lost > 0 ? WARN : "", figure_number(lost)), producer_place(producer),
                   printable(text_at(producer, "activity.text")));

@@ -30,7 +30,7 @@ const char *panel_parts(const struct panel_context *context) {
     TABLE_ROW(&table, "mean duration", mean_text(all), mean_text(slowest));
     for (enum part part = 0; part < PART_COUNT; part++)
         if (fmax(part_share(all, part), part_share(slowest, part)) >= LEAST_SHARE_SHOWN)
-            TABLE_ROW(&table, PARTS[part].label, share_text(all, part, bar_width),
+            TABLE_ROW(&table, part_words(context->model, part)->label, share_text(all, part, bar_width),
                       share_text(slowest, part, bar_width));
     return panel_text(context, "Where requests' time goes", "last 60 s", &table, 0);
 }

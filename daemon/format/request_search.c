@@ -38,12 +38,16 @@ static bool is_time_wanted(const struct request_search *search, uint64_t begin_n
            request_search_unix_seconds(search, begin_ns) <= query->to_seconds;
 }
 
+static bool is_model_wanted(const struct request_query *query, const char *name) {
+    return filter_matches(&query->models, name) && !(query->only_unnamed && name);
+}
+
 static bool is_wanted(const struct request_search *search, const struct explained *request) {
     const struct request_query *query = search->query;
     return has_bit(query->endings, request->ending) && has_bit(query->causes, request->cause) &&
            is_time_wanted(search, request->milestones.begin_ns, request->milestones.end_ns) &&
            is_identity_wanted(search, request->identity) &&
-           filter_matches(&query->models, labels_find(request->model->packed, "model_name"));
+           is_model_wanted(query, labels_find(request->model->packed, "model_name"));
 }
 
 /* Times may lie before our clock's zero. */
@@ -133,7 +137,7 @@ static void add_open(struct request_search *search, const struct models *models)
     const struct request_query *query = search->query;
     struct buffer rows = {0};
     for (const struct producer *producer = models->producers; producer; producer = producer->hh.next)
-        if (!producer->has_ended && filter_matches(&query->models, producer->model->name))
+        if (!producer->has_ended && is_model_wanted(query, producer->model->name))
             list_open_rows(search, producer, &rows);
     bool needs_all = query->causes || query->with_summary || query->limit > MOST_OPEN_EXPLAINED;
     size_t most = needs_all ? MOST_OPEN_EXPLAINED : query->limit;

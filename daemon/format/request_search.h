@@ -19,6 +19,7 @@ struct request_query {
     unsigned causes, endings;        /* a bit for each; 0 for any, though one that is open is then found by id alone */
     enum request_order order;
     uint64_t limit;
+    bool only_unnamed; /* of models that have no name, which no filter can pick */
     bool with_summary;
 };
 

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/schema.h"
 #include "base/version.h"
+#include "explain/array.h"
 #include "format/snapshot_engine.h"
 #include "format/snapshot_gpu.h"
 #include "format/snapshot_model.h"
@@ -15,6 +16,7 @@ struct snapshot {
     size_t section, elements; /* the section being written, and how far it has got */
     bool section_begun;
     uint64_t last_id;         /* of the model, engine or producer that was written last */
+    struct buffer put_off;    /* the ids of models that are to come after the others */
     struct long_json element; /* of an array, while it is being written */
     bool in_element;
     bool in_ranks;      /* of the engine that was written last */
@@ -50,8 +52,12 @@ static bool has_requests(const struct model *model) {
 }
 
 /* A proxy has a model with no name, where most requests only wait until their server has named theirs. */
+static bool is_waiting_room(const struct model *model) {
+    return !model->name && model->is_proxied;
+}
+
 static bool is_empty_waiting_room(const struct model *model) {
-    return !model->name && model->is_proxied && !has_requests(model);
+    return is_waiting_room(model) && !has_requests(model);
 }
 
 /* A producer with no model that has recorded nothing about inference is no model. */
@@ -61,14 +67,28 @@ static bool has_content(const struct model *model) {
     return model->name || model->owner.series;
 }
 
+static json_t *next_model_put_off(struct snapshot *snapshot) {
+    struct buffer *ids = &snapshot->put_off;
+    if (!ids->size)
+        return NULL;
+    uint64_t id = ARRAY_ITEMS(uint64_t, *ids)[ARRAY_COUNT(uint64_t, *ids) - 1];
+    ids->size -= sizeof id;
+    const struct model *model = model_by_id(snapshot->view->models, id);
+    return model && has_content(model) ? snapshot_model(&snapshot->element, model) : json_null();
+}
+
+/* A waiting room is its proxy's oldest model, but comes last, since readers look at the first. */
 static json_t *next_model(struct snapshot *snapshot) {
     const struct model *model = model_after(snapshot->view->models, snapshot->last_id);
     if (!model)
-        return NULL;
+        return next_model_put_off(snapshot);
     snapshot->last_id = model->id;
     if (!has_content(model) || !filter_matches(&snapshot->options.models, model->name))
         return json_null();
-    return snapshot_model(&snapshot->element, model);
+    if (!is_waiting_room(model))
+        return snapshot_model(&snapshot->element, model);
+    *ARRAY_APPEND(uint64_t, snapshot->put_off) = model->id;
+    return json_null();
 }
 
 static json_t *next_engine(struct snapshot *snapshot) {
@@ -86,14 +106,21 @@ static json_t *gpu(struct snapshot *snapshot) {
     return snapshot_gpu(snapshot->view);
 }
 
+/* These have no place in a model, as the one that they belong to may be hidden. */
+static bool counts_proxy_trouble(const struct family_spec *spec) {
+    return spec->builtin && (spec->metric == METRIC_PROXY_UNREAD || spec->metric == METRIC_PROXY_UNREACHABLE ||
+                             spec->metric == METRIC_PROXY_OVER_LIMIT);
+}
+
 static json_t *next_series(struct snapshot *snapshot) {
     const struct series *series = cursor_next_series(&snapshot->cursor);
     if (!series)
         return filter_next_family(&snapshot->options.names, &snapshot->cursor) ? json_null() : NULL;
     const struct family_spec *spec = &series->family->spec;
-    if (spec->builtin)
+    bool is_trouble = counts_proxy_trouble(spec);
+    if (spec->builtin && !is_trouble)
         cursor_leave_family(&snapshot->cursor);
-    if (spec->builtin || series->owner)
+    if (is_trouble ? !series->value : spec->builtin || series->owner)
         return json_null();
     json_t *object = json_pack("{ss ss so}", "name", spec->name, "type", metric_type_name(spec->type), "labels",
                                json_from_labels(series->labels, NULL));
@@ -116,6 +143,7 @@ static json_t *next_producer(struct snapshot *snapshot) {
     json_put(object, "command", json_from_text(producer->command));
     json_put(object, "model_name", json_from_text(producer->model->name));
     json_put(object, "labels", json_from_labels(producer->labels, NULL));
+    json_put(object, "proxied", json_boolean(producer->is_proxy));
     json_put(object, "segment", json_from_text(producer->segment_name));
     json_put(object, "level", json_string(producer->level));
     json_put(object, "idle_seconds", json_from_estimate(producer_idle_seconds(producer, monotonic_ns())));
@@ -293,6 +321,7 @@ static void destroy(struct body *body) {
     struct snapshot *snapshot = (struct snapshot *)body;
     cursor_close(&snapshot->cursor);
     long_json_free(&snapshot->element);
+    buffer_free(&snapshot->put_off);
     snapshot_options_free(&snapshot->options);
     free(snapshot);
 }

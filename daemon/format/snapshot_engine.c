@@ -126,6 +126,7 @@ json_t *snapshot_engine(const struct engine *engine) {
     json_t *object = json_object();
     json_put(object, "model_name", json_from_text(engine->model->name));
     json_put(object, "labels", json_from_labels(engine->model->labels, "model_name"));
+    json_put(object, "proxied", json_boolean(engine_subject(engine)->is_proxy));
     json_put(object, "group", json_from_text(engine->group));
     json_put(object, "pids", pids);
     json_put(object, "health", json_string(HEALTH_NAMES[engine->health]));

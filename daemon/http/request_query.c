@@ -51,6 +51,7 @@ bool request_query_read(struct parameters *parameters, struct request_query *que
         !parameters_read(parameters, "to", NULL, parse_unix_seconds, &query->to_seconds) ||
         !parameters_read(parameters, "order", "latest", parse_order, &query->order) ||
         !parameters_read(parameters, "limit", "100", parse_limit, &query->limit) ||
+        !parameters_read(parameters, "unnamed", "false", option_switch, &query->only_unnamed) ||
         !parameters_read(parameters, "summary", "false", option_switch, &query->with_summary) ||
         !read_causes(parameters, &query->causes) || !read_endings(parameters, &query->endings))
         return false;

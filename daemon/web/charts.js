@@ -45,8 +45,8 @@ const PARTS_CHART = {
   aside: "mean of those that ended · 5–10 s window",
   format: formatSeconds,
   stacked: true,
-  lines: PARTS.map((part) => [part.name, `time_in_${part.key}_seconds`, part.tint]),
 };
+const partLines = (model) => partsOf(model).map((part) => [part.name, `time_in_${part.key}_seconds`, part.tint]);
 
 const themeColor = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
@@ -146,9 +146,9 @@ class TimeChart {
     this.card = card(`chart-${spec.id}`, spec.title, spec.aside, el("div.plot", this.#canvas), this.#legend);
   }
 
-  draw(key, spanSeconds) {
+  draw(key, spanSeconds, wanted = this.#spec.lines) {
     const spec = this.#spec;
-    const lines = spec.lines.map(([label, column, tint]) => {
+    const lines = wanted.map(([label, column, tint]) => {
       const points = historyPoints((sample) => (spec.ofGpu ? sample.gpu : sample.models.get(key))?.[column]);
       return { label, tint, points };
     });
@@ -174,10 +174,10 @@ const partsChart = HAS_CHARTS ? new TimeChart(PARTS_CHART) : null;
 if (partsChart) byId("time-cards").prepend(partsChart.card);
 
 // The time axis widens a minute at a time, so that a young daemon's charts are not mostly blank.
-function drawCharts(key) {
+function drawCharts(key, model) {
   const heldSeconds = samples.length ? samples.at(-1).time - samples[0].time : 0;
   const spanSeconds = Math.min(Math.max(Math.ceil(heldSeconds / 60), 1) * 60, HISTORY_SECONDS);
   for (const chart of timeCharts) chart.draw(key, spanSeconds);
-  partsChart?.draw(key, spanSeconds);
+  partsChart?.draw(key, spanSeconds, partLines(model));
   byId("charts").hidden = timeCharts.every((chart) => chart.card.hidden);
 }

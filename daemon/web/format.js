@@ -50,6 +50,7 @@ const formatMoment = (unixSeconds) =>
     fractionalSecondDigits: 3,
     timeZoneName: "short",
   });
+const formatCount = (count, isEstimate) => (isEstimate && isMeasured(count) ? "~" : "") + formatNumber(count);
 const plural = (count, noun) => `${formatNumber(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 // Spells out the characters of an id that would show as nothing, or reorder the text around them.
@@ -60,9 +61,13 @@ const visible = (text) =>
 // Models, producers and history all name a model by these two fields.
 const modelKey = (model) => JSON.stringify([model.model_name, model.labels]);
 
+// A proxy's requests are there until their server has accepted their model.
+const isUnknownModel = (model) => Boolean(model.proxied) && model.model_name === null;
+
 function modelTitle(model) {
   const labels = Object.entries(model.labels).map(([name, value]) => `${name}=${value}`);
-  return (model.model_name ?? "(no name)") + (labels.length ? ` · ${labels.join(", ")}` : "");
+  const name = isUnknownModel(model) ? "(unknown model)" : (model.model_name ?? "(no name)");
+  return name + (labels.length ? ` · ${labels.join(", ")}` : "");
 }
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);

@@ -80,10 +80,15 @@ function lossesCard({ losses }) {
   return card("losses", "Losses", "since start", content, forgotten);
 }
 
+const UNKNOWN_MODEL_TEXT =
+  "The proxy cannot name these requests' model: the server refused them, failed or has not answered yet," +
+  " or --model-limit was reached.";
+
 function alerts({ losses, gpu }, model) {
   const dropped = ratio(losses.records_dropped, losses.records_dropped + losses.records_applied);
   return [
     model?.live_producers === 0 && banner("amber", "This model has no live producer. Its totals remain."),
+    model && isUnknownModel(model) && banner("blue", UNKNOWN_MODEL_TEXT),
     dropped >= 0.001 &&
       banner("amber", `${formatPercent(dropped)} of records were dropped, so quantiles miss samples. Totals do not.`),
     losses.quantiles_coarsened > 0 &&

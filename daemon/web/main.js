@@ -12,11 +12,13 @@ const NO_CHARTS_TEXT =
   "Charts are missing: this daemon was built without Chart.js. Install libjs-chart.js or set CHART_JS, and rebuild.";
 
 // With no choice made, the first live model is shown, and then stays for as long as no other is live.
+// A proxy's unknown model does not stay: the snapshot has it last, so it gives way to any other.
 let shownKey = null;
 
 function pickModel(models) {
   const withKey = (key) => models.find((model) => modelKey(model) === key);
-  const candidates = [withKey(shownKey), ...models].filter(Boolean);
+  const shown = withKey(shownKey);
+  const candidates = shown && !isUnknownModel(shown) ? [shown, ...models] : models;
   const model = withKey(addressed("model")) ?? candidates.find((model) => model.live_producers) ?? candidates[0];
   shownKey = model ? modelKey(model) : null;
   return model;
@@ -30,12 +32,19 @@ function renderPicker(models) {
   if (picker.value !== shownKey) picker.value = shownKey;
 }
 
-function renderEmpty({ daemon, producers }) {
-  for (const span of document.querySelectorAll(".channel")) span.textContent = daemon.channel;
-  byId("channel-flag").textContent = daemon.channel === "default" ? "" : `--channel ${daemon.channel} `;
-  byId("empty-reason").textContent = producers.length
+function emptyReason(producers) {
+  if (producers.some(({ proxied }) => proxied))
+    return "The proxy has seen no inference request yet. Have clients use its --from address.";
+  return producers.length
     ? "Producers are attached, but none has recorded anything about inference. Their own series are at /metrics."
     : "The daemon is running, and nothing has recorded to it yet. This page fills in as soon as something does.";
+}
+
+function renderEmpty({ daemon, producers }) {
+  for (const span of document.querySelectorAll(".channel")) span.textContent = daemon.channel;
+  const flag = daemon.channel === "default" ? "" : `--channel ${daemon.channel} `;
+  for (const span of document.querySelectorAll(".channel-flag")) span.textContent = flag;
+  byId("empty-reason").textContent = emptyReason(producers);
 }
 
 function renderFigures(snapshot, model) {
@@ -45,7 +54,7 @@ function renderFigures(snapshot, model) {
   // A chart that is drawn while hidden has no size.
   byId("time-cards").hidden = false;
   show(byId("recent-parts"), [model && partsCard(model)]);
-  drawCharts(shownKey);
+  drawCharts(shownKey, model);
   byId("time-cards").hidden = !byId("time-cards").querySelector(".card:not([hidden])");
   byId("request-list").hidden = !model?.requests;
   if (model?.requests) requestList.render(snapshot, model, state.connection === "live");

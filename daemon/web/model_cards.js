@@ -21,12 +21,25 @@ function objectiveTile({ met_ratio: share, missed, not_judged: notJudged }) {
     `${formatNumber(missed)} missed · ${formatNumber(notJudged)} not judged`);
 }
 
+function tokensTile({ tokens_per_second: rate, generated_tokens: generated, estimated_tokens: estimated }) {
+  const share = estimated > 0 ? Math.min(estimated / generated, 1) : 0;
+  return tile("tokens", "Tokens/s", formatCount(rate, share >= 0.1),
+    `${RECENT} · ${formatNumber(generated)} in all${share ? `, ${formatNumber(estimated)} of them estimated` : ""}`);
+}
+
+// A proxy learns how many drafts there were, but not in how many verifies.
+function acceptanceTile({ last_60s: recent }) {
+  const detail = isMeasured(recent.verifies)
+    ? `${formatNumber(recent.mean_accepted_length_tokens)} tokens a verify`
+    : `${formatNumber(recent.accepted_tokens)} of ${plural(recent.draft_tokens, "draft")} · ${RECENT}`;
+  return tile("acceptance", "Draft acceptance", formatPercent(recent.acceptance_rate), detail);
+}
+
 function tiles(model) {
   const { requests, scheduler, speculation, energy } = model;
   const { kv_cache_usage_ratio: kv, kv_cache_usage_ratio_peak: kvPeak, kv_blocks_capacity: blocks } = scheduler ?? {};
   return [
-    tile("tokens", "Tokens/s", formatNumber(model.tokens_per_second),
-      `${RECENT} · ${formatNumber(model.generated_tokens)} in all`),
+    tokensTile(model),
     latencyTile("ttft", "Time to first token", requests?.time_to_first_token),
     latencyTile("itl", "Inter-token latency", requests?.inter_token_latency),
     isMeasured(scheduler?.waiting) &&
@@ -35,9 +48,7 @@ function tiles(model) {
     isMeasured(kv) &&
       tile("kv", "KV cache", formatPercent(kv), `peak ${formatWholePercent(kvPeak)} · ${plural(blocks, "block")}`),
     requests?.objective && objectiveTile(requests.objective.since_start),
-    speculation &&
-      tile("acceptance", "Draft acceptance", formatPercent(speculation.last_60s.acceptance_rate),
-        `${formatNumber(speculation.last_60s.mean_accepted_length_tokens)} tokens a verify`),
+    speculation && acceptanceTile(speculation),
     energy &&
       tile("energy", "Energy per token", formatJoules(energy.last_60s.joules_per_token),
         `${formatJoules(energy.since_start.joules)} in all`),
@@ -108,7 +119,8 @@ function confidenceCard({ speculation }) {
 
 function latencyCard({ requests }) {
   if (!requests?.duration.since_start.count) return null;
-  const stages = { Queue: "queue", Prefill: "prefill", Decode: "decode", "Whole request": "duration" };
+  const load = requests.load && { "Model load": "load" };
+  const stages = { ...load, Queue: "queue", Prefill: "prefill", Decode: "decode", "Whole request": "duration" };
   const rows = Object.entries(stages).map(([name, key]) => ({ name, ...requests[key].last_60s }));
   const whole = rows.at(-1).mean_seconds;
   const columns = [

@@ -18,13 +18,24 @@ const PARTS = [
   { key: "other", name: "Other", meaning: "what the records do not explain", isCause: false },
 ].map((part) => ({ isCause: true, ...part, tint: `part-${part.key}` }));
 
-const partNamed = (key) => PARTS.find((part) => part.key === key);
+// A proxy's parts are what its server states, and some need other words.
+const PROXIED_WORDS = {
+  prefill: { meaning: "reading its prompt" },
+  decode: { meaning: "generating its output" },
+  pause: { name: "Model load", meaning: "waiting for the model to load" },
+  other: { meaning: "what the proxy cannot see" },
+};
+const PROXIED_PARTS = PARTS.map((part) => ({ ...part, ...PROXIED_WORDS[part.key] }));
+
+// `subject` is a request or a model.
+const partsOf = (subject) => (subject?.proxied ? PROXIED_PARTS : PARTS);
+const partNamed = (key, subject) => partsOf(subject).find((part) => part.key === key);
 const partLabel = (part) => dot(part.tint, part.name);
 
 // A split is {duration_seconds, time_seconds}, of one request or summed over many.
 const secondsIn = (split, part) => split.time_seconds[part.key] ?? 0;
 const shareOf = (split, part) => ratio(secondsIn(split, part), split.duration_seconds);
-const partsIn = (split) => PARTS.filter((part) => secondsIn(split, part) > 0);
+const partsIn = (split) => partsOf(split).filter((part) => secondsIn(split, part) > 0);
 
 // The share from which the daemon calls a part a cause.
 const isNotable = (split, key) => shareOf(split, partNamed(key)) >= 0.1;
@@ -49,17 +60,18 @@ function partsTable(parts, ...columns) {
   return table([["Part", explained, "left.part"], ...columns], parts);
 }
 
-function partsCard({ requests }) {
+function partsCard({ requests, proxied }) {
   const { all, slowest_1_percent: slowest } = requests?.parts?.last_60s ?? {};
   if (!all?.count) return null;
   const groups = [["All", all], ["Slowest 1%", slowest]].filter(([, split]) => split?.count);
   const labelledBar = ([title, split]) => {
     const size = `${plural(split.count, "request")} · mean ${formatSeconds(split.duration_seconds / split.count)}`;
-    return el("div.split", el("p", el("b", title), " ", el("span.muted", size)), partsBar(split));
+    return el("div.split", el("p", el("b", title), " ", el("span.muted", size)), partsBar({ ...split, proxied }));
   };
   const column = ([title, split]) => [title, (part) => formatShare(shareOf(split, part))];
   // Slivers come and go, and would only make the page jump.
-  const parts = PARTS.filter((part) => groups.some(([, split]) => shareOf(split, part) >= SMALLEST_SHARE));
+  const isShown = (part) => groups.some(([, split]) => shareOf(split, part) >= SMALLEST_SHARE);
+  const parts = partsOf({ proxied }).filter(isShown);
   return card("parts", "All requests, and the slowest", RECENT, groups.map(labelledBar),
     partsTable(parts, ...groups.map(column)));
 }

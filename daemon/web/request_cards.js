@@ -27,6 +27,7 @@ function matchesCard(id, { requests, matched }, subject) {
 
 function factsCard(subject) {
   const cached = subject.cached_tokens > 0 ? ` (${formatNumber(subject.cached_tokens)} cached)` : "";
+  const about = subject.tokens_estimated && isMeasured(subject.output_tokens) ? "about " : "";
   const facts = [
     ["Model", el("bdi", visible(modelTitle(subject)))],
     ["Began", formatMoment(subject.begin_unix_seconds)],
@@ -35,7 +36,7 @@ function factsCard(subject) {
     ["First token after", formatSeconds(subject.time_to_first_token_seconds)],
     ["Longest gap", formatSeconds(subject.longest_gap_seconds)],
     ["Prompt tokens", formatNumber(subject.prompt_tokens) + cached],
-    ["Output tokens", formatNumber(subject.output_tokens)],
+    ["Output tokens", about + formatNumber(subject.output_tokens)],
     subject.preemptions > 0 && ["Preemptions", formatNumber(subject.preemptions)],
     subject.trace_id && ["Trace id", linkTo({ request: subject.trace_id }, visible(subject.trace_id))],
     ["Reference", subject.reference],

@@ -13,7 +13,7 @@ const LIST_VIEWS = {
 };
 
 function causeCell(row) {
-  const cause = partNamed(row.cause);
+  const cause = partNamed(row.cause, row);
   if (!cause) return el("span.muted", DASH);
   const detail = culpritOf(row) ?? (row.cause === "queue" && SHORTAGES[row.queue.short_of]?.name);
   return el("span.name", partLabel(cause), detail && el("span.muted.detail", el("span.minor", " · "), detail));
@@ -33,7 +33,7 @@ function requestsTable(rows, link, withModels) {
     ["Began", (row) => formatClock(row.begin_unix_seconds), "minor"],
     ["Outcome", outcomeLabel, "left.minor"],
     ["Prompt", (row) => formatNumber(row.prompt_tokens), "minor"],
-    ["Output", (row) => formatNumber(row.output_tokens), "minor"],
+    ["Output", (row) => formatCount(row.output_tokens, row.tokens_estimated), "minor"],
     ["First token", (row) => formatSeconds(row.time_to_first_token_seconds), "minor"],
     ["Duration", (row) => formatSeconds(row.duration_seconds)],
     ["Parts", scaledBar, "left.grow.minor"],
@@ -85,6 +85,7 @@ class RequestList {
     if (cause) query.set("cause", cause);
     if (this.#search) query.set("search", this.#search);
     else if (model.model_name) query.set("model", model.model_name);
+    else query.set("unnamed", true);
     return query;
   }
 
@@ -102,6 +103,7 @@ class RequestList {
   }
 
   render(snapshot, model, isLive) {
+    show(this.#form.querySelector("[value=pause]"), [new Text(partNamed("pause", model).name)]);
     const query = this.#query(model);
     const spanSeconds = Number(this.#form.elements.span.value);
     const subject = `${query} ${spanSeconds} ${modelKey(model)}`;

@@ -7,12 +7,16 @@ const SHORTAGES = {
 };
 const CULPRIT_TEXT = { pause: "The pause was ", straggler: "The late one was ", slow_step: "The phase that grew was " };
 
+// Ollama states a load for every request, and a real one takes longer than this.
+const SHORTEST_LOAD_SECONDS = 0.5;
+
 const outcomeLabel = ({ outcome }) => dot(OUTCOME_TINTS[outcome] ?? "rose", outcome);
 
 // A link if it is a request, a name if it is anything else, and null if there is none.
-function culpritOf({ culprit, culprit_request: other }) {
+// A proxy's only culprit is the load, which is also its name for the part.
+function culpritOf({ culprit, culprit_request: other, proxied }) {
   if (other) return requestLink({ id: culprit, reference: other.reference });
-  return culprit ? el("bdi", visible(culprit)) : null;
+  return culprit && !proxied ? el("bdi", visible(culprit)) : null;
 }
 
 function amountText(subject, key) {
@@ -23,13 +27,29 @@ function amountText(subject, key) {
 function causeSentence(subject) {
   const verb = subject.outcome === "open" ? "has been open for" : "took";
   const took = `It ${verb} ${formatSeconds(subject.duration_seconds)}`;
-  const cause = partNamed(subject.cause);
+  const cause = partNamed(subject.cause, subject);
   if (cause) return [`${took}, of which `, el("b", `${amountText(subject, cause.key)} went to ${cause.meaning}`), "."];
-  return isNotable(subject, "other") ? `${took}.` : `${took}, and no one thing held it up much.`;
+  // A proxy learns of delays only from the timings that a server states at the end.
+  const isUntimed = subject.proxied && !isMeasured(subject.time_to_scheduled_seconds);
+  return isUntimed || isNotable(subject, "other") ? `${took}.` : `${took}, and no one thing held it up much.`;
 }
 
-const unexplainedSentence = (subject) =>
-  isNotable(subject, "other") && ` The records do not say where ${amountText(subject, "other")} went.`;
+function whyHiddenFromProxy({ outcome, time_seconds: { pause, prefill } }) {
+  if (outcome === "open") return "a server states its timings only at the end";
+  return pause > 0 || prefill > 0 ? "the server's timings leave that out" : "the server stated no timings";
+}
+
+function unexplainedSentence(subject) {
+  const why = subject.proxied ? `: ${whyHiddenFromProxy(subject)}, and a proxy cannot see inside` : "";
+  return isNotable(subject, "other") && ` The records do not say where ${amountText(subject, "other")} went${why}.`;
+}
+
+function loadSentence({ proxied, cause, time_seconds: { pause } }) {
+  if (!proxied || cause !== "pause") return null;
+  return pause < SHORTEST_LOAD_SECONDS
+    ? " Ollama states a load of 50 to 100 ms even for a model that is loaded."
+    : " OLLAMA_KEEP_ALIVE keeps a model loaded for longer.";
+}
 
 function culpritSentence(subject) {
   const culprit = culpritOf(subject);
@@ -43,7 +63,8 @@ function culpritSentence(subject) {
   return [" ", CULPRIT_TEXT[cause] ?? "The main culprit was ", el("b", culprit), "."];
 }
 
-function queueSentences({ queue }) {
+function queueSentences({ queue, proxied }) {
+  if (proxied) return " OLLAMA_NUM_PARALLEL, or llama-server's --parallel, lets more requests run at once.";
   const [shortage, behind] = [SHORTAGES[queue.short_of], partNamed(queue.behind)];
   if (!shortage && !behind) return " The records do not say what the engine was short of.";
   return [shortage && ` Meanwhile ${shortage.text}.`, behind && ` Most of that wait went to ${behind.meaning}.`];
@@ -66,11 +87,14 @@ function slowdownsDuring(subject, engines) {
 function story(subject, engines) {
   const isQueueTheCause = subject.cause === "queue";
   const alsoQueued = `It also waited ${amountText(subject, "queue")} in the queue.`;
+  const failure = subject.proxied
+    ? "A proxy keeps no error's text: see the server's log, or infermeter doctor."
+    : "The records do not say why it failed, only where its time went.";
   return [
     // Or its delay would read as the reason.
-    subject.outcome === "error" && el("p.story", "The records do not say why it failed, only where its time went."),
+    subject.outcome === "error" && el("p.story", failure),
     el("p.story", causeSentence(subject), isQueueTheCause && queueSentences(subject), culpritSentence(subject),
-      unexplainedSentence(subject)),
+      loadSentence(subject), unexplainedSentence(subject)),
     !isQueueTheCause && isNotable(subject, "queue") && el("p.story", alsoQueued, queueSentences(subject)),
     ...slowdownsDuring(subject, engines),
   ];

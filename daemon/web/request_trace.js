@@ -8,6 +8,8 @@ const STAGE_NAMES = {
   transfer: "In transfer",
   other: "No token",
 };
+// A reply that is not streamed may have had its tokens at any time.
+const PROXIED_STAGE_NAMES = { ...STAGE_NAMES, pause: "Model load", other: "No token seen" };
 const SHORTEST_GAP_SHARE = 0.02;
 
 const lengthOf = (span) => span.end - span.start;
@@ -19,9 +21,11 @@ function stagesOf(subject) {
   const { duration_seconds: end, time_to_first_token_seconds: firstToken } = subject;
   const scheduled = subject.time_to_scheduled_seconds ?? subject.time_seconds.queue;
   const hasStarted = isMeasured(firstToken) || isMeasured(subject.time_to_scheduled_seconds);
+  const loaded = subject.proxied ? (subject.time_seconds.pause ?? 0) : 0;
   return [
-    { name: "queue", start: 0, end: scheduled },
-    { name: hasStarted ? "prefill" : "other", start: scheduled, end: firstToken ?? end },
+    { name: "pause", start: 0, end: loaded },
+    { name: "queue", start: loaded, end: scheduled },
+    { name: hasStarted ? "prefill" : "other", start: Math.max(scheduled, loaded), end: firstToken ?? end },
     { name: "decode", start: firstToken ?? end, end },
   ].filter((stage) => stage.end - stage.start > 1e-6);
 }
@@ -81,7 +85,8 @@ function readTrace(subject, trace) {
   const beginUs = whole?.ts ?? (subject.begin_unix_seconds - trace?.otherData.zero_unix_seconds) * 1e6;
   const sinceBegin = (us) => (us - beginUs) / 1e6;
   const timed = ({ name, ts, dur, args }) => ({ name, args, start: sinceBegin(ts), end: sinceBegin(ts + dur) });
-  const titled = (stage) => ({ ...stage, part: stage.name, name: STAGE_NAMES[stage.name] });
+  const names = subject.proxied ? PROXIED_STAGE_NAMES : STAGE_NAMES;
+  const titled = (stage) => ({ ...stage, part: stage.name, name: names[stage.name] });
   const stages = stagesOf(subject);
   const [preemptions, transfers] = ["preempted", "transfer"].map((name) =>
     ownSpans.filter((span) => span.name === name).map(timed));
@@ -95,15 +100,18 @@ function readTrace(subject, trace) {
     stages: [...stages, ...preemptions, ...transfers].map(titled),
     stops: overlapping(stops, { start: 0, end: subject.duration_seconds }),
     steps,
-    missingText: trace && missingStepsText(subject, steps, Boolean(whole)),
+    missingText: trace && missingStepsText(subject, steps, Boolean(whole), transfers.length > 0),
   };
 }
 
 // The recorder forgets in order, and a first token comes from a step.
-function missingStepsText(subject, steps, hasRequest) {
+function missingStepsText(subject, steps, hasRequest, hasTransfer) {
+  if (subject.proxied) return null;
   const remedy = "Its parts were worked out beforehand. A larger --recorder-memory keeps steps for longer.";
   if (!steps.length && !hasRequest) return `The flight recorder has forgotten this request's steps. ${remedy}`;
   if (!steps.length) return "The flight recorder has no steps from this time: none were marked, or they are forgotten.";
   if (steps[0].start <= (subject.time_to_first_token_seconds ?? Infinity)) return null;
+  // The transfer is older than the steps that followed it, so those are all still there.
+  if (hasTransfer) return "It was handed over from another process, and these are the last engine's steps alone.";
   return `The steps of its first ${formatSeconds(steps[0].start)} are forgotten, or were never recorded. ${remedy}`;
 }

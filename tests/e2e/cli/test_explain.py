@@ -154,12 +154,11 @@ def test_models_are_kept_apart_by_name_and_replicas_count_together(tool, start_e
     assert "the daemon has no model lama" in tool("explain", "--model", "lama", status=1)
 
 
-def test_a_model_with_no_name_says_when_it_counts_the_others_too(tool, start_engine):
+def test_a_model_with_no_name_counts_its_own_requests_alone(tool, start_engine):
     start_engine(None).paused("a")
-    assert "every model" not in tool("explain")
     start_engine("llama").long_prompt("b", "c")
-    assert examples_by_model(tool) == {None: ["a", "b"], "llama": ["b"]}
-    assert tool("explain").count("the ended requests of every model are counted here") == 1
+    assert examples_by_model(tool) == {None: ["a"], "llama": ["b"]}
+    assert "every model" not in tool("explain")
 
 
 def test_it_says_when_there_are_no_requests_and_when_nothing_is_wrong(tool, daemon, start_producer):

@@ -55,6 +55,7 @@ def test_an_unknown_engine_gets_advice_and_not_a_neighbours_figures(runs, daemon
     start_producer("neighbour").tokens(5)
     advice = "\n".join(run.summary())
     assert advice.startswith("nothing was recorded.") and "neighbour" not in advice
+    assert "Ollama, llama-server: have clients go through infermeter proxy" in advice
     for words in ("pip install", "the engine's own Python", "infermeter.h", f"infermeter doctor --channel {channel}"):
         assert words in advice
 

@@ -269,6 +269,24 @@ def test_forgotten_steps_are_said_to_be_so(start_daemon, producer, browser):
     assert count(browser, ".steps div") > 0
 
 
+def test_the_steps_before_a_hand_off_are_not_said_to_be_forgotten(engine, start_producer, browser):
+    decoder = Engine(engine.daemon, start_producer("decoder"))
+    engine.begin(0, "moved")
+    engine.step(20, [0], prefill_tokens=12)
+    engine.producer.send(0, engine.now)
+    engine.producer.copy_request(0, decoder.producer, 0)
+    decoder.now = engine.now
+    decoder.wait(80)
+    decoder.producer.receive(0, decoder.now)
+    decoder.decode(0, 5)
+    decoder.end(0)
+    browser.open(engine.page_of("moved"))
+    browser.wait_for("#timeline", "The engine's 5 steps")
+    assert browser.text("#timeline-missing") == (
+        "It was handed over from another process, and these are the last engine's steps alone."
+    )
+
+
 def test_a_shared_address_outlasts_the_token_form_and_a_change_of_token(start_daemon, producer, browser, tmp_path):
     def enter(token):
         browser.press(*token, "Enter")
