@@ -153,11 +153,10 @@ static const char *outcome_name(const struct timed_span *span) {
 /* The place has just moved past the span. */
 static void add_request_facts(const struct trace *trace, struct buffer *out, const struct timed_span *span) {
     buffer_printf(out, ",\"outcome\":\"%s\"", outcome_name(span));
-    /* A prompt of 0 is one that nobody has counted. */
-    if (span->prompt_tokens)
+    /* Only its end says how many tokens it has had, and a proxy's may not. */
+    if (span->prompt_tokens || !(span->flags & (SPAN_IS_OPEN | SPAN_IS_PROXIED)))
         add_integer(out, ",\"prompt_tokens\":", span->prompt_tokens);
-    /* Only its end says how many tokens it has had, and a proxy's may have no counts at all. */
-    if (!(span->flags & SPAN_IS_OPEN) && (span->output_tokens || span->prompt_tokens))
+    if (span->output_tokens || !(span->flags & (SPAN_IS_OPEN | SPAN_HAS_ESTIMATES)))
         add_integer(out, ",\"output_tokens\":", span->output_tokens);
     if (span->cached_tokens)
         add_integer(out, ",\"cached_tokens\":", span->cached_tokens);

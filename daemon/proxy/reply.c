@@ -297,7 +297,7 @@ struct counts reply_counts(const struct reply *reply, uint32_t asked) {
     }
     /* A server that was cut short may have generated more than it had said. */
     counts.is_estimate |= reply->is_stream && !reply_has_finished(reply, asked);
-    if (counts.is_estimate && counts.generated < reply->outputs)
+    if (counts.is_estimate && reply->is_stream && counts.generated < reply->outputs)
         counts.generated = reply->outputs;
     counts.cached = counts.cached < counts.prompt ? counts.cached : counts.prompt;
     counts.accepted = counts.accepted < counts.drafted ? counts.accepted : counts.drafted;

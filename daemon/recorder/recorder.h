@@ -37,7 +37,7 @@ enum span_kind {
     SPAN_TRACE_ID_TEXT
 };
 
-enum { SPAN_IS_OPEN = 1, SPAN_WAS_SENT = 2, SPAN_HAS_BATCH = 4 };
+enum { SPAN_IS_OPEN = 1, SPAN_WAS_SENT = 2, SPAN_HAS_BATCH = 4, SPAN_IS_PROXIED = 8, SPAN_HAS_ESTIMATES = 16 };
 
 struct timed_span {
     union {

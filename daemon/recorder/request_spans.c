@@ -47,6 +47,8 @@ void request_spans_add(struct buffer *spans, const struct producer *producer, co
     struct timed_span *span = add_whole(spans, producer, request, request->end_ns);
     span->outcome = request->outcome;
     span->flags = request->was_sent ? SPAN_WAS_SENT : 0;
+    span->flags |= producer->is_proxy ? SPAN_IS_PROXIED : 0;
+    span->flags |= request->has_estimates ? SPAN_HAS_ESTIMATES : 0;
 }
 
 static void add_open_request(struct buffer *spans, const struct producer *producer, const struct request *request,

@@ -45,7 +45,8 @@ def test_a_slowdown_has_its_start_its_size_its_phase_and_its_end(daemon, engine)
     until = unix_seconds(engine)
     run(engine, 15, USUAL)
     assert shown(daemon) == (None, [slowdown | {"until_unix_seconds": until}], (1, 1))
-    assert ["steps have slowed down" in daemon.log(), "a slowdown is over" in daemon.log()] == [True, True]
+    daemon.wait_for_log("a slowdown is over")
+    assert "steps have slowed down" in daemon.log()
 
 
 def test_more_load_is_no_slowdown(daemon, engine):

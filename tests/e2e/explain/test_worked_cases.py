@@ -66,6 +66,8 @@ def test_all_that_is_said_of_a_request(daemon, start_engine):
         "cached_tokens": 0,
         "output_tokens": 51,
         "preemptions": 0,
+        "proxied": False,
+        "tokens_estimated": False,
         "cause": "other_prefill",
         "culprit": "B",
         "culprit_request": {"reference": "@2", "prompt_tokens": 7500},

@@ -64,6 +64,12 @@ def test_with_no_counts_the_events_are_an_estimate_and_the_prompt_is_unknown(dae
     assert model["requests"]["prompt_size"]["since_start"]["count"] == 0
 
 
+def test_a_whole_reply_with_no_counts_has_no_events_to_estimate_from(daemon, proxy):
+    proxy.exchange(whole(completion()))
+    assert counts(only_ended(daemon)) == (None, None, None)
+    assert daemon.scrape()("infermeter_request_output_tokens_count") == 0
+
+
 def test_the_servers_count_wins_over_more_events(daemon, proxy):
     proxy.exchange(streamed([*[chat("a")] * 9, chat(None, "stop"), USAGE, DONE]))
     assert daemon.model()["generated_tokens"] == 5
