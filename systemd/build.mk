@@ -1,5 +1,5 @@
 # Installing, and the Debian packages. Of the folders beside this file:
-#   units/       the systemd units, the service's user and directories, and its settings file
+#   units/       the systemd units, the services' users and directories, and their settings files
 #   debian/      the packages
 #   wheel/       the wheel that brings the programs with the Python package
 #   library/     the pkg-config and CMake files of the client
@@ -28,7 +28,8 @@ WRITE_HELP := $(BUILD)/obj/write-help
 MAN_PAGES := $(addprefix $(STAGE)/,infermeter.1 infermeter.h.3 infermeterd.8)
 COMPLETIONS := $(foreach form,bash zsh fish,$(COMMANDS:%=$(STAGE)/%.$(form)))
 LIBRARY_FILES := $(patsubst systemd/library/%,$(STAGE)/%,$(wildcard systemd/library/*))
-STAGED := $(MAN_PAGES) $(COMPLETIONS) $(LIBRARY_FILES) $(STAGE)/infermeterd@.service
+TEMPLATES := $(STAGE)/infermeterd@.service $(STAGE)/infermeter-proxy@.service
+STAGED := $(MAN_PAGES) $(COMPLETIONS) $(LIBRARY_FILES) $(TEMPLATES)
 
 # Built with the rest, so that `sudo make install` leaves nothing of root's in the build folder.
 all test-e2e: $(STAGED)
@@ -52,13 +53,16 @@ $(LIBRARY_FILES): $(STAGE)/%: systemd/library/% client/infermeter.h
 $(STAGE)/infermeterd@.service: systemd/units/infermeterd.service
 	$(call SAY,GEN) sed '/^#/!s/\bdefault\b/%i/g' $< > $@
 
+# The same unit, for one of several servers.
+$(STAGE)/infermeter-proxy@.service: systemd/units/infermeter-proxy.service
+	$(call SAY,GEN) sed -e 's/^Description=.*/& (%i)/' -e 's/proxy\.env/proxy-%i.env/g' -e 's/^RuntimeDirectory=.*/&-%i/' $< > $@
+
 # What goes where, as SOURCE:DESTINATION. Both install and uninstall read these.
 DOCUMENT_FILES = $(foreach page,$(wildcard docs/*.md),$(page):$(DOCDIR)/$(notdir $(page))) \
 	$(foreach file,$(wildcard $(addprefix systemd/,kubernetes/* prometheus/* grafana/*)),$(file):$(file:systemd/%=$(DOCDIR)/deploy/%)) \
 	systemd/container/Containerfile:$(DOCDIR)/deploy/Containerfile
 PROGRAM_FILES = $(foreach name,$(COMMANDS),$(BUILD)/$(name):$(BINDIR)/$(name))
-UNIT_FILES = $(foreach unit,systemd/units/infermeterd.service systemd/units/infermeterd.socket $(STAGE)/infermeterd@.service,\
-	$(unit):$(UNITDIR)/$(notdir $(unit)))
+UNIT_FILES = $(foreach unit,$(wildcard systemd/units/*.service systemd/units/*.socket) $(TEMPLATES),$(unit):$(UNITDIR)/$(notdir $(unit)))
 DATA_FILES = systemd/units/infermeter.sysusers:$(PREFIX)/lib/sysusers.d/infermeter.conf \
 	systemd/units/infermeter.tmpfiles:$(PREFIX)/lib/tmpfiles.d/infermeter.conf \
 	$(STAGE)/infermeter.1:$(MANDIR)/man1/infermeter.1 $(STAGE)/infermeterd.8:$(MANDIR)/man8/infermeterd.8 \
@@ -71,11 +75,13 @@ HEADER_FILES = $(foreach header,$(HEADERS),$(header):$(header:$(BUILD)/%=$(PREFI
 CUPTI_FILE = $(BUILD)/libinfermeter-cupti.so:$(LIBDIR)/libinfermeter-cupti.so
 # It can be built only where the CUDA toolkit is.
 BUILT_CUPTI = $(filter $(BUILD)/libinfermeter-cupti.so,$(EXAMPLES))
-SETTINGS_FILE = $(DESTDIR)$(SYSCONFDIR)/infermeter/default.env
+SETTINGS_FILES = $(foreach name,default.env proxy.env,systemd/units/$(name):$(SYSCONFDIR)/infermeter/$(name))
 
 source_of = $(firstword $(subst :, ,$(1)))
 destination_of = '$(DESTDIR)$(lastword $(subst :, ,$(1)))'
 put = $(foreach pair,$(2),install -D -m $(1) $(call source_of,$(pair)) $(call destination_of,$(pair)) &&) true
+put_if_absent = ([ -e $(call destination_of,$(1)) ] || install -D -m 644 $(call source_of,$(1)) $(call destination_of,$(1)))
+remove_if_unchanged = (! cmp -s $(call source_of,$(1)) $(call destination_of,$(1)) || rm $(call destination_of,$(1)))
 
 .PHONY: install install-programs install-headers uninstall check-prefix deb docs-settings
 
@@ -89,16 +95,16 @@ check-prefix:
 install-programs: check-prefix $(PROGRAMS) $(BUILT_CUPTI) $(STAGED)
 	@$(call put,755,$(PROGRAM_FILES))
 	@$(call put,644,$(DATA_FILES) $(UNIT_FILES) $(if $(BUILT_CUPTI),$(CUPTI_FILE)))
-	@sed -i -e 's|=/usr/bin/infermeterd|=$(BINDIR)/infermeterd|' -e 's|/etc/infermeter/|$(SYSCONFDIR)/infermeter/|' \
+	@sed -i -e 's|=/usr/bin/infermeter|=$(BINDIR)/infermeter|' -e 's|/etc/infermeter/|$(SYSCONFDIR)/infermeter/|' \
 		$(foreach pair,$(UNIT_FILES),$(call destination_of,$(pair)))
-	@[ -e '$(SETTINGS_FILE)' ] || install -D -m 644 systemd/units/default.env '$(SETTINGS_FILE)'
+	@$(foreach pair,$(SETTINGS_FILES),$(call put_if_absent,$(pair)) &&) true
 
 install-headers: check-prefix $(HEADERS) $(STAGED)
 	@$(call put,644,$(HEADER_FILES))
 
 uninstall: check-prefix ## Remove what install put there, except settings that were changed
 	@rm -f $(foreach pair,$(PROGRAM_FILES) $(UNIT_FILES) $(DATA_FILES) $(HEADER_FILES) $(CUPTI_FILE),$(call destination_of,$(pair)))
-	@! cmp -s systemd/units/default.env '$(SETTINGS_FILE)' || rm '$(SETTINGS_FILE)'
+	@$(foreach pair,$(SETTINGS_FILES),$(call remove_if_unchanged,$(pair)) &&) true
 	@for ours in $(PREFIX)/include/infermeter $(CMAKEDIR) $(DOCDIR) $(SYSCONFDIR)/infermeter; do \
 		[ ! -d '$(DESTDIR)'$$ours ] || find '$(DESTDIR)'$$ours -type d -empty -delete; done
 

@@ -20,7 +20,11 @@ for empty in dev run tmp sys/fs/cgroup etc/systemd/system lib/systemd/system-gen
 done
 chmod 1777 tmp
 touch sys/fs/cgroup/cgroup.controllers
-cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom dev/
+cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty dev/
+# PrivateDevices fails without terminals.
+mkdir dev/pts
+mount -t devpts -o newinstance devpts dev/pts
+ln -s pts/ptmx dev/ptmx
 mkdir -m 1777 dev/shm
 mount -t tmpfs tmpfs dev/shm
 

@@ -32,3 +32,13 @@ def machine(as_root, unshare, tmp_path, cleanup):
     booted = Machine(tmp_path, namespaces, cleanup)
     booted.run("useradd --user-group engine && useradd --user-group stranger")
     return booted
+
+
+@pytest.fixture
+def host(machine, make):
+    """A machine on which the daemon is installed but not started, and `engine` may write to it."""
+    make("install", f"DESTDIR={machine.root}")
+    machine.hide_checkout()
+    machine.run("systemd-sysusers infermeter.conf && systemd-tmpfiles --create infermeter.conf")
+    machine.run("usermod -aG infermeter engine")
+    return machine

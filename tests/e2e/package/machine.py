@@ -1,9 +1,12 @@
 """A throwaway copy of this machine, with a real systemd as its process 1. See boot.sh."""
 
+import ctypes
 import json
 import shlex
 import shutil
+import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -57,6 +60,17 @@ class Machine:
     def copy_in(self, source, path):
         self.path(path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, self.path(path))
+
+    def socket(self):
+        """A TCP socket on its network. A thread goes there to make it, so that the caller stays where it is."""
+
+        def make():
+            with open(f"/proc/{self.pid}/ns/net") as network:
+                assert ctypes.CDLL(None).setns(network.fileno(), 0) == 0
+            return socket.socket()
+
+        with ThreadPoolExecutor() as thread:
+            return thread.submit(make).result()
 
     def hide_checkout(self):
         self.run(f"[ ! -d {shlex.quote(str(REPOSITORY))} ] || mount -t tmpfs tmpfs {shlex.quote(str(REPOSITORY))}")

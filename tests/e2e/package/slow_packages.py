@@ -7,11 +7,13 @@ import subprocess
 import pytest
 
 from e2e.package import consumer
+from e2e.package.ollama import MODEL, TOKENS, Ollama
 from harness import BUILD, REPOSITORY, wait_until
 
 pytestmark = pytest.mark.timeout(1200)
 
 UNITS = "infermeterd.socket infermeterd.service infermeterd@b.service"
+PROXIES = "infermeter-proxy.service infermeter-proxy@b.service"
 LEFTOVERS = "find /etc /run /usr/bin /usr/include /usr/lib /usr/share /var/lib /var/log -xdev -name '*infermeter*'"
 
 
@@ -25,13 +27,14 @@ def build_and_run_programs_as_engine(machine):
     assert machine.tokens_by_model() == {consumer.MODEL: 200}
 
 
-def test_the_packages_install_start_upgrade_and_purge(machine):
+def test_the_packages_install_start_upgrade_and_purge(machine, cleanup):
     for package in [*(BUILD / "deb").glob("infermeter_*.deb"), *(BUILD / "deb").glob("infermeter-dev_*.deb")]:
         machine.copy_in(package, f"/tmp/first/{package.name}")
     machine.hide_checkout()
     machine.run("dpkg --install /tmp/first/*.deb")
     assert (machine.show("ActiveState"), machine.show("UnitFileState")) == ("active", "enabled")
     assert machine.show("UnitFileState", "infermeterd.socket") == "disabled"
+    assert machine.show("ActiveState,UnitFileState", "infermeter-proxy").split() == ["inactive", "disabled"]
     assert machine.run("stat -c %U:%G:%a /etc/infermeter") == "root:infermeter:755"
     build_and_run_programs_as_engine(machine)
 
@@ -42,6 +45,12 @@ def test_the_packages_install_start_upgrade_and_purge(machine):
     producer.tokens(3)
     assert machine.tokens_by_model(port=9479) == {"m": 3}
     pids = machine.show("MainPID", "infermeterd infermeterd@b").split()
+    ollama = Ollama(("127.0.0.1", 11434), cleanup, machine.socket)
+    machine.write("/etc/infermeter/proxy.env", "INFERMETER_FROM=11435\nINFERMETER_TO=11434\n")
+    machine.write("/etc/infermeter/proxy-b.env", "INFERMETER_FROM=11436\nINFERMETER_TO=11434\n")
+    machine.run(f"systemctl enable --now {PROXIES}")
+    proxy_pids = machine.show("MainPID", PROXIES)
+    end_stream = ollama.begin(("127.0.0.1", 11435))
     machine.run("""
         dpkg-deb --raw-extract /tmp/first/infermeter_*.deb /tmp/next
         sed -i 's/^Version: .*/&+next/' /tmp/next/DEBIAN/control
@@ -52,10 +61,13 @@ def test_the_packages_install_start_upgrade_and_purge(machine):
     assert not set(pids) & set(machine.show("MainPID", "infermeterd infermeterd@b").split())
     producer.tokens(4)
     assert machine.tokens_by_model(port=9479) == {"m": 7}
-    assert machine.scrape()("infermeter_producers", rack="12") == 0
+    assert machine.scrape()("infermeter_producers", rack="12") > 0
+    end_stream()
+    assert machine.show("MainPID", PROXIES) == proxy_pids
+    wait_until(lambda: machine.tokens_by_model().get(MODEL) == TOKENS)
 
     machine.run("dpkg --remove infermeter infermeter-dev")
-    assert machine.run(f"systemctl is-active {UNITS}", check=False).split() == ["inactive"] * 3
+    assert machine.run(f"systemctl is-active {UNITS} {PROXIES}", check=False).split() == ["inactive"] * 5
     assert "rack=12" in machine.path("/etc/infermeter/default.env").read_text()
     machine.run("dpkg --purge infermeter infermeter-dev")
     assert [path for path in machine.run(LEFTOVERS).split() if not path.startswith("/run/systemd/")] == []
@@ -92,6 +104,8 @@ def test_a_clone_installs_runs_and_uninstalls(machine, tmp_path):
         ("infermeterd --compat v", "vllm"),
         ("infermeterd --state-dir /pro", "/proc"),
         ("infermeter doc", "doctor"),
+        ("infermeter pro", "proxy"),
+        ("infermeter proxy --model-l", "--model-limit"),
         ("infermeter top --token-file /proc/cpui", "/proc/cpuinfo"),
         ("infermeter compare /proc/cpui", "/proc/cpuinfo"),
         ("infermeter level ker", "kernel"),

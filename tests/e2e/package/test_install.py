@@ -13,7 +13,7 @@ from harness import BUILD, REPOSITORY
 pytestmark = pytest.mark.unsanitized
 
 STAGE = BUILD / "install"
-WORDS = ["run", "top", "explain", "doctor", "level", "compare"]
+WORDS = ["run", "proxy", "top", "explain", "doctor", "level", "compare"]
 COMMANDS = [["infermeterd"], *(["infermeter", name] for name in WORDS)]
 
 
@@ -58,20 +58,23 @@ def test_a_staged_install_is_whole_readable_and_undone_by_uninstall(make, tmp_pa
     assert {name for name, mode in installed.items() if mode != 0o644} == {"usr/bin/infermeterd", "usr/bin/infermeter"}
     assert {path.stat().st_mode & 0o777 for path in stage.rglob("*") if path.is_dir()} == {0o755}
     assert {f"usr/include/{name}" for name in files(BUILD / "include")} < set(installed)
-    assert {"etc/infermeter/default.env", "usr/share/doc/infermeter/deploy/Containerfile"} < set(installed)
+    assert {"etc/infermeter/default.env", "etc/infermeter/proxy.env"} < set(installed)
+    assert "usr/share/doc/infermeter/deploy/Containerfile" in installed
     assert str(tmp_path) not in "".join((stage / name).read_text("latin-1") for name in installed)
     make("uninstall", "PREFIX=/usr", f"DESTDIR={stage}")
     assert [path for path in stage.rglob("*") if path.is_file() or "infermeter" in path.name] == []
 
 
-def test_changed_settings_outlast_a_second_install_and_an_uninstall(make, tmp_path):
+@pytest.mark.parametrize(("service", "settings"), [("infermeterd", "default.env"), ("infermeter-proxy", "proxy.env")])
+def test_changed_settings_outlast_a_second_install_and_an_uninstall(service, settings, make, tmp_path):
     make("install", f"PREFIX={tmp_path}")
-    (tmp_path / "etc/infermeter/default.env").write_text("INFERMETER_COMPAT=vllm\n")
+    (tmp_path / "etc/infermeter" / settings).write_text("INFERMETER_CHANNEL=b\n")
     make("install", f"PREFIX={tmp_path}")
-    unit = (tmp_path / "lib/systemd/system/infermeterd.service").read_text()
-    assert f"\nEnvironmentFile={tmp_path}/etc/infermeter/default.env\n" in unit
+    unit = (tmp_path / f"lib/systemd/system/{service}.service").read_text()
+    assert f"\nExecStart={tmp_path}/bin/infermeter" in unit
+    assert f"{tmp_path}/etc/infermeter/{settings}" in re.findall(r"^EnvironmentFile=-?(.*)", unit, re.M)
     make("uninstall", f"PREFIX={tmp_path}")
-    assert [(tmp_path / name).read_text() for name in files(tmp_path)] == ["INFERMETER_COMPAT=vllm\n"]
+    assert [(tmp_path / name).read_text() for name in files(tmp_path)] == ["INFERMETER_CHANNEL=b\n"]
 
 
 @pytest.mark.parametrize("prefix", ["relative", "~/.local", "/two words"])

@@ -11,18 +11,8 @@ from harness import BUILD, REPOSITORY, wait_until
 
 pytestmark = pytest.mark.unsanitized
 
-UNITS = ["infermeterd.service", "infermeterd@.service", "infermeterd.socket"]
+SERVICES = ["infermeterd.service", "infermeterd@.service", "infermeter-proxy.service", "infermeter-proxy@.service"]
 DROP_IN = "/etc/systemd/system/infermeterd.service.d/test.conf"
-
-
-@pytest.fixture
-def host(machine, make):
-    """A machine on which the daemon is installed but not started, and `engine` may write to it."""
-    make("install", f"DESTDIR={machine.root}")
-    machine.hide_checkout()
-    machine.run("systemd-sysusers infermeter.conf && systemd-tmpfiles --create infermeter.conf")
-    machine.run("usermod -aG infermeter engine")
-    return machine
 
 
 def start(host, units="infermeterd"):
@@ -37,9 +27,9 @@ def test_systemd_finds_no_fault_in_the_units_and_an_exposure_of_at_most_2_5(make
     if not shutil.which("systemd-analyze"):
         pytest.skip("systemd is not installed")
     make("install", f"PREFIX={tmp_path}")
-    units = [tmp_path / "lib/systemd/system" / name for name in UNITS]
+    units = [tmp_path / "lib/systemd/system" / name for name in (*SERVICES, "infermeterd.socket")]
     checks = [["verify", "--recursive-errors=no", "--man=no", *units]]
-    checks += [["security", "--offline=true", "--threshold=25", unit] for unit in units[:2]]
+    checks += [["security", "--offline=true", "--threshold=25", unit] for unit in units[:-1]]
     for check in checks:
         done = subprocess.run(["systemd-analyze", *check], capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (0, ""), done.stdout
