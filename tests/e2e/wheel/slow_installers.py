@@ -1,5 +1,6 @@
 """Run by `make test-wheels`: the one wheel with each installer, and under each CPython."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -8,7 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from e2e.package.ollama import MODEL, Ollama
 from e2e.wheel.installed import COMMANDS, INSTALLERS, RECORD, assert_recorded, files_under, library_folders, run
+from harness import wait_until
+from harness.common import environment
 
 # The Python that the tests' own environment was made from. Only outside one does pip allow --user.
 PYTHON = Path(sys.base_prefix) / "bin" / f"python3.{sys.version_info.minor}"
@@ -75,6 +79,7 @@ def test_both_commands_run_on_the_wheels_libraries(install, wheel, folder, start
     assert libraries.is_relative_to(folder)
     trace = run(folder / "bin/infermeter", env={"LD_TRACE_LOADED_OBJECTS": 1})
     assert f"libcurl.so.4 => {folder}/" in trace
+    assert f"libhttp_parser.so.2.9 => {folder}/" in trace
     assert "infermeter" in run(folder / "bin/infermeter", "top", "--once", "--url", daemon.url)
 
 
@@ -101,6 +106,30 @@ def test_run_passes_signals_and_the_environment_on_unchanged(wheel, folder, chan
     signals, variables = inherited()
     assert len(signals) == 2
     assert inherited(folder / "bin/infermeter", "run", "--") == (signals, {*variables, "INFERMETER_PLUGINS=1"})
+
+
+def test_the_proxy_starts_the_wheels_daemon_and_records_a_request(wheel, folder, tmp_path, channel, cleanup):
+    pip_in_a_venv(wheel, folder)
+    ollama = Ollama(("127.0.0.1", 0), cleanup)
+    command = [
+        folder / "bin/infermeter",
+        "proxy",
+        "--from",
+        "127.0.0.1:0",
+        "--to",
+        str(ollama.listener.getsockname()[1]),
+    ]
+    settings = environment(channel, {"INFERMETER_LISTEN": "127.0.0.1:0", "PATH": os.defpath})
+    log = tmp_path / "log"
+    with log.open("wb") as stderr:
+        proxy = cleanup.enter_context(subprocess.Popen(command, env=settings, stderr=stderr))
+    cleanup.callback(proxy.terminate)
+    port = wait_until(lambda: re.search(r"relaying 127.0.0.1:(\d+) to", log.read_text()))[1]
+    assert library_folders(proxy.pid) == {folder / "libexec/infermeter"}
+    ollama.answer(("127.0.0.1", int(port)))
+    wait_until(lambda: MODEL in run(folder / "bin/infermeter", "top", "--once", "--channel", channel))
+    proxy.terminate()
+    assert proxy.wait(timeout=20) == 0
 
 
 def test_uninstalling_leaves_nothing(wheel, folder):
