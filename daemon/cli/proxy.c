@@ -73,10 +73,10 @@ static bool keep_waiting(void *context) {
 static bool has_addresses(const struct arguments *arguments) {
     if (*arguments->from && *arguments->to)
         return true;
-    print_error("proxy needs %s, as in: infermeter proxy --from 11435 --to 11434", *arguments->to ? "--from"
-                                                                                   : *arguments->from
-                                                                                       ? "--to"
-                                                                                       : "--from and --to");
+    const char *missing = *arguments->to ? "--from (or INFERMETER_FROM)" : "--to (or INFERMETER_TO)";
+    if (!*arguments->from && !*arguments->to)
+        missing = "--from and --to (or INFERMETER_FROM and INFERMETER_TO)";
+    print_error("proxy needs %s, as in: infermeter proxy --from 11435 --to 11434", missing);
     return false;
 }
 

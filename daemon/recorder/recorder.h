@@ -37,6 +37,8 @@ enum span_kind {
     SPAN_TRACE_ID_TEXT
 };
 
+static_assert(OUTCOME_COUNT <= 8, "a span has three bits for it");
+
 enum { SPAN_IS_OPEN = 1, SPAN_WAS_SENT = 2, SPAN_HAS_BATCH = 4, SPAN_IS_PROXIED = 8, SPAN_HAS_ESTIMATES = 16 };
 
 struct timed_span {
@@ -56,7 +58,7 @@ struct timed_span {
         uint32_t cached_tokens; /* of a whole request */
     };
     uint8_t kind;
-    uint8_t outcome : 4, flags : 4;
+    uint8_t outcome : 3, flags : 5;
     uint16_t preemptions;
     union {
         struct {
