@@ -52,10 +52,10 @@
  *
  * A proxy sees requests from outside, and learns their counts last. So since 1.1:
  * REQUEST_OUTPUT  may have 0 tokens, which are then counted by TOKENS.
- * REQUEST_END     may go on with 1 if its counts are estimates or else 0, and then what its server said that it
- *                 spent on loading the model, in the queue, on prefill and on decode, each in nanoseconds or
- *                 2^64 - 1 if it did not say. Such an end has 0 prompt tokens if those are not known, and 0 for
- *                 both outputs' times if those are not.
+ * REQUEST_END     may go on with its choices:1 if its counts are estimates, and then what its server said that
+ *                 it spent on loading the model, in the queue, on prefill and on decode, each in nanoseconds or
+ *                 2^64 - 1 if it did not say. With 0 choices, these mean nothing. Such an end has 0 prompt tokens
+ *                 if those are not known, and 0 for both outputs' times if those are not.
  * REQUEST_SEND    from a proxy withdraws a request, which then counts for nothing.
  *
  * Laid out for calls in bulk, which no client makes yet. Each element stands for one call.

@@ -16,15 +16,16 @@ static bool has_missed(const struct model_settings *slo, const struct request_ev
     if (slo->slo_ttft_ns && first_ns - request->begin_ns > slo->slo_ttft_ns)
         return true;
     uint64_t decode_ns = request_decode_ns(request);
-    return slo->slo_tpot_ns && tokens > 1 && decode_ns != NOT_STATED &&
-           (double)decode_ns > (double)slo->slo_tpot_ns * (tokens - 1);
+    double gaps = request_token_gaps(request);
+    return slo->slo_tpot_ns && gaps > 0 && decode_ns != NOT_STATED &&
+           (double)decode_ns > (double)slo->slo_tpot_ns * gaps;
 }
 
 /* Whether an objective asks for a time that is not known. */
 static bool lacks_time(const struct model_settings *slo, const struct request_event *request) {
     if (request->is_later_leg && slo->slo_ttft_ns)
         return true;
-    return slo->slo_tpot_ns && request->output_tokens > 1 && request_decode_ns(request) == NOT_STATED;
+    return slo->slo_tpot_ns && request_token_gaps(request) > 0 && request_decode_ns(request) == NOT_STATED;
 }
 
 void objectives_judge(struct producer *producer, const struct request_event *request, bool is_measured) {

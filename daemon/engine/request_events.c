@@ -161,12 +161,12 @@ static void close_request(struct producer *producer, const struct event *event) 
 
 static void observe_decode(struct producer *producer, const struct request_event *given) {
     uint64_t decode_ns = request_decode_ns(given);
-    uint32_t tokens = given->output_tokens;
+    double gaps = request_token_gaps(given);
     if (decode_ns == NOT_STATED)
         return;
     observe_ns(producer, METRIC_DECODE_TIME, decode_ns);
-    if (tokens > 1)
-        observe(producer, METRIC_TPOT, (double)decode_ns / ((tokens - 1) * 1e9), 1);
+    if (gaps > 0)
+        observe(producer, METRIC_TPOT, (double)decode_ns / (gaps * 1e9), 1);
 }
 
 static void observe_stated(struct producer *producer, enum metric metric, uint64_t ns) {

@@ -104,7 +104,8 @@ struct plain_sample {
 /* What a proxy adds to a request's end. A time is NOT_STATED unless the server gave it. */
 #define NOT_STATED UINT64_MAX
 struct proxied {
-    uint64_t has_estimates; /* its counts of tokens are not the server's */
+    uint32_t choices;       /* that were generated side by side; never 0 */
+    uint32_t has_estimates; /* its counts of tokens are not the server's */
     uint64_t load_ns, queue_ns, prefill_ns, decode_ns;
 };
 
@@ -129,11 +130,16 @@ static inline bool request_has_timed_output(const struct request_event *end) {
     return end->output_tokens && (end->first_ns || !end->proxied);
 }
 
+/* How many times its decode went from one token to the next. */
+static inline double request_token_gaps(const struct request_event *end) {
+    return (end->proxied ? (double)end->output_tokens / end->proxied->choices : end->output_tokens) - 1;
+}
+
 /* NOT_STATED if it is not known, as when a proxy saw all the tokens come at once. */
 static inline uint64_t request_decode_ns(const struct request_event *end) {
     if (!request_has_timed_output(end))
         return NOT_STATED;
-    bool came_at_once = end->output_tokens > 1 && end->first_ns == end->last_ns;
+    bool came_at_once = request_token_gaps(end) > 0 && end->first_ns == end->last_ns;
     if (end->proxied && (end->proxied->decode_ns != NOT_STATED || came_at_once))
         return end->proxied->decode_ns;
     return end->last_ns - end->first_ns;

@@ -114,15 +114,19 @@ static struct book *add_named(struct books *books, const char *name, uint64_t no
     return book;
 }
 
-static void set_alias(struct books *books, const char *asked, struct book *book) {
+static void forget_alias(struct books *books, const char *asked) {
     struct alias *alias = find_alias(books, asked);
     if (alias)
         remove_alias(books, alias);
+}
+
+static void set_alias(struct books *books, const char *asked, struct book *book) {
+    forget_alias(books, asked);
     if (HASH_COUNT(books->aliases) == MOST_ALIASES)
         remove_alias(books, books->aliases);
     asked = asked ? asked : "";
     size_t length = strlen(asked);
-    alias = alloc_zeroed(sizeof *alias + length + 1);
+    struct alias *alias = alloc_zeroed(sizeof *alias + length + 1);
     alias->book = book;
     memcpy(alias->asked, asked, length + 1);
     HASH_ADD_KEYPTR(hh, books->aliases, alias->asked, length, alias);
@@ -133,7 +137,10 @@ struct book *books_learn(struct books *books, const char *asked, const char *ser
     if (!book)
         book = add_named(books, served, now_ns);
     book->used_ns = now_ns;
-    if (books_guess(books, asked) != book)
+    /* One that is over the limit is not remembered, so that it is counted and tried again each time. */
+    if (served && book == books->unnamed)
+        forget_alias(books, asked);
+    else if (books_guess(books, asked) != book)
         set_alias(books, asked, book);
     return book;
 }

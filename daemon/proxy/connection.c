@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "proxy/conversation.h"
 
+#include <errno.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
@@ -13,6 +14,7 @@ enum { KEEPALIVE_IDLE_SECONDS = 60, KEEPALIVE_GAP_SECONDS = 15, KEEPALIVE_PROBES
 
 /* How long a client that was turned away has to read why. */
 #define TURNED_AWAY_NS (5 * NS_PER_SECOND)
+#define ROOM_PATIENCE_NS (30 * NS_PER_SECOND)
 
 struct backlog {
     uv_write_t write;
@@ -33,6 +35,7 @@ struct side {
 enum stage {
     DIALING,
     AWAITING_REQUEST, /* the server was down, but may be up by the time that the client speaks */
+    AWAITING_ROOM,    /* in the queue of a Unix socket, which unlike a port does not make us wait */
     RELAYING,
     UNREACHABLE, /* the request is being read, to be answered here */
     TURNED_AWAY,
@@ -45,7 +48,7 @@ struct connection {
     enum stage stage;
     struct dial *dial;
     int dial_error;
-    uint64_t turned_away_ns;
+    uint64_t first_busy_ns, turned_away_ns;
     int open_handles;
     struct conversation conversation;
     struct connection *prev, *next;
@@ -72,8 +75,15 @@ static void set_option(const struct side *side, int level, int option, int value
     setsockopt(side->fd, level, option, &value, sizeof value);
 }
 
+/* A peer that is cut off must not take what it has got for the whole, even if this process is killed. So a
+ * close resets the connection, unless it is known to be in order. */
+static void set_close_resets(const struct side *side, bool resets) {
+    setsockopt(side->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = resets}, sizeof(struct linger));
+}
+
 static void adopt_socket(struct side *side) {
     uv_fileno((uv_handle_t *)&side->socket, &side->fd);
+    set_close_resets(side, true);
     set_option(side, IPPROTO_TCP, TCP_NODELAY, 1);
     set_option(side, SOL_SOCKET, SO_KEEPALIVE, 1);
     set_option(side, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS);
@@ -82,10 +92,10 @@ static void adopt_socket(struct side *side) {
     start_reading(side);
 }
 
-static bool has_error(const struct side *side) {
+static int take_error(const struct side *side) {
     int error = 0;
     getsockopt(side->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
-    return error != 0;
+    return error;
 }
 
 static bool has_got_everything(const struct side *side) {
@@ -103,7 +113,7 @@ static void on_closed(uv_handle_t *handle) {
     free(connection);
 }
 
-static void close_connection(struct connection *connection, enum parting parting) {
+static void cut_off(struct connection *connection, enum parting parting) {
     connection->stage = CLOSED;
     DL_DELETE(connection->connections->all, connection);
     upstream_hang_up(&connection->dial);
@@ -112,10 +122,10 @@ static void close_connection(struct connection *connection, enum parting parting
     conversation_end(&connection->conversation, parting, monotonic_ns());
 }
 
-/* So that it cannot take what it has got for the whole. */
-static void reset(struct side *side, enum parting parting) {
-    setsockopt(side->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
-    close_connection(connection_of(side), parting);
+static void close_in_order(struct connection *connection, enum parting parting) {
+    set_close_resets(&connection->client, false);
+    set_close_resets(&connection->server, false);
+    cut_off(connection, parting);
 }
 
 /* Writing */
@@ -203,10 +213,11 @@ static void note_end(struct side *side, bool has_failed) {
 
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *piece) {
     struct side *side = CONTAINER_OF(stream, struct side, socket);
+    /* libuv takes a reset that comes with the last bytes for their usual end. */
     if (size > 0)
         relay_piece(side, piece->base, (size_t)size);
     else if (size < 0)
-        note_end(side, size != UV_EOF);
+        note_end(side, size != UV_EOF || take_error(side) == ECONNRESET);
     advance(connection_of(side));
 }
 
@@ -220,6 +231,12 @@ static void start_reading(struct side *side) {
 static void on_dialed(void *context, int fd, int error) {
     struct connection *connection = context;
     struct side *server = &connection->server;
+    if (error == EAGAIN && !connection->first_busy_ns)
+        connection->first_busy_ns = monotonic_ns();
+    if (error == EAGAIN && monotonic_ns() - connection->first_busy_ns < ROOM_PATIENCE_NS) {
+        connection->stage = AWAITING_ROOM;
+        return;
+    }
     connection->dial_error = error;
     connection->connections->books->news->connect_error = error;
     if (!error) {
@@ -291,9 +308,9 @@ static void advance_relaying(struct connection *connection) {
     pass_on_end(server);
     /* A reset throws away what has not been delivered, such as a server's reason for refusing an upload. */
     if (server->has_failed && server->has_ended && has_got_everything(client))
-        reset(client, PARTING_SERVER_LEFT);
+        cut_off(connection, PARTING_SERVER_LEFT);
     else if (client->is_shut && server->is_shut)
-        close_connection(connection, PARTING_SERVER_LEFT);
+        close_in_order(connection, PARTING_SERVER_LEFT);
 }
 
 static void advance_turned_away(struct connection *connection) {
@@ -303,7 +320,7 @@ static void advance_turned_away(struct connection *connection) {
         client->is_shut = true;
     }
     if ((client->is_shut && client->has_ended) || monotonic_ns() - connection->turned_away_ns >= TURNED_AWAY_NS)
-        close_connection(connection, PARTING_UNREACHABLE);
+        close_in_order(connection, PARTING_UNREACHABLE);
 }
 
 static bool is_between_requests(const struct connection *connection) {
@@ -316,9 +333,9 @@ static void advance(struct connection *connection) {
     if (connection->stage == CLOSED)
         return;
     if (connection->client.has_failed)
-        reset(&connection->server, PARTING_CLIENT_LEFT);
+        cut_off(connection, PARTING_CLIENT_LEFT);
     else if (connection->connections->is_draining && is_between_requests(connection))
-        close_connection(connection, PARTING_STOP);
+        close_in_order(connection, PARTING_STOP);
     else if (connection->stage == RELAYING)
         advance_relaying(connection);
     else if (connection->stage == TURNED_AWAY)
@@ -326,7 +343,7 @@ static void advance(struct connection *connection) {
     else if (connection->stage == AWAITING_REQUEST && connection->server.backlog)
         dial(connection);
     else if (connection->stage == AWAITING_REQUEST && connection->client.has_ended)
-        close_connection(connection, PARTING_CLIENT_LEFT);
+        close_in_order(connection, PARTING_CLIENT_LEFT);
 }
 
 static void start_side(struct connection *connection, struct side *side, struct side *peer) {
@@ -345,7 +362,7 @@ void connections_accept(struct connections *connections, uv_stream_t *listener) 
     start_side(connection, &connection->client, &connection->server);
     start_side(connection, &connection->server, &connection->client);
     if (uv_accept(listener, stream_of(&connection->client)) != 0) {
-        close_connection(connection, PARTING_CLIENT_LEFT);
+        close_in_order(connection, PARTING_CLIENT_LEFT);
         return;
     }
     adopt_socket(&connection->client);
@@ -357,9 +374,9 @@ static void look_for_errors(struct connection *connection) {
     struct side *client = &connection->client;
     struct side *server = &connection->server;
     if (client->has_ended || server->backlog)
-        client->has_failed |= has_error(client);
+        client->has_failed |= take_error(client) != 0;
     if (server->has_ended)
-        server->has_failed |= has_error(server);
+        server->has_failed |= take_error(server) != 0;
 }
 
 void connections_tick(struct connections *connections) {
@@ -368,11 +385,17 @@ void connections_tick(struct connections *connections) {
         next = connection->next;
         conversation_tick(&connection->conversation, now_ns);
         look_for_errors(connection);
+        if (connection->stage == AWAITING_ROOM)
+            dial(connection);
         advance(connection);
     }
 }
 
 void connections_close(struct connections *connections) {
-    while (connections->all)
-        close_connection(connections->all, PARTING_STOP);
+    while (connections->all) {
+        if (is_between_requests(connections->all))
+            close_in_order(connections->all, PARTING_STOP);
+        else
+            cut_off(connections->all, PARTING_STOP);
+    }
 }

@@ -6,11 +6,11 @@ enum route route_of(const char *path_end) {
     static const struct {
         const char *end;
         enum route route;
-    } ROUTES[] = {{"/completions", ROUTE_GENERATION},  {"/responses", ROUTE_GENERATION},
-                  {"/v1/messages", ROUTE_GENERATION},  {"/api/chat", ROUTE_GENERATION},
-                  {"/api/generate", ROUTE_GENERATION}, {"/completion", ROUTE_GENERATION},
-                  {"/infill", ROUTE_GENERATION},       {"/embeddings", ROUTE_EMBEDDING},
-                  {"/embedding", ROUTE_EMBEDDING},     {"/api/embed", ROUTE_EMBEDDING}};
+    } ROUTES[] = {{"/completions", ROUTE_GENERATION}, {"/responses", ROUTE_GENERATION},
+                  {"/v1/messages", ROUTE_GENERATION}, {"/api/chat", ROUTE_STREAMED},
+                  {"/api/generate", ROUTE_STREAMED},  {"/completion", ROUTE_GENERATION},
+                  {"/infill", ROUTE_GENERATION},      {"/embeddings", ROUTE_EMBEDDING},
+                  {"/embedding", ROUTE_EMBEDDING},    {"/api/embed", ROUTE_EMBEDDING}};
     size_t length = strlen(path_end);
     length -= length && path_end[length - 1] == '/';
     for (size_t i = 0; i < COUNT_OF(ROUTES); i++) {
@@ -28,7 +28,7 @@ enum route route_of(const char *path_end) {
 #define OBJECT(key, meaning, list) {.name = (key), .field = FIELD_##meaning, .members = (list)}
 #define KEYS(list, ...) static const struct scan_key list[] = {__VA_ARGS__, {0}}
 
-KEYS(REQUEST, KEPT("model", MODEL), KEY("n", CHOICE_COUNT), KEY("n_cmpl", CHOICE_COUNT));
+KEYS(REQUEST, KEPT("model", MODEL), KEY("n", CHOICE_COUNT), KEY("n_cmpl", CHOICE_COUNT), KEY("stream", STREAM));
 
 KEYS(TOKEN_DETAILS, KEY("cached_tokens", CACHED));
 
@@ -36,7 +36,7 @@ KEYS(USAGE,
      KEY("prompt_tokens", PROMPT),
      KEY("completion_tokens", GENERATED),
      OBJECT("prompt_tokens_details", NONE, TOKEN_DETAILS),
-     KEY("input_tokens", PROMPT),
+     KEY("input_tokens", INPUT),
      KEY("output_tokens", GENERATED),
      OBJECT("input_tokens_details", NONE, TOKEN_DETAILS),
      KEY("cache_read_input_tokens", CACHE_READ),
@@ -85,6 +85,8 @@ KEYS(TOOL, KEY("name", TOOL_NAME));
 
 KEYS(INCOMPLETE, KEPT("reason", REASON));
 
+KEYS(PROBLEM, KEY("code", ERROR_STATUS));
+
 /* OpenAI's responses have these at the top, or in a stream under `response`. */
 #define SUMMARY \
      KEPT("id", ID), \
@@ -92,7 +94,7 @@ KEYS(INCOMPLETE, KEPT("reason", REASON));
      OBJECT("usage", NONE, USAGE), \
      KEPT("status", STATUS), \
      OBJECT("incomplete_details", NONE, INCOMPLETE), \
-     KEY("error", ERROR)
+     OBJECT("error", ERROR, PROBLEM)
 
 KEYS(RESPONSE, SUMMARY);
 

@@ -7,7 +7,12 @@
 /* The end of a path is enough to tell a route, whatever it is mounted under. */
 enum { ROUTE_END_BYTES = 24 };
 
-enum route { ROUTE_OTHER, ROUTE_GENERATION, ROUTE_EMBEDDING };
+enum route {
+    ROUTE_OTHER,
+    ROUTE_GENERATION,
+    ROUTE_STREAMED, /* generation that is streamed unless the request says no */
+    ROUTE_EMBEDDING
+};
 
 enum route route_of(const char *path_end);
 
@@ -27,14 +32,17 @@ enum field {
     FIELD_STOP,      /* llama-server's: true ends a choice */
     FIELD_HIT_LIMIT, /* an older llama-server's */
     FIELD_CHOICE_COUNT,
+    FIELD_STREAM,
 
     /* Numbers. */
     FIELD_INDEX,
     FIELD_CHOICE_INDEX,
+    FIELD_ERROR_STATUS,
     FIELD_PROMPT,
-    FIELD_CACHED,        /* among those of the prompt */
-    FIELD_CACHE_READ,    /* beside them */
-    FIELD_CACHE_WRITTEN, /* likewise */
+    FIELD_INPUT,  /* the same, less what Anthropic's cache has read or written */
+    FIELD_CACHED, /* among those of the prompt */
+    FIELD_CACHE_READ,
+    FIELD_CACHE_WRITTEN,
     FIELD_GENERATED,
     FIELD_TOTAL_NS,
     FIELD_LOAD_NS,

@@ -12,6 +12,13 @@ enum { MOST_WAITING_GAPS = 2048 };
 #define HALF_CLOSE_NS (50 * NS_PER_MS)
 #define LEFT_AFTER_NS NS_PER_SECOND
 
+/* How sure it is of the book that it is in. */
+enum naming {
+    NAME_GUESSED, /* its outputs wait */
+    NAME_ASSUMED, /* from what was asked for; they are recorded as they come */
+    NAME_SERVED   /* and the books have heard what the reply says */
+};
+
 struct exchange {
     struct books *books;
     enum route route;
@@ -21,7 +28,7 @@ struct exchange {
     struct json_scan *request_scan; /* until it has been read */
     char *asked_model, *traceparent, *header_id;
     uint32_t asked_choices;
-    bool is_half_closed;
+    bool wants_stream, is_half_closed;
 
     /* The reply. */
     unsigned status;         /* 0 until it has begun */
@@ -31,8 +38,7 @@ struct exchange {
     /* The records. */
     struct book *book; /* NULL until it is open, and once it has ended */
     infermeter_request record;
-    bool is_settled;   /* in that book, where its outputs go as they come */
-    bool has_learnt;   /* the books have been told its model */
+    enum naming naming;
     bool has_reply_id; /* in the records */
     bool has_first;    /* likewise */
     bool is_owing;
@@ -70,6 +76,7 @@ static void update_owing(struct exchange *exchange, uint64_t now_ns) {
 static void leave_book(struct exchange *exchange, uint64_t now_ns) {
     set_owing(exchange, false, now_ns);
     exchange->book->requests--;
+    exchange->book->used_ns = now_ns;
     exchange->book = NULL;
 }
 
@@ -104,27 +111,26 @@ static void learn_model(struct exchange *exchange, const char *served, uint64_t 
     struct book *book = books_learn(exchange->books, exchange->asked_model, served, now_ns);
     if (!exchange->has_first)
         move_to(exchange, book, now_ns);
-    exchange->has_learnt = true;
-    exchange->is_settled = true;
 }
 
 /* `must_settle` is for a reply that has succeeded, or has gone on for long, with no word of its model. */
 static void find_book(struct exchange *exchange, bool must_settle, uint64_t now_ns) {
     const struct reply *reply = reply_of(exchange);
     bool is_accepted = reply->outputs || (reply->events && !(reply->meaning & SAYS_FAILED));
-    if (reply->model && is_accepted && !exchange->has_learnt)
+    if (reply->model && is_accepted && exchange->naming != NAME_SERVED) {
         learn_model(exchange, reply->model, now_ns);
-    if (exchange->is_settled || (!reply->first_ns && !must_settle))
+        exchange->naming = NAME_SERVED;
+    }
+    if (exchange->naming != NAME_GUESSED || (!reply->first_ns && !must_settle))
         return;
     struct book *guess = books_guess(exchange->books, exchange->asked_model);
-    if (guess) {
+    if (!guess && !must_settle)
+        return;
+    if (guess)
         move_to(exchange, guess, now_ns);
-        guess->used_ns = now_ns;
-        exchange->is_settled = true;
-    } else if (must_settle) {
+    else
         learn_model(exchange, exchange->asked_model, now_ns);
-        exchange->has_learnt = false; /* the reply may yet know better */
-    }
+    exchange->naming = NAME_ASSUMED;
 }
 
 /* What is recorded on the way */
@@ -195,6 +201,23 @@ static enum outcome outcome_of(const struct exchange *exchange, enum parting par
     return parting == PARTING_CLIENT_LEFT || exchange->client_end_ns ? OUTCOME_CANCELLED : OUTCOME_ERROR;
 }
 
+/* 424 is TGI's word for a failure in generation, and 429 any server's for its own overload. */
+static bool blames_client(unsigned status) {
+    return status / 100 == 4 && status != 424 && status != 429;
+}
+
+/* For certain, as opposed to none that could be counted. */
+static bool has_no_output(const struct exchange *exchange, enum parting parting, enum outcome outcome) {
+    const struct reply *reply = reply_of(exchange);
+    if (exchange->route == ROUTE_EMBEDDING || parting == PARTING_UNREACHABLE)
+        return true;
+    if (exchange->status >= 400 && outcome != OUTCOME_CANCELLED)
+        return true;
+    bool is_stream = exchange->wants_stream || reply->is_stream;
+    bool was_readable = !is_success(exchange->status) || (exchange->body && !exchange->body->is_garbled);
+    return is_stream && was_readable && !reply->outputs && outcome > OUTCOME_LENGTH;
+}
+
 static struct ending work_out_ending(const struct exchange *exchange, enum parting parting, uint64_t end_ns) {
     const struct reply *reply = reply_of(exchange);
     struct ending ending = {.outcome = outcome_of(exchange, parting),
@@ -205,11 +228,9 @@ static struct ending work_out_ending(const struct exchange *exchange, enum parti
                                            .last_ns = reply->last_ns,
                                            .end_ns = end_ns,
                                            .parts = NOTHING_STATED}};
-    /* Too many requests is the server's word for its own overload. */
-    ending.is_refusal = ending.outcome == OUTCOME_ERROR && exchange->status / 100 == 4 && exchange->status != 429;
-    bool was_turned_down =
-        parting == PARTING_UNREACHABLE || (exchange->status >= 400 && ending.outcome != OUTCOME_CANCELLED);
-    if (exchange->route == ROUTE_EMBEDDING || was_turned_down)
+    ending.is_refusal =
+        ending.outcome == OUTCOME_ERROR && (blames_client(exchange->status) || blames_client(reply->error_status));
+    if (has_no_output(exchange, parting, ending.outcome))
         ending.counts.is_estimate = false;
     if (exchange->body && ending.outcome <= OUTCOME_LENGTH)
         milestones_add_stated(&ending.milestones, &reply->stated, ending.counts.generated);
@@ -219,7 +240,9 @@ static struct ending work_out_ending(const struct exchange *exchange, enum parti
 static void record_end(struct exchange *exchange, enum parting parting, uint64_t end_ns) {
     struct ending ending = work_out_ending(exchange, parting, end_ns);
     open_record(exchange, end_ns);
-    find_book(exchange, has_succeeded(exchange, parting), end_ns);
+    /* Something that is not an inference server may well answer 200 to any name. */
+    bool is_nonsense = exchange->body && exchange->body->is_garbled && !exchange->body->reply.events;
+    find_book(exchange, has_succeeded(exchange, parting) && !is_nonsense, end_ns);
     struct book *book = exchange->book;
     record_id(exchange);
     record_first(exchange, ending.milestones.first_ns);
@@ -256,6 +279,8 @@ static void take_request_value(void *context, const struct scan_value *value) {
         free(exchange->asked_model);
         exchange->asked_model = copy_model_name(value);
     }
+    if (value->field == FIELD_STREAM && value->kind != SCAN_NULL)
+        exchange->wants_stream = value->kind == SCAN_TRUE;
     if (value->field == FIELD_CHOICE_COUNT && value->number >= 1 && value->number <= INT32_MAX)
         exchange->asked_choices = (uint32_t)value->number;
 }
@@ -268,7 +293,8 @@ struct exchange *exchange_new(struct books *books, enum route route, struct head
                                   .request_scan = alloc_zeroed(sizeof(struct json_scan)),
                                   .traceparent = copy_unless_empty(head_value(request, HEADER_TRACEPARENT)),
                                   .header_id = copy_unless_empty(head_value(request, HEADER_REQUEST_ID)),
-                                  .asked_choices = 1};
+                                  .asked_choices = 1,
+                                  .wants_stream = route == ROUTE_STREAMED};
     json_scan_start(exchange->request_scan, &REQUEST_KEYS, take_request_value, exchange);
     return exchange;
 }
@@ -322,13 +348,13 @@ void exchange_read_reply(struct exchange *exchange, const char *bytes, size_t si
         return;
     const struct reply *reply = &exchange->body->reply;
     reply_body_read(exchange->body, bytes, size, now_ns);
-    if (reply->meaning & SAYS_OVER) {
+    if (reply_is_over(reply)) {
         conclude(exchange, PARTING_WHOLE, now_ns);
         return;
     }
     find_book(exchange, reply->gaps.size > MOST_WAITING_GAPS * sizeof(uint64_t), now_ns);
     record_id(exchange);
-    if (exchange->is_settled)
+    if (exchange->naming != NAME_GUESSED)
         record_outputs(exchange);
     update_owing(exchange, now_ns);
 }

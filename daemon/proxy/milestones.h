@@ -4,7 +4,7 @@
 #include "event/event.h"
 #include "proxy/reply.h"
 
-#define NOTHING_STATED ((struct proxied){0, NOT_STATED, NOT_STATED, NOT_STATED, NOT_STATED})
+#define NOTHING_STATED ((struct proxied){0, 0, NOT_STATED, NOT_STATED, NOT_STATED, NOT_STATED})
 
 /* A time is 0 if it is not known. */
 struct wire_milestones {

@@ -75,7 +75,7 @@ static bool emit_end(infermeter *meter, const infermeter_request *request, const
                         times->end_ns,
                         IMSHM_PAIR(ending->counts.prompt, ending->counts.generated),
                         IMSHM_PAIR(IMCORE_NOTES(request)->longest_gap_us, 0),
-                        ending->counts.is_estimate,
+                        IMSHM_PAIR(ending->counts.choices, ending->counts.is_estimate),
                         parts->load_ns,
                         parts->queue_ns,
                         parts->prefill_ns,

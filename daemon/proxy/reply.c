@@ -132,7 +132,8 @@ static void note_choice_counts(struct reply *reply) {
 static void note_usage(struct reply *reply) {
     const struct numbers *numbers = &reply->numbers;
     /* Ollama puts a usage of all zeros in every event. */
-    if (!count_of(numbers, FIELD_PROMPT) && !count_of(numbers, FIELD_GENERATED))
+    if (!count_of(numbers, FIELD_PROMPT) && !count_of(numbers, FIELD_INPUT) && !count_of(numbers, FIELD_CACHE_READ) &&
+        !count_of(numbers, FIELD_GENERATED))
         return;
     for (enum field field = FIELD_PROMPT; field <= FIELD_GENERATED; field++)
         if (has(numbers, field))
@@ -178,6 +179,7 @@ static void end_event(struct reply *reply) {
     else
         note_usage(reply);
     note_times(reply);
+    reply->error_status = count_of(numbers, FIELD_ERROR_STATUS);
     reply->events += reply->events < UINT32_MAX;
     reply_drop_event(reply);
 }
@@ -234,7 +236,7 @@ static void take_end(struct reply *reply, enum field field) {
 
 void reply_take(void *context, const struct scan_value *value) {
     struct reply *reply = context;
-    if (reply->meaning & SAYS_OVER)
+    if (reply_is_over(reply))
         return;
     if (value->kind == SCAN_TEXT && !value->is_empty)
         take_text(reply, value);
@@ -278,6 +280,7 @@ static struct counts sum_choices(const struct reply *reply, uint32_t asked) {
     /* Unless it streams them, llama-server gives the counts of only one of several choices. */
     if (counted && !reply->is_stream)
         sum.generated = bounded(sum.generated * seen / counted);
+    sum.choices = seen ? (uint32_t)seen : 1;
     sum.is_estimate = !counted || counted < seen || choice_count(reply) == MOST_CHOICES;
     return sum;
 }
@@ -285,12 +288,13 @@ static struct counts sum_choices(const struct reply *reply, uint32_t asked) {
 struct counts reply_counts(const struct reply *reply, uint32_t asked) {
     const struct numbers *usage = &reply->usage;
     struct counts counts = sum_choices(reply, asked);
-    if (has(usage, FIELD_PROMPT)) {
-        uint64_t read = count_of(usage, FIELD_CACHE_READ);
-        counts.prompt = bounded(count_of(usage, FIELD_PROMPT) + read + count_of(usage, FIELD_CACHE_WRITTEN));
-        if (has(usage, FIELD_CACHED) || read)
-            counts.cached = read ? (uint32_t)read : count_of(usage, FIELD_CACHED);
-    }
+    uint64_t cache_tokens = (uint64_t)count_of(usage, FIELD_CACHE_READ) + count_of(usage, FIELD_CACHE_WRITTEN);
+    if (has(usage, FIELD_PROMPT))
+        counts.prompt = count_of(usage, FIELD_PROMPT);
+    else if (has(usage, FIELD_INPUT))
+        counts.prompt = bounded(count_of(usage, FIELD_INPUT) + cache_tokens);
+    if (has(usage, FIELD_CACHED) || has(usage, FIELD_CACHE_READ))
+        counts.cached = count_of(usage, has(usage, FIELD_CACHED) ? FIELD_CACHED : FIELD_CACHE_READ);
     if (has(usage, FIELD_GENERATED) && (reply->is_usage_current || counts.is_estimate)) {
         counts.generated = count_of(usage, FIELD_GENERATED);
         counts.is_estimate = !reply->is_usage_current;

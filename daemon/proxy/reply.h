@@ -8,6 +8,7 @@ enum { MODEL_NAME_BYTES = 256 };
 
 struct counts {
     uint32_t prompt, cached, generated, drafted, accepted;
+    uint32_t choices; /* that shared the generated tokens; at least 1 */
     bool is_estimate;
 };
 
@@ -33,8 +34,9 @@ struct reply {
     uint64_t now_ns; /* when the bytes at hand came; the caller sets it */
     bool is_stream;
 
-    char *id, *model; /* NULL until an event gives them */
-    unsigned meaning; /* of all its words */
+    char *id, *model;      /* NULL until an event gives them */
+    unsigned meaning;      /* of all its words */
+    unsigned error_status; /* that an error in it has given, or 0 */
     uint32_t events, outputs;
     uint64_t first_ns, last_ns; /* of a stream's outputs */
     struct buffer gaps;         /* uint64_t nanoseconds between outputs of a choice, for the caller to take */
@@ -60,6 +62,11 @@ void reply_take(void *context, const struct scan_value *value);
 
 /* Forgets the event at hand, which has turned out to be malformed. */
 void reply_drop_event(struct reply *reply);
+
+/* Whatever follows its last event, or an error, is not looked at. */
+static inline bool reply_is_over(const struct reply *reply) {
+    return reply->meaning & (SAYS_OVER | SAYS_FAILED);
+}
 
 /* `asked` is the request's `n`: how many choices each of its prompts gets. */
 bool reply_has_finished(const struct reply *reply, uint32_t asked);

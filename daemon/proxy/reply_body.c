@@ -14,14 +14,9 @@ void reply_body_start(struct reply_body *body, bool is_stream) {
     json_scan_start(&body->scan, &REPLY_KEYS, reply_take, &body->reply);
 }
 
-/* Whatever follows the last event is not looked at. */
-static bool is_over(const struct reply_body *body) {
-    return body->reply.meaning & SAYS_OVER;
-}
-
 /* A malformed event costs only itself. */
 static void end_event(struct reply_body *body) {
-    if (json_scan_finish(&body->scan) || is_over(body))
+    if (json_scan_finish(&body->scan) || reply_is_over(&body->reply))
         return;
     body->is_garbled = true;
     reply_drop_event(&body->reply);
@@ -87,7 +82,7 @@ static void end_line(struct reply_body *body) {
 
 /* A line ends at CR, LF or CRLF. */
 static void read_events(struct reply_body *body, const char *at, const char *end) {
-    while (at < end && !is_over(body)) {
+    while (at < end && !reply_is_over(&body->reply)) {
         at += body->is_after_return && *at == '\n';
         const char *line_end = at;
         while (line_end < end && *line_end != '\n' && *line_end != '\r')

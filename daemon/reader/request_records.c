@@ -49,7 +49,8 @@ static enum loss decode_first(const struct decoder *decoder, const struct record
 }
 
 static bool is_proxied(const struct record *record) {
-    return kind_of(record) == IMSHM_REQUEST_END && 8 * words_of(record) >= sizeof record->head + sizeof record->request;
+    bool has_room = 8 * words_of(record) >= sizeof record->head + sizeof record->request;
+    return kind_of(record) == IMSHM_REQUEST_END && has_room && record->request.proxied.choices;
 }
 
 static bool has_timed_output(const struct record *record) {

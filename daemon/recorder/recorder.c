@@ -117,14 +117,14 @@ static void add_part(struct recorder *recorder, struct recorded_name *producer, 
     recorder_add_span(recorder, producer, 0, kind, start_ns, end_ns)->request_id = id;
 }
 
-/* A proxy knows what came before the first output only if the server says. */
+/* A proxy knows what came before the first output only if the server says. NOT_STATED fits in no request. */
 static void add_stated_parts(struct recorder *recorder, struct recorded_name *producer,
                              const struct request_event *end) {
-    if (!end->was_scheduled || end->proxied->queue_ns == NOT_STATED || end->proxied->prefill_ns == NOT_STATED)
+    const struct proxied *stated = end->proxied;
+    if (stated->queue_ns > end->scheduled_ns - end->begin_ns || stated->prefill_ns > end->end_ns - end->scheduled_ns)
         return;
-    add_part(recorder, producer, end->id, SPAN_QUEUE, end->scheduled_ns - end->proxied->queue_ns, end->scheduled_ns);
-    add_part(recorder, producer, end->id, SPAN_PREFILL, end->scheduled_ns,
-             end->scheduled_ns + end->proxied->prefill_ns);
+    add_part(recorder, producer, end->id, SPAN_QUEUE, end->scheduled_ns - stated->queue_ns, end->scheduled_ns);
+    add_part(recorder, producer, end->id, SPAN_PREFILL, end->scheduled_ns, end->scheduled_ns + stated->prefill_ns);
 }
 
 void recorder_add_request_part(struct recorder *recorder, struct recorded_name *producer, const struct event *event) {
@@ -135,7 +135,7 @@ void recorder_add_request_part(struct recorder *recorder, struct recorded_name *
         add_part(recorder, producer, request->id, SPAN_PREFILL, request->scheduled_ns, request->first_ns);
     else if (event->kind == EVENT_REQUEST_RECEIVED && request->sent_ns)
         add_part(recorder, producer, request->id, SPAN_TRANSFER, request->sent_ns, request->end_ns);
-    else if (event->kind == EVENT_REQUEST_END && request->proxied)
+    else if (event->kind == EVENT_REQUEST_END)
         add_stated_parts(recorder, producer, request);
     else if (event->kind == EVENT_REQUEST_RESUMED)
         add_part(recorder, producer, event->preemption.id, SPAN_PREEMPTED, event->preemption.preempted_ns,

@@ -156,7 +156,7 @@ static void add_likely_record(struct script *script) {
                    {IMSHM_ARRIVE, "wt"},
                    {IMSHM_CPU_WAIT, "t"},
                    {IMSHM_NAN_OUTPUTS, ""},
-                   {IMSHM_REQUEST_END, "itttttppwwwww"}};
+                   {IMSHM_REQUEST_END, "itttttpppwwww"}};
     uint64_t words[IMSHM_MAX_RECORD_WORDS] = {0};
     size_t choice = take_choice(script, COUNT_OF(LAYOUTS));
     uint8_t shape = take_byte(script);

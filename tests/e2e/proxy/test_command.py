@@ -99,7 +99,9 @@ def test_a_request_that_is_cut_by_its_end_is_abandoned(daemon, start_proxy, drai
     proxy.catch_up()
     proxy.process.send_signal(number)
     assert proxy.process.wait(timeout=30) == (-number if number == signal.SIGKILL else 0)
-    assert (call.client.read_to_end(), call.server.read_to_end()) == (b"", b"")
+    for end in (call.client, call.server):
+        with pytest.raises(ConnectionResetError):
+            end.read_to_end()
     assert only_ended(daemon)["outcome"] == "abandoned"
 
 

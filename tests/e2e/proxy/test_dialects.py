@@ -11,6 +11,7 @@ from harness.replies import (
     event,
     ollama_done,
     request,
+    stream_head,
     streamed,
     timings,
     usage,
@@ -126,6 +127,7 @@ def test_keys_inside_outputs_and_logprobs_mean_nothing(daemon, proxy):
     [
         (400, "error", 1),
         (404, "error", 1),
+        (424, "error", 0),
         (429, "error", 0),
         (500, "error", 0),
         (504, "timeout", 0),
@@ -152,6 +154,19 @@ def test_a_stream_that_began_well_can_end_badly(daemon, proxy, last, outcome):
     proxy.exchange(streamed([chat("a"), chat("b"), *last]))
     found = only_ended(daemon)
     assert (found["model_name"], found["outcome"], found["output_tokens"]) == ("m", outcome, 2)
+
+
+@pytest.mark.parametrize(("code", "refused"), [(400, 1), (500, 0)])
+def test_an_error_in_a_stream_ends_it_and_may_be_a_refusal(daemon, proxy, code, refused):
+    proxy.post().answer(stream_head()).stream(event({"error": {"message": "no", "code": code}}))
+    assert only_ended(daemon)["outcome"] == "error"
+    assert daemon.scrape()("infermeter_requests_refused_total") == refused
+
+
+def test_a_gateway_that_gives_both_kinds_of_cache_count_is_not_counted_twice(daemon, proxy):
+    both = {**usage(1000, 5, 900), "cache_read_input_tokens": 900, "cache_creation_input_tokens": 50}
+    proxy.exchange(whole(completion(usage=both)))
+    assert counts(only_ended(daemon)) == (1000, 900, 5)
 
 
 def test_other_routes_are_not_requests(daemon, proxy):

@@ -37,6 +37,11 @@ def test_a_name_that_the_server_refused_makes_no_series(daemon, proxy, reply):
     assert "typo" not in daemon.get("/metrics") + daemon.get("/snapshot") + daemon.log() + proxy.log()
 
 
+def test_a_web_page_accepts_no_name(daemon, proxy):
+    proxy.exchange(whole(b"<html>Welcome</html>"), model="typo")
+    assert requests_by_model(daemon) == {None: 1}
+
+
 def test_a_known_models_requests_are_its_own_from_the_start_and_when_they_fail(daemon, proxy):
     proxy.exchange(whole(completion("served.gguf")), model="gpt-4")
     call = proxy.post(model="gpt-4")
@@ -91,9 +96,10 @@ def test_models_beyond_the_limit_are_counted_with_no_name(daemon, start_proxy, c
     proxy = start_proxy("--model-limit", 3)
     for number in [*range(20), 1, 19]:
         proxy.exchange(whole(completion(f"m{number}", usage=usage(2, 1))), model=f"m{number}")
-    assert requests_by_model(daemon) == {"m0": 1, "m1": 2, "m2": 1, None: 18}
+    proxy.exchange(whole({"usage": usage(2, 1)}), model="m19")
+    assert requests_by_model(daemon) == {"m0": 1, "m1": 2, "m2": 1, None: 19}
     scrape = daemon.scrape()
-    assert (scrape("infermeter_proxy_over_model_limit_total"), scrape("infermeter_generated_tokens_total")) == (18, 22)
+    assert (scrape("infermeter_proxy_over_model_limit_total"), scrape("infermeter_generated_tokens_total")) == (19, 23)
     assert len(segments(channel)) == 4
     assert len(proxy.wait_for_log("--model-limit (3)")) == 1
 

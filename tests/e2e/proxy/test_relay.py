@@ -4,13 +4,14 @@ import contextlib
 import gzip
 import os
 import random
+import signal
 import socket
 
 import pytest
 
 from e2e.proxy.figures import counts, ended, only_ended, open_requests, outcomes, unread
 from harness import wait_until
-from harness.daemon import private_kib
+from harness.daemon import is_stopped, private_kib
 from harness.proxy import Upstream
 from harness.replies import DONE, chat, chunk, completion, head, request, stream_head, streamed, usage, whole
 
@@ -169,6 +170,19 @@ def test_a_server_that_dies_in_a_stream_is_an_error_and_the_client_sees_how(daem
     assert only_ended(daemon)["outcome"] == "error"
 
 
+def test_a_reset_that_comes_with_the_last_bytes_is_still_a_reset(daemon, proxy):
+    call = proxy.post().answer(b"HTTP/1.0 200 OK\r\n\r\n")
+    proxy.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: all(is_stopped(task) for task in os.listdir(f"/proc/{proxy.process.pid}/task")))
+    call.server.socket.sendall(b'{"choices":')
+    call.server.reset()
+    proxy.process.send_signal(signal.SIGCONT)
+    assert call.client.read(11) == b'{"choices":'
+    with pytest.raises(ConnectionResetError):
+        call.client.read_to_end()
+    assert only_ended(daemon)["outcome"] == "error"
+
+
 def test_a_refusal_in_the_middle_of_an_upload_reaches_the_client(daemon, proxy):
     call = proxy.open().ask(head(f"POST {CHAT} HTTP/1.1", {"Content-Length": 1 << 30}))
     call.client.fill(bytes(65536))
@@ -284,11 +298,32 @@ def test_a_client_that_connected_while_the_server_was_down_reaches_it_later(daem
     proxy.wait_for_log("answers again")
 
 
-def test_both_ends_may_be_unix_sockets(daemon, start_proxy, down, cleanup, tmp_path):
+@pytest.fixture
+def local(down, cleanup, tmp_path):
     down.socket = cleanup.enter_context(socket.socket(socket.AF_UNIX))
     down.socket.bind(f"{tmp_path}/s")
+    down.socket.settimeout(30)
     down.address = f"unix:{tmp_path}/s"
-    proxy = start_proxy("--from", f"unix:{tmp_path}/p", to=down.listen())
+    return down
+
+
+def test_a_unix_socket_whose_queue_is_full_is_waited_for(daemon, start_proxy, local):
+    local.socket.listen(0)
+    proxy = start_proxy(to=local)
+    asked = request(CHAT, {"model": "m"})
+    clients = [proxy.connect() for _ in range(3)]
+    for client in clients:
+        client.socket.sendall(asked)
+    wait_until(lambda: len(open_requests(daemon)) == 3)
+    for _ in clients:
+        server = local.accept()
+        assert server.read(len(asked)) == asked
+        server.socket.sendall(GOOD)
+    assert [client.read(len(GOOD)) for client in clients] == [GOOD] * 3
+
+
+def test_both_ends_may_be_unix_sockets(daemon, start_proxy, local, tmp_path):
+    proxy = start_proxy("--from", f"unix:{tmp_path}/p", to=local.listen())
     proxy.exchange(GOOD)
     assert outcomes(daemon) == {"completed": 1}
     proxy.stop()

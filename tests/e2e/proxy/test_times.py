@@ -148,6 +148,31 @@ def test_an_objective_judges_only_what_was_measured(start_daemon, proxy):
     assert verdicts == {"not_judged": 3, "met": 1, "missed": 1}
 
 
+@pytest.mark.parametrize(
+    ("path", "body", "verdict"),
+    [
+        ("/v1/completions", {"stream": True}, "missed"),
+        ("/api/chat", {}, "missed"),
+        ("/api/chat", {"stream": False}, "not_judged"),
+    ],
+)
+def test_a_stream_that_was_given_up_before_its_first_token_has_missed(start_daemon, proxy, path, body, verdict):
+    daemon = start_daemon("--slo-ttft", "10ms")
+    call = proxy.post(path, **body)
+    work(proxy, 0.02)
+    call.client.reset()
+    assert only_ended(daemon)["outcome"] == "cancelled"
+    assert above_zero(daemon.scrape(), "requests_by_objective_total", "verdict") == {verdict: 1}
+
+
+def test_choices_side_by_side_do_not_make_a_token_seem_faster(daemon, proxy):
+    call = proxy.post(n=4).answer(stream_head()).stream(b"".join(chat("a", index=index) for index in range(4)))
+    work(proxy, 0.02)
+    call.stream(b"".join(chat("b", "stop", index) for index in range(4)), DONE)
+    assert only_ended(daemon)["time_seconds"]["decode"] >= 0.02
+    assert sample(daemon, "time_per_output_token") == pytest.approx(sample(daemon, "request_decode"))
+
+
 def test_a_long_streams_tokens_count_as_it_goes_and_are_put_right(daemon, proxy):
     call = proxy.post().answer(stream_head()).stream(*[chat("a")] * 6)
     wait_until(lambda: daemon.scrape()("infermeter_generated_tokens_total") == 6)
