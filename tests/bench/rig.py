@@ -22,6 +22,15 @@ RELEASE = Path(sys.argv[2] if len(sys.argv) > 2 else "build/releases/0.1.0/build
 RELEASE_NAME = RELEASE.parent.name
 
 
+def cpu_ns(pid: int) -> int:
+    return time.clock_gettime_ns(~pid << 3 | 2)  # as clock_getcpuclockid makes it
+
+
+def status_mib(pid: int, key: str) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition(f"{key}:")[2].split()[0]) / 1024
+
+
 class Worker:
     """A program that does its work once for each line of input, and answers with a line."""
 
@@ -122,11 +131,10 @@ class Daemon:
         return scraper
 
     def cpu_ns(self) -> int:
-        return time.clock_gettime_ns(~self.process.pid << 3 | 2)  # as clock_getcpuclockid makes it
+        return cpu_ns(self.process.pid)
 
     def status_mib(self, key: str) -> float:
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.partition(f"{key}:")[2].split()[0]) / 1024
+        return status_mib(self.process.pid, key)
 
     def peak_mib(self) -> float:
         return self.status_mib("VmHWM")

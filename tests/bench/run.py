@@ -12,6 +12,7 @@ from pathlib import Path
 import release
 import stalls
 from explanations import explanations
+from proxy import proxy
 from rig import BUILD, daemon, duration, faster, row, summary, within
 from work import (
     GROUPS_IN_10000_LINES,
@@ -181,7 +182,20 @@ def scaling() -> None:
 
 
 def main() -> None:
-    whole = (calls, scrapes, upkeep, latency, sustained, bursts, memory, growth, scaling, explanations, release.release)
+    whole = (
+        calls,
+        scrapes,
+        upkeep,
+        latency,
+        sustained,
+        bursts,
+        memory,
+        growth,
+        scaling,
+        explanations,
+        proxy,
+        release.release,
+    )
     parts: dict[str, Callable[[], None]] = {part.__name__: part for part in whole}
     chosen = sys.argv[3:] or list(parts)
     parts |= {f"latency:{name}": part for name, part in stalls.PARTS.items()}
