@@ -66,7 +66,7 @@ static const char *pause_advice(const char *name) {
 
 static const char *load_advice(double seconds) {
     if (seconds < SHORTEST_LOAD_SECONDS)
-        return "Probably nothing: Ollama states a load of 50 to 100 ms even for a model that is loaded.";
+        return "Probably nothing: Ollama states a short load even for a model that is loaded.";
     return "Keep the model loaded for longer (OLLAMA_KEEP_ALIVE), and see whether other models push it out.";
 }
 

@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "proxy/conversation.h"
 
 #include <errno.h>
 #include <linux/sockios.h>
@@ -59,6 +58,12 @@ static void start_reading(struct side *side);
 
 static struct connection *connection_of(const struct side *side) {
     return side->socket.data;
+}
+
+/* Up to date with all that has been relayed. */
+static struct conversation *conversation_of(struct connection *connection) {
+    pieces_read(&connection->connections->pieces);
+    return &connection->conversation;
 }
 
 static uv_stream_t *stream_of(struct side *side) {
@@ -119,7 +124,7 @@ static void cut_off(struct connection *connection, enum parting parting) {
     upstream_hang_up(&connection->dial);
     uv_close((uv_handle_t *)&connection->client.socket, on_closed);
     uv_close((uv_handle_t *)&connection->server.socket, on_closed);
-    conversation_end(&connection->conversation, parting, monotonic_ns());
+    conversation_end(conversation_of(connection), parting, monotonic_ns());
 }
 
 static void close_in_order(struct connection *connection, enum parting parting) {
@@ -138,7 +143,7 @@ static void drop_backlog(struct side *side) {
         return;
     start_reading(side->peer);
     if (is_client(side))
-        conversation_set_held_up(&connection->conversation, false, monotonic_ns());
+        conversation_set_held_up(conversation_of(connection), false, monotonic_ns());
 }
 
 static void on_written(uv_write_t *write, int status) {
@@ -163,7 +168,7 @@ static void keep_for_later(struct side *side, const char *bytes, size_t size) {
     memcpy(side->backlog->bytes, bytes, size);
     uv_read_stop(stream_of(side->peer));
     if (is_client(side))
-        conversation_set_held_up(&connection_of(side)->conversation, true, monotonic_ns());
+        conversation_set_held_up(conversation_of(connection_of(side)), true, monotonic_ns());
     if (side->fd >= 0)
         write_backlog(side);
 }
@@ -185,21 +190,18 @@ static void send_to(struct side *side, char *bytes, size_t size) {
 static void lend_piece(uv_handle_t *handle, size_t suggested, uv_buf_t *piece) {
     (void)suggested;
     struct connection *connection = handle->data;
-    *piece = (uv_buf_t){connection->connections->piece, PIECE_BYTES};
+    *piece = (uv_buf_t){pieces_make_room(&connection->connections->pieces), PIECE_BYTES};
 }
 
 static void relay_piece(struct side *side, char *bytes, size_t size) {
-    struct conversation *conversation = &connection_of(side)->conversation;
-    uint64_t now_ns = monotonic_ns();
+    struct connection *connection = connection_of(side);
+    struct piece piece = {&connection->conversation, monotonic_ns(), size, is_client(side)};
+    pieces_add(&connection->connections->pieces, piece);
     send_to(side->peer, bytes, size);
-    if (is_client(side))
-        conversation_read_client(conversation, bytes, size, now_ns);
-    else
-        conversation_read_server(conversation, bytes, size, now_ns);
 }
 
 static void note_end(struct side *side, bool has_failed) {
-    struct conversation *conversation = &connection_of(side)->conversation;
+    struct conversation *conversation = conversation_of(connection_of(side));
     side->has_ended = true;
     side->has_failed |= has_failed;
     uv_read_stop(stream_of(side));
@@ -279,7 +281,7 @@ static void send_bad_gateway(struct connection *connection, bool with_body) {
 
 /* The whole request is read first: it names its model, and a client that is still sending may not listen. */
 static void turn_away_when_due(struct connection *connection) {
-    enum awaited awaited = conversation_awaited(&connection->conversation);
+    enum awaited awaited = conversation_awaited(conversation_of(connection));
     if (awaited == AWAITS_NOTHING_YET && !connection->client.has_ended)
         return;
     connection->stage = TURNED_AWAY;
@@ -287,7 +289,7 @@ static void turn_away_when_due(struct connection *connection) {
     if (awaited == AWAITS_REPLY || awaited == AWAITS_HEAD)
         send_bad_gateway(connection, awaited == AWAITS_REPLY);
     books_count_unreachable(connection->connections->books);
-    conversation_end(&connection->conversation, PARTING_UNREACHABLE, connection->turned_away_ns);
+    conversation_end(conversation_of(connection), PARTING_UNREACHABLE, connection->turned_away_ns);
 }
 
 /* What follows from each change */
@@ -323,8 +325,8 @@ static void advance_turned_away(struct connection *connection) {
         close_in_order(connection, PARTING_UNREACHABLE);
 }
 
-static bool is_between_requests(const struct connection *connection) {
-    return conversation_is_idle(&connection->conversation) && has_got_everything(&connection->client);
+static bool is_between_requests(struct connection *connection) {
+    return conversation_is_idle(conversation_of(connection)) && has_got_everything(&connection->client);
 }
 
 static void advance(struct connection *connection) {
@@ -383,7 +385,7 @@ void connections_tick(struct connections *connections) {
     uint64_t now_ns = monotonic_ns();
     for (struct connection *connection = connections->all, *next; connection; connection = next) {
         next = connection->next;
-        conversation_tick(&connection->conversation, now_ns);
+        conversation_tick(conversation_of(connection), now_ns);
         look_for_errors(connection);
         if (connection->stage == AWAITING_ROOM)
             dial(connection);

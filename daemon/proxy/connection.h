@@ -4,10 +4,8 @@
  * meanwhile no more is read, so a connection holds at most one piece each way. */
 #pragma once
 
-#include "proxy/books.h"
+#include "proxy/pieces.h"
 #include "proxy/upstream.h"
-
-enum { PIECE_BYTES = 16 << 10 };
 
 /* What the connections share. */
 struct connections {
@@ -15,8 +13,8 @@ struct connections {
     struct upstream *upstream;
     struct books *books;
     struct connection *all;
-    bool is_draining; /* each closes as soon as it is between requests */
-    char piece[PIECE_BYTES];
+    bool is_draining;     /* each closes as soon as it is between requests */
+    struct pieces pieces; /* for the caller to read at the end of each turn of the loop */
 };
 
 /* For a listener that has a connection waiting. */

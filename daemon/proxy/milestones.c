@@ -23,6 +23,12 @@ static uint64_t queue_before(uint64_t first_token_ns, const struct wire_mileston
     return less(less(waited_ns, parts->load_ns), parts->prefill_ns);
 }
 
+/* Ollama, which alone states a total, leaves up to a tenth of its decoding out of that time. With no first
+ * output to tell by, so small a remainder is no sign of a queue. */
+static bool is_unstated_decode(const struct proxied *parts, const struct stated_times *stated) {
+    return stated->total_ns != NOT_STATED && parts->decode_ns != NOT_STATED && parts->queue_ns <= parts->decode_ns / 8;
+}
+
 void milestones_add_stated(struct wire_milestones *milestones, const struct stated_times *stated, uint32_t tokens) {
     struct proxied *parts = &milestones->parts;
     uint64_t left_ns = less(stated->heard_ns, milestones->begin_ns);
@@ -38,6 +44,10 @@ void milestones_add_stated(struct wire_milestones *milestones, const struct stat
     if (milestones->first_ns)
         first_token_ns = least(first_token_ns, milestones->first_ns);
     parts->queue_ns = queue_before(first_token_ns, milestones, stated->total_ns);
+    if (!milestones->first_ns && is_unstated_decode(parts, stated)) {
+        first_token_ns -= parts->queue_ns;
+        parts->queue_ns = 0;
+    }
     milestones->scheduled_ns = first_token_ns - least(parts->prefill_ns, first_token_ns - milestones->begin_ns);
     if (!milestones->first_ns && tokens) {
         milestones->first_ns = first_token_ns;

@@ -20,6 +20,7 @@ struct relay {
     struct proxy_news *news;
     uv_loop_t loop;
     uv_timer_t ticker;
+    uv_check_t after_relaying;
     uv_tcp_t listeners[LISTENERS_MAX];
     size_t listener_count;
     uint64_t draining_since_ns;
@@ -37,6 +38,11 @@ static void on_tick(uv_timer_t *ticker) {
         return;
     uv_timer_stop(ticker);
     relay->has_drained = connections->is_draining;
+}
+
+static void on_relayed(uv_check_t *check) {
+    struct relay *relay = check->loop->data;
+    pieces_read(&relay->connections.pieces);
 }
 
 /* Out of descriptors, libuv turns the client away itself. */
@@ -58,6 +64,7 @@ static void close_handles(struct relay *relay) {
     stop_listening(relay);
     connections_close(&relay->connections);
     uv_close((uv_handle_t *)&relay->ticker, NULL);
+    uv_close((uv_handle_t *)&relay->after_relaying, NULL);
     uv_close((uv_handle_t *)&relay->wake, NULL);
 }
 
@@ -102,6 +109,8 @@ static int start_thread(struct relay *relay, struct listeners *listeners) {
     if (status)
         return status;
     uv_timer_init(&relay->loop, &relay->ticker);
+    uv_check_init(&relay->loop, &relay->after_relaying);
+    uv_check_start(&relay->after_relaying, on_relayed);
     status = start_listening(relay, listeners);
     if (!status)
         status = uv_thread_create(&relay->thread, run, relay);

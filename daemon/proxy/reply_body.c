@@ -80,13 +80,27 @@ static void end_line(struct reply_body *body) {
     body->word_length = 0;
 }
 
+/* Or `end`. It looks only so far ahead, or a body with one kind of line end would be searched for the other at each
+ * line. */
+static const char *find_line_end(const char *at, const char *end) {
+    enum { STRIDE = 256 };
+    for (; at < end; at += STRIDE) {
+        size_t size = end - at < STRIDE ? (size_t)(end - at) : STRIDE;
+        const char *feed = memchr(at, '\n', size);
+        const char *carriage_return = memchr(at, '\r', feed ? (size_t)(feed - at) : size);
+        if (carriage_return || feed)
+            return carriage_return ? carriage_return : feed;
+        if (size < STRIDE)
+            break;
+    }
+    return end;
+}
+
 /* A line ends at CR, LF or CRLF. */
 static void read_events(struct reply_body *body, const char *at, const char *end) {
     while (at < end && !reply_is_over(&body->reply)) {
         at += body->is_after_return && *at == '\n';
-        const char *line_end = at;
-        while (line_end < end && *line_end != '\n' && *line_end != '\r')
-            line_end++;
+        const char *line_end = find_line_end(at, end);
         read_part_of_line(body, at, line_end);
         body->is_after_return = line_end < end && *line_end == '\r';
         if (line_end == end)

@@ -47,7 +47,7 @@ function unexplainedSentence(subject) {
 function loadSentence({ proxied, cause, time_seconds: { pause } }) {
   if (!proxied || cause !== "pause") return null;
   return pause < SHORTEST_LOAD_SECONDS
-    ? " Ollama states a load of 50 to 100 ms even for a model that is loaded."
+    ? " Ollama states a short load even for a model that is loaded."
     : " OLLAMA_KEEP_ALIVE keeps a model loaded for longer.";
 }
 

@@ -152,7 +152,7 @@ class Proxy:
         call.close()
 
     def catch_up(self):
-        """The proxy records a piece just after it has sent it on, and before it relays anything else."""
+        """The proxy records a piece just after it has sent it on, in the same turn of its loop."""
         self.open().ask(replies.request("/health", method="GET")).answer(replies.whole(b"{}")).close()
 
     def stop(self, number=signal.SIGINT):

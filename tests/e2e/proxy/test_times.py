@@ -120,6 +120,17 @@ def test_unless_the_server_states_its_times(daemon, proxy):
     assert (sample(daemon, "request_decode"), sample(daemon, "output_gap")) == (0.06, None)
 
 
+@pytest.mark.parametrize(("rest_ms", "queue"), [(7, 0), (40, 0.04)])
+def test_what_ollama_leaves_out_of_its_decode_is_no_queue(daemon, proxy, rest_ms, queue):
+    call = proxy.post("/api/chat", stream=False)
+    work(proxy, 0.15)
+    call.answer(whole(ollama_done(9, 5, prefill_ms=10, decode_ms=100, total_duration=(110 + rest_ms) * 10**6)))
+    found = only_ended(daemon)
+    assert found["time_seconds"]["queue"] == pytest.approx(queue)
+    after_first_token = found["duration_seconds"] - found["time_to_first_token_seconds"]
+    assert after_first_token == pytest.approx(0.1 + rest_ms / 1000 - queue, abs=1e-6)
+
+
 @pytest.mark.parametrize("stated", [1e6, 1e300, -5, "soon"])
 def test_times_that_cannot_be_true_never_outgrow_the_request(daemon, proxy, stated):
     proxy.exchange(streamed([chat("a"), chat("b", "stop", timings=timings(9, 2, 0, stated, stated)), DONE]))
