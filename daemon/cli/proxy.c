@@ -45,9 +45,6 @@ static void prepare_process(struct proxy *proxy) {
     limit.rlim_cur = 0;
     setrlimit(RLIMIT_CORE, &limit);
 
-    /* Each model has a ring, and only one thread writes to them all. This takes 100,000 outputs a second. */
-    setenv("INFERMETER_RING_KB", "256", false);
-
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     sigemptyset(&proxy->stop_signals);

@@ -14,7 +14,7 @@ struct connections {
     struct books *books;
     struct connection *all;
     bool is_draining;     /* each closes as soon as it is between requests */
-    struct pieces pieces; /* for the caller to read at the end of each turn of the loop */
+    struct pieces pieces; /* for the caller to read when there is no more to relay */
 };
 
 /* For a listener that has a connection waiting. */

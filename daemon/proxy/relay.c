@@ -21,6 +21,8 @@ struct relay {
     uv_loop_t loop;
     uv_timer_t ticker;
     uv_check_t after_relaying;
+    uv_idle_t another_look;
+    size_t pieces_before; /* this turn of the loop */
     uv_tcp_t listeners[LISTENERS_MAX];
     size_t listener_count;
     uint64_t draining_since_ns;
@@ -40,9 +42,21 @@ static void on_tick(uv_timer_t *ticker) {
     relay->has_drained = connections->is_draining;
 }
 
+static void keep_from_sleeping(uv_idle_t *idle) {
+    (void)idle;
+}
+
+/* The pieces are read after a turn that has found no more to relay. */
 static void on_relayed(uv_check_t *check) {
     struct relay *relay = check->loop->data;
-    pieces_read(&relay->connections.pieces);
+    struct pieces *pieces = &relay->connections.pieces;
+    if (pieces->count == relay->pieces_before)
+        pieces_read(pieces);
+    relay->pieces_before = pieces->count;
+    if (pieces->count)
+        uv_idle_start(&relay->another_look, keep_from_sleeping);
+    else
+        uv_idle_stop(&relay->another_look);
 }
 
 /* Out of descriptors, libuv turns the client away itself. */
@@ -65,6 +79,7 @@ static void close_handles(struct relay *relay) {
     connections_close(&relay->connections);
     uv_close((uv_handle_t *)&relay->ticker, NULL);
     uv_close((uv_handle_t *)&relay->after_relaying, NULL);
+    uv_close((uv_handle_t *)&relay->another_look, NULL);
     uv_close((uv_handle_t *)&relay->wake, NULL);
 }
 
@@ -109,6 +124,7 @@ static int start_thread(struct relay *relay, struct listeners *listeners) {
     if (status)
         return status;
     uv_timer_init(&relay->loop, &relay->ticker);
+    uv_idle_init(&relay->loop, &relay->another_look);
     uv_check_init(&relay->loop, &relay->after_relaying);
     uv_check_start(&relay->after_relaying, on_relayed);
     status = start_listening(relay, listeners);

@@ -152,8 +152,11 @@ class Proxy:
         call.close()
 
     def catch_up(self):
-        """The proxy records a piece just after it has sent it on, in the same turn of its loop."""
-        self.open().ask(replies.request("/health", method="GET")).answer(replies.whole(b"{}")).close()
+        """The proxy records a piece a little after it has sent it on, and before it passes on any end."""
+        call = self.open()
+        call.client.shut()
+        assert call.server.read_to_end() == b""
+        call.close()
 
     def stop(self, number=signal.SIGINT):
         """Under a sanitizer, a leak makes this fail."""

@@ -66,7 +66,7 @@ def test_a_cold_start_blames_the_load(server, proxy, daemon, explain, show):
     assert (row["cause"], row["culprit"]) == ("pause", "load")
     assert row["time_seconds"]["pause"] == pytest.approx(stated_seconds)
     assert daemon.scrape()("infermeter_request_load_seconds_sum") == pytest.approx(stated_seconds)
-    assert "keep its model loaded" in explain(call.trace_id)
+    assert "waiting for the model to load" in explain(call.trace_id)
 
 
 def ask_for_another_model(proxy):
