@@ -107,8 +107,13 @@ static struct book *add_named(struct books *books, const char *name, uint64_t no
         return books->unnamed;
     }
     struct book *book = open_book(books, name);
+    /* Descriptors or room may be short only for now, so the next request tries again. */
+    if (!recording_has_segment(book->meter)) {
+        free_book(book);
+        return books->unnamed;
+    }
     /* An operator who has changed the proxy's level meant that for its later models too. */
-    if (!infermeter_error(books->unnamed->meter))
+    if (recording_has_segment(books->unnamed->meter))
         recording_set_level(book->meter, infermeter_get_level(books->unnamed->meter));
     HASH_ADD_KEYPTR(hh, books->named, book->name, strlen(book->name), book);
     return book;
@@ -133,11 +138,11 @@ static void set_alias(struct books *books, const char *asked, struct book *book)
 }
 
 struct book *books_learn(struct books *books, const char *asked, const char *served, uint64_t now_ns) {
-    struct book *book = served ? find_named(books, served) : books->unnamed;
+    struct book *book = find_named(books, served);
     if (!book)
-        book = add_named(books, served, now_ns);
+        book = served ? add_named(books, served, now_ns) : books->unnamed;
     book->used_ns = now_ns;
-    /* One that is over the limit is not remembered, so that it is counted and tried again each time. */
+    /* One that got no book is not remembered, so that it is counted and tried again each time. */
     if (served && book == books->unnamed)
         forget_alias(books, asked);
     else if (books_guess(books, asked) != book)

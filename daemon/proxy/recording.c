@@ -14,6 +14,10 @@ infermeter *recording_open(const char *model) {
     return meter;
 }
 
+bool recording_has_segment(infermeter *meter) {
+    return segment_of(meter) != NULL;
+}
+
 void recording_set_level(infermeter *meter, infermeter_level level) {
     struct imshm_header *header = segment_of(meter);
     if (header)

@@ -8,6 +8,8 @@
 /* A handle that is marked as a proxy's. Only one thread may use it. */
 infermeter *recording_open(const char *model);
 
+bool recording_has_segment(infermeter *meter);
+
 void recording_set_level(infermeter *meter, infermeter_level level);
 
 /* Unlike infermeter_close, it gives back all the handle's memory. */

@@ -126,7 +126,7 @@ static void read_json(struct reply_body *body, const char *at, const char *end) 
 /* Servers' content types cannot be relied on, but the first byte after any blanks or byte-order mark can. */
 static const char *find_framing(struct reply_body *body, const char *at, const char *end) {
     static const char SKIPPED[] = " \t\r\n\xef\xbb\xbf";
-    while (at < end && memchr(SKIPPED, *at, strlen(SKIPPED)))
+    while (at < end && *at && strchr(SKIPPED, *at))
         at++;
     if (at < end)
         body->framing = *at == '{' || *at == '[' ? FRAMING_JSON : FRAMING_EVENTS;

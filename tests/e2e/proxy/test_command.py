@@ -1,6 +1,7 @@
 """Starting and stopping the proxy, its flags, and what it leaves behind."""
 
 import json
+import os
 import re
 import signal
 import socket
@@ -107,11 +108,18 @@ def test_a_request_that_is_cut_by_its_end_is_abandoned(daemon, start_proxy, drai
 
 def test_running_out_of_descriptors_turns_away_only_the_newcomers(daemon, start_proxy):
     proxy = start_proxy(prefix=["prlimit", "--nofile=40"])
-    call = proxy.post().answer(stream_head()).stream(chat("a"))
+    call = proxy.post()
     newcomers = [proxy.connect() for _ in range(40)]
     assert newcomers[-1].read_to_end() == b""
-    call.stream(chat("b", "stop"), DONE)
-    assert only_ended(daemon)["outcome"] == "completed"
+    call.answer(whole(completion()))
+    found = only_ended(daemon)
+    assert (found["outcome"], found["model_name"]) == ("completed", None)
+
+    for newcomer in newcomers:
+        newcomer.reset()
+    wait_until(lambda: len(os.listdir(f"/proc/{proxy.process.pid}/fd")) < 25)
+    call.ask(request("/v1/completions", {"model": "m"})).answer(whole(completion()))
+    wait_until(lambda: daemon.scrape()("infermeter_requests_total", model_name="m") == 1)
 
 
 def test_no_prompt_output_or_credential_is_kept_or_logged(start_daemon, start_proxy, channel, tmp_path):
@@ -172,3 +180,16 @@ def test_it_will_not_relay_to_itself_or_take_a_port_that_is_in_use(channel, tmp_
 def test_listening_beyond_loopback_is_said(start_proxy, unshare):
     proxy = start_proxy("--from", "0.0.0.0:0", prefix=unshare("--net"))
     wait_until(lambda: "other hosts can reach the server" in proxy.log())
+
+
+def test_a_name_is_looked_up_again_when_its_server_has_moved(start_proxy, upstream, unshare, tmp_path):
+    hosts = tmp_path / "hosts"
+    hosts.write_text("127.0.0.2 moving.test\n")
+    upstream.address = upstream.address.replace("127.0.0.1", "moving.test")
+    script = f'mount --bind {hosts} /etc/hosts && exec "$@"'
+    proxy = start_proxy(prefix=[*unshare("--mount"), "sh", "-c", script, "sh"])
+    with hosts.open("r+") as in_place:
+        in_place.write("127.0.0.1")
+    proxy.connect()
+    proxy.wait_for_log("cannot reach moving.test")
+    wait_until(lambda: proxy.connect() and "answers again" in proxy.log())
