@@ -73,7 +73,7 @@ def test_each_proxy_has_its_own_settings_and_a_bad_one_stops_it_for_good(host, c
     assert host.show("ActiveState", bad).split() == ["failed"] * 3
     assert host.show("ExecMainStatus", bad).split() == ["2"] * 3
     assert host.wait_for_journal("proxy needs --from and --to")
-    assert "plain HTTP" in host.wait_for_journal("INFERMETER_TO")[0]
+    assert "INFERMETER_TO" in host.wait_for_journal("plain HTTP")[0]
     assert host.wait_for_journal("/etc/infermeter/proxy-absent.env: No such file")
 
     by_name.answer(FROM)
