@@ -1,12 +1,11 @@
 /* infermeterd: wires the parts together, and takes them down in the reverse order. */
+#include "base/descriptors.h"
 #include "base/version.h"
 #include "format/reference.h"
 #include "reader/channel.h"
 #include "service/beat.h"
 #include "settings.h"
 #include "state/state.h"
-
-#include <sys/resource.h>
 
 enum { EXIT_USAGE = 2 };
 
@@ -78,12 +77,7 @@ static void prepare_process(void) {
     /* A client that leaves, or a log file at its size limit, is an error to handle and no reason to die. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    /* Each producer takes a descriptor, and the usual soft limit is 1,024. */
-    struct rlimit descriptors;
-    if (getrlimit(RLIMIT_NOFILE, &descriptors) != 0)
-        return;
-    descriptors.rlim_cur = descriptors.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &descriptors);
+    descriptors_raise_limit(); /* each producer takes one */
 }
 
 static void obey(const struct settings *settings, struct buffer *error) {

@@ -1,5 +1,6 @@
 #include "cli/child.h"
 
+#include "base/descriptors.h"
 #include "cli/program.h"
 #include "cli/styled.h"
 #include "cli/variable.h"
@@ -60,13 +61,6 @@ static _Noreturn void become_command(int gate, const struct inheritance *inherit
     _exit(EXIT_CANNOT_EXECUTE);
 }
 
-/* Else a file of ours would take the number of a closed stream. The command finds it closed again. */
-static void fill_closed_streams(void) {
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0)
-            open("/", O_PATH | O_CLOEXEC);
-}
-
 static void close_from(int first) {
 #ifdef SYS_close_range
     if (syscall(SYS_close_range, first, ~0U, 0) == 0)
@@ -84,7 +78,7 @@ static void let_go_of_descriptors(int gate) {
     close_from(GATE_FD + 1);
     close(STDIN_FILENO);
     close(STDOUT_FILENO);
-    fill_closed_streams();
+    descriptors_fill_closed_streams();
 }
 
 /* All but those of faults, which cannot wait. */
@@ -105,7 +99,7 @@ bool child_prepare(struct child *child, const char *path, char *const *words) {
     sigprocmask(SIG_BLOCK, &handled, &inheritance.mask);
     /* With SIGCHLD ignored, the kernel would throw the command's status away. */
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inheritance.on_child);
-    fill_closed_streams();
+    descriptors_fill_closed_streams();
 
     int gate[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, gate) != 0)

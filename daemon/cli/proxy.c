@@ -1,11 +1,11 @@
 /* infermeter proxy: starts the relay, keeps a daemon beside it, and tells the user what it has met. */
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "cli/notice.h"
 #include "cli/sidecar.h"
 #include "cli/styled.h"
 #include "proxy/relay.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -28,19 +28,11 @@ struct proxy {
 /* The process */
 
 static void prepare_process(struct proxy *proxy) {
-    /* Or a client's socket could become standard error, and be sent our notices. */
-    int fd = 0;
-    while (fd >= 0 && fd <= STDERR_FILENO)
-        fd = open("/dev/null", O_RDWR);
-    close(fd);
-
-    /* Each stream takes two descriptors. */
-    struct rlimit limit;
-    getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
+    descriptors_fill_closed_streams();
+    descriptors_raise_limit(); /* each stream takes two */
 
     /* A core file would hold what was passing through. */
+    struct rlimit limit;
     getrlimit(RLIMIT_CORE, &limit);
     limit.rlim_cur = 0;
     setrlimit(RLIMIT_CORE, &limit);

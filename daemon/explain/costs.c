@@ -1,7 +1,7 @@
 #include "explain/costs.h"
 
 #include "base/alloc.h"
-#include "explain/array.h"
+#include "base/array.h"
 #include "explain/times.h"
 
 #include <math.h>

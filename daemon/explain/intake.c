@@ -1,5 +1,6 @@
 #include "explain/intake.h"
 
+#include "base/least.h"
 #include "explain/step_parts.h"
 
 enum { MOST_NEW_STEPS = 2048, MOST_NEW_NOTES = 16384 };
@@ -152,10 +153,6 @@ static void append_steps(struct timeline *timeline) {
     timeline->is_blind |= timeline->has_dropped || timeline->has_stopped;
     timeline->has_stopped = false;
     timeline->has_dropped = false;
-}
-
-static size_t least(size_t a, size_t b) {
-    return a < b ? a : b;
 }
 
 /* These return the index of the first step that they have changed, or SIZE_MAX. */

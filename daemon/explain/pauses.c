@@ -1,6 +1,6 @@
 #include "explain/pauses.h"
 
-#include "explain/array.h"
+#include "base/array.h"
 #include "explain/vote.h"
 
 enum { MOST_PAUSES = 2048 };

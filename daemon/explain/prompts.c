@@ -1,6 +1,6 @@
 #include "explain/prompts.h"
 
-#include "explain/array.h"
+#include "base/array.h"
 
 enum { MOST_PROMPTS = 4096 };
 

@@ -8,7 +8,7 @@
  * What any stretch of time was made of is the difference of two readings, however many steps it has. */
 #pragma once
 
-#include "explain/array.h"
+#include "base/array.h"
 #include "explain/judge.h"
 #include "explain/pauses.h"
 #include "explain/prompts.h"

@@ -1,7 +1,7 @@
 /* Keeping the items with the largest keys. */
 #pragma once
 
-#include "explain/array.h"
+#include "base/array.h"
 
 #include <stdbool.h>
 #include <stdint.h>

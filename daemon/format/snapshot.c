@@ -1,9 +1,9 @@
 #include "format/snapshot.h"
 
 #include "base/alloc.h"
+#include "base/array.h"
 #include "base/schema.h"
 #include "base/version.h"
-#include "explain/array.h"
 #include "format/snapshot_engine.h"
 #include "format/snapshot_gpu.h"
 #include "format/snapshot_model.h"

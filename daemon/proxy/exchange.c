@@ -1,6 +1,7 @@
 #include "proxy/exchange.h"
 
 #include "base/alloc.h"
+#include "base/array.h"
 #include "base/clock.h"
 #include "proxy/reply_body.h"
 
@@ -152,9 +153,9 @@ static void record_id(struct exchange *exchange) {
 
 static void record_outputs(struct exchange *exchange) {
     struct reply *reply = &exchange->body->reply;
-    const uint64_t *gaps_ns = (const uint64_t *)(const void *)reply->gaps.bytes;
+    const uint64_t *gaps_ns = ARRAY_ITEMS(uint64_t, reply->gaps);
     record_first(exchange, reply->first_ns);
-    for (size_t i = 0; i < reply->gaps.size / sizeof *gaps_ns; i++)
+    for (size_t i = 0; i < ARRAY_COUNT(uint64_t, reply->gaps); i++)
         recording_gap(exchange->book->meter, &exchange->record, gaps_ns[i], reply->now_ns);
     reply->gaps.size = 0;
 }
@@ -352,7 +353,7 @@ void exchange_read_reply(struct exchange *exchange, const char *bytes, size_t si
         conclude(exchange, PARTING_WHOLE, now_ns);
         return;
     }
-    find_book(exchange, reply->gaps.size > MOST_WAITING_GAPS * sizeof(uint64_t), now_ns);
+    find_book(exchange, ARRAY_COUNT(uint64_t, reply->gaps) > MOST_WAITING_GAPS, now_ns);
     record_id(exchange);
     if (exchange->naming != NAME_GUESSED)
         record_outputs(exchange);

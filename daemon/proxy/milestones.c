@@ -1,8 +1,6 @@
 #include "proxy/milestones.h"
 
-static uint64_t least(uint64_t a, uint64_t b) {
-    return a < b ? a : b;
-}
+#include "base/least.h"
 
 static uint64_t less(uint64_t ns, uint64_t taken_ns) {
     return taken_ns == NOT_STATED ? ns : ns - least(ns, taken_ns);

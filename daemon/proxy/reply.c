@@ -1,6 +1,7 @@
 #include "proxy/reply.h"
 
 #include "base/alloc.h"
+#include "base/array.h"
 #include "event/event.h"
 
 #include <assert.h>
@@ -65,16 +66,16 @@ static void take_number(struct reply *reply, const struct scan_value *value) {
 /* Choices */
 
 static size_t choice_count(const struct reply *reply) {
-    return reply->choices.size / sizeof(struct choice);
+    return ARRAY_COUNT(struct choice, reply->choices);
 }
 
 static struct choice *choice_at(const struct reply *reply, size_t index) {
-    return (struct choice *)(void *)reply->choices.bytes + index;
+    return &ARRAY_ITEMS(struct choice, reply->choices)[index];
 }
 
 static struct choice *latest_choice(struct reply *reply) {
     while (choice_count(reply) <= reply->latest_choice)
-        buffer_add(&reply->choices, &(struct choice){0}, sizeof(struct choice));
+        *ARRAY_APPEND(struct choice, reply->choices) = (struct choice){0};
     return choice_at(reply, reply->latest_choice);
 }
 
@@ -84,9 +85,8 @@ static void note_output(struct reply *reply, struct choice *choice) {
     choice->is_counted = false;
     if (!reply->is_stream)
         return;
-    uint64_t gap_ns = reply->now_ns - choice->last_ns;
     if (choice->last_ns)
-        buffer_add(&reply->gaps, &gap_ns, sizeof gap_ns);
+        *ARRAY_APPEND(uint64_t, reply->gaps) = reply->now_ns - choice->last_ns;
     choice->last_ns = reply->now_ns;
     reply->last_ns = reply->now_ns;
     if (!reply->first_ns)

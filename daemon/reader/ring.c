@@ -1,11 +1,9 @@
 #include "reader/ring.h"
 
+#include "base/least.h"
+
 /* Small enough to stay in the first-level cache between being copied and being applied. */
 enum { CHUNK_BYTES = RECORDS_MAX_STARTS * 8, MAX_RECORD_BYTES = IMSHM_MAX_RECORD_WORDS * 8 };
-
-static uint64_t least(uint64_t a, uint64_t b) {
-    return a < b ? a : b;
-}
 
 /* Pairs with the writer's release: the rings that it counts have their pages reserved. */
 static uint32_t read_ring_count(const struct segment *segment) {

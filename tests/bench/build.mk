@@ -55,7 +55,7 @@ $(BUILD)/bench/engine_load: tests/bench/engine_load.c $(HEADERS)
 $(BUILD)/bench/recorder_cost: $(BUILD)/obj/tests/bench/recorder_cost.o $(LIBRARY)
 	$(call SAY,LINK) $(LINK) $(DAEMON_LIBS)
 
-$(BUILD)/bench/stream_load: $(BUILD)/obj/tests/bench/stream_load.o
+$(BUILD)/bench/stream_load: $(BUILD)/obj/tests/bench/stream_load.o $(LIBRARY)
 	$(call SAY,LINK) $(LINK) $(PROXY_LIBS)
 
 $(BUILD)/bench/nginx:

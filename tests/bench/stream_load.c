@@ -10,6 +10,7 @@
  *   stall                    reads nothing, and writes until no stream takes more
  *   end                      ends the replies, and fails unless every chunk has arrived */
 #include "base/clock.h"
+#include "base/descriptors.h"
 
 #include <arpa/inet.h>
 #include <err.h>
@@ -22,7 +23,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 enum { MOST_STREAMS = 4096, MOST_PATHS = 3, MOST_SAMPLES = 1 << 20, EVENT_BYTES = 1024 };
@@ -413,15 +413,11 @@ static void obey(char *line) {
 }
 
 int main(int argc, char **argv) {
+    descriptors_raise_limit();
     stream_count = argc > 1 ? strtoul(argv[1], NULL, 10) : 0;
     has_small_buffers = argc > 2 && strcmp(argv[2], "small") == 0;
     if (!stream_count || stream_count > MOST_STREAMS)
         errx(EXIT_FAILURE, "usage: stream_load STREAMS [small]");
-
-    struct rlimit limit;
-    getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     poller = (int)must(epoll_create1(0), "epoll_create1");
