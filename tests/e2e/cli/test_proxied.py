@@ -6,6 +6,7 @@ import re
 import pytest
 
 from e2e.cli.proxied import Traffic
+from e2e.explain.scripted import ids
 from harness import wait_until
 from harness.proxy import Upstream
 from harness.replies import completion, request, whole
@@ -20,10 +21,6 @@ def words(text):
     return " ".join(text.split())
 
 
-def ids(daemon, query):
-    return [row["id"] for row in json.loads(daemon.get(f"/requests?{query}"))["requests"]]
-
-
 def test_the_unknown_model_comes_last_and_counts_its_own_requests(daemon, traffic, start_producer, tool):
     traffic.refused("refused")
     traffic.stated("served")
@@ -31,9 +28,9 @@ def test_the_unknown_model_comes_last_and_counts_its_own_requests(daemon, traffi
     traffic.silent("streaming")
     start_producer("later")
     assert [model["model_name"] for model in daemon.snapshot()["models"]] == ["m", "later", None]
-    assert ids(daemon, "unnamed=true") == ["refused"]
-    assert ids(daemon, "unnamed=true&outcome=open") == ["waiting"]
-    assert ids(daemon, "unnamed=false") == ["served", "refused"]
+    assert ids(daemon, unnamed="true") == ["refused"]
+    assert ids(daemon, unnamed="true", outcome="open") == ["waiting"]
+    assert ids(daemon, unnamed="false") == ["served", "refused"]
     frame = words(tool("top", "--once"))
     assert frame.startswith("infermeter m 1/3")
     assert "(unknown model) 3/3 The proxy cannot name these requests' model: the server refused them" in frame
