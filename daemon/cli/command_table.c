@@ -33,6 +33,8 @@ static const char *parse_confidence(const struct option_spec *spec, const char *
     {"timeout", "DURATION", option_duration, AT(target.timeout_ns), "5s", "How long to wait for the daemon's answer."}
 #define URL_FLAG \
     {"url", "URL", option_text, AT(target.url), NULL, "The daemon's address: http://HOST:PORT, https://HOST:PORT or unix:PATH."}
+#define NO_HISTORY_FLAG \
+    {"no-history", NULL, option_switch, AT(no_history), NULL, "Have a daemon that this starts keep no history."}
 #define HELP_FLAG {"help", NULL, option_switch, AT(help), NULL, "Print this help, and exit."}
 /* clang-format on */
 
@@ -41,6 +43,7 @@ static const struct option_spec RUN_FLAGS[] = {
     {"channel", "NAME", option_text, AT(target.channel), NULL, "The channel to record on, if it is not \"default\"."},
     {"token-file", "PATH", option_text, AT(target.token_file), NULL, "A file that holds the daemon's bearer token."},
     {"ca-file", "PATH", option_text, AT(target.ca_file), NULL, "Certificates to trust, if the daemon serves https."},
+    NO_HISTORY_FLAG,
     HELP_FLAG,
 };
 
@@ -55,6 +58,7 @@ static const struct option_spec PROXY_FLAGS[] = {
     {"drain", "DURATION", option_duration_or_zero, AT(drain_ns), "5s",
      "How long open requests may go on after SIGTERM."},
     {"no-daemon", NULL, option_switch, AT(no_daemon), NULL, "Start no daemon. Records wait for one."},
+    NO_HISTORY_FLAG,
     {"token-file", "PATH", option_text, AT(target.token_file), NULL, "A file that holds the daemon's bearer token."},
     {"ca-file", "PATH", option_text, AT(target.ca_file), NULL, "Certificates to trust, if the daemon serves https."},
     HELP_FLAG,

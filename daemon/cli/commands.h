@@ -31,6 +31,7 @@ struct arguments {
     char from[PROXY_ADDRESS_BYTES], to[PROXY_ADDRESS_BYTES]; /* empty if not given */
     uint64_t model_limit, drain_ns;
     bool no_daemon;
+    bool no_history;
     bool once;
     bool json;
     bool fail_on_regression;
