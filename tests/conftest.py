@@ -13,6 +13,10 @@ from harness.common import environment
 from harness.proxy import Proxy, Upstream
 
 
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
 @pytest.fixture
 def channel():
     name = f"test-{secrets.token_hex(6)}"

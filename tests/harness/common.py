@@ -10,10 +10,12 @@ SANITIZED = BUILD.name in ("asan", "tsan")
 
 def wait_until(condition, timeout=20.0):
     """Returns the condition's first true value. The timeout only ends a test that has failed."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still false after {timeout} s"
-        time.sleep(0.01)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"still false after {timeout} s"
+        # A condition is often a scrape, and a long wait should leave the CPU to other tests.
+        time.sleep(min(max(waited / 20, 0.01), 0.1))
     return value
 
 

@@ -77,7 +77,7 @@ def request_names(daemon):
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("ending", ["time", "ctrl-c", "sigterm"])
+@pytest.mark.parametrize("ending", ["time", "ctrl-c", pytest.param("sigterm", marks=pytest.mark.unsanitized)])
 def test_every_request_has_a_name_and_one_outcome_however_it_ends(daemon, start_engine, mode, ending):
     engine = start_engine(mode, 1.5 if ending == "time" else 0, "m")
     if ending != "time":
@@ -91,6 +91,7 @@ def test_every_request_has_a_name_and_one_outcome_however_it_ends(daemon, start_
     assert len(ids - {None}) == len(traces - {None}) == begun
 
 
+@pytest.mark.unsanitized
 def test_at_its_busiest_it_preempts_and_resumes(daemon, start_engine):
     engine = start_engine("alone")
     wait_for(daemon, "request_preempted_seconds_count")

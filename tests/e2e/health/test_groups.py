@@ -16,7 +16,7 @@ def blamed(daemon):
 
 
 @pytest.mark.parametrize("victim", range(4))
-@pytest.mark.parametrize("fault", ["stop", "spin", "kill"])
+@pytest.mark.parametrize("fault", ["stop", pytest.param("spin", marks=pytest.mark.unsanitized), "kill"])
 def test_the_rank_that_fails_is_named_with_its_phase(start_daemon, start_ranks, tmp_path, fault, victim):
     daemon = start_daemon("--stall-after", "1s", "--dump-dir", tmp_path)
     host = start_ranks("g", 2000, 20, 1, -1, fault, victim)

@@ -158,6 +158,7 @@ def test_a_producer_may_live_in_other_pid_and_time_namespaces(daemon, start_prod
     wait_until(lambda: len(segments(channel)) == 1)
 
 
+@pytest.mark.long
 @pytest.mark.unsanitized
 def test_a_minute_of_silence_empties_the_window_and_nothing_else(daemon, producer):
     counter, histogram = producer.counter("c"), producer.histogram("h")
