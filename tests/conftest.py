@@ -4,7 +4,9 @@ import contextlib
 import itertools
 import os
 import secrets
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +17,20 @@ from harness.proxy import Proxy, Upstream
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
+@pytest.fixture(autouse=True)
+def state_home():
+    """Where `run` and `proxy` keep their history, in place of the real home. It is not made until they need it.
+
+    It is in memory, so that a disk that is nearly full does not change what they print.
+    """
+    path = Path(f"/dev/shm/test-state-{secrets.token_hex(6)}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(path))
+        yield path
+    if path.exists():
+        shutil.rmtree(path)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ Usage: demo.sh BUILD [SECONDS]
 
 Runs the daemon and the simulated engine from the folder BUILD on a channel of their own, and prints
 live figures. Now and then something goes wrong, and it explains a request that was hit. It runs for
-SECONDS, or until Ctrl-C if that is 0 or left out.
+SECONDS, or until Ctrl-C if that is 0 or left out. It keeps a history, which goes when it ends.
 END
 }
 
@@ -27,8 +27,10 @@ build=$1
 duration=$((10#${2:-0}))
 
 export INFERMETER_CHANNEL=demo-$$
-log=$(mktemp)
-incidents=$(mktemp)
+scratch=$(mktemp -d)
+log=$scratch/log
+incidents=$scratch/incidents
+touch "$log" "$incidents"
 daemon=''
 engine=''
 
@@ -39,14 +41,15 @@ finish() {
     # The engine goes first, and one more request has the daemon clear its segment away.
     [[ -z $engine ]] || { kill "$engine" && wait "$engine" && fetch /readyz; } >/dev/null 2>&1 || true
     [[ -z $daemon ]] || { kill "$daemon" && wait "$daemon"; } 2>/dev/null || true
-    rm -f "$log" "$incidents" "/dev/shm/infermeter.$INFERMETER_CHANNEL".*
+    rm -rf "$scratch" "/dev/shm/infermeter.$INFERMETER_CHANNEL".*
 }
 trap finish EXIT
 trap 'exit 0' INT TERM
 
 # If the daemon does not start, this has its exit status.
 start_daemon() {
-    "$build/infermeterd" --slo-ttft 500ms --slo-tpot 15ms --log-level info --log-format text "$@" 2>"$log" &
+    "$build/infermeterd" --slo-ttft 500ms --slo-tpot 15ms --history-size 1G --history-dir "$scratch" \
+        --log-level info --log-format text "$@" 2>"$log" &
     daemon=$!
     until url=$(grep -o 'address=[^ ]*' "$log"); do
         if ! kill -0 "$daemon" 2>/dev/null; then

@@ -27,6 +27,7 @@ int doctor_run(const struct arguments *arguments) {
     doctor_check_plugins(&doctor);
     doctor_check_proxies(&doctor);
     doctor_check_losses(&doctor);
+    doctor_check_history(&doctor);
     doctor_check_gpu(&doctor);
     if (doctor.problems)
         styled_print(stdout, textf("\n" BAD "%s found." PLAIN "\n", figure_plural(doctor.problems, "problem")));

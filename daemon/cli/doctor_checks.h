@@ -12,4 +12,5 @@ void doctor_check_groups(struct doctor *doctor);
 void doctor_check_plugins(struct doctor *doctor);
 void doctor_check_proxies(struct doctor *doctor);
 void doctor_check_losses(struct doctor *doctor);
+void doctor_check_history(struct doctor *doctor);
 void doctor_check_gpu(struct doctor *doctor);

@@ -194,6 +194,10 @@ static void report_forgotten(struct doctor *doctor, const json_t *losses) {
                       figure_plural(models, "model"), figure_count(series));
 }
 
+static bool has_own_check(const char *key) {
+    return strcmp(key, "history_lost") == 0 || strcmp(key, "history_faults") == 0;
+}
+
 void doctor_check_losses(struct doctor *doctor) {
     json_t *losses = json_at(doctor->snapshot, "losses");
     if (!losses)
@@ -207,9 +211,10 @@ void doctor_check_losses(struct doctor *doctor) {
     json_object_foreach(losses, key, total) {
         if (!(json_number_value(total) > 0) || is_routine_count(key) || strcmp(key, "producers_waiting") == 0)
             continue;
-        report_total(doctor, printable(key), json_number_value(total),
-                     json_object_get(json_at(losses, "by_reason"), key));
         any = true;
+        if (!has_own_check(key))
+            report_total(doctor, printable(key), json_number_value(total),
+                         json_object_get(json_at(losses, "by_reason"), key));
     }
     if (!any)
         doctor_report(doctor, FINDING_OK, "losses", "Nothing has been dropped, refused or found invalid.");

@@ -1,6 +1,7 @@
 #include "cli/doctor_report.h"
 
 #include "base/options.h"
+#include "reader/channel.h"
 
 #include <stdarg.h>
 #include <unistd.h>
@@ -39,9 +40,17 @@ const char *doctor_channel_flag(const struct doctor *doctor) {
     return is_default(doctor) ? "" : textf(" --channel %s", shell_word(doctor->channel));
 }
 
+bool doctor_is_sidecar(const struct doctor *doctor) {
+    return doctor->claimed && channel_has_mark(doctor->after.directory, doctor->channel, CHANNEL_TEMPORARY);
+}
+
+bool doctor_has_unit(const struct doctor *doctor) {
+    return access("/run/systemd/system", F_OK) == 0 && access(service_settings_path(doctor->channel), F_OK) == 0;
+}
+
 /* NULL if the channel has no service on this host. */
 static const char *unit_name(const struct doctor *doctor) {
-    if (access("/run/systemd/system", F_OK) != 0 || access(service_settings_path(doctor->channel), F_OK) != 0)
+    if (!doctor_has_unit(doctor))
         return NULL;
     return is_default(doctor) ? "infermeterd" : shell_word(textf("infermeterd@%s", doctor->channel));
 }
@@ -53,7 +62,9 @@ const char *doctor_service_command(const struct doctor *doctor, const char *verb
 
 void doctor_fix_setting(const struct doctor *doctor, const char *flag, const char *value) {
     const char *restart = doctor_service_command(doctor, "restart");
-    if (unit_name(doctor))
+    if (doctor_is_sidecar(doctor))
+        doctor_fix(textf("export %s=%s", option_variable(flag).name, value), "then restart infermeter run or proxy");
+    else if (unit_name(doctor))
         doctor_fix(textf("echo %s=%s | sudo tee -a %s && %s", option_variable(flag).name, value,
                          shell_word(service_settings_path(doctor->channel)), restart),
                    NULL);

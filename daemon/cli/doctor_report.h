@@ -29,6 +29,10 @@ void doctor_report(struct doctor *doctor, enum finding finding, const char *topi
 /* A command for the last finding. `remark`, unless NULL, follows as a shell comment. */
 void doctor_fix(const char *command, const char *remark);
 
+/* Who starts the channel's daemon: infermeter run or proxy; or systemd. */
+bool doctor_is_sidecar(const struct doctor *doctor);
+bool doctor_has_unit(const struct doctor *doctor);
+
 /* Parts of commands, as scratch text. They suit the service if there is one, and else a daemon run by hand. */
 const char *doctor_service_command(const struct doctor *doctor, const char *verb); /* one of systemctl's */
 const char *doctor_channel_flag(const struct doctor *doctor);

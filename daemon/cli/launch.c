@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -25,6 +26,19 @@ static const char *find_daemon(void) {
     const char *slash = readlink("/proc/self/exe", self, sizeof self - 1) > 0 ? strrchr(self, '/') : NULL;
     const char *beside = slash ? program_find(textf("%.*s/" DAEMON_NAME, (int)(slash - self), self)).path : NULL;
     return beside ? beside : program_find(DAEMON_NAME).path;
+}
+
+static bool is_same_file(const char *one_path, const char *other_path) {
+    struct stat one;
+    struct stat other;
+    return stat(one_path, &one) == 0 && stat(other_path, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
+}
+
+const char *launch_command(void) {
+    const char *ours = find_daemon();
+    const char *on_path = program_find(DAEMON_NAME).path;
+    return !ours || (on_path && is_same_file(ours, on_path)) ? DAEMON_NAME : ours;
 }
 
 /* Returns a socket whose name the kernel chose, and that name as NOTIFY_SOCKET has it; or -1. */
@@ -66,15 +80,20 @@ static struct buffer make_environment(const char *socket_name) {
     return list;
 }
 
-static struct buffer make_command(const char *path, const char *channel, const char *listen, const char *token_file) {
+static void add_flag(struct buffer *list, const char *name, const char *value) {
+    if (value)
+        add_word(list, textf("--%s=%s", name, value));
+}
+
+static struct buffer make_command(const char *path, const struct launch_flags *flags) {
     struct buffer list = {0};
     add_word(&list, path);
     add_word(&list, "--stop-when-unused");
-    add_word(&list, textf("--channel=%s", channel));
-    if (listen)
-        add_word(&list, textf("--listen=%s", listen));
-    if (token_file)
-        add_word(&list, textf("--token-file=%s", token_file));
+    add_flag(&list, "channel", flags->channel);
+    add_flag(&list, "listen", flags->listen);
+    add_flag(&list, "token-file", flags->token_file);
+    add_flag(&list, "history-size", flags->history_size);
+    add_flag(&list, "history-dir", flags->history_directory);
     add_word(&list, NULL);
     return list;
 }
@@ -127,7 +146,7 @@ static int spawn_daemon(struct launch *launch, const struct buffer *command) {
     return failure;
 }
 
-void launch_start(struct launch *launch, const char *channel, const char *listen, const char *token_file) {
+void launch_start(struct launch *launch, const struct launch_flags *flags) {
     launch_free(launch);
     *launch = (struct launch){.log = -1, .notifications = -1};
     const char *path = find_daemon();
@@ -135,7 +154,7 @@ void launch_start(struct launch *launch, const char *channel, const char *listen
         buffer_add_text(&launch->words, ERROR_PREFIX DAEMON_NAME " is neither beside this program nor on PATH");
         return;
     }
-    struct buffer command = make_command(path, channel, listen, token_file);
+    struct buffer command = make_command(path, flags);
     int failure = spawn_daemon(launch, &command);
     buffer_free(&command);
     launch->state = LAUNCH_STARTING;

@@ -17,9 +17,16 @@ struct launch {
     struct buffer words; /* the end of its standard error, or why it could not be executed */
 };
 
-/* `listen` and `token_file` may be NULL. The other settings come from the environment. Descriptors 0 to 2
- * must be open. */
-void launch_start(struct launch *launch, const char *channel, const char *listen, const char *token_file);
+/* The daemon's flags. Those that are NULL, and its other settings, come from the environment. */
+struct launch_flags {
+    const char *channel, *listen, *token_file, *history_size, *history_directory;
+};
+
+/* Descriptors 0 to 2 must be open. */
+void launch_start(struct launch *launch, const struct launch_flags *flags);
+
+/* What the user would type to start the same program, as scratch text that is not yet safe to print. */
+const char *launch_command(void);
 
 /* Never waits. It does no harm if the caller has reaped the daemon. */
 enum launch_state launch_check(struct launch *launch);

@@ -180,15 +180,16 @@ static int relay_until_stopped(struct proxy *proxy) {
 }
 
 static int relay_beside_daemon(struct proxy *proxy) {
-    const struct target *target = &proxy->arguments->target;
     if (proxy->arguments->no_daemon) {
-        setenv("INFERMETER_CHANNEL", target_channel(target), true);
+        setenv("INFERMETER_CHANNEL", target_channel(&proxy->arguments->target), true);
         return relay_until_stopped(proxy);
     }
-    sidecar_start(&proxy->sidecar, target, keep_waiting, proxy);
+    sidecar_start(&proxy->sidecar, proxy->arguments, keep_waiting, proxy);
     setenv("INFERMETER_CHANNEL", proxy->sidecar.channel, true);
     int status = relay_until_stopped(proxy);
-    sidecar_stop(&proxy->sidecar);
+    json_t *snapshot = sidecar_snapshot(&proxy->sidecar, "section=daemon");
+    sidecar_stop(&proxy->sidecar, snapshot);
+    json_decref(snapshot);
     return status;
 }
 

@@ -54,16 +54,20 @@ static void wait_for_command(struct run *run) {
     }
 }
 
-static void sum_up(struct run *run, const json_t *before, double seconds) {
+/* Returns the snapshot that it summed up, or NULL. */
+static json_t *sum_up(struct run *run, const json_t *before, double seconds) {
     json_t *after = sidecar_snapshot(&run->sidecar, SUMMARY_QUERY);
     ownership_finish(&run->ownership, after);
-    if (!ownership_may_have_recorded(&run->ownership))
+    if (!ownership_may_have_recorded(&run->ownership)) {
         summary_print_advice(run->sidecar.channel);
-    else if (after)
+        json_decref(after);
+        return NULL;
+    }
+    if (after)
         summary_print(before, after, &run->ownership, seconds);
     else
         notice("no summary: %s", buffer_text(&run->sidecar.problem));
-    json_decref(after);
+    return after;
 }
 
 static void complain(const char *name, const char *problem) {
@@ -72,7 +76,7 @@ static void complain(const char *name, const char *problem) {
 
 static void measure(struct run *run, const struct arguments *arguments) {
     begin_stage(run);
-    sidecar_start(&run->sidecar, &arguments->target, keep_waiting, run);
+    sidecar_start(&run->sidecar, arguments, keep_waiting, run);
     json_t *before = sidecar_snapshot(&run->sidecar, SUMMARY_QUERY);
     ownership_start(&run->ownership, run->sidecar.channel, before);
 
@@ -81,14 +85,16 @@ static void measure(struct run *run, const struct arguments *arguments) {
     wait_for_command(run);
 
     begin_stage(run);
+    json_t *after = NULL;
     int error = child_execution_error(&run->child);
     if (error)
         complain(arguments->words[0], strerror(error));
     else if (*run->sidecar.channel)
-        sum_up(run, before, ns_to_seconds(monotonic_ns() - began_ns));
+        after = sum_up(run, before, ns_to_seconds(monotonic_ns() - began_ns));
     json_decref(before);
     ownership_free(&run->ownership);
-    sidecar_stop(&run->sidecar);
+    sidecar_stop(&run->sidecar, after);
+    json_decref(after);
 }
 
 int run_run(const struct arguments *arguments) {

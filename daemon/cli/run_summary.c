@@ -173,6 +173,9 @@ void summary_print(const json_t *before, const json_t *after, const struct owner
     if (!print_models(snapshots, ownership, seconds))
         notice("no requests or tokens were recorded that are known to be this command's");
     print_losses(change_at(snapshots, "losses"), json_object_size(ownership->foreign) > 0);
+    const char *problem = text_at(after, "daemon.history.problem");
+    if (problem)
+        notice(WARN "history:" PLAIN " %s", printable(problem));
     if (was_restarted)
         notice("the daemon was restarted meanwhile, and these are the new one's totals");
 }

@@ -8,6 +8,7 @@
 #include "cli/probe.h"
 #include "cli/processes.h"
 #include "cli/remote.h"
+#include "cli/sidecar_history.h"
 #include "cli/styled.h"
 #include "cli/variable.h"
 #include "reader/channel.h"
@@ -147,7 +148,13 @@ static const char *address_to_listen_at(const struct sidecar *sidecar) {
 }
 
 static void start_daemon(struct sidecar *sidecar) {
-    launch_start(&sidecar->launch, sidecar->channel, address_to_listen_at(sidecar), sidecar->target->token_file);
+    struct history_plan history = history_plan(sidecar->no_history);
+    struct launch_flags flags = {.channel = sidecar->channel,
+                                 .listen = address_to_listen_at(sidecar),
+                                 .token_file = sidecar->target->token_file,
+                                 .history_size = history.size,
+                                 .history_directory = history.directory};
+    launch_start(&sidecar->launch, &flags);
     enter(sidecar, SIDECAR_STARTING);
 }
 
@@ -165,11 +172,19 @@ static void back_off(struct sidecar *sidecar, uint64_t head_start_ns) {
         sidecar->back_off_ns = LONGEST_BACK_OFF_NS;
 }
 
+static void announce_history(struct sidecar *sidecar) {
+    const char *news = sidecar->has_told_of_history ? NULL : history_plan(sidecar->no_history).news;
+    if (news)
+        notice("%s", news);
+    sidecar->has_told_of_history = true;
+}
+
 static void on_ready(struct sidecar *sidecar) {
     snprintf(sidecar->address, sizeof sidecar->address, "%s", sidecar->launch.address);
     sidecar->wants_any_port = false;
     sidecar->failure.size = 0;
     enter(sidecar, SIDECAR_OURS);
+    announce_history(sidecar);
     announce(url_of(sidecar, sidecar->address));
 }
 
@@ -361,14 +376,15 @@ static bool is_settled(const struct sidecar *sidecar) {
            sidecar->state == SIDECAR_FOUND;
 }
 
-void sidecar_start(struct sidecar *sidecar, const struct target *target, bool (*keep_waiting)(void *context),
+void sidecar_start(struct sidecar *sidecar, const struct arguments *arguments, bool (*keep_waiting)(void *context),
                    void *context) {
-    *sidecar = (struct sidecar){.target = target,
+    *sidecar = (struct sidecar){.target = &arguments->target,
+                                .no_history = arguments->no_history,
                                 .keep_waiting = keep_waiting,
                                 .context = context,
                                 .mark = -1,
                                 .back_off_ns = SHORTEST_BACK_OFF_NS};
-    const char *channel = target_channel(target);
+    const char *channel = target_channel(sidecar->target);
     const char *takes = option_channel(&(struct option_spec){0}, channel, &channel);
     if (takes) {
         notice(WARN "the daemon cannot start:" PLAIN " a channel takes %s, not \"%s\"", takes, printable(channel));
@@ -406,7 +422,7 @@ static uint64_t linger_ns(void) {
     return text && quantity_parse_duration(text, &ns) ? ns : 0;
 }
 
-/* So that the port is free, and the totals are saved, by the time that we have ended. */
+/* So that the port is free, and the totals and the history are saved, by the time that we have ended. */
 static void see_daemon_out(struct sidecar *sidecar) {
     bool is_temporary = has_mark(sidecar, CHANNEL_TEMPORARY);
     channel_clear_mark(sidecar->mark, sidecar->channel, CHANNEL_WANTED);
@@ -424,9 +440,11 @@ static void see_daemon_out(struct sidecar *sidecar) {
     } while (wait_a_step(sidecar, deadline_ns));
 }
 
-void sidecar_stop(struct sidecar *sidecar) {
+void sidecar_stop(struct sidecar *sidecar, const json_t *snapshot) {
     if (sidecar->mark >= 0) {
         see_daemon_out(sidecar);
+        if (!is_claimed(sidecar))
+            history_tell_way_back(snapshot);
         close(sidecar->mark);
     }
     bool has_ended = sidecar->state == SIDECAR_OURS && sidecar->launch.state == LAUNCH_ENDED;

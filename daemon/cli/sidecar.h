@@ -22,6 +22,8 @@ struct sidecar {
     struct buffer problem;
 
     const struct target *target;
+    bool no_history;
+    bool has_told_of_history;
     bool (*keep_waiting)(void *context);
     void *context;
     int mark;        /* -1 if no daemon can serve */
@@ -42,7 +44,7 @@ struct sidecar {
 /* Returns when a daemon serves, or none can, or it has taken too long, and prints the dashboard's
  * address. Whenever a call here waits, it calls `keep_waiting` many times a second, and gives up if
  * that returns false. Descriptors 0 to 2 must be open. */
-void sidecar_start(struct sidecar *sidecar, const struct target *target, bool (*keep_waiting)(void *context),
+void sidecar_start(struct sidecar *sidecar, const struct arguments *arguments, bool (*keep_waiting)(void *context),
                    void *context);
 
 /* Never waits. */
@@ -51,5 +53,6 @@ void sidecar_tend(struct sidecar *sidecar);
 /* The caller owns the result. `query` is that of /snapshot. NULL leaves the cause in `problem`. */
 json_t *sidecar_snapshot(struct sidecar *sidecar, const char *query);
 
-/* Lets go of the daemon, and waits for its end if that leaves it unused. */
-void sidecar_stop(struct sidecar *sidecar);
+/* Lets go of the daemon, and waits for its end if that leaves it unused. Given its last snapshot, and not
+ * NULL, it then says how to look at the history that the daemon has left. */
+void sidecar_stop(struct sidecar *sidecar, const json_t *snapshot);

@@ -49,6 +49,8 @@ const char *frame_alerts(const json_t *snapshot, int width) {
                     width);
     if (number_at(snapshot, "losses.quantiles_coarsened") > 0)
         add_warning(&out, "--max-quantile-memory ran short, so quantiles marked ~ are approximate.", width);
+    if (text_at(snapshot, "daemon.history.problem"))
+        add_warning(&out, printable(text_at(snapshot, "daemon.history.problem")), width);
     if (unused_proxy_text(snapshot))
         add_warning(&out, unused_proxy_text(snapshot), width);
     if (!json_array_size(producers))

@@ -34,6 +34,9 @@ spec:
             - { name: INFERMETER_LINGER, value: 20s }
             - { name: INFERMETER_SLO_TTFT, value: 500ms }
             - { name: INFERMETER_SLO_TPOT, value: 50ms }
+            # For a history, add these two, and mount a volume of the pod's own there, larger than the limit.
+            # - { name: INFERMETER_HISTORY_SIZE, value: 1Gi }
+            # - { name: INFERMETER_HISTORY_DIR, value: /var/lib/infermeter }
           ports:
             - { name: infermeter, containerPort: 9478 }
           # It has no startup or readiness probe, since the server would have to wait for those.

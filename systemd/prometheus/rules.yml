@@ -216,3 +216,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has reached a limit on series"
           description: New series fold into an overflow series. The daemon's log names the metric and the setting.
+
+      # By what is lost, since a fault that lasts is counted only as it begins.
+      - alert: InfermeterHistoryLosing
+        expr: sum without (reason) (increase(infermeter_history_lost_total[5m])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} cannot keep its history"
+          description: Metrics are not harmed. Most often the disk is nearly full. `infermeter doctor` prints the fix.

@@ -53,6 +53,7 @@ class Server:
             "INFERMETER_LISTEN": "127.0.0.1:0",
             "INFERMETER_LOG_FILE": str(folder / "daemon.log"),
             "HOME": str(folder),
+            "XDG_STATE_HOME": str(folder / "state"),
             # No folder of the tests may hide one of the engine's modules.
             "PYTHONPATH": "",
             "PYTHONSAFEPATH": "1",

@@ -82,11 +82,14 @@ class Run(Producer):
             self.output(0, 1, first + 8 * MS)
             self.end(0, outcome, first + 8 * MS)
 
+    def errors_but_history(self):
+        return re.sub(r"infermeter: (history in|to look back:) .*\n", "", self.errors())
+
     def summary(self):
         """Ends the command, and returns what was printed after the last address, less the tool's name."""
         self.process.stdin.close()
         assert self.wait() == 0, self.errors()
-        lines = self.errors().splitlines()
+        lines = self.errors_but_history().splitlines()
         assert all(line.startswith("infermeter: ") for line in lines), lines
         text = "\n".join(" ".join(line.split()[1:]) for line in lines)
         return re.sub(r" in [\d.]+ m?s", "", re.split("dashboard .*\n", text)[-1]).splitlines()

@@ -69,7 +69,7 @@ def test_streams_and_status_pass_through(runs):
     run = runs("sh", "-c", "cat; echo complaint >&2; exit 42")
     assert run.process.communicate("one\ntwo")[0] == "one\ntwo"
     assert run.wait() == 42
-    assert run.errors().splitlines()[:2] == [f"infermeter: dashboard at {run.url()}", "complaint"]
+    assert run.errors().splitlines()[1:3] == [f"infermeter: dashboard at {run.url()}", "complaint"]
 
 
 @pytest.mark.parametrize("before", [["--"], [], ["--ca-file=absent", "--"], ["--ca-file", "absent"]], ids=str)
@@ -113,7 +113,7 @@ def test_text_with_no_interpreter_is_for_the_shell_and_other_bytes_are_not(runs,
         (tmp_path / name).chmod(0o755)
     assert runs("./script", 7).wait() == 7
     run = runs("./noise")
-    assert (run.wait(), run.errors().splitlines()[1:]) == (126, ["infermeter: ./noise: Exec format error"])
+    assert (run.wait(), run.errors().splitlines()[2:]) == (126, ["infermeter: ./noise: Exec format error"])
 
 
 @pytest.mark.parametrize(("given", "seen"), [(None, "1"), ("", "1"), ("0", "0"), ("vllm", "vllm")])
@@ -122,7 +122,7 @@ def test_the_plugins_variable_is_the_only_change_to_the_environment(runs, given,
     run = runs("env", "-0", env=extra)
     variables = dict(entry.split("=", 1) for entry in run.process.communicate()[0].split("\0")[:-1])
     assert variables == runs.environment({**extra, "INFERMETER_PLUGINS": seen})
-    assert run.errors().startswith("infermeter: dashboard at ")
+    assert run.errors().splitlines()[1].startswith("infermeter: dashboard at ")
 
 
 def test_the_channel_flag_reaches_the_command_and_the_daemon(runs, channel):

@@ -154,7 +154,7 @@ def test_runs_that_start_together_share_one_daemon(runs):
     group = [runs(BUILD / "tests/driver") for _ in range(4)]
     for number, run in enumerate(group):
         run.open(f"m{number}")
-    assert {run.errors() for run in group} == {f"infermeter: dashboard at {group[0].url()}\n"}
+    assert {run.errors_but_history() for run in group} == {f"infermeter: dashboard at {group[0].url()}\n"}
     assert set(models_at(group[0].url())) == {"m0", "m1", "m2", "m3"}
     daemon = runs.daemon()
     for run in group:
@@ -211,7 +211,8 @@ def test_the_default_port_is_taken_if_it_is_free(runs, in_own_network):
 def test_a_free_port_stands_in_for_the_default_and_outlasts_a_restart(runs, in_own_network):
     occupy = "server = socket.create_server(('127.0.0.1', 9478)); server.set_inheritable(True)"
     run = runs.engine("m", prefix=in_own_network(occupy), env={"INFERMETER_LISTEN": ""})
-    assert run.errors() == f"infermeter: dashboard at {run.url()}\n" and urlsplit(run.url()).port != 9478
+    assert run.errors_but_history() == f"infermeter: dashboard at {run.url()}\n"
+    assert urlsplit(run.url()).port != 9478
     os.kill(runs.daemon(), signal.SIGKILL)
     wait_until(lambda: run.urls() == [run.url()] * 2)
 
@@ -223,7 +224,7 @@ def test_an_address_that_the_user_chose_is_waited_for(runs, tmp_path):
         run.serve(1)
     wait_until(lambda: f"dashboard on the socket {address}\n" in run.errors())
     reason = f"--listen: cannot listen on {address}: Address already in use"
-    assert run.errors().splitlines()[:-1] == [f"infermeter: the daemon cannot start: {reason}"]
+    assert run.errors_but_history().splitlines()[:-1] == [f"infermeter: the daemon cannot start: {reason}"]
     assert run.summary() == figures("m", 1)
 
 

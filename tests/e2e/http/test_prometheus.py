@@ -142,13 +142,13 @@ def test_prometheus_scrapes_it_and_answers_queries(start_daemon, producer, start
 
 
 @pytest.mark.unsanitized
-def test_the_demo_prints_live_figures_and_cleans_up():
+def test_the_demo_prints_live_figures_and_cleans_up(tmp_path):
     command = [REPOSITORY / "client/examples/demo.sh", BUILD, "2"]
-    demo = subprocess.Popen(
-        command, env={**os.environ, "INFERMETER_LISTEN": "127.0.0.1:0"}, stdout=subprocess.PIPE, text=True
-    )
+    variables = {**os.environ, "INFERMETER_LISTEN": "127.0.0.1:0", "TMPDIR": str(tmp_path)}
+    demo = subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True)
+    wait_until(lambda: list(tmp_path.glob("*/demo-*.history")))
     output = demo.communicate()[0]
-    assert (demo.returncode, segments(f"demo-{demo.pid}")) == (0, [])
+    assert (demo.returncode, segments(f"demo-{demo.pid}"), list(tmp_path.iterdir())) == (0, [], [])
     assert "This engine is simulated" in output
     assert "curl -s http://127.0.0.1:" in output
     assert int(output.splitlines()[-1].split()[0]) > 0

@@ -237,3 +237,18 @@ tests:
             exp_annotations:
               summary: a drops 5% of its records
               description: Totals stay exact, but histograms miss samples. `infermeter doctor` names the cause.
+
+  - name: a history that goes on losing alerts, and one that lost something once does not
+    interval: 1m
+    input_series:
+      - { series: 'infermeter_history_lost_total{instance="full",reason="requests"}', values: 0+600x20 }
+      - { series: 'infermeter_history_lost_total{instance="full",reason="figures"}', values: 0+60x20 }
+      - { series: 'infermeter_history_lost_total{instance="mended",reason="requests"}', values: 0+0x5 600+0x14 }
+    alert_rule_test:
+      - alertname: InfermeterHistoryLosing
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: full }
+            exp_annotations:
+              summary: full cannot keep its history
+              description: Metrics are not harmed. Most often the disk is nearly full. `infermeter doctor` prints the fix.

@@ -1,5 +1,6 @@
 """Run by `make test-package`: the .deb through its whole life, and an install from a clone."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -32,6 +33,7 @@ def test_the_packages_install_start_upgrade_and_purge(machine, cleanup):
         machine.copy_in(package, f"/tmp/first/{package.name}")
     machine.hide_checkout()
     machine.run("dpkg --install /tmp/first/*.deb")
+    assert "libsqlite3-0" in machine.run("dpkg-query --show --showformat='${Depends}' infermeter")
     assert (machine.show("ActiveState"), machine.show("UnitFileState")) == ("active", "enabled")
     assert machine.show("UnitFileState", "infermeterd.socket") == "disabled"
     assert machine.show("ActiveState,UnitFileState", "infermeter-proxy").split() == ["inactive", "disabled"]
@@ -39,7 +41,7 @@ def test_the_packages_install_start_upgrade_and_purge(machine, cleanup):
     build_and_run_programs_as_engine(machine)
 
     machine.run("echo INFERMETER_LABEL=rack=12 >> /etc/infermeter/default.env")
-    machine.write("/etc/infermeter/b.env", "INFERMETER_LISTEN=127.0.0.1:9479\n")
+    machine.write("/etc/infermeter/b.env", "INFERMETER_LISTEN=127.0.0.1:9479\nINFERMETER_HISTORY_SIZE=1G\n")
     machine.run(f"systemctl stop infermeterd && systemctl enable --now {UNITS}")
     producer = machine.start_producer("engine", channel="b")
     producer.tokens(3)
@@ -61,6 +63,7 @@ def test_the_packages_install_start_upgrade_and_purge(machine, cleanup):
     assert not set(pids) & set(machine.show("MainPID", "infermeterd infermeterd@b").split())
     producer.tokens(4)
     assert machine.tokens_by_model(port=9479) == {"m": 7}
+    assert [model["generated_tokens"] for model in json.loads(machine.get("/history", port=9479))["models"]] == [7]
     assert machine.scrape()("infermeter_producers", rack="12") > 0
     end_stream()
     assert machine.show("MainPID", PROXIES) == proxy_pids
@@ -69,6 +72,7 @@ def test_the_packages_install_start_upgrade_and_purge(machine, cleanup):
     machine.run("dpkg --remove infermeter infermeter-dev")
     assert machine.run(f"systemctl is-active {UNITS} {PROXIES}", check=False).split() == ["inactive"] * 5
     assert "rack=12" in machine.path("/etc/infermeter/default.env").read_text()
+    assert machine.path("/var/lib/infermeter/b/b.history").exists()
     machine.run("dpkg --purge infermeter infermeter-dev")
     assert [path for path in machine.run(LEFTOVERS).split() if not path.startswith("/run/systemd/")] == []
     producer.tokens(1)

@@ -1,5 +1,6 @@
 """The shipped units under a real systemd, set up as docs/operations.md says, with producers of other users."""
 
+import json
 import re
 import shutil
 import stat
@@ -12,6 +13,7 @@ from harness import BUILD, REPOSITORY, wait_until
 pytestmark = pytest.mark.unsanitized
 
 SERVICES = ["infermeterd.service", "infermeterd@.service", "infermeter-proxy.service", "infermeter-proxy@.service"]
+COMPLETED = 0
 DROP_IN = "/etc/systemd/system/infermeterd.service.d/test.conf"
 
 
@@ -186,9 +188,43 @@ def test_the_sandbox_leaves_the_gpu_in_sight_and_the_system_read_only(host):
     assert host.wait_for_journal("access to /dev/nvidia*")
 
 
-def test_the_examples_in_the_environment_file_are_settings_that_work(start_daemon):
+def test_the_settings_files_line_gives_a_history_that_outlasts_a_restart_and_may_move(host):
+    def serve_one():
+        producer = host.start_producer("engine")
+        producer.begin(0, 8, producer.now())
+        producer.end(0, COMPLETED, producer.now())
+        producer.finish()
+
+    def completed():
+        (model,) = json.loads(host.get("/history"))["models"]
+        return model["requests"]["outcomes"]["completed"]
+
+    start(host)
+    assert "set INFERMETER_HISTORY_SIZE=1G in /etc/infermeter/default.env" in host.run("infermeter doctor", check=False)
+    host.run("sed -i '/HISTORY_SIZE/s/^#//' /etc/infermeter/default.env && systemctl restart infermeterd")
+    serve_one()
+    host.run("systemctl restart infermeterd")
+    serve_one()
+    assert (completed(), len(json.loads(host.get("/requests"))["requests"])) == (2, 2)
+    assert host.run("stat -c %U:%a /var/lib/infermeter/default/default.history") == "infermeter:600"
+    assert host.scrape()("infermeter_history_faults_total") == 0
+    assert "It is on" in host.run("infermeter doctor")
+
+    host.run("install -d -o infermeter /srv/history")
+    host.run("echo INFERMETER_HISTORY_DIR=/srv/history >> /etc/infermeter/default.env && systemctl restart infermeterd")
+    wait_until(lambda: "Read-only file system" in host.run("infermeter doctor", check=False))
+    host.write(DROP_IN, "[Service]\nReadWritePaths=/srv/history\n")
+    host.run("systemctl daemon-reload && systemctl restart infermeterd")
+    serve_one()
+    assert (completed(), host.scrape()("infermeter_history_faults_total")) == (1, 0)
+    host.run("systemctl stop infermeterd")
+    assert host.show("Result") == "success"
+
+
+def test_the_examples_in_the_environment_file_are_settings_that_work(start_daemon, tmp_path):
     lines = (REPOSITORY / "systemd/units/default.env").read_text().split("\n")
     settings = dict(line[1:].split("=", 1) for line in lines if line.startswith("#INFERMETER_"))
     guide = (REPOSITORY / "docs/operations.md").read_text()
     assert [name for name in settings if f"| `{name}` |" not in guide] == []
-    assert start_daemon(env=settings).scrape()("infermeter_producers", cluster="east", rack="12") == 0
+    daemon = start_daemon("--state-dir", tmp_path, env=settings)  # as the unit gives it
+    assert daemon.scrape()("infermeter_producers", cluster="east", rack="12") == 0

@@ -60,7 +60,7 @@ def test_the_licences_come_with_their_texts_and_sources(tree):
     (licences,) = tree.glob("*.dist-info/licenses")
     sources = {line.split("=")[0] for line in (licences / "SOURCES.txt").read_text().split()}
     assert sources >= {"libmicrohttpd", "gnutls28", "systemd", "curl", "openssl", "uthash", "node-chart.js"}
-    assert "http-parser" in sources
+    assert sources >= {"http-parser", "sqlite3"}
     assert sources == {path.stem for path in licences.glob("*.copyright")}
     notices = "".join(path.read_text() for path in licences.glob("*.copyright"))
     cited = set(re.findall(r"common-licenses/((?:L?GPL|Apache)(?:-\d(?:\.\d)?)?)", notices))

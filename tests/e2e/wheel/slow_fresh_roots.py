@@ -1,7 +1,9 @@
 """Run by `make test-wheels`: an ordinary user installs the wheel on a system that has only Python."""
 
+import json
 import os
 import pty
+import re
 import select
 import shutil
 import subprocess
@@ -40,8 +42,12 @@ def test_a_user_starts_the_daemon_records_and_looks(root, start_daemon):
     assert "All is well" in root.run("infermeter", "doctor")
 
 
-def test_run_starts_the_wheels_daemon_and_sums_up(root):
-    assert "tiny-model" in root.run("infermeter", "run", "--", "python", "-c", RECORD)
+def test_run_starts_the_wheels_daemon_sums_up_and_leaves_a_history(root, start_daemon):
+    said = root.run("infermeter", "run", "--", "python", "-c", RECORD)
+    assert "tiny-model" in said
+    command = re.search(r"to look back: (infermeterd --history-dir ~/.local/state/infermeter .*)", said)[1]
+    daemon = start_daemon(prefix=[*root.prefix(), "sh", "-c", f'exec {command} "$@"'], program="sh")
+    assert [model["generated_tokens"] for model in json.loads(daemon.get("/history"))["models"]] == [7]
 
 
 @pytest.mark.parametrize("root", ["old-glibc"], indirect=True)
