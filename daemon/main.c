@@ -28,7 +28,10 @@ static void run_with_state(struct daemon *daemon) {
     bool has_started =
         state_load(&state, settings->state_directory, pipeline->view.channel, pipeline->models, daemon->error) &&
         dump_start(&dumper, &daemon->loop, &settings->dump, pipeline, daemon->error) &&
+        pipeline_start_history(pipeline, &daemon->loop, &settings->pipeline.history, daemon->error) &&
         state_commit(&state, daemon->error);
+    if (pipeline->history)
+        history_watch(pipeline->history, http_wake, &daemon->http);
     if (has_started) {
         pipeline_start_gpu(pipeline, &daemon->loop, &settings->pipeline.gpu);
         beat_start(&daemon->beat, &daemon->loop, pipeline, settings->beat_ns);
@@ -37,6 +40,8 @@ static void run_with_state(struct daemon *daemon) {
     }
     dump_stop(dumper);
     http_stop(&daemon->http);
+    if (pipeline->history)
+        history_finish(pipeline->history);
     if (has_started)
         state_save(&state, pipeline->models, daemon->error);
     state_free(&state);

@@ -41,6 +41,10 @@ static const struct option_spec SPECS[] = {
 
     {"state-dir", "DIR", option_text, AT(state_directory), NULL,
      "Keep counters and histograms here over a clean restart."},
+    {"history-size", "SIZE", history_parse_size, AT(pipeline.history.limit_bytes), "off",
+     "Keep requests, incidents and figures on disk, in this much. It needs --state-dir or --history-dir."},
+    {"history-dir", "DIR", option_text, AT(pipeline.history.directory), NULL,
+     "Keep the history here, and not in --state-dir."},
     {"dump-dir", "DIR", option_text, AT(dump.directory), NULL,
      "Write the trace and a snapshot here when an engine stalls, starves, dies at work or asks."},
     {"max-dumps", "N", option_count, AT(dump.max_dumps), "10", "How many dumps to keep."},
@@ -78,13 +82,24 @@ static const struct option_spec SPECS[] = {
     {"help", NULL, option_switch, AT(help), NULL, "Print this help, and exit."},
 };
 
+static bool place_history(struct settings *settings, struct buffer *error) {
+    struct history_settings *history = &settings->pipeline.history;
+    settings->pipeline.models.has_history = history->limit_bytes != 0;
+    history->keeps_reserve = !history->directory;
+    if (!history->directory)
+        history->directory = settings->state_directory;
+    if (history->limit_bytes && !history->directory)
+        buffer_add_text(error, "--history-size needs a place for the history: give --state-dir or --history-dir");
+    return !history->limit_bytes || history->directory;
+}
+
 bool settings_read(struct settings *settings, int argc, char **argv, struct buffer *error) {
     *settings = (struct settings){.options = {.specs = SPECS, .count = COUNT_OF(SPECS)}};
     if (!options_read(&settings->options, &argc, argv, settings, error))
         return false;
     settings->pipeline.ingest.spare_descriptors = settings->http.limits.max_connections;
     if (argc == 1)
-        return true;
+        return settings->help || settings->version || place_history(settings, error);
     buffer_add_text(error, "unexpected argument ");
     text_add_quoted(error, argv[1]);
     buffer_add_text(error, "; see --help");

@@ -31,6 +31,10 @@ static inline double unix_seconds(void) {
     return ns_to_seconds(clock_ns(CLOCK_REALTIME));
 }
 
+static inline int64_t unix_ms(void) {
+    return (int64_t)(clock_ns(CLOCK_REALTIME) / NS_PER_MS);
+}
+
 /* The wall-clock time of a moment on our clock, which may lie before its zero. */
 static inline double unix_seconds_at(uint64_t time_ns) {
     return unix_seconds() - (double)(int64_t)(monotonic_ns() - time_ns) / 1e9;

@@ -12,3 +12,15 @@
 
 /* The struct that holds `pointer` as its `member`. */
 #define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+/* Empties a table, and passes each of its items to `destroy`. */
+#define HASH_FREE_ALL(type, table, destroy)                                    \
+    do {                                                                       \
+        type *item = (table); /* NOLINT(bugprone-macro-parentheses): a type */ \
+        HASH_CLEAR(hh, table);                                                 \
+        while (item) {                                                         \
+            void *following = item->hh.next;                                   \
+            destroy(item);                                                     \
+            item = following;                                                  \
+        }                                                                      \
+    } while (0)

@@ -32,6 +32,18 @@ static enum loss apply_later_output(struct producer *producer, const struct even
     return LOSS_NONE;
 }
 
+/* Steps that overlap each count from the result of the one before. */
+static void note_step_in_journal(struct producer *producer, const struct event *event, const struct batch *batch) {
+    uint64_t start_ns = event->step.start_ns;
+    if (producer->step_end_ns)
+        start_ns = time_later(start_ns, producer->step_end_ns);
+    if (!time_is_before(start_ns, event->step.end_ns))
+        return;
+    producer->step_end_ns = event->step.end_ns;
+    if (batch && batch_has_work(batch))
+        journal_add_step(&producer->model->journal, batch, event->step.end_ns - start_ns);
+}
+
 static void apply_step(struct producer *producer, const struct event *event) {
     uint64_t length_ns = event->step.end_ns - event->step.start_ns;
     health_note_alive(producer);
@@ -44,7 +56,10 @@ static void apply_step(struct producer *producer, const struct event *event) {
         producer->engine->front_end_steps = true;
     if (!producer_gives_steps(producer))
         return;
-    explaining_add_step(producer, event);
+    const struct batch *batch = producer_batch(producer, event->step.start_ns);
+    explaining_add_step(producer, event, batch);
+    if (producer->model->models->journal)
+        note_step_in_journal(producer, event, batch);
     observe_ns(producer, METRIC_STEP_DURATION, length_ns);
     if (event->step.has_gap)
         observe_ns(producer, METRIC_STEP_GAP, event->step.gap_ns);

@@ -85,6 +85,7 @@ struct engine {
     struct rank *publishing_rank; /* ranks mirror one scheduler, so the lowest that publishes speaks for all */
     bool front_end_steps;         /* a member that is no rank records steps, so rank 0's are not the model's */
     bool reports_batches;
+    bool is_announced; /* see incidents.h */
     struct lost_member lost;
     uint64_t seen_progress_ns; /* when this daemon last saw it make any, or 0 */
 

@@ -16,9 +16,8 @@ enum { MOST_BROUGHT_FORWARD = 8192 };
 /* How long a request waits for the end of the step in which it ended. */
 #define STEP_PATIENCE_NS (10 * NS_PER_SECOND)
 
-void explaining_add_step(struct producer *producer, const struct event *event) {
-    struct timeline *timeline = explaining_timeline(producer->engine);
-    intake_step(timeline, event, producer_batch(producer, event->step.start_ns));
+void explaining_add_step(struct producer *producer, const struct event *event, const struct batch *batch) {
+    intake_step(explaining_timeline(producer->engine), event, batch);
     producer->engine->explainer->steps_producer_id = producer->name_id;
 }
 
@@ -134,7 +133,15 @@ static void size_new_prompts(const struct engine *engine) {
         size_prompt(engine, &prompts[i]);
 }
 
-static void blame_new_prompts(struct explainer *explainer) {
+static void blame_again(const struct engine *engine, const struct doubtful_blame *blame) {
+    const struct identity *before = blame->request->culprit_request;
+    explained_blame_prompt(blame->request, engine_timeline(engine), &blame->stretch);
+    if (blame->request->culprit_request != before)
+        finished_tell(engine->model->models->finished, blame->request);
+}
+
+static void blame_new_prompts(const struct engine *engine) {
+    struct explainer *explainer = engine->explainer;
     uint64_t earliest_ns;
     if (!prompts_settle(&explainer->timeline.prompts, &earliest_ns))
         return;
@@ -143,7 +150,7 @@ static void blame_new_prompts(struct explainer *explainer) {
         if (time_is_before(blame->stretch.when.to_ns + NS_PER_SECOND, earliest_ns))
             return;
         if (blame->request->cause == PART_OTHER_PREFILL && time_is_before(earliest_ns, blame->stretch.when.to_ns))
-            explained_blame_prompt(blame->request, &explainer->timeline, &blame->stretch);
+            blame_again(engine, blame);
     }
 }
 
@@ -171,6 +178,7 @@ static void count_leg(struct model *model, const struct leg *leg, uint64_t epoch
         if (leg->ns[part])
             counter_add(model->parts[part], ns_to_seconds(leg->ns[part]));
     recent_parts_add(model->recent_parts, epoch, leg->ns);
+    model->journal.explained_count++;
 }
 
 static void settle_request(struct engine *engine, const struct closed_request *closed) {
@@ -264,7 +272,7 @@ static void settle(struct engine *engine, uint64_t drained_ns, size_t most_left)
     allow_for_earlier_daemon(engine);
     intake_settle(explaining_timeline(engine));
     size_new_prompts(engine);
-    blame_new_prompts(engine->explainer);
+    blame_new_prompts(engine);
     settle_requests(engine, drained_ns, most_left);
     drop_old_steps(engine);
     slowdowns_show(engine);
@@ -285,6 +293,11 @@ bool explaining_is_behind(const struct engine *engine) {
 
 void explaining_catch_up(struct engine *engine) {
     settle(engine, 0, MOST_CLOSED * 3 / 4);
+}
+
+void explaining_finish(struct engine *engine) {
+    if (engine->explainer)
+        settle(engine, 0, 0);
 }
 
 void explaining_remove_member(struct producer *producer) {

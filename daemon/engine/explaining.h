@@ -14,7 +14,7 @@ static inline struct timeline *explaining_timeline(struct engine *engine) {
 }
 
 /* Takes an EVENT_STEP that counts as its engine's. */
-void explaining_add_step(struct producer *producer, const struct event *event);
+void explaining_add_step(struct producer *producer, const struct event *event, const struct batch *batch);
 
 /* For a request whose prompt was computed up to `end_ns`. */
 void explaining_add_prompt(struct producer *producer, const struct request *row, uint64_t end_ns);
@@ -42,3 +42,6 @@ void explaining_catch_up(struct engine *engine);
 
 /* For a member that is about to leave its engine. With the last, all is settled and let go. */
 void explaining_remove_member(struct producer *producer);
+
+/* Explains all that have closed, with what is known now. For when the daemon stops. */
+void explaining_finish(struct engine *engine);

@@ -2,6 +2,7 @@
 
 #include "engine/arrivals.h"
 #include "engine/describe.h"
+#include "engine/incidents.h"
 #include "engine/model_series.h"
 #include "engine/ranks.h"
 
@@ -253,8 +254,11 @@ bool health_judge(struct engine *engine) {
     for (struct producer *member = engine->members; member; member = member->next_member)
         show_producer(member, blames_live_rank ? member->rank && member->rank->is_blamed : is_stalled, now_ns);
     show_engine(engine);
-    if (engine->health != before && (engine_is_sick(engine) || before >= HEALTH_STARVED))
+    incidents_note_engine(engine);
+    if (engine->health != before && (engine_is_sick(engine) || before >= HEALTH_STARVED)) {
         log_change(engine, before, now_ns);
+        incidents_note_health(engine, now_ns);
+    }
     return engine->health != before && engine_is_sick(engine);
 }
 

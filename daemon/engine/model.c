@@ -1,6 +1,5 @@
 #include "engine/model.h"
 
-const char *const OUTCOME_NAMES[OUTCOME_COUNT] = {"completed", "length", "cancelled", "timeout", "error", "abandoned"};
 const char *const VERDICT_NAMES[VERDICT_COUNT] = {"met", "missed", "not_judged"};
 
 const struct model *model_by_id(const struct models *models, uint64_t id) {

@@ -3,11 +3,10 @@
  * A model sums the engines of one name and set of labels, and outlives them until it is forgotten. */
 #pragma once
 
-#include "event/event.h"
+#include "engine/journal.h"
+#include "explain/endings.h"
 #include "explain/parts.h"
 #include "store/series.h"
-
-extern const char *const OUTCOME_NAMES[OUTCOME_COUNT];
 
 enum verdict { VERDICT_MET, VERDICT_MISSED, VERDICT_NOT_JUDGED, VERDICT_COUNT };
 extern const char *const VERDICT_NAMES[VERDICT_COUNT];
@@ -20,6 +19,7 @@ struct model_settings {
     uint64_t stall_after_ns;
     uint64_t max_models, max_open_requests;
     int compat, unready_when;
+    bool has_history;
 };
 
 struct models {
@@ -40,6 +40,7 @@ struct models {
     struct producer *fullest;    /* whose table was the largest when one last grew; may be NULL */
     uint64_t last_request_serial;
     struct finished *finished;
+    struct journal *journal;    /* NULL unless a history is kept */
     uint64_t *recent_transfers; /* for telling a second receive; NULL until the first */
 };
 
@@ -63,6 +64,7 @@ struct model {
     struct speculation *speculation;
     struct vllm_mirror *vllm;
     struct model_energy *energy;
+    struct model_journal journal;
     struct scheduler_state scheduler;
     uint64_t kv_block_tokens;
     uint64_t since_ns; /* from when its windows hold everything */

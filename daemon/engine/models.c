@@ -21,6 +21,9 @@ struct models *models_new(const struct model_settings *settings, struct store *s
 
 static void free_model(struct model *model) {
     struct models *models = model->models;
+    if (models->journal)
+        models->journal->on_forgetting(models->journal, model);
+    journal_clear_batches(&model->journal);
     energy_forget_model(model);
     for (size_t i = 0; i < model->fixed.size / sizeof(struct series *); i++)
         store_release(((struct series **)(void *)model->fixed.bytes)[i]);
@@ -80,6 +83,7 @@ static struct model *add_model(struct models *models, const struct buffer *key) 
     model->shared_labels = model_labels_new(key->bytes, key->size);
     model->name = labels_find(model->labels, "model_name");
     model->since_ns = UINT64_MAX;
+    model->owner.has_history = models->settings->has_history;
     if (models->settings->compat == COMPAT_VLLM)
         model->vllm = vllm_new();
     if (is_overflow(models, model->labels))
@@ -273,6 +277,11 @@ static struct model *hold_own(struct models *models, const char *name, const cha
 static void join(struct producer *producer, struct model *model, const char *name) {
     if (*name)
         model_show(model, METRIC_GENERATED_TOKENS);
+    /* A young segment holds all that happened since it was opened. */
+    uint64_t now_ns = monotonic_ns();
+    bool is_young = !producer->was_known && !producer->looked_ns && now_ns - producer->opened_ns <= WINDOW_NS;
+    if (!model->producers)
+        model->journal.live_since_ns = is_young ? producer->opened_ns : now_ns;
     producer->model = model;
     DL_APPEND(model->producers, producer);
 }
@@ -281,6 +290,10 @@ static void leave(struct producer *producer) {
     struct model *model = producer->model;
     scheduler_set(producer, &(struct scheduler_state){0}, 0);
     DL_DELETE(model->producers, producer);
+    if (!model->producers) {
+        model->journal.ended_ns = monotonic_ns();
+        model->journal.live_ns += model->journal.ended_ns - model->journal.live_since_ns;
+    }
     producer->model = NULL;
     model_release(model, end_time_now());
 }

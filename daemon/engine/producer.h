@@ -35,9 +35,11 @@ struct producer {
     const char *command, *segment_name, *level;
     const char *labels; /* packed; may be NULL */
     uint64_t name_id;   /* the flight recorder's */
+    uint64_t opened_ns;
     uint32_t pid, ring_count, ring_bytes;
     char pid_label[24];    /* unique among live producers, with a suffix if need be */
     bool reports_progress; /* a client of protocol 1.0 does not */
+    bool was_known;        /* to an earlier daemon */
     bool is_proxy;         /* it sees its engine's requests from outside */
 
     /* Where it belongs. */
@@ -74,7 +76,7 @@ struct producer {
     uint64_t published_ns, off_ns;       /* when it last published, and was last seen at level off; or 0 */
     uint64_t arrival_ns, timeout_ns;     /* when a request last began or ended in any way, and last timed out */
     uint64_t heard_ns;                   /* when a proxy last heard its server, or 0 while no stream owes it a byte */
-    uint64_t last_step_ns;               /* the latest start */
+    uint64_t last_step_ns, step_end_ns;  /* the latest start, and the latest end */
     uint64_t completed_ns, overtaken_ns; /* the end and the begin of the request that completed last */
     char *unjudged_reason;
     bool is_recording, has_stepped, has_notes, has_looked, is_stalled, has_died;

@@ -2,9 +2,7 @@
 #pragma once
 
 #include "explain/account.h"
-
-/* Outcomes beyond those that are counted. */
-enum { ENDING_SENT = OUTCOME_COUNT, ENDING_OPEN, ENDING_COUNT };
+#include "explain/endings.h"
 
 /* A model's packed labels, for as long as any of its requests is kept. */
 struct model_labels {
@@ -54,6 +52,11 @@ struct explained {
     /* The flight recorder's names for the producers of its records, and of its engine's steps. */
     uint64_t producer_id, steps_producer_id;
     uint64_t recorded_id; /* and the number that its spans have there */
+
+    /* For the history on disk. */
+    uint64_t stored_number; /* 0 until it has been handed over */
+    bool has_news;          /* it waits to be, perhaps again */
+    bool was_joined;        /* to a later leg, which now stands for it */
 
     struct request_history *history; /* until it is explained; may be NULL */
 };

@@ -92,6 +92,14 @@ static struct explained *put(struct loose_ends *table, struct explained *request
     return HASH_COUNT(table->all) > LATEST_REQUESTS ? take(table, table->all) : NULL;
 }
 
+/* Takes over the reference to the earlier. */
+static void join(struct finished *finished, struct explained *request, struct explained *earlier) {
+    explained_join(request, earlier);
+    earlier->was_joined = true;
+    finished_tell(finished, earlier);
+    explained_drop(earlier);
+}
+
 /* Joins the earlier legs that have come, and has it wait for any other. */
 static void join_earlier(struct finished *finished, struct explained *request) {
     while (request->milestones.sent_ns) {
@@ -105,27 +113,28 @@ static void join_earlier(struct finished *finished, struct explained *request) {
         struct loose_end *waiting = find(&finished->received, &earlier->milestones, earlier->milestones.sent_ns);
         if (waiting && waiting->request == earlier)
             explained_drop(take(&finished->received, waiting));
-        explained_join(request, earlier);
-        explained_drop(earlier);
+        join(finished, request, earlier);
     }
 }
 
 void finished_add(struct finished *finished, struct explained *request) {
     if (request->ending != ENDING_SENT) {
         join_earlier(finished, request);
+        finished_tell(finished, request);
         add_latest(finished, request);
         return;
     }
     struct loose_end *waiting = find(&finished->received, &request->milestones, request->milestones.end_ns);
     if (waiting) {
         struct explained *later = take(&finished->received, waiting);
-        explained_join(later, request);
+        join(finished, later, request);
         join_earlier(finished, later);
+        finished_tell(finished, later);
         explained_drop(later);
-        explained_drop(request);
         return;
     }
     join_earlier(finished, request);
+    finished_tell(finished, request);
     struct explained *oldest = put(&finished->sent, request, request->milestones.end_ns);
     if (oldest)
         retire(finished, oldest);

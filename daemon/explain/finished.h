@@ -25,7 +25,16 @@ struct finished {
     uint64_t tidied_ns;
     bool has_forgotten;
     uint64_t forgotten_until_ns; /* the latest end of any that has left the latest */
+
+    /* Told of each request that is added, and again if it changes or is joined to a later leg. May be NULL. */
+    void (*on_news)(void *data, struct explained *request);
+    void *news_data;
 };
+
+static inline void finished_tell(const struct finished *finished, struct explained *request) {
+    if (finished->on_news)
+        finished->on_news(finished->news_data, request);
+}
 
 /* Takes over a reference. Legs of one request are joined, whichever comes first. */
 void finished_add(struct finished *finished, struct explained *request);

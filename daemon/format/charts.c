@@ -43,7 +43,7 @@ static json_t *gpu_columns(const struct excerpt *excerpt) {
     return json_pack("{so}", "power_watts", watts);
 }
 
-static void put_column(json_t *object, enum chart_column column, json_t *values) {
+void charts_put_column(json_t *object, enum chart_column column, json_t *values) {
     char key[48];
     if (column >= CHART_PARTS)
         snprintf(key, sizeof key, "time_in_%s_seconds", PART_NAMES[column - CHART_PARTS]);
@@ -61,7 +61,7 @@ static json_t *model_columns(const struct excerpt *excerpt, const struct chart_t
             bool held = n >= track->first && n >= oldest;
             json_array_append_new(values, json_from_estimate(held ? track->rows[n % CHART_SAMPLES][column] : NAN));
         }
-        put_column(object, column, values);
+        charts_put_column(object, column, values);
     }
     return object;
 }

@@ -61,19 +61,24 @@ static double quantile_error(const struct distribution *distribution) {
     return bucket_error(distribution->buckets.coarseness) * 1.001 + 1e-5;
 }
 
-static json_t *summarise(struct distribution distribution, const char *unit) {
-    const struct moments *moments = &distribution.moments;
+json_t *json_from_distribution(const struct distribution *distribution, const char *unit) {
+    const struct moments *moments = &distribution->moments;
     json_t *object = json_object();
     json_put(object, "count", json_from_double((double)moments->count));
     put_with_unit(object, "sum", unit, json_from_double(moments->sum));
     put_with_unit(object, "mean", unit, json_from_double(moments_mean(moments)));
     put_with_unit(object, "stddev", unit, json_from_estimate(moments_deviation(moments)));
-    put_with_unit(object, "p50", unit, quantile(&distribution, 0.5));
-    put_with_unit(object, "p90", unit, quantile(&distribution, 0.9));
-    put_with_unit(object, "p99", unit, quantile(&distribution, 0.99));
+    put_with_unit(object, "p50", unit, quantile(distribution, 0.5));
+    put_with_unit(object, "p90", unit, quantile(distribution, 0.9));
+    put_with_unit(object, "p99", unit, quantile(distribution, 0.99));
     put_with_unit(object, "max", unit, json_from_double(moments->count ? moments->max : NAN));
-    if (distribution.buckets.coarseness)
-        json_put(object, "quantile_error_ratio", json_from_estimate(quantile_error(&distribution)));
+    if (distribution->buckets.coarseness)
+        json_put(object, "quantile_error_ratio", json_from_estimate(quantile_error(distribution)));
+    return object;
+}
+
+static json_t *summarise(struct distribution distribution, const char *unit) {
+    json_t *object = json_from_distribution(&distribution, unit);
     distribution_free(&distribution);
     return object;
 }

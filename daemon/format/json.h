@@ -18,9 +18,11 @@ json_t *json_from_text(const char *text);
 /* Packed labels as an object, leaving out the one named `except`, if any. */
 json_t *json_from_labels(const char *packed, const char *except);
 
-/* {"since_start": {count, sum, mean, stddev, p50, p90, p99, max}, "last_60s": {...}}, with `unit`
- * ("_seconds", say) after each key but the count. Quantiles that are less exact than 0.55% have
- * quantile_error_ratio beside them. Null if `series` is NULL. */
+/* {count, sum, mean, stddev, p50, p90, p99, max}, with `unit` ("_seconds", say) after each key but the count.
+ * Quantiles that are less exact than 0.55% have quantile_error_ratio beside them. */
+json_t *json_from_distribution(const struct distribution *distribution, const char *unit);
+
+/* The same for "since_start" and for "last_60s". Null if `series` is NULL. */
 json_t *json_from_histogram(const struct series *series, const char *unit, uint64_t now_ns);
 
 /* Sets a key and takes over the value. */

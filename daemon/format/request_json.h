@@ -1,20 +1,17 @@
 /* A request, and where requests' time went, as JSON. */
 #pragma once
 
-#include "explain/explained.h"
 #include "explain/recent.h"
+#include "explain/row.h"
 #include "format/json.h"
-
-/* An outcome's name, or "sent" or "open". */
-const char *request_ending_name(unsigned ending);
 
 /* What a request can be asked for by, even with no id of its own. */
 struct request_reference {
     char text[sizeof "@18446744073709551615"];
 };
-struct request_reference request_reference(const struct identity *identity);
+struct request_reference request_reference(uint64_t serial);
 
-json_t *json_from_request(const struct explained *request, double begin_unix_seconds);
+json_t *json_from_request(const struct request_row *row);
 
 /* Seconds by part. Queue, prefill and decode are always there, and the others only if they had any time. */
 json_t *json_from_parts(const double ns[PART_COUNT]);

@@ -1,66 +1,39 @@
 #include "format/request_search.h"
 
+#include "base/sorted.h"
 #include "engine/explainer.h"
-#include "engine/request_name.h"
 #include "explain/finished.h"
-
-#include <ctype.h>
 
 /* Open requests are explained at once, so that all are of one moment. */
 enum { MOST_OPEN_EXPLAINED = 10000, TAKEN_AT_ONCE = 1024 };
 
-void request_query_free(struct request_query *query) {
-    free(query->id);
-    free(query->search);
-    filter_free(&query->models);
-}
-
-static bool has_bit(unsigned bits, unsigned number) {
-    return !bits || bits & 1U << number;
-}
-
-static bool has_name(const struct identity *identity, const char *name) {
-    return identity->name && strcmp(identity->name, name) == 0;
-}
-
 static bool is_identity_wanted(const struct request_search *search, const struct identity *identity) {
     const struct request_query *query = search->query;
-    if (query->id && !identity_has_serial(identity, search->serial) && !has_name(identity, search->name) &&
-        strcasecmp(identity->trace_id, query->id) != 0)
+    const struct request_names *names = &search->names;
+    if (query->id && !identity_has_serial(identity, names->serial) && strcasecmp(identity->trace_id, query->id) != 0 &&
+        !(identity->name && strcmp(identity->name, names->name) == 0))
         return false;
-    return !query->search || (identity->name && strcasestr(identity->name, query->search)) ||
-           strcasestr(identity->trace_id, query->search) || has_name(identity, search->search_name);
+    return request_names_contain(names, query, identity->name, identity->trace_id);
 }
 
 static bool is_time_wanted(const struct request_search *search, uint64_t begin_ns, uint64_t end_ns) {
     const struct request_query *query = search->query;
-    return request_search_unix_seconds(search, end_ns) >= query->from_seconds &&
-           request_search_unix_seconds(search, begin_ns) <= query->to_seconds;
-}
-
-static bool is_model_wanted(const struct request_query *query, const char *name) {
-    return filter_matches(&query->models, name) && !(query->only_unnamed && name);
+    return ns_to_seconds(end_ns + search->unix_offset_ns) >= query->from_seconds &&
+           ns_to_seconds(begin_ns + search->unix_offset_ns) <= query->to_seconds;
 }
 
 static bool is_wanted(const struct request_search *search, const struct explained *request) {
     const struct request_query *query = search->query;
-    return has_bit(query->endings, request->ending) && has_bit(query->causes, request->cause) &&
+    return request_query_has_bit(query->endings, request->ending) &&
+           request_query_has_bit(query->causes, request->cause) &&
            is_time_wanted(search, request->milestones.begin_ns, request->milestones.end_ns) &&
            is_identity_wanted(search, request->identity) &&
-           is_model_wanted(query, labels_find(request->model->packed, "model_name"));
+           request_query_wants_model(query, labels_find(request->model->packed, "model_name"));
 }
 
 /* Times may lie before our clock's zero. */
 static uint64_t time_key(uint64_t time_ns) {
     return time_ns + INT64_MAX;
-}
-
-static uint64_t key_of(enum request_order order, const struct explained *request) {
-    if (order == ORDER_SLOWEST)
-        return explained_duration_ns(request);
-    if (order == ORDER_SLOWEST_FIRST_TOKEN)
-        return explained_first_token_wait_ns(request);
-    return time_key(request->ending == ENDING_OPEN ? request->milestones.begin_ns : request->milestones.end_ns);
 }
 
 static uint64_t key_of_row(const struct request_search *search, const struct request *row) {
@@ -75,18 +48,17 @@ static void add_candidate(struct request_search *search, struct explained *reque
     *ARRAY_APPEND(struct explained *, search->candidates) = request;
 }
 
-static int by_serial(const void *a, const void *b) {
-    uint64_t first = *(const uint64_t *)a;
-    uint64_t second = *(const uint64_t *)b;
-    return (first > second) - (first < second);
+static void note_stored(struct request_search *search, const struct explained *request) {
+    if (request->stored_number)
+        *ARRAY_APPEND(uint64_t, search->stored_numbers) = request->stored_number;
 }
 
 static void add_finished(void *context, struct explained *request) {
     struct request_search *search = context;
-    size_t count = ARRAY_COUNT(uint64_t, search->joined);
-    if (request->ending != ENDING_SENT || !count ||
-        !bsearch(&request->identity->serial, search->joined.bytes, count, sizeof(uint64_t), by_serial))
+    if (request->ending != ENDING_SENT || !sorted_contains(&search->joined, request->identity->serial))
         add_candidate(search, explained_keep(request));
+    else if (is_wanted(search, request))
+        note_stored(search, request);
 }
 
 /* For one that has not finished. The leg that sent it here is still kept apart, and must not show twice. */
@@ -137,7 +109,7 @@ static void add_open(struct request_search *search, const struct models *models)
     const struct request_query *query = search->query;
     struct buffer rows = {0};
     for (const struct producer *producer = models->producers; producer; producer = producer->hh.next)
-        if (!producer->has_ended && is_model_wanted(query, producer->model->name))
+        if (!producer->has_ended && request_query_wants_model(query, producer->model->name))
             list_open_rows(search, producer, &rows);
     bool needs_all = query->causes || query->with_summary || query->limit > MOST_OPEN_EXPLAINED;
     size_t most = needs_all ? MOST_OPEN_EXPLAINED : query->limit;
@@ -154,26 +126,14 @@ static void add_open(struct request_search *search, const struct models *models)
         const struct open_row *open = top_items(&first)[i].item;
         add_unfinished(search, explain_open_request(open->producer, open->row, search->now_ns));
     }
-    search->matched += query->causes ? 0 : count - top_count(&first);
+    search->findings.matched += query->causes ? 0 : count - top_count(&first);
     buffer_free(&first.heap);
     buffer_free(&rows);
 }
 
-static uint64_t serial_in(const char *id) {
-    if (id[0] != '@' || !isdigit((unsigned char)id[1]))
-        return 0;
-    char *end;
-    uint64_t serial = strtoull(id + 1, &end, 10);
-    return *end ? 0 : serial;
-}
-
 void request_search_begin(struct request_search *search, const struct view *view, const struct request_query *query) {
-    *search = (struct request_search){.query = query,
-                                      .name = query->id ? request_name_sought(query->id) : NULL,
-                                      .search_name = query->search ? request_name_sought(query->search) : NULL,
-                                      .serial = query->id ? serial_in(query->id) : 0,
-                                      .now_ns = monotonic_ns(),
-                                      .now_seconds = unix_seconds()};
+    *search = (struct request_search){
+        .query = query, .names = request_names_of(query), .now_ns = monotonic_ns(), .unix_offset_ns = unix_offset_ns()};
     if (query->endings ? query->endings & 1U << ENDING_OPEN : query->id != NULL)
         add_open(search, view->models);
     if (query->endings == 1U << ENDING_OPEN)
@@ -181,52 +141,50 @@ void request_search_begin(struct request_search *search, const struct view *view
     for (const struct engine *engine = view->models->engines; engine; engine = engine->hh.next)
         if (engine->explainer)
             add_unsettled(search, engine);
-    if (search->joined.size)
-        qsort(search->joined.bytes, ARRAY_COUNT(uint64_t, search->joined), sizeof(uint64_t), by_serial);
+    sorted_arrange(&search->joined);
     finished_visit(view->models->finished, add_finished, search);
 }
 
-bool request_search_step(struct request_search *search, void (*visit)(void *context, struct explained *request),
-                         void *context) {
-    const struct request_query *query = search->query;
+bool request_search_step(struct request_search *search) {
     size_t count = ARRAY_COUNT(struct explained *, search->candidates);
     for (int step = 0; step < TAKEN_AT_ONCE && search->taken < count; step++) {
         struct explained *request = ARRAY_ITEMS(struct explained *, search->candidates)[search->taken++];
         if (is_wanted(search, request)) {
-            uint64_t key = key_of(query->order, request);
-            search->matched++;
-            if (visit)
-                visit(context, request);
-            if (top_admits(&search->best, query->limit, key))
-                request = top_add(&search->best, query->limit, (struct ranked){key, request});
+            struct request_row row = request_row_of(request, search->unix_offset_ns);
+            request_findings_add(&search->findings, search->query, &row);
+            note_stored(search, request);
         }
         explained_drop(request);
     }
-    if (search->taken < count)
-        return true;
-    top_sort(&search->best);
-    return false;
+    return search->taken < count;
 }
 
 void request_search_free(struct request_search *search) {
     for (size_t i = search->taken; i < ARRAY_COUNT(struct explained *, search->candidates); i++)
         explained_drop(ARRAY_ITEMS(struct explained *, search->candidates)[i]);
-    for (size_t i = 0; i < top_count(&search->best); i++)
-        explained_drop(top_items(&search->best)[i].item);
     buffer_free(&search->candidates);
     buffer_free(&search->joined);
-    buffer_free(&search->best.heap);
-    free(search->name);
-    free(search->search_name);
+    buffer_free(&search->stored_numbers);
+    request_findings_free(&search->findings);
+    request_names_free(&search->names);
+}
+
+static uint64_t latest_sign_ns(const struct explained *request) {
+    return request->ending == ENDING_OPEN ? request->milestones.begin_ns : request->milestones.end_ns;
 }
 
 struct explained *request_search_for_id(const struct view *view, const char *id) {
     struct request_query query = {.id = (char *)id, .to_seconds = INFINITY, .limit = 1};
     struct request_search search;
+    struct explained *latest = NULL;
     request_search_begin(&search, view, &query);
-    while (request_search_step(&search, NULL, NULL))
-        continue;
-    struct explained *request = top_count(&search.best) ? explained_keep(top_items(&search.best)->item) : NULL;
+    for (size_t i = 0; i < ARRAY_COUNT(struct explained *, search.candidates); i++) {
+        struct explained *request = ARRAY_ITEMS(struct explained *, search.candidates)[i];
+        if (is_wanted(&search, request) && (!latest || time_is_before(latest_sign_ns(latest), latest_sign_ns(request))))
+            latest = request;
+    }
+    if (latest)
+        explained_keep(latest);
     request_search_free(&search);
-    return request;
+    return latest;
 }

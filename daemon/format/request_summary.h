@@ -2,19 +2,18 @@
 #pragma once
 
 #include "format/request_json.h"
-#include "format/request_search.h"
 
 /* All zeros is an empty one. */
 struct request_summary {
     struct part_sums sums;
     double short_of_ns[SHORTAGE_COUNT];
     struct cause_summary {
-        uint64_t request_count;    /* whose cause it is */
-        struct explained *example; /* the one of those that it cost most */
+        uint64_t request_count;      /* whose cause it is */
+        struct request_row *example; /* the one of those that it cost most */
         struct culprit_summary *culprits;
     } causes[PART_COUNT];
 };
 
-void request_summary_add(struct request_summary *summary, struct explained *request);
-json_t *request_summary_json(const struct request_summary *summary, const struct request_search *search);
+void request_summary_add(struct request_summary *summary, const struct request_row *request);
+json_t *request_summary_json(const struct request_summary *summary);
 void request_summary_free(struct request_summary *summary);

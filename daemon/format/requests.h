@@ -3,8 +3,10 @@
 
 #include "format/request_search.h"
 
-/* The query must outlast the body. */
-struct body *requests_body(const struct view *view, const struct request_query *query);
+/* From memory alone. If the history should have been read too, `problem` says why it was not; else it is NULL.
+ * The query must outlast the body. */
+struct body *requests_body(const struct view *view, const struct request_query *query, const char *problem);
 
-/* Appends a sentence or two on how far back requests are remembered. */
-void requests_describe_memory(const struct view *view, struct buffer *out);
+/* The same for a search that has been made, whose findings it takes over. `problem` says why they may lack some. */
+struct body *requests_found_body(const struct view *view, const struct request_query *query,
+                                 struct request_findings *findings, const char *problem);

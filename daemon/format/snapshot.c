@@ -34,11 +34,20 @@ static json_t *time_now(struct snapshot *snapshot) {
     return json_real(round(unix_seconds() * 1000) / 1000);
 }
 
+static json_t *history_facts(const struct history_status *history) {
+    if (!history)
+        return json_null();
+    return json_pack("{so sI sI so}", "path", json_from_text(history->path), "bytes", (json_int_t)history->bytes,
+                     "limit_bytes", (json_int_t)history->limit_bytes, "problem",
+                     json_from_text(*history->problem ? history->problem : NULL));
+}
+
 static json_t *daemon_facts(struct snapshot *snapshot) {
     const struct view *view = snapshot->view;
-    return json_pack("{ss ss so so}", "version", INFERMETER_VERSION, "channel", view->channel,
+    return json_pack("{ss ss so so so}", "version", INFERMETER_VERSION, "channel", view->channel,
                      "start_time_unix_seconds", json_from_series(store_own_series(view->store, METRIC_PROCESS_START)),
-                     "uptime_seconds", json_from_estimate(ns_to_seconds(monotonic_ns() - view->started_ns)));
+                     "uptime_seconds", json_from_estimate(ns_to_seconds(monotonic_ns() - view->started_ns)), "history",
+                     history_facts(view->history));
 }
 
 static bool has_requests(const struct model *model) {

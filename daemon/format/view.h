@@ -3,6 +3,7 @@
 
 #include "engine/engine.h"
 #include "format/body.h"
+#include "format/history_status.h"
 #include "gpu/gpu.h"
 #include "recorder/charts.h"
 #include "recorder/recorder.h"
@@ -12,7 +13,8 @@ struct view {
     const struct models *models;
     const struct recorder *recorder;
     const struct charts *charts;
-    const struct gpu *gpu; /* may be NULL */
+    const struct gpu *gpu;                /* may be NULL */
+    const struct history_status *history; /* likewise */
     const char *channel;
     uint64_t started_ns;
 };

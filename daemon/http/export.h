@@ -4,6 +4,7 @@
 #include "format/exposition.h"
 #include "format/request_search.h"
 #include "format/snapshot.h"
+#include "history/answers.h"
 #include "service/pipeline.h"
 
 enum export_kind {
@@ -13,6 +14,7 @@ enum export_kind {
     EXPORT_SNAPSHOT,
     EXPORT_TRACE,
     EXPORT_REQUESTS,
+    EXPORT_HISTORY,
     EXPORT_CHARTS
 };
 
@@ -24,21 +26,28 @@ struct export {
     uint64_t span_ns;                 /* of a trace */
     bool with_ids, is_brief;          /* likewise */
     struct request_query requests;    /* its id chooses a trace too */
-    uint64_t first_sample;            /* of the charts */
+    struct span_query span;
+    uint64_t first_sample; /* of the charts */
     bool is_compressed;
 
     struct pipeline *pipeline;
     uint64_t ticket;
-    struct body *body;       /* NULL until the view is fresh */
-    struct buffer not_found; /* what to say instead of a body, if the view turns out to lack what was asked for */
+    struct inquiry *inquiry; /* while the history is being asked */
+    struct body *body;       /* NULL until the view is fresh, and the history has answered */
+    struct buffer refusal;   /* what to say instead of a body */
+    bool is_unavailable;     /* for now, as opposed to lacking what was asked for */
     uint64_t busy_ns;
 };
 
 /* The export will hold all that was recorded before this call. It must not move afterwards. */
 void export_begin(struct export *export, struct pipeline *pipeline);
 
-/* Works on the refresh for about `work_ns`, and returns whether rendering can start. */
+/* Works on the refresh for about `work_ns`, and returns whether that is over. The export then has a body, a
+ * refusal or an inquiry. */
 bool export_refresh(struct export *export, uint64_t work_ns);
+
+/* Turns its inquiry into a body or a refusal. One that is not done yet is given up. */
+void export_end_inquiry(struct export *export);
 
 /* Appends at least one piece, and goes on until `out` has `enough_bytes` or `work_ns` have gone.
  * Returns whether there is more. */

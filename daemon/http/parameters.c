@@ -1,8 +1,11 @@
 #include "http/parameters.h"
 
 #include "base/alloc.h"
+#include "base/quantity.h"
 #include "base/text.h"
 #include "http/query.h"
+
+#include <math.h>
 
 void parameters_refuse(struct parameters *parameters, const char *key, const char *takes, const char *value) {
     buffer_printf(&parameters->problem, "%s takes %s, not ", key, takes);
@@ -53,4 +56,24 @@ bool parameters_read_words(struct parameters *parameters, const char *key, const
     }
     buffer_free(&values);
     return !parameters->problem.size;
+}
+
+/* Beyond this, a time is far more likely to be in milliseconds than in the year 5138. */
+#define LATEST_UNIX_SECONDS 1e11
+
+static const char *parse_unix_seconds(const struct option_spec *spec, const char *text, void *field) {
+    (void)spec;
+    double *seconds = field;
+    const char *rest = quantity_read_number(text, seconds);
+    return rest && !*rest && *seconds < LATEST_UNIX_SECONDS ? NULL : "a Unix time in seconds, such as 1798190100.5";
+}
+
+bool parameters_read_span(struct parameters *parameters, double *from_seconds, double *to_seconds) {
+    *to_seconds = INFINITY;
+    if (!parameters_read(parameters, "from", "0", parse_unix_seconds, from_seconds) ||
+        !parameters_read(parameters, "to", NULL, parse_unix_seconds, to_seconds))
+        return false;
+    if (*to_seconds < *from_seconds)
+        buffer_add_text(&parameters->problem, "to takes a time that is not before from\n");
+    return *to_seconds >= *from_seconds;
 }

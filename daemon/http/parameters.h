@@ -20,3 +20,6 @@ char *parameters_text(const struct parameters *parameters, const char *key);
 /* Sets a bit for each of `words` that is given, by its place there. A place may hold NULL. */
 bool parameters_read_words(struct parameters *parameters, const char *key, const char *const *words, size_t count,
                            unsigned *bits);
+
+/* Reads `from` and `to`, which are Unix times. Those that are absent are 0 and infinity. */
+bool parameters_read_span(struct parameters *parameters, double *from_seconds, double *to_seconds);

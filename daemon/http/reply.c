@@ -144,9 +144,9 @@ static bool is_ready(struct transfer *transfer) {
     return !is_round_over(transfer->replies) && export_refresh(&transfer->export, WHOLE_TURN_NS);
 }
 
-static enum MHD_Result respond_not_found(struct transfer *transfer) {
-    enum MHD_Result result =
-        reply_text(transfer->connection, MHD_HTTP_NOT_FOUND, buffer_text(&transfer->export.not_found));
+static enum MHD_Result refuse(struct transfer *transfer) {
+    unsigned status = transfer->export.is_unavailable ? MHD_HTTP_SERVICE_UNAVAILABLE : MHD_HTTP_NOT_FOUND;
+    enum MHD_Result result = reply_text(transfer->connection, status, buffer_text(&transfer->export.refusal));
     export_free(&transfer->export);
     free(transfer);
     return result;
@@ -154,8 +154,10 @@ static enum MHD_Result respond_not_found(struct transfer *transfer) {
 
 /* Takes a transfer whose view is fresh. */
 static enum MHD_Result respond(struct transfer *transfer) {
+    if (transfer->export.inquiry)
+        export_end_inquiry(&transfer->export);
     if (!transfer->export.body)
-        return respond_not_found(transfer);
+        return refuse(transfer);
     struct replies *replies = transfer->replies;
     bool gzip = transfer->export.is_compressed;
     transfer->is_rendering = true;
@@ -182,6 +184,10 @@ static enum MHD_Result respond(struct transfer *transfer) {
     return queue(transfer->connection, MHD_HTTP_OK, response, transfer->content_type);
 }
 
+static bool must_inquire(const struct transfer *transfer) {
+    return transfer->export.inquiry && !transfer->replies->is_stopping;
+}
+
 enum MHD_Result reply_export(struct replies *replies, const struct http_request *request, struct export export,
                              const char *content_type) {
     struct transfer *transfer = alloc_zeroed(sizeof *transfer);
@@ -192,25 +198,45 @@ enum MHD_Result reply_export(struct replies *replies, const struct http_request 
                                   .export = export};
     transfer->export.is_compressed = takes_gzip(request->connection);
     export_begin(&transfer->export, replies->pipeline);
-    if (!replies->waiting && is_ready(transfer))
+    bool is_fresh = !replies->waiting && is_ready(transfer);
+    if (is_fresh && !must_inquire(transfer))
         return respond(transfer);
     MHD_suspend_connection(request->connection);
-    DL_APPEND(replies->waiting, transfer);
+    struct transfer **list = is_fresh ? &replies->inquiring : &replies->waiting;
+    DL_APPEND(*list, transfer);
     return MHD_YES;
 }
 
-static void answer_first_waiting(struct replies *replies) {
-    struct transfer *transfer = replies->waiting;
+static void resume(struct transfer *transfer) {
     struct MHD_Connection *connection = transfer->connection;
-    DL_DELETE(replies->waiting, transfer);
     respond(transfer);
     MHD_resume_connection(connection);
+}
+
+static void pass_first_waiting(struct replies *replies) {
+    struct transfer *transfer = replies->waiting;
+    DL_DELETE(replies->waiting, transfer);
+    if (must_inquire(transfer))
+        DL_APPEND(replies->inquiring, transfer);
+    else
+        resume(transfer);
+}
+
+static void answer_inquiries(struct replies *replies) {
+    for (struct transfer *transfer = replies->inquiring, *next; transfer; transfer = next) {
+        next = transfer->next;
+        if (must_inquire(transfer) && !answers_are_due(transfer->export.inquiry))
+            continue;
+        DL_DELETE(replies->inquiring, transfer);
+        resume(transfer);
+    }
 }
 
 void replies_begin_round(struct replies *replies) {
     replies->round_began_ns = monotonic_ns();
     while (replies->waiting && is_ready(replies->waiting))
-        answer_first_waiting(replies);
+        pass_first_waiting(replies);
+    answer_inquiries(replies);
     /* Those under way get their time too, or a run of newcomers would keep them waiting. */
     replies->round_began_ns = monotonic_ns();
 }

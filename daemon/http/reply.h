@@ -22,7 +22,8 @@ enum MHD_Result reply_empty(struct MHD_Connection *connection, const char *conte
 /* All the exports that are being rendered, streams included, share the time of each of the server's rounds. */
 struct replies {
     struct pipeline *pipeline;
-    struct transfer *waiting; /* for a refresh or for their turn, with their connections suspended */
+    struct transfer *waiting;   /* for a refresh or for their turn, with their connections suspended */
+    struct transfer *inquiring; /* likewise for the history, and in nobody's way */
     size_t rendering_count;
     size_t in_flight; /* replies that are being rendered or sent */
     uint64_t round_began_ns;

@@ -4,16 +4,6 @@
 #include "format/request_json.h"
 #include "http/query.h"
 
-/* Beyond this, a time is far more likely to be in milliseconds than in the year 5138. */
-#define LATEST_UNIX_SECONDS 1e11
-
-static const char *parse_unix_seconds(const struct option_spec *spec, const char *text, void *field) {
-    (void)spec;
-    double *seconds = field;
-    const char *rest = quantity_read_number(text, seconds);
-    return rest && !*rest && *seconds < LATEST_UNIX_SECONDS ? NULL : "a Unix time in seconds, such as 1798190100.5";
-}
-
 static const char *parse_limit(const struct option_spec *spec, const char *text, void *field) {
     (void)spec;
     uint64_t *limit = field;
@@ -46,19 +36,14 @@ static bool read_endings(struct parameters *parameters, unsigned *endings) {
 }
 
 bool request_query_read(struct parameters *parameters, struct request_query *query) {
-    query->to_seconds = INFINITY;
-    if (!parameters_read(parameters, "from", NULL, parse_unix_seconds, &query->from_seconds) ||
-        !parameters_read(parameters, "to", NULL, parse_unix_seconds, &query->to_seconds) ||
+    if (!parameters_read_span(parameters, &query->from_seconds, &query->to_seconds) ||
         !parameters_read(parameters, "order", "latest", parse_order, &query->order) ||
         !parameters_read(parameters, "limit", "100", parse_limit, &query->limit) ||
         !parameters_read(parameters, "unnamed", "false", option_switch, &query->only_unnamed) ||
         !parameters_read(parameters, "summary", "false", option_switch, &query->with_summary) ||
+        !parameters_read(parameters, "history", "true", option_switch, &query->with_history) ||
         !read_causes(parameters, &query->causes) || !read_endings(parameters, &query->endings))
         return false;
-    if (query->to_seconds < query->from_seconds) {
-        buffer_add_text(&parameters->problem, "to takes a time that is not before from\n");
-        return false;
-    }
     query->id = parameters_text(parameters, "id");
     query->search = parameters_text(parameters, "search");
     query_values(parameters->query, "model", &query->models.patterns);

@@ -12,6 +12,7 @@
 #include "http/negotiate.h"
 #include "http/query.h"
 #include "http/request_query.h"
+#include "http/span_query.h"
 #include "http/streams.h"
 
 struct call {
@@ -120,6 +121,15 @@ static enum MHD_Result requests(struct call *call) {
     return reply_export(call->routes->replies, call->request, export, "application/json");
 }
 
+static enum MHD_Result history(struct call *call) {
+    struct export export = {.kind = EXPORT_HISTORY};
+    if (!may_see_ids(call))
+        return keep_ids_hidden(call);
+    if (!span_query_read(&call->parameters, &export.span))
+        return bad_request(call);
+    return reply_export(call->routes->replies, call->request, export, "application/json");
+}
+
 /* HEAD must not get a chunked reply: see reply_export. */
 static enum MHD_Result events(struct call *call) {
     if (call->request->is_head)
@@ -176,8 +186,8 @@ static const struct route {
     enum { GUARDED, OPEN } access;
 } ROUTES[] = {
     {"/metrics", metrics, GUARDED}, {"/snapshot", snapshot, GUARDED}, {"/events", events, GUARDED},
-    {"/trace", trace, GUARDED},     {"/requests", requests, GUARDED}, {"/", dashboard, OPEN},
-    {"/healthz", healthz, OPEN},    {"/readyz", readyz, OPEN},
+    {"/trace", trace, GUARDED},     {"/requests", requests, GUARDED}, {"/history", history, GUARDED},
+    {"/", dashboard, OPEN},         {"/healthz", healthz, OPEN},      {"/readyz", readyz, OPEN},
 };
 
 static enum MHD_Result not_found(struct MHD_Connection *connection) {

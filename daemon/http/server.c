@@ -126,7 +126,7 @@ static void on_backlog(uv_idle_t *idle) {
     run(idle->data);
 }
 
-static void wake(void *server) {
+void http_wake(void *server) {
     uv_idle_start(&((struct http_server *)server)->backlog, on_backlog);
 }
 
@@ -234,7 +234,7 @@ bool http_start(struct http_server *server, uv_loop_t *loop, const struct http_s
     server->watcher.data = server->timer.data = server->backlog.data = server;
     uv_poll_start(&server->watcher, UV_READABLE, on_readable);
     connections_start(&server->connections, loop, &server->listeners);
-    server->streams = streams_start(loop, &server->replies, wake, server);
+    server->streams = streams_start(loop, &server->replies, http_wake, server);
     return true;
 }
 

@@ -34,6 +34,9 @@ struct http_server {
 bool http_start(struct http_server *server, uv_loop_t *loop, const struct http_settings *settings,
                 struct pipeline *pipeline, struct buffer *error);
 
+/* Has it look soon for replies that can go on. It takes an http_server. */
+void http_wake(void *server);
+
 /* For SIGHUP. */
 void http_reload(struct http_server *server);
 

@@ -5,6 +5,7 @@
 #include "engine/engines.h"
 #include "engine/explaining.h"
 #include "engine/health.h"
+#include "engine/incidents.h"
 #include "engine/models.h"
 #include "engine/producers.h"
 #include "engine/request_events.h"
@@ -33,6 +34,8 @@ void feed_start(struct feed *feed, struct reader *reader, struct consumers *cons
         .sink = DISPATCH_SINK,
         .bindings = {.store = consumers->models->store, .recorder = consumers->recorder, .producer = producer},
         .producer = {.pid = facts->pid,
+                     .opened_ns = facts->opened_ns,
+                     .was_known = facts->was_drained,
                      .ring_bytes = facts->ring_bytes,
                      .level = facts->level,
                      .command = facts->command,
@@ -240,12 +243,12 @@ enum producer_exit feed_conclude(struct feed *feed) {
     if (producer->open_requests)
         producer_apply(producer, &(struct event){.kind = EVENT_OUTCOMES,
                                                  .outcomes = {OUTCOME_ABANDONED, producer->open_requests}});
-    if (reader_was_closed(feed->reader))
-        return EXIT_CLOSED;
-    producer->has_died = true;
-    if (was_busy(producer))
+    producer->has_died = !reader_was_closed(feed->reader);
+    bool died_at_work = producer->has_died && was_busy(producer);
+    incidents_note_end(producer, died_at_work);
+    if (died_at_work)
         consumers_report(feed->consumers, producer, "died");
-    return EXIT_DIED;
+    return producer->has_died ? EXIT_DIED : EXIT_CLOSED;
 }
 
 void feed_stop(struct feed *feed) {

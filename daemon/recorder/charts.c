@@ -18,12 +18,16 @@ static void sample_parts(float *out, const struct recent_parts *recent, uint64_t
         out[part] = (float)ratio(sums.ns[part] / 1e9, (double)sums.count);
 }
 
-static void sample_quantiles(float *out, const struct series *series, uint64_t now_ns) {
+void charts_put_quantiles(float *out, const struct distribution *distribution) {
     static const double SHARES[CHART_QUANTILES] = {0.5, 0.9, 0.99};
+    for (size_t i = 0; i < CHART_QUANTILES; i++)
+        out[i] = (float)distribution_quantile(distribution, SHARES[i]);
+}
+
+static void sample_quantiles(float *out, const struct series *series, uint64_t now_ns) {
     struct distribution recent =
         series ? histogram_recent(series->histogram, chart_epoch(now_ns)) : (struct distribution){0};
-    for (size_t i = 0; i < CHART_QUANTILES; i++)
-        out[i] = (float)distribution_quantile(&recent, SHARES[i]);
+    charts_put_quantiles(out, &recent);
     distribution_free(&recent);
 }
 

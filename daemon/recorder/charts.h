@@ -38,6 +38,9 @@ struct charts {
 void charts_sample(struct charts *charts, const struct models *models, double gpu_watts, uint64_t now_ns);
 void charts_free(struct charts *charts);
 
+/* Fills the CHART_QUANTILES columns from `out` on. */
+void charts_put_quantiles(float *out, const struct distribution *distribution);
+
 static inline uint64_t charts_oldest(const struct charts *charts) {
     return charts->end > CHART_SAMPLES ? charts->end - CHART_SAMPLES : 0;
 }

@@ -65,7 +65,19 @@ void pipeline_start_gpu(struct pipeline *pipeline, uv_loop_t *loop, const struct
     pipeline->view.gpu = pipeline->gpu;
 }
 
+bool pipeline_start_history(struct pipeline *pipeline, uv_loop_t *loop, const struct history_settings *settings,
+                            struct buffer *error) {
+    if (!settings->limit_bytes)
+        return true;
+    struct history_source source = {pipeline->models, pipeline->view.channel, drain, pipeline->ingest};
+    pipeline->history = history_start(loop, settings, &source, error);
+    return pipeline->history != NULL;
+}
+
 void pipeline_stop(struct pipeline *pipeline) {
+    /* While the channel is still ours, so that the next daemon finds the file free. */
+    if (pipeline->history)
+        history_stop(pipeline->history);
     uv_close((uv_handle_t *)&pipeline->chart_timer, NULL);
     if (pipeline->gpu)
         gpu_stop(pipeline->gpu);
@@ -83,6 +95,8 @@ bool pipeline_refresh(struct pipeline *pipeline, uint64_t ticket, uint64_t work_
     gpu_refresh(pipeline->gpu);
     process_metrics_refresh(&pipeline->process);
     store_refresh(pipeline->store);
+    if (pipeline->history)
+        pipeline->view.history = history_status(pipeline->history);
     return true;
 }
 

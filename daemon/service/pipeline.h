@@ -6,6 +6,7 @@
 #pragma once
 
 #include "format/view.h"
+#include "history/history.h"
 #include "ingest/ingest.h"
 #include "service/process.h"
 
@@ -15,6 +16,7 @@ struct pipeline_settings {
     struct store_settings store;
     struct recorder_settings recorder;
     struct gpu_settings gpu;
+    struct history_settings history;
 };
 
 struct pipeline {
@@ -24,6 +26,7 @@ struct pipeline {
     struct recorder *recorder;
     struct ingest *ingest;
     struct gpu *gpu;
+    struct history *history; /* may be NULL */
     struct process_metrics process;
     struct series *scrape_duration;
     struct charts charts;
@@ -37,6 +40,10 @@ bool pipeline_start(struct pipeline *pipeline, uv_loop_t *loop, const struct pip
 
 /* Starts reading GPUs. It is a step of its own, so that a start that fails has loaded no driver. */
 void pipeline_start_gpu(struct pipeline *pipeline, uv_loop_t *loop, const struct gpu_settings *settings);
+
+/* Starts the history, if one is wanted, once the saved totals are in. Returns false, with the reason in `error`. */
+bool pipeline_start_history(struct pipeline *pipeline, uv_loop_t *loop, const struct history_settings *settings,
+                            struct buffer *error);
 
 /* `pipeline` must outlast the loop. */
 void pipeline_stop(struct pipeline *pipeline);

@@ -178,3 +178,23 @@ bool bucket_next(struct bucket_reader *reader) {
     reader->count = read_varint(reader);
     return true;
 }
+
+static bool has_varint(const uint8_t *at, const uint8_t *end) {
+    for (int length = 0; length < VARINT_MAX_BYTES && at + length < end; length++)
+        if (at[length] < 0x80)
+            return true;
+    return false;
+}
+
+bool packed_is_sound(const struct packed_buckets *packed) {
+    struct bucket_reader reader = packed_read(packed);
+    while (reader.at < reader.end) {
+        uint64_t step = has_varint(reader.at, reader.end) ? read_varint(&reader) : 0;
+        if (!step || step > (uint64_t)(BUCKETS_MAX_KEY - reader.key) || !has_varint(reader.at, reader.end))
+            return false;
+        reader.key += (int32_t)step;
+        if (!read_varint(&reader) || reader.key < -BUCKETS_MAX_KEY)
+            return false;
+    }
+    return true;
+}

@@ -80,6 +80,9 @@ bool packed_coarsen(struct packed_buckets *packed, uint32_t coarseness);
 /* A copy with `part` of the `whole` samples, spread over the buckets as all of them are. */
 struct packed_buckets packed_thinned(const struct packed_buckets *packed, uint64_t part, uint64_t whole);
 
+/* Whether bytes from outside are safe to read as packed buckets. */
+bool packed_is_sound(const struct packed_buckets *packed);
+
 /* for (struct bucket_reader r = packed_read(p); bucket_next(&r);) use(r.key, r.count); */
 struct bucket_reader packed_read(const struct packed_buckets *packed);
 bool bucket_next(struct bucket_reader *reader);

@@ -3,16 +3,20 @@
 #include <math.h>
 #include <stdlib.h>
 
-void distribution_merge(struct distribution *into, const struct distribution *other) {
-    struct moments *a = &into->moments;
-    const struct moments *b = &other->moments;
-    if (!b->count)
+void moments_merge(struct moments *into, const struct moments *other) {
+    if (!other->count)
         return;
-    a->min = a->count ? fmin(a->min, b->min) : b->min;
-    a->max = a->count ? fmax(a->max, b->max) : b->max;
-    a->count += b->count;
-    a->sum += b->sum;
-    a->squares += b->squares;
+    into->min = into->count ? fmin(into->min, other->min) : other->min;
+    into->max = into->count ? fmax(into->max, other->max) : other->max;
+    into->count += other->count;
+    into->sum += other->sum;
+    into->squares += other->squares;
+}
+
+void distribution_merge(struct distribution *into, const struct distribution *other) {
+    if (!other->moments.count)
+        return;
+    moments_merge(&into->moments, &other->moments);
     packed_merge(&into->buckets, &other->buckets);
 }
 

@@ -15,6 +15,11 @@ struct distribution {
     struct packed_buckets buckets;
 };
 
+static inline struct moments moments_of(double sample) {
+    return (struct moments){1, sample, sample * sample, sample, sample};
+}
+
+void moments_merge(struct moments *into, const struct moments *other);
 void distribution_merge(struct distribution *into, const struct distribution *other);
 void distribution_free(struct distribution *distribution);
 

@@ -15,10 +15,12 @@ static struct series *series_of(struct ended *ended) {
 void series_fold(struct series *into, struct series *from) {
     if (!series_has_unseen(from))
         return;
-    if (from->histogram)
+    if (from->histogram) {
         histogram_fold(into->histogram, from->histogram);
-    else
+    } else {
         into->value += from->value - from->seen_value;
+        into->stored_value += from->value - from->seen_value;
+    }
     series_mark_seen(from);
 }
 
@@ -163,6 +165,8 @@ void owner_add(struct series_owner *owner, struct series *series) {
     series_leave_owner(series);
     series->owner = owner;
     DL_APPEND2(owner->series, series, prev_owned, next_owned);
+    if (owner->has_history && series->histogram && series->family->spec.builtin)
+        histogram_keep_fresh(series->histogram);
 }
 
 void owner_set_ended(struct series_owner *owner, bool has_ended) {

@@ -70,6 +70,9 @@ void histogram_free(struct histogram *h) {
     discard_dense(h, &h->negative);
     discard(h, &h->closed);
     discard_old_slices(h, UINT64_MAX);
+    if (h->fresh)
+        distribution_free(h->fresh);
+    free(h->fresh);
     bound_set_put(&h->pool->bound_sets, h->bounds);
     free(h);
 }
@@ -102,6 +105,8 @@ void histogram_close_slice(struct histogram *h) {
     struct distribution closing = copy_open_slice(h);
     leave_list(h);
     merge_into(h, &h->closed, &closing);
+    if (h->fresh)
+        distribution_merge(h->fresh, &closing);
     if (h->epoch != EPOCH_LONG_AGO) {
         discard_old_slices(h, h->epoch);
         merge_into(h, &recent_slice(h, h->epoch)->distribution, &closing);
@@ -116,6 +121,20 @@ void histogram_close_slice(struct histogram *h) {
     h->epoch = EPOCH_NONE;
     if (h->recent)
         DL_APPEND(h->pool->idle, h);
+}
+
+void histogram_keep_fresh(struct histogram *h) {
+    if (!h->fresh)
+        h->fresh = alloc_zeroed(sizeof *h->fresh);
+}
+
+struct distribution histogram_take_fresh(struct histogram *h) {
+    if (!h->fresh)
+        return (struct distribution){0};
+    histogram_close_slice(h);
+    struct distribution fresh = *h->fresh;
+    *h->fresh = (struct distribution){0};
+    return fresh;
 }
 
 void histogram_open_slice(struct histogram *h, uint64_t epoch) {

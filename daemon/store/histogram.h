@@ -43,6 +43,7 @@ struct histogram {
         struct histogram_slice *next;
     } * recent;
     struct distribution closed; /* every earlier slice, together */
+    struct distribution *fresh; /* closed slices that the history has yet to take; NULL if it takes none */
     /* As a scrape last saw it. */
     uint64_t seen_count;
     double seen_sum;
@@ -89,6 +90,12 @@ void histogram_fold(struct histogram *into, struct histogram *from);
 
 /* Packs the open slice, if there is one. */
 void histogram_close_slice(struct histogram *histogram);
+
+/* From now on, keeps what is observed for histogram_take_fresh. */
+void histogram_keep_fresh(struct histogram *histogram);
+
+/* What has been observed since the last call, for the caller to free. Saved or folded samples are not among it. */
+struct distribution histogram_take_fresh(struct histogram *histogram);
 
 /* Returns whether that saved any memory. */
 bool histogram_coarsen(struct histogram *histogram, uint32_t coarseness);

@@ -160,6 +160,15 @@ void series_restore(struct series *series, double created_unix_seconds, double v
     series->created_unix_seconds = fmin(created_unix_seconds, series->created_unix_seconds);
     series->value += value;
     series->seen_value += seen_value;
+    series->stored_value += value;
+}
+
+struct distribution series_take_fresh(struct series *series) {
+    if (series->histogram)
+        return histogram_take_fresh(series->histogram);
+    struct distribution fresh = {.moments.sum = series->value - series->stored_value};
+    series->stored_value = series->value;
+    return fresh;
 }
 
 void series_mark_unseen(struct series *series) {

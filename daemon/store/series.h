@@ -38,6 +38,7 @@ struct gauge_source {
 struct series_owner {
     struct series *series; /* linked by `next_owned` */
     bool has_ended;
+    bool has_history;
 };
 
 struct series {
@@ -46,6 +47,7 @@ struct series {
         double seen_value;    /* a counter's, at the last scrape */
         uint64_t last_set_ns; /* a gauge's, by any source */
     };
+    double stored_value; /* how much of a counter is not news to the history */
     struct histogram *histogram;
     struct gauge_source *sources;
     struct family *family;

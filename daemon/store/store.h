@@ -108,6 +108,9 @@ static inline void gauge_set(struct series *gauge, double value) {
 void store_begin_restoring(struct store *store);
 void store_finish_restoring(struct store *store);
 
+/* What a counter or a histogram has taken in since the last call, for the history. A counter gives only a sum. */
+struct distribution series_take_fresh(struct series *series);
+
 /* Adds what an earlier run had saved of a series, but for a histogram's samples. */
 void series_restore(struct series *series, double created_unix_seconds, double value, double seen_value);
 

@@ -66,7 +66,7 @@ void rig_check_outputs(struct rig *rig) {
     check(snapshot_body(view, &(struct snapshot_options){0}), expect_sound_json);
     check(trace_body(view, UINT64_C(1) << 61, true), expect_sound_json);
     struct request_query query = {.to_seconds = INFINITY, .endings = ~0U, .limit = 100, .with_summary = true};
-    check(requests_body(view, &query), expect_sound_json);
+    check(requests_body(view, &query, NULL), expect_sound_json);
 
     /* Or one producer could cost everybody their totals at the next restart. */
     struct buffer state = {0};

@@ -1,0 +1,26 @@
+/* What a search for requests has found so far, in memory and then in the history. */
+#pragma once
+
+#include "explain/top.h"
+#include "format/request_query.h"
+#include "format/request_summary.h"
+
+/* All zeros is an empty one. */
+struct request_findings {
+    uint64_t matched;
+    struct top best; /* copies of rows, by request_order_key */
+    struct request_summary summary;
+};
+
+/* The larger comes first. */
+uint64_t request_order_key(enum request_order order, const struct request_row *row);
+
+/* Takes a request that matches. */
+void request_findings_add(struct request_findings *findings, const struct request_query *query,
+                          const struct request_row *row);
+
+/* The same for one that has been counted already, where no summary is wanted. */
+void request_findings_rank(struct request_findings *findings, const struct request_query *query,
+                           const struct request_row *row);
+
+void request_findings_free(struct request_findings *findings);

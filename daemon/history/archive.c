@@ -1,0 +1,253 @@
+#include "history/archive.h"
+
+#include "base/clock.h"
+#include "history/eviction.h"
+#include "history/figure_table.h"
+#include "history/names.h"
+#include "history/request_table.h"
+
+#include <math.h>
+
+/* After --history-size has been lowered, shrinking takes long, and new requests must not wait for all of it. */
+#define EVICTING_NS (250 * NS_PER_MS)
+enum { PAGE_BYTES = 4096, LOG_FRAME_BYTES = PAGE_BYTES + 24, EVICTIONS_PER_TIDYING = 16 };
+
+static int on_commit(void *data, sqlite3 *db, const char *name, int frames) {
+    (void)db;
+    (void)name;
+    struct archive *archive = data;
+    archive->log_bytes = (int64_t)frames * LOG_FRAME_BYTES;
+    return SQLITE_OK;
+}
+
+static double seconds_if_any(int64_t unix_ms) {
+    return unix_ms ? (double)unix_ms / 1000 : NAN;
+}
+
+static void survey(struct archive *archive) {
+    struct sql *sql = &archive->database->sql;
+    struct sql_value sealed = sql_integer(request_table_last_sealed(sql));
+    int64_t count = SQL_RUN(sql, "SELECT total(count) FROM request_blocks") +
+                    SQL_RUN(sql, "SELECT count(*) FROM requests WHERE number > ?", sealed);
+    int64_t oldest_ms =
+        SQL_RUN(sql,
+                "SELECT min(x) / 1000000 FROM (SELECT earliest_end_ns AS x FROM request_blocks UNION ALL "
+                "SELECT begin_unix_ns + duration_ns FROM requests WHERE number > ?)",
+                sealed);
+    int64_t all_since_ms = SQL_RUN(sql, "SELECT value FROM facts WHERE name = 'all_requests_since_unix_ms'");
+    int64_t created_ms = SQL_RUN(sql, "SELECT value FROM facts WHERE name = 'created_unix_ms'");
+    struct history_extent extent = {.figures_since =
+                                        seconds_if_any(SQL_RUN(sql, "SELECT min(start_unix_ms) FROM slices")),
+                                    .requests_since = seconds_if_any(oldest_ms),
+                                    .all_requests_since = seconds_if_any(all_since_ms),
+                                    .request_count = (uint64_t)count};
+    if (!all_since_ms)
+        extent.all_requests_since = fmin(seconds_if_any(created_ms), extent.requests_since);
+    if (!sql->failure)
+        archive->facts.extent = extent;
+}
+
+static void take_up(struct archive *archive, int64_t now_ms) {
+    struct sql *sql = &archive->database->sql;
+    struct archive_facts *facts = &archive->facts;
+    sqlite3_wal_hook(sql->db, on_commit, archive);
+    archive->log_bytes = database_file_bytes(archive->database->log_path);
+    if (archive->database->is_new)
+        SQL_RUN(sql, "INSERT INTO facts VALUES ('created_unix_ms', ?)", sql_integer(now_ms));
+    int64_t needed = request_table_last_number(sql) - archive->last_written;
+    facts->number_offset = needed > facts->number_offset ? needed : facts->number_offset;
+    if (!facts->was_opened) {
+        facts->last_serial = request_table_last_serial(sql);
+        facts->latest_end_ns = request_table_latest_end_ns(sql);
+        facts->was_opened = !sql->failure;
+    }
+    survey(archive);
+}
+
+static void measure(struct archive *archive) {
+    const struct database *database = archive->database;
+    archive->facts.bytes = database_file_bytes(database->path) + database_file_bytes(database->log_path);
+}
+
+static bool fit_to_disk(struct archive *archive) {
+    const struct database *database = archive->database;
+    measure(archive);
+    archive->room = room_for(archive->limit_bytes);
+    return room_fit_to_disk(&archive->room, database->directory, database_file_bytes(database->path),
+                            archive->facts.bytes);
+}
+
+static struct fault get_ready(struct archive *archive, int64_t now_ms) {
+    struct database *database = archive->database;
+    struct fault fault = database->sql.db ? database_check(database) : (struct fault){0};
+    if (!fault.loss && !database->sql.db)
+        fault = database_prepare(database);
+    if (fault.loss)
+        return fault;
+    bool has_room = fit_to_disk(archive);
+    if (!database->sql.db) {
+        fault = database_open(database, has_room);
+        if (fault.loss)
+            return fault;
+        take_up(archive, now_ms);
+    }
+    if (!has_room)
+        return fault_of(LOSS_HISTORY_DISK_FULL, "");
+    if (database_file_bytes(database->lock_path) < archive->room.reserve_bytes)
+        database_reserve(database, archive->room.reserve_bytes);
+    return fault;
+}
+
+static int64_t page_bytes(struct sql *sql) {
+    return SQL_RUN(sql, "PRAGMA page_count") * PAGE_BYTES;
+}
+
+/* A reader that holds a transaction open keeps the log from starting again. It may grow into room that the tables
+ * have not taken yet, and no further. */
+static void begin(struct archive *archive) {
+    struct sql *sql = &archive->database->sql;
+    const struct room *room = &archive->room;
+    int64_t unused_bytes = archive->log_bytes > room->log_bytes / 2 ? room->table_bytes - page_bytes(sql) : 0;
+    bool is_log_full = archive->log_bytes > room->log_bytes / 2 + (unused_bytes > 0 ? unused_bytes / 2 : 0);
+    if (!sql->failure && is_log_full &&
+        sql_check(sql, sqlite3_wal_checkpoint_v2(sql->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL)))
+        archive->log_bytes = 0;
+    SQL_RUN(sql, "BEGIN IMMEDIATE");
+}
+
+static void checkpoint(struct archive *archive) {
+    struct sql *sql = &archive->database->sql;
+    int frames = 0;
+    int copied = 0;
+    if (sql->failure || archive->log_bytes < archive->room.checkpoint_bytes)
+        return;
+    int code = sqlite3_wal_checkpoint_v2(sql->db, NULL, SQLITE_CHECKPOINT_PASSIVE, &frames, &copied);
+    if (code == SQLITE_BUSY || !sql_check(sql, code) || copied < frames)
+        return;
+    if (database_file_bytes(archive->database->log_path) > archive->room.log_bytes)
+        sqlite3_wal_checkpoint_v2(sql->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+}
+
+static void commit(struct archive *archive) {
+    SQL_RUN(&archive->database->sql, "COMMIT");
+    checkpoint(archive);
+}
+
+/* Returns false if nothing was left to remove. */
+static bool evict(struct archive *archive, int64_t now_ms) {
+    struct sql *sql = &archive->database->sql;
+    begin(archive);
+    enum evicted evicted = eviction_step(sql, archive->room.table_bytes, now_ms);
+    archive->evictions_since_tidied += evicted == EVICTED_FOR_GOOD;
+    if (evicted == EVICTED_NOTHING || archive->evictions_since_tidied == EVICTIONS_PER_TIDYING) {
+        names_remove_unused(sql);
+        archive->evictions_since_tidied = 0;
+    }
+    commit(archive);
+    return evicted != EVICTED_NOTHING;
+}
+
+/* Returns whether the file became shorter. */
+static bool shrink(struct archive *archive) {
+    struct sql *sql = &archive->database->sql;
+    int64_t before = page_bytes(sql);
+    begin(archive);
+    for (int64_t bytes = 0; bytes < archive->room.transaction_bytes; bytes += (int64_t)8 * PAGE_BYTES)
+        SQL_RUN(sql, "PRAGMA incremental_vacuum(8)");
+    SQL_RUN(sql, "COMMIT");
+    archive->log_bytes = archive->room.checkpoint_bytes; /* since only a checkpoint cuts the file */
+    checkpoint(archive);
+    return page_bytes(sql) < before;
+}
+
+/* Returns false if the tables are too large, and nothing in them can go. */
+static bool make_room(struct archive *archive, int64_t now_ms) {
+    struct sql *sql = &archive->database->sql;
+    const struct room *room = &archive->room;
+    uint64_t until_ns = monotonic_ns() + EVICTING_NS;
+    bool has_evicted = false;
+    bool can_fit = true;
+    do {
+        int64_t file_bytes = page_bytes(sql);
+        if (file_bytes - SQL_RUN(sql, "PRAGMA freelist_count") * PAGE_BYTES > room->table_bytes) {
+            has_evicted = true;
+            can_fit = evict(archive, now_ms);
+            archive->is_over_room = can_fit;
+        } else {
+            archive->is_over_room = file_bytes > room->table_bytes + room->slack_bytes && shrink(archive);
+        }
+    } while (archive->is_over_room && !sql->failure && monotonic_ns() < until_ns);
+    if (has_evicted)
+        survey(archive);
+    return can_fit;
+}
+
+static void write_incidents(struct sql *sql, const struct parcel *parcel, int64_t most) {
+    for (size_t i = 0; i < ARRAY_COUNT(struct stored_incident, parcel->incidents); i++) {
+        const struct stored_incident *incident = &ARRAY_ITEMS(struct stored_incident, parcel->incidents)[i];
+        int64_t model = incident->labels ? names_model_id(sql, incident->labels, false) : 0;
+        SQL_RUN(sql, "INSERT INTO incidents VALUES (NULL, ?, ?, ?, ?, ?, ?)", sql_integer(incident->unix_ms),
+                sql_text(incident->kind), sql_integer_if(model != 0, model), sql_text(incident->group),
+                sql_text(incident->pid), sql_text(incident->text));
+    }
+    if (parcel->incidents.size)
+        SQL_RUN(sql, "DELETE FROM incidents WHERE number <= (SELECT max(number) FROM incidents) - ?",
+                sql_integer(most));
+}
+
+static void note_written(struct archive *archive, const struct parcel *parcel) {
+    for (size_t i = 0; i < ARRAY_COUNT(struct request_change, parcel->requests); i++) {
+        const struct request_change *change = &ARRAY_ITEMS(struct request_change, parcel->requests)[i];
+        if (change->row)
+            archive->last_written = (int64_t)change->number;
+        if (change->row || archive->facts.extent.request_count)
+            archive->facts.extent.request_count += change->row ? 1 : -1;
+    }
+}
+
+/* Returns how many it wrote. */
+static size_t write_some(struct archive *archive, const struct parcel *parcels) {
+    struct sql *sql = &archive->database->sql;
+    const struct history_extent *extent = &archive->facts.extent;
+    const struct parcel *end = parcels;
+    bool needs_survey = false;
+    begin(archive);
+    for (size_t bytes = 0; end && bytes < (size_t)archive->room.transaction_bytes; end = end->next) {
+        request_table_write(sql, end, archive->facts.number_offset);
+        figure_table_write(sql, end);
+        write_incidents(sql, end, archive->room.most_incidents);
+        needs_survey |=
+            (end->requests.size && isnan(extent->requests_since)) || (end->models.size && isnan(extent->figures_since));
+        bytes += end->bytes;
+    }
+    while (request_table_seal(sql, archive->room.block_requests))
+        continue;
+    SQL_RUN(sql, "COMMIT");
+    if (sql->failure)
+        return 0;
+    size_t count = 0;
+    for (; parcels != end; parcels = parcels->next, count++)
+        note_written(archive, parcels);
+    archive->database->is_new = false;
+    if (needs_survey)
+        survey(archive);
+    checkpoint(archive);
+    return count;
+}
+
+struct fault archive_write(struct archive *archive, const struct parcel *parcels, int64_t now_ms, size_t *written) {
+    struct sql *sql = &archive->database->sql;
+    struct fault fault = get_ready(archive, now_ms);
+    *written = 0;
+    archive->is_over_room = false;
+    if (!fault.loss && !make_room(archive, now_ms))
+        fault = fault_of(LOSS_HISTORY_TOO_SMALL, "");
+    if (!fault.loss && parcels)
+        *written = write_some(archive, parcels);
+    if (sql->failure) {
+        fault = database_recover(archive->database);
+        archive->is_over_room = !fault.loss; /* it was set aside, and a new one is due */
+    }
+    measure(archive);
+    return fault;
+}

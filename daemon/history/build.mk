@@ -1,0 +1,2 @@
+BUILD_PACKAGES += libsqlite3-dev
+DAEMON_PACKAGES += sqlite3

@@ -1,0 +1,88 @@
+#include "history/parcel.h"
+
+#include "base/labels.h"
+#include "catalog/loss.h"
+
+struct parcel *parcel_new(void) {
+    struct parcel *parcel = alloc_zeroed(sizeof *parcel);
+    parcel->bytes = sizeof *parcel;
+    return parcel;
+}
+
+static void free_model(struct model_figures *model) {
+    for (size_t i = 0; i < ARRAY_COUNT(struct figure, model->figures); i++) {
+        struct figure *figure = &ARRAY_ITEMS(struct figure, model->figures)[i];
+        free(figure->label);
+        distribution_free(&figure->value);
+    }
+    buffer_free(&model->figures);
+    free(model->labels);
+}
+
+void parcel_free(struct parcel *parcel) {
+    for (size_t i = 0; i < ARRAY_COUNT(struct request_change, parcel->requests); i++)
+        free(ARRAY_ITEMS(struct request_change, parcel->requests)[i].row);
+    for (size_t i = 0; i < ARRAY_COUNT(struct stored_incident, parcel->incidents); i++) {
+        struct stored_incident *incident = &ARRAY_ITEMS(struct stored_incident, parcel->incidents)[i];
+        free(incident->labels);
+        free(incident->group);
+        free(incident->pid);
+        free(incident->text);
+    }
+    for (size_t i = 0; i < ARRAY_COUNT(struct model_figures, parcel->models); i++)
+        free_model(&ARRAY_ITEMS(struct model_figures, parcel->models)[i]);
+    buffer_free(&parcel->requests);
+    buffer_free(&parcel->incidents);
+    buffer_free(&parcel->models);
+    free(parcel);
+}
+
+void parcel_add_request(struct parcel *parcel, uint64_t number, uint64_t serial, const struct request_row *row) {
+    *ARRAY_APPEND(struct request_change, parcel->requests) =
+        (struct request_change){number, serial, row ? request_row_copy(row) : NULL};
+    parcel->bytes += sizeof(struct request_change) + (row ? request_row_bytes(row) : 0);
+}
+
+static char *keep_bytes(struct parcel *parcel, const char *bytes, size_t size) {
+    parcel->bytes += size;
+    return copy_bytes(bytes, size);
+}
+
+static char *keep_text(struct parcel *parcel, const char *text) {
+    return text ? keep_bytes(parcel, text, strlen(text) + 1) : NULL;
+}
+
+static char *keep_labels(struct parcel *parcel, const char *labels) {
+    return labels ? keep_bytes(parcel, labels, labels_size(labels)) : NULL;
+}
+
+void parcel_add_incident(struct parcel *parcel, const struct incident *incident, int64_t unix_ms) {
+    struct stored_incident stored = {unix_ms, incident->kind, .labels = keep_labels(parcel, incident->labels)};
+    stored.group = keep_text(parcel, incident->group);
+    stored.pid = keep_text(parcel, incident->pid);
+    stored.text = keep_text(parcel, incident->text);
+    *ARRAY_APPEND(struct stored_incident, parcel->incidents) = stored;
+    parcel->bytes += sizeof stored;
+}
+
+void parcel_add_model(struct parcel *parcel, const char *labels, bool is_proxied) {
+    *ARRAY_APPEND(struct model_figures, parcel->models) =
+        (struct model_figures){.labels = keep_labels(parcel, labels), .is_proxied = is_proxied};
+    parcel->bytes += sizeof(struct model_figures);
+}
+
+void parcel_add_figure(struct parcel *parcel, enum figure_kind kind, const char *label, struct distribution value) {
+    struct model_figures *model =
+        &ARRAY_ITEMS(struct model_figures, parcel->models)[ARRAY_COUNT(struct model_figures, parcel->models) - 1];
+    *ARRAY_APPEND(struct figure, model->figures) = (struct figure){kind, keep_text(parcel, label), value};
+    parcel->bytes += sizeof(struct figure) + value.buckets.size;
+}
+
+void parcel_count_lost(const struct parcel *parcel) {
+    uint64_t rows = 0;
+    for (size_t i = 0; i < ARRAY_COUNT(struct request_change, parcel->requests); i++)
+        rows += ARRAY_ITEMS(struct request_change, parcel->requests)[i].row != NULL;
+    loss_count(LOSS_HISTORY_REQUESTS, rows, NULL, NULL);
+    loss_count(LOSS_HISTORY_INCIDENTS, ARRAY_COUNT(struct stored_incident, parcel->incidents), NULL, NULL);
+    loss_count(LOSS_HISTORY_FIGURES, ARRAY_COUNT(struct model_figures, parcel->models), NULL, NULL);
+}
