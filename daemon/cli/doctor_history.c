@@ -51,24 +51,28 @@ static void fix_version(const struct doctor *doctor, const json_t *history) {
 
 static const struct fault_rule {
     enum loss fault;
+    const char *words; /* in the daemon's sentence while the fault lasts; NULL if it is over at once */
     history_fix *fix;
 } RULES[] = {
-    {LOSS_HISTORY_DISK_FULL, fix_room},   {LOSS_HISTORY_DISK_ERROR, fix_rights}, {LOSS_HISTORY_IN_USE, fix_place},
-    {LOSS_HISTORY_HELD_OPEN, fix_reader}, {LOSS_HISTORY_TOO_SMALL, fix_size},    {LOSS_HISTORY_DAMAGED, fix_damage},
-    {LOSS_HISTORY_NEWER, fix_version},
+    {LOSS_HISTORY_DISK_FULL, "a tenth of its disk", fix_room},
+    {LOSS_HISTORY_DISK_ERROR, "cannot be used", fix_rights},
+    {LOSS_HISTORY_IN_USE, "another daemon", fix_place},
+    {LOSS_HISTORY_HELD_OPEN, "a transaction open", fix_reader},
+    {LOSS_HISTORY_TOO_SMALL, "is too small", fix_size},
+    {LOSS_HISTORY_DAMAGED, NULL, fix_damage},
+    {LOSS_HISTORY_NEWER, "a newer daemon", fix_version},
 };
 
-/* The daemon's sentence holds the catalog's words, but for their capital. */
-static bool is_current(const json_t *history, enum loss fault) {
+static bool is_current(const json_t *history, const struct fault_rule *rule) {
     const char *problem = text_at(history, "problem");
-    return problem && strcasestr(problem, LOSSES[fault].advice);
+    return problem && rule->words && strstr(problem, rule->words);
 }
 
 static void report_problem(struct doctor *doctor, const json_t *history) {
     doctor_report(doctor, FINDING_PROBLEM, "history", "%s", printable(text_at(history, "problem")));
     history_fix *fix = fix_place;
     for (size_t i = 0; i < COUNT_OF(RULES); i++)
-        if (is_current(history, RULES[i].fault))
+        if (is_current(history, &RULES[i]))
             fix = RULES[i].fix;
     fix(doctor, history);
 }
@@ -78,7 +82,7 @@ static void report_past_faults(struct doctor *doctor, const json_t *history) {
     for (size_t i = 0; i < COUNT_OF(RULES); i++) {
         enum loss fault = RULES[i].fault;
         double count = number_at(counts, LOSSES[fault].reason);
-        if (!(count > 0) || is_current(history, fault))
+        if (!(count > 0) || is_current(history, &RULES[i]))
             continue;
         doctor_report(doctor, FINDING_NOTE, "history", "Earlier, %s (%s): %s.", figure_plural(count, "fault"),
                       LOSSES[fault].reason, LOSSES[fault].advice);

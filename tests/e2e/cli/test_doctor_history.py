@@ -63,7 +63,7 @@ def test_a_fault_is_a_problem_only_while_it_lasts(tool, findings, start_keeping,
     (on, _, _), (mark, text, fixes) = findings()
     assert (on, mark, text.split(":")[0], fixes) == ("ok", "note", "Earlier, 1 fault (in_use)", [fix])
     frame = tool("top", "--once")
-    assert re.search(r"history_faults +1 in_use|history_faults +in_use 1", frame), frame
+    assert re.search(r"history_faults +1 in_use", frame), frame
     assert "another daemon" not in frame.lower()
 
 
@@ -84,6 +84,26 @@ def test_a_transaction_that_was_left_open(findings, start_keeping, folder, chann
         producer.end(0, COMPLETED, producer.now())
         wait_until(lambda: "transaction" in (problem_of(daemon) or ""))
         assert findings(status=1)[0][2] == [f"sudo fuser -v {folder}/{channel}.history"]
+
+
+def test_a_file_that_cannot_be_used(findings, start_keeping, folder, channel):
+    (folder / f"{channel}.history").mkdir()
+    daemon = start_keeping()
+    wait_until(lambda: problem_of(daemon))
+    ((_, text, fixes),) = findings(status=1)
+    assert ("Is a directory" in text, fixes[0]) == (True, f"namei -l {folder}/{channel}.history")
+
+
+def test_a_newer_daemons_file(findings, start_keeping, folder, channel):
+    first = start_keeping()
+    first.get("/history")
+    first.stop()
+    with contextlib.closing(sqlite3.connect(folder / f"{channel}.history")) as newer:
+        newer.execute("PRAGMA user_version = 1000")
+    daemon = start_keeping()
+    wait_until(lambda: problem_of(daemon))
+    ((_, _, fixes),) = findings(status=1)
+    assert fixes[0] == "sudo apt-get install --only-upgrade infermeter"
 
 
 def test_a_damaged_file_is_a_note_that_finds_what_was_set_aside(findings, start_keeping, folder, channel):

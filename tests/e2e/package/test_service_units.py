@@ -216,7 +216,8 @@ def test_the_settings_files_line_gives_a_history_that_outlasts_a_restart_and_may
     host.write(DROP_IN, "[Service]\nReadWritePaths=/srv/history\n")
     host.run("systemctl daemon-reload && systemctl restart infermeterd")
     serve_one()
-    assert (completed(), host.scrape()("infermeter_history_faults_total")) == (1, 0)
+    assert completed() == 1
+    assert "Earlier, 1 fault (disk_error)" in host.run("infermeter doctor")
     host.run("systemctl stop infermeterd")
     assert host.show("Result") == "success"
 
