@@ -1,6 +1,7 @@
 #include "history/readers.h"
 
 #include "base/thread.h"
+#include "history/request_table.h"
 
 #include <errno.h>
 
@@ -62,8 +63,9 @@ static void answer(struct readers *readers, struct inquiry *inquiry) {
     struct lookup lookup = {0};
     inquiry->lacks_latest = !writer_wait(readers->writer, inquiry->ticket, inquiry->asked_ns + WRITER_PATIENCE_NS);
     struct writer_report report = writer_report(readers->writer);
-    lookup.number_offset = report.facts.number_offset;
     database_begin_reading(readers->database, &lookup.sql);
+    /* Until the writer has had the file, all of its requests come before this run's. */
+    lookup.number_offset = report.facts.was_opened ? report.facts.number_offset : request_table_last_number(&lookup.sql);
     if (!lookup.sql.failure) {
         sqlite3_progress_handler(lookup.sql.db, STEPS_BETWEEN_LOOKS, is_time_up, &deadline);
         inquiry->run(inquiry, &lookup);
