@@ -65,7 +65,8 @@ static void answer(struct readers *readers, struct inquiry *inquiry) {
     struct writer_report report = writer_report(readers->writer);
     database_begin_reading(readers->database, &lookup.sql);
     /* Until the writer has had the file, all of its requests come before this run's. */
-    lookup.number_offset = report.facts.was_opened ? report.facts.number_offset : request_table_last_number(&lookup.sql);
+    lookup.number_offset =
+        report.facts.was_opened ? report.facts.number_offset : request_table_last_number(&lookup.sql);
     if (!lookup.sql.failure) {
         sqlite3_progress_handler(lookup.sql.db, STEPS_BETWEEN_LOOKS, is_time_up, &deadline);
         inquiry->run(inquiry, &lookup);

@@ -29,7 +29,9 @@ bool room_fit_to_disk(struct room *room, const char *directory, int64_t table_fi
     struct statvfs disk;
     if (statvfs(directory, &disk) != 0 || !disk.f_blocks)
         return true;
-    double spare = ((double)disk.f_bavail - (double)disk.f_blocks / 10) * (double)disk.f_frsize;
+    /* As df has it: what is reserved for root is no part of the disk. */
+    double blocks = (double)(disk.f_blocks - disk.f_bfree + disk.f_bavail);
+    double spare = ((double)disk.f_bavail - blocks / 10) * (double)disk.f_frsize;
     /* A quarter is left for others to grow into, since the history stops once they reach the last tenth. */
     double share = (spare + (double)own_bytes) * 3 / 4;
     if (share < (double)room->all_bytes) {

@@ -2,9 +2,10 @@
 FROZEN += $(wildcard tests/e2e/compat/[0-9]*/*)
 
 .PHONY: keep-release
-keep-release: ## Keep this version's header, segment, state file and snapshot, for later ones to be tested on
-	@$(SUBMAKE) -s all $(VENV)/ready
+keep-release: ## Keep this version's header, segment, state file, snapshot and history, for later ones to be tested on
+	@$(SUBMAKE) -s all $(VENV)/ready $(BUILD)/tests/driver $(BUILD)/tests/troubles.so
 	PYTHONPATH=tests $(VENV)/bin/python tests/e2e/compat/releases.py $(VERSION)
+	PYTHONPATH=tests $(VENV)/bin/python tests/e2e/compat/histories.py
 
 # The sources of release 0.1.0 and its programs, built with its own defaults. A checkout that lacks
 # the commit gets none, and the tests that need them skip.

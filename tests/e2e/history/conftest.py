@@ -1,10 +1,6 @@
-import ctypes
-import mmap
-import os
-
 import pytest
 
-from harness import BUILD
+from e2e.history.troubles import Troubles
 
 
 @pytest.fixture
@@ -39,22 +35,6 @@ def restart(start):
     return stop_and_start
 
 
-class Troubles(ctypes.Structure):
-    """As in troubles.c."""
-
-    _fields_ = [(name, ctypes.c_int64) for name in ("clock_seconds", "hangs", "write_error", "hung_count")]
-
-
 @pytest.fixture
 def troubles(tmp_path):
-    """Start a daemon with env=troubles.env, and then set the fields."""
-    path = tmp_path / "troubles"
-    path.write_bytes(bytes(ctypes.sizeof(Troubles)))
-    with path.open("r+b") as opened:
-        shared = Troubles.from_buffer(mmap.mmap(opened.fileno(), 0))
-    shared.env = {
-        "LD_PRELOAD": str(BUILD / "tests/troubles.so"),
-        "TROUBLES": str(path),
-        "ASAN_OPTIONS": f"{os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0",
-    }
-    return shared
+    return Troubles.at(tmp_path / "troubles")

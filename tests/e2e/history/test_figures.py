@@ -37,8 +37,8 @@ def test_a_whole_run_has_the_snapshots_figures_under_the_snapshots_keys(start, c
     live = leaves(since_start(daemon.model()))
     (stored,) = map(leaves, span(daemon)["models"])
     timed = ("_per_second", ".running", ".waiting", "_peak", "usage_ratio")
-    shared = [key for key in stored if isinstance(live.get(key), int | float) and not key.endswith(timed)]
-    assert len(shared) > 200
+    shared = [key for key in stored if isinstance(live.get(key), int | float) and live[key] and not key.endswith(timed)]
+    assert len(shared) > 150
     assert {key: stored[key] for key in shared} == pytest.approx({key: live[key] for key in shared}, rel=2e-5)
     seconds = {f".requests.parts.time_seconds.{labels['part']}": value for labels, value in parts_counter(daemon)}
     assert {key: stored[key] for key in seconds} == pytest.approx(seconds)

@@ -11,6 +11,7 @@ from e2e.explain.scripted import ask, ids
 from e2e.history.stored import counted, ended, names, problem, select, serve, span
 from harness import BUILD, Daemon, wait_until
 from harness.common import environment
+from harness.manual import snippets
 
 
 def test_it_is_off_unless_asked_for(start_daemon, state, producer):
@@ -65,6 +66,15 @@ def stored(start, producer, file):
     serve(daemon, producer, names("old-", 300))
     daemon.stop()
     return file
+
+
+@pytest.mark.parametrize("statement", snippets("sql"))
+def test_the_manuals_queries_work_while_the_daemon_runs(start, troubles, producer, file, statement):
+    daemon = start(env=troubles.env)
+    for troubles.clock_seconds in (0, 100):
+        serve(daemon, producer, ["a"])
+        span(daemon)
+    assert "|m|" in subprocess.check_output(["sqlite3", file, statement.partition("\n")[2]], text=True)
 
 
 def spoil_table(path, table):
