@@ -124,7 +124,7 @@ static bool matches(const char *pattern, const char *text) {
 
 static const struct loss_rule *find_rule(const struct counted_loss *loss) {
     const struct loss_rule *rule = RULES;
-    while (!matches(rule->key, loss->key) || !matches(rule->reason, loss->reason))
+    while ((rule->key && strcmp(rule->key, loss->key) != 0) || !matches(rule->reason, loss->reason))
         rule++;
     return rule;
 }

@@ -22,8 +22,6 @@ struct sidecar {
     struct buffer problem;
 
     const struct target *target;
-    bool no_history;
-    bool has_told_of_history;
     bool (*keep_waiting)(void *context);
     void *context;
     int mark;        /* -1 if no daemon can serve */
@@ -39,6 +37,7 @@ struct sidecar {
     uint64_t head_start_ns; /* for whoever started the daemon that we found */
     struct buffer failure;  /* the last that the user was told of */
     bool has_begun;         /* sidecar_start has returned */
+    bool no_history, has_told_of_history;
 };
 
 /* Returns when a daemon serves, or none can, or it has taken too long, and prints the dashboard's

@@ -45,8 +45,8 @@ def test_a_user_starts_the_daemon_records_and_looks(root, start_daemon):
 def test_run_starts_the_wheels_daemon_sums_up_and_leaves_a_history(root, start_daemon):
     said = root.run("infermeter", "run", "--", "python", "-c", RECORD)
     assert "tiny-model" in said
-    command = re.search(r"to look back: (infermeterd --history-dir ~/.local/state/infermeter .*)", said)[1]
-    daemon = start_daemon(prefix=[*root.prefix(), "sh", "-c", f'exec {command} "$@"'], program="sh")
+    flags = re.search(r"to look back: infermeterd (--history-dir ~/.local/state/infermeter .*)", said)[1]
+    daemon = start_daemon(*flags.replace("~", "/home/user").split(), prefix=root.prefix(), program="infermeterd")
     assert [model["generated_tokens"] for model in json.loads(daemon.get("/history"))["models"]] == [7]
 
 
