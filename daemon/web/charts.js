@@ -2,7 +2,7 @@
 
 const HAS_CHARTS = typeof Chart !== "undefined";
 
-// A line is [label, key in the history, tint].
+// A line is [label, key of its column, tint].
 const quantilesOf = (name) => ({
   aside: "5–10 s window",
   format: formatSeconds,
@@ -17,6 +17,16 @@ const CHARTS = [
   { id: "throughput", title: "Throughput", format: formatNumber, lines: [["tokens/s", "tokens_per_second", "blue"]] },
   { id: "ttft", title: "Time to first token", ...quantilesOf("time_to_first_token") },
   { id: "itl", title: "Inter-token latency", ...quantilesOf("inter_token_latency") },
+  {
+    id: "ended",
+    title: "Requests ended",
+    pastAside: "a second",
+    format: formatNumber,
+    lines: [
+      ["all", "requests_per_second", "teal"],
+      ["failed", "failed_per_second", "rose"],
+    ],
+  },
   {
     id: "queue",
     title: "Requests",
@@ -43,6 +53,7 @@ const PARTS_CHART = {
   id: "parts",
   title: "Where requests' time goes",
   aside: "mean of those that ended · 5–10 s window",
+  pastAside: "mean of those that ended",
   format: formatSeconds,
   stacked: true,
 };
@@ -55,7 +66,51 @@ function formatAgo(seconds) {
   return seconds % 60 ? `−${-seconds} s` : `−${-seconds / 60} min`;
 }
 
-function chartOptions({ format, max, whole, stacked }, spanSeconds) {
+const TIME_TICK_PX = 72;
+const MARKS_HEIGHT_PX = 16;
+
+// A source is what the charts draw: its `span`, the options of its time `axis`, and each line's `points`.
+// The live one's axis widens a minute at a time, so that a young daemon's charts are not mostly blank.
+function liveSource(key, canZoom) {
+  const now = samples.at(-1)?.time ?? 0;
+  const seconds = Math.min(Math.max(Math.ceil((now - (samples[0]?.time ?? 0)) / 60), 1) * 60, SAMPLES_SECONDS);
+  return {
+    span: { from: now - seconds, to: now },
+    now,
+    canZoom,
+    axis: { min: -seconds, max: 0, ticks: { stepSize: seconds > 60 ? 60 : 15, callback: formatAgo } },
+    points: (spec, column) => samplePoints((sample) => (spec.ofGpu ? sample.gpu : sample.models.get(key))?.[column]),
+    aside: (spec) => spec.aside,
+    pointTitle: ({ time }) => formatClock(time),
+  };
+}
+
+function pastSource(view) {
+  const { span, charts, sources } = view;
+  const step = charts?.step_seconds;
+  const within = (time) => Math.min(Math.max(time, span.from), span.to);
+  // A band is flat over each step, since a lone point of it would have no width.
+  const points = (spec, column) =>
+    sources.flatMap((source, i) => {
+      const time = charts.time_unix_seconds[i];
+      const places = spec.stacked ? [time, time + step] : [time + step / 2];
+      return places.map((place) => ({ x: within(place), y: source?.[column]?.[i] ?? null, time }));
+    });
+  const afterBuildTicks = (scale) => (scale.ticks = timeTicks(span, Math.max(scale.chart.width / TIME_TICK_PX - 1, 2)));
+  const ticks = { autoSkip: false, align: "inner", callback: (_, i, all) => all[i].text };
+  return {
+    span,
+    now: view.now,
+    canZoom: true,
+    view,
+    axis: { min: span.from, max: span.to, afterBuildTicks, ticks },
+    points,
+    aside: (spec) => [spec.pastAside, `${formatLength(step)} a point`].filter(Boolean).join(" · "),
+    pointTitle: ({ time }) => formatSpan({ from: time, to: time + step }),
+  };
+}
+
+function chartOptions({ format, max, whole, stacked }, source) {
   const [muted, line] = [themeColor("muted"), themeColor("track")];
   const ticks = { color: muted, font: { size: 11 } };
   // Version 3 has the axis's own line under `grid`, and version 4 under `border`.
@@ -67,15 +122,14 @@ function chartOptions({ format, max, whole, stacked }, spanSeconds) {
     animation: false,
     parsing: false,
     maintainAspectRatio: false,
-    layout: { autoPadding: false },
+    layout: { autoPadding: false, padding: { top: source.view ? MARKS_HEIGHT_PX : 0 } },
     interaction: { mode: "index", intersect: false },
     scales: {
       x: {
         ...axis(false),
         type: "linear",
-        min: -spanSeconds,
-        max: 0,
-        ticks: { ...ticks, padding: 6, maxRotation: 0, stepSize: spanSeconds > 60 ? 60 : 15, callback: formatAgo },
+        ...source.axis,
+        ticks: { ...ticks, padding: 6, maxRotation: 0, ...source.axis.ticks },
       },
       y: {
         ...axis(true),
@@ -93,7 +147,7 @@ function chartOptions({ format, max, whole, stacked }, spanSeconds) {
         filter: (item) => !stacked || item.raw.y > 0,
         itemSort: (a, b) => (stacked ? b.datasetIndex - a.datasetIndex : 0),
         callbacks: {
-          title: ([item]) => (item ? formatClock(item.raw.time) : ""),
+          title: ([item]) => (item ? source.pointTitle(item.raw) : ""),
           label: (item) => `${item.dataset.label}: ${format(item.raw.y)}`,
           labelColor: ({ dataset }) => ({ borderColor: dataset.borderColor, backgroundColor: dataset.borderColor }),
         },
@@ -136,30 +190,55 @@ function band({ label, tint, points }, index) {
 
 class TimeChart {
   #spec;
+  #source;
+  #aside = el("span");
   #legend = el("p.legend");
   #canvas = el("canvas");
+  #marks = el("div");
+  #area = el("div.area", this.#marks);
+  #plot = el("div.plot", this.#canvas, this.#area);
   #chart;
 
   constructor(spec) {
     this.#spec = spec;
     asImage(this.#canvas, `${spec.title} over time`);
-    this.card = card(`chart-${spec.id}`, spec.title, spec.aside, el("div.plot", this.#canvas), this.#legend);
+    this.card = card(`chart-${spec.id}`, spec.title, null, this.#plot, this.#legend);
+    this.card.firstChild.append(this.#aside);
+    new ChartDrag(this.#plot, this.#area, this);
   }
 
-  draw(key, spanSeconds, wanted = this.#spec.lines) {
+  get span() {
+    return this.#source?.canZoom ? this.#source.span : null;
+  }
+
+  onDragged(span) {
+    goToRange(rangeAround(middleOfSpan(span), spanLength(span), this.#source.now));
+  }
+
+  // Chart.js calls it after each layout, which a change of size also brings.
+  #placeArea({ chartArea: { left, top, width, height } }) {
+    const { view } = this.#source;
+    for (const [name, px] of Object.entries({ left, top, width, height })) this.#area.style[name] = `${px}px`;
+    show(this.#marks, [view && chartMarks(view, width)]);
+  }
+
+  draw(source, wanted = this.#spec.lines) {
     const spec = this.#spec;
-    const lines = wanted.map(([label, column, tint]) => {
-      const points = historyPoints((sample) => (spec.ofGpu ? sample.gpu : sample.models.get(key))?.[column]);
-      return { label, tint, points };
-    });
+    const lines = wanted.map(([label, column, tint]) => ({ label, tint, points: source.points(spec, column) }));
+    this.#source = source;
     this.card.hidden = !lines.some(({ points }) => points.some(({ y }) => isMeasured(y)));
     if (this.card.hidden) return;
-    const latest = ({ label, tint, points }) => dot(tint, `${label} `, el("b", spec.format(points.at(-1).y)));
-    show(this.#legend, lines.filter(({ points }) => !spec.stacked || points.some(({ y }) => y > 0)).map(latest));
+    this.#plot.classList.toggle("zooms", source.canZoom);
+    show(this.#aside, [new Text(source.aside(spec) ?? "")]);
+    // A past range's last point is no more telling than any other.
+    const latest = (points) => !source.view && el("b", spec.format(points.at(-1).y));
+    const entry = ({ label, tint, points }) => dot(tint, `${label} `, latest(points));
+    show(this.#legend, lines.filter(({ points }) => !spec.stacked || points.some(({ y }) => y > 0)).map(entry));
 
     const datasets = lines.map((line, i) => (spec.stacked ? band(line, i) : dataset(line, lines.length < 3)));
-    const options = chartOptions(spec, spanSeconds);
-    this.#chart ??= new Chart(this.#canvas, { type: "line", data: { datasets }, options });
+    const options = chartOptions(spec, source);
+    const plugins = [{ id: "area", afterLayout: (chart) => this.#placeArea(chart) }];
+    this.#chart ??= new Chart(this.#canvas, { type: "line", data: { datasets }, options, plugins });
     // The same objects stay in place, or an open tooltip would close at each update.
     datasets.forEach((fresh, i) => Object.assign(this.#chart.data.datasets[i], fresh));
     this.#chart.options = options;
@@ -173,11 +252,11 @@ byId("charts").append(...timeCharts.map((chart) => chart.card));
 const partsChart = HAS_CHARTS ? new TimeChart(PARTS_CHART) : null;
 if (partsChart) byId("time-cards").prepend(partsChart.card);
 
-// The time axis widens a minute at a time, so that a young daemon's charts are not mostly blank.
-function drawCharts(key, model) {
-  const heldSeconds = samples.length ? samples.at(-1).time - samples[0].time : 0;
-  const spanSeconds = Math.min(Math.max(Math.ceil(heldSeconds / 60), 1) * 60, HISTORY_SECONDS);
-  for (const chart of timeCharts) chart.draw(key, spanSeconds);
-  partsChart?.draw(key, spanSeconds, partLines(model));
+function drawCharts(source, model) {
+  // A chart that is drawn while hidden has no size.
+  byId("charts").hidden = byId("time-cards").hidden = false;
+  for (const chart of timeCharts) chart.draw(source);
+  partsChart?.draw(source, partLines(model));
   byId("charts").hidden = timeCharts.every((chart) => chart.card.hidden);
+  byId("time-cards").hidden = !byId("time-cards").querySelector(".card:not([hidden])");
 }

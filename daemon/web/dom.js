@@ -80,6 +80,23 @@ function table(columns, rows) {
   return el("div.scroll", el("table", el("thead", head), el("tbody", rows.map(line))));
 }
 
+// Tab would take long to get past many links, so it stops at one, and the arrow keys go to the rest.
+function withOneTabStop(element) {
+  const links = [...element.querySelectorAll("a")];
+  const stop = links.find((link) => link.ariaCurrent) ?? links[0];
+  for (const link of links) link.tabIndex = link === stop ? 0 : -1;
+  element.classList.add("one-stop");
+  return element;
+}
+
+document.addEventListener("keydown", (event) => {
+  const direction = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 }[event.key];
+  const links = [...(event.target.closest(".one-stop")?.querySelectorAll("a") ?? [])];
+  if (!direction || !links.includes(event.target) || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  links[links.indexOf(event.target) + direction]?.focus();
+});
+
 // Upright bars for shares from 0 to 1, each given as {label, share, title}.
 function shareColumns(tint, shares) {
   const FULL_HEIGHT_PX = 132;

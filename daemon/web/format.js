@@ -64,10 +64,12 @@ const modelKey = (model) => JSON.stringify([model.model_name, model.labels]);
 // A proxy's requests are there until their server has accepted their model.
 const isUnknownModel = (model) => Boolean(model.proxied) && model.model_name === null;
 
+const labelsText = (labels) => Object.entries(labels).map(([name, value]) => `${name}=${value}`).join(", ");
+
 function modelTitle(model) {
-  const labels = Object.entries(model.labels).map(([name, value]) => `${name}=${value}`);
+  const labels = labelsText(model.labels);
   const name = isUnknownModel(model) ? "(unknown model)" : (model.model_name ?? "(no name)");
-  return name + (labels.length ? ` · ${labels.join(", ")}` : "");
+  return name + (labels && ` · ${labels}`);
 }
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);

@@ -84,9 +84,12 @@ const UNKNOWN_MODEL_TEXT =
   "The proxy cannot name these requests' model: the server refused them, failed or has not answered yet," +
   " or --model-limit was reached.";
 
-function alerts({ losses, gpu }, model) {
+const historyProblemBanner = (problem) => banner("amber", el("b", "History: "), el("bdi", problem));
+
+function alerts({ daemon, losses, gpu }, model) {
   const dropped = ratio(losses.records_dropped, losses.records_dropped + losses.records_applied);
   return [
+    daemon.history?.problem && historyProblemBanner(daemon.history.problem),
     model?.live_producers === 0 && banner("amber", "This model has no live producer. Its totals remain."),
     model && isUnknownModel(model) && banner("blue", UNKNOWN_MODEL_TEXT),
     dropped >= 0.001 &&

@@ -7,9 +7,11 @@ const state = {
   traceProblem: null,
 };
 
-const STATUS_TEXT = { connecting: "Connecting", live: "Live", lost: "Reconnecting", locked: "Locked" };
+const STATUS_TEXT = { connecting: "Connecting", live: "Live", past: "History", lost: "Reconnecting", locked: "Locked" };
 const NO_CHARTS_TEXT =
   "Charts are missing: this daemon was built without Chart.js. Install libjs-chart.js or set CHART_JS, and rebuild.";
+const UNCLEAR_RANGE_TEXT =
+  "This is the live view, since the address's range is unclear. It takes from and to in Unix seconds, or last in seconds.";
 
 // With no choice made, the first live model is shown, and then stays for as long as no other is live.
 // A proxy's unknown model does not stay: the snapshot has it last, so it gives way to any other.
@@ -24,12 +26,29 @@ function pickModel(models) {
   return model;
 }
 
-function renderPicker(models) {
+// In a range, the choice outlasts a change of labels: with no figures of its own, it gives way to the latest namesake.
+function pickPastModel(models) {
+  const latestFirst = models.toSorted((a, b) =>
+    isUnknownModel(a) - isUnknownModel(b) || b.to_unix_seconds - a.to_unix_seconds);
+  const withKey = (key) => models.find((model) => modelKey(model) === key);
+  const namesake = (key) => latestFirst.find((model) => key?.startsWith(`[${JSON.stringify(model.model_name)},`));
+  const chosen = addressed("model");
+  const model = withKey(chosen) ?? namesake(chosen) ?? withKey(shownKey) ?? namesake(shownKey) ?? latestFirst[0];
+  if (model) shownKey = modelKey(model);
+  return model;
+}
+
+// `isGone(model)` says which to mark.
+function renderPicker(models, isGone) {
   const picker = byId("model");
-  const option = (model) => new Option(modelTitle(model) + (model.live_producers ? "" : " (gone)"), modelKey(model));
-  picker.hidden = !models.length || Boolean(addressed("request"));
+  const option = (model) => new Option(modelTitle(model) + (isGone(model) ? " (gone)" : ""), modelKey(model));
+  picker.hidden = !models.length;
   show(picker, models.map(option));
   if (picker.value !== shownKey) picker.value = shownKey;
+}
+
+function renderTitle(subject) {
+  document.title = subject ? `${subject} · infermeter` : "infermeter";
 }
 
 function emptyReason(producers) {
@@ -45,23 +64,83 @@ function renderEmpty({ daemon, producers }) {
   const flag = daemon.channel === "default" ? "" : `--channel ${daemon.channel} `;
   for (const span of document.querySelectorAll(".channel-flag")) span.textContent = flag;
   byId("empty-reason").textContent = emptyReason(producers);
+  byId("empty-history").hidden = !daemon.history;
 }
 
-function renderFigures(snapshot, model) {
-  const { producers, losses } = snapshot;
+function renderLive(snapshot, model) {
+  const { daemon, producers, losses } = snapshot;
   const hasHostNews = model || producers.length || lossRows(losses).length;
+  past.forget();
+  drawnView = pastModel = null;
+  rangeBar.render(snapshot, null, null);
+  if (!model) renderEmpty(snapshot);
+  byId("figures").dataset.drawn = "live";
+  byId("figures").ariaBusy = null;
   show(byId("tiles"), model ? tiles(model) : []);
-  // A chart that is drawn while hidden has no size.
-  byId("time-cards").hidden = false;
   show(byId("recent-parts"), [model && partsCard(model)]);
-  drawCharts(shownKey, model);
-  byId("time-cards").hidden = !byId("time-cards").querySelector(".card:not([hidden])");
-  byId("request-list").hidden = !model?.requests;
-  if (model?.requests) requestList.render(snapshot, model, state.connection === "live");
+  show(byId("range-cards"), []);
+  drawCharts(liveSource(shownKey, Boolean(daemon.history)), model);
+  byId("request-list").hidden = !model?.requests && !daemon.history;
+  if (!byId("request-list").hidden) requestList.render(snapshot, model, { isConnected: state.connection === "live" });
   show(byId("rank-cards"), model ? rankCards(snapshot, model) : []);
   show(byId("model-cards"), model ? [...modelCards(model), ...loadCards(model)] : []);
   show(byId("gpu-cards"), [devicesCard(snapshot)]);
   show(byId("host-cards"), hasHostNews ? [producersCard(snapshot), lossesCard(snapshot)] : []);
+}
+
+// A range is drawn again only when there is news of it, and not for each snapshot.
+let drawnView = null;
+let pastModel = null;
+
+function drawPast(view) {
+  const { model } = view;
+  drawnView = view;
+  byId("figures").dataset.drawn = "past";
+  show(byId("tiles"), model ? pastTiles(model) : []);
+  show(byId("recent-parts"), [model && pastPartsCard(model)]);
+  show(byId("range-cards"), [incidentsCard(view), comparisonCard(view), modelsCard(view)]);
+  drawCharts(pastSource(view), model);
+  show(byId("model-cards"), model ? pastModelCards(model) : []);
+}
+
+function renderRangeHeading(range, span, view) {
+  const since = view?.answer.kept.figures_since_unix_seconds;
+  const details = [
+    zoneAt(span.to),
+    range.last ? `the last ${formatLength(range.last)}` : formatLength(spanLength(span)),
+    since > span.from && since < span.to && `the history begins at ${formatWhen(since)}`,
+  ];
+  const hint = view ? HAS_CHARTS && view.model && "Drag across a chart to zoom" : !past.problem && "Reading the history…";
+  show(byId("range-heading"), [
+    el("h2", formatSpan(span), " ", el("span.muted", details.filter(Boolean).join(" · "))),
+    hint && el("span.muted", hint),
+  ]);
+}
+
+// Until the answer comes, the cards keep their places, and the style sheet blanks their figures.
+function renderPast(snapshot, range) {
+  const now = snapshot.time_unix_seconds;
+  past.poll(range, now);
+  const { answer, problem } = past;
+  if (answer) pastModel = pickPastModel(answer.models);
+  const view = answer && past.view(range, now, pastModel);
+  const span = past.span(range, now);
+  const isGone = (model) => !withKeyOf(snapshot.models, model)?.live_producers;
+  if (answer) renderPicker(answer.models, isGone);
+  // Where there is a choice, a link must open on the same model.
+  if (answer?.models.length > 1 && !addressed("model")) history.replaceState(null, "", rangeAddress(range, shownKey));
+  renderTitle([pastModel && modelTitle(pastModel), formatSpan(span)].filter(Boolean).join(" · "));
+  rangeBar.render(snapshot, range, span);
+  renderRangeHeading(range, span, view);
+  show(byId("range-alerts"), [
+    problem && state.connection === "live" && problemBanner(problem),
+    ...(view ? pastAlerts(view, snapshot.daemon.history.problem) : []),
+  ]);
+  byId("figures").ariaBusy = view ? null : "true";
+  for (const id of ["rank-cards", "gpu-cards", "host-cards"]) show(byId(id), []);
+  if (view && view !== drawnView) drawPast(view);
+  byId("request-list").hidden = false;
+  requestList.render(snapshot, pastModel, { range, keptText: view && keptRequestsText(view) });
 }
 
 function renderAbout({ daemon }) {
@@ -69,39 +148,63 @@ function renderAbout({ daemon }) {
   show(byId("about"), [el("span", `infermeterd ${daemon.version} · channel ${daemon.channel} · up ${uptime}`)]);
 }
 
-function renderRequest({ engines }, id) {
-  requestPage.render(id, engines);
-  byId("back").href = views.addressBack(requestPage.subject);
+function renderRequest(snapshot, id) {
+  requestPage.render(id, snapshot);
+  const { subject } = requestPage;
+  byId("back").href = views.addressBack(subject);
+  byId("surroundings").hidden = !subject || !snapshot.daemon.history;
+  if (subject) byId("surroundings").href = surroundingsAddress(subject, snapshot.time_unix_seconds);
+}
+
+// One of "login", "request", "live", "past" and "history-off", or null before the first snapshot.
+function pageOf(snapshot) {
+  if (state.connection === "locked") return "login";
+  if (!snapshot) return null;
+  if (addressed("request")) return "request";
+  if (!addressedRange()) return "live";
+  return snapshot.daemon.history ? "past" : "history-off";
+}
+
+function renderAlerts(page, snapshot, model) {
+  // What is amiss now would read as part of a past range.
+  const isOfNow = page === "live" || page === "request";
+  const asOf = isOfNow ? ` These figures are from ${formatClock(snapshot.time_unix_seconds)}.` : "";
+  show(byId("alerts"), [
+    state.connection === "lost" && banner("rose", `${state.lostReason} Trying again.${asOf}`),
+    state.traceProblem && banner("rose", state.traceProblem),
+    !HAS_CHARTS && banner("blue", NO_CHARTS_TEXT),
+    page === "live" && hasUnclearRange() && banner("amber", UNCLEAR_RANGE_TEXT),
+    ...(isOfNow ? [...healthAlerts(snapshot), ...alerts(snapshot, model)] : []),
+  ]);
 }
 
 function render() {
   views.notePlace();
-  const { connection } = state;
-  const snapshot = connection === "locked" ? null : state.snapshot;
-  const model = pickModel(snapshot?.models ?? []);
-  const requestId = addressed("request");
-  const title = requestId ? visible(requestId) : model && modelTitle(model);
-  document.title = title ? `${title} · infermeter` : "infermeter";
-  byId("status").dataset.state = connection;
-  show(byId("status"), [new Text(STATUS_TEXT[connection])]);
-  byId("login").hidden = connection !== "locked";
-  byId("empty").hidden = !snapshot || Boolean(model || requestId);
-  byId("trace").hidden = byId("figures").hidden = !snapshot || Boolean(requestId);
-  byId("request").hidden = !snapshot || !requestId;
+  const { connection, snapshot } = state;
+  const page = pageOf(snapshot);
+  const model = page === "live" ? pickModel(snapshot.models) : null;
+  const status = page === "past" && connection === "live" ? "past" : connection;
+  byId("status").dataset.state = status;
+  show(byId("status"), [new Text(STATUS_TEXT[status])]);
+  for (const id of ["login", "request", "history-off"]) byId(id).hidden = page !== id;
+  byId("empty").hidden = page !== "live" || Boolean(model);
+  byId("trace").hidden = page !== "live";
+  byId("range").hidden = !["live", "past", "history-off"].includes(page);
+  byId("range-head").hidden = page !== "past";
+  byId("figures").hidden = page !== "live" && page !== "past";
   byId("figures").classList.toggle("stale", connection === "lost");
-  renderPicker(snapshot?.models ?? []);
-  const asOf = snapshot ? ` These figures are from ${formatClock(snapshot.time_unix_seconds)}.` : "";
-  show(byId("alerts"), [
-    connection === "lost" && banner("rose", `${state.lostReason} Trying again.${asOf}`),
-    state.traceProblem && banner("rose", state.traceProblem),
-    !HAS_CHARTS && banner("blue", NO_CHARTS_TEXT),
-    ...(snapshot ? [...healthAlerts(snapshot), ...alerts(snapshot, requestId ? null : model)] : []),
-  ]);
-  if (!snapshot) return;
+  renderAlerts(page, snapshot, model);
+  if (page !== "past") {
+    renderPicker(page === "live" ? snapshot.models : [], (model) => !model.live_producers);
+    renderTitle(addressed("request") ? visible(addressed("request")) : model && modelTitle(model));
+  }
+  if (!page || page === "login") return;
   renderAbout(snapshot);
-  if (!model) renderEmpty(snapshot);
-  if (requestId) renderRequest(snapshot, requestId);
-  else renderFigures(snapshot, model);
+  const range = addressedRange();
+  if (page === "request") renderRequest(snapshot, addressed("request"));
+  if (page === "live") renderLive(snapshot, model);
+  if (page === "past") renderPast(snapshot, range);
+  if (page === "history-off") rangeBar.render(snapshot, range, spanOf(range, snapshot.time_unix_seconds));
 }
 
 function change(changes) {
@@ -119,11 +222,13 @@ function lock() {
 
 const requestList = new RequestList({ onChange: render, onLocked: lock });
 const requestPage = new RequestPage({ onChange: render, onLocked: lock });
+const past = new Past({ onChange: render, onLocked: lock });
+const rangeBar = new RangeBar();
 const views = new Views({ onChange: render, onFigures: () => requestPage.close() });
 
 const stream = new Stream({
   onEvent(type, data) {
-    if (type === "history") addHistory(data);
+    if (type === "history") addSamples(data);
     if (type === "message") change({ snapshot: data, connection: "live" });
   },
   onLost: (lostReason) => change({ connection: "lost", lostReason }),
@@ -138,7 +243,7 @@ byId("login").addEventListener("submit", (event) => {
 });
 
 byId("model").addEventListener("change", ({ target }) => {
-  history.replaceState(null, "", addressOf({ model: target.value }));
+  history.replaceState(null, "", rangeAddress(addressedRange(), target.value));
   render();
 });
 
@@ -150,6 +255,7 @@ const systemTheme = () => (systemIsDark.matches ? "dark" : "light");
 
 function applyTheme() {
   document.documentElement.dataset.theme = theme.get() ?? systemTheme();
+  drawnView = null; // a chart has its colours built in
   render();
 }
 
@@ -161,7 +267,7 @@ byId("theme").addEventListener("click", () => {
 });
 systemIsDark.addEventListener("change", applyTheme);
 
-// A tab that nobody is looking at costs the daemon nothing. The history fills the gap on return.
+// A tab that nobody is looking at costs the daemon nothing. The samples fill the gap on return.
 document.addEventListener("visibilitychange", () => {
   if (document.hidden) stream.stop();
   else if (state.connection !== "locked") stream.start();

@@ -61,19 +61,24 @@ function timerSpan(timers) {
   return isRecent ? { span: "last_60s", spanText: RECENT } : { span: "since_start", spanText: "since start" };
 }
 
+const byCost = (a, b) => b.sum_seconds - a.sum_seconds;
+
 // Phases or lanes, the costliest first.
 function rankTimers(timers) {
   const entries = Object.entries(timers);
   const { span, spanText } = timerSpan(Object.values(timers));
-  const rows = entries.map(([name, timer]) => ({ name, ...timer[span] })).sort((a, b) => b.sum_seconds - a.sum_seconds);
+  const rows = entries.map(([name, timer]) => ({ name, ...timer[span] })).sort(byCost);
   return { rows, span, spanText };
 }
 
-// Phases may nest, so each has a bar of its own: stacked, they could add up to more than the step.
 function phasesCard({ phases, steps }) {
   const { rows, span, spanText } = rankTimers(phases);
+  return phaseRowsCard(rows, steps?.duration[span], spanText);
+}
+
+// Phases may nest, so each has a bar of its own: stacked, they could add up to more than the step.
+function phaseRowsCard(rows, step, spanText) {
   if (!rows.length) return null;
-  const step = steps?.duration[span];
   const total = sum(rows.map((row) => row.sum_seconds));
   const share = (row) => (step?.count ? row.step_time_ratio : ratio(row.sum_seconds, total));
   const columns = [
@@ -119,9 +124,13 @@ function confidenceCard({ speculation }) {
 
 function latencyCard({ requests }) {
   if (!requests?.duration.since_start.count) return null;
-  const load = requests.load && { "Model load": "load" };
+  return stagesCard((key) => requests[key].last_60s, requests.load, RECENT);
+}
+
+function stagesCard(summaryOf, hasLoad, spanText) {
+  const load = hasLoad && { "Model load": "load" };
   const stages = { ...load, Queue: "queue", Prefill: "prefill", Decode: "decode", "Whole request": "duration" };
-  const rows = Object.entries(stages).map(([name, key]) => ({ name, ...requests[key].last_60s }));
+  const rows = Object.entries(stages).map(([name, key]) => ({ name, ...summaryOf(key) }));
   const whole = rows.at(-1).mean_seconds;
   const columns = [
     ["Stage", (row) => row.name, "left"],
@@ -129,12 +138,26 @@ function latencyCard({ requests }) {
     ["Mean", (row) => formatSeconds(row.mean_seconds)],
     ["p99", (row) => formatQuantile(row, "p99")],
   ];
-  return card("stages", "Stages of a request", RECENT, table(columns, rows));
+  return card("stages", "Stages of a request", spanText, table(columns, rows));
 }
 
+const outcomeFacts = (requests, prefixCache) => [
+  requests?.refused && `${formatNumber(requests.refused)} of the errors refused`,
+  prefixCache && `${formatPercent(prefixCache.hit_ratio)} prefix-cache hits`,
+];
+
 function outcomesCard({ requests, prefix_cache: prefixCache }) {
-  const rows = Object.entries(requests?.outcomes ?? {}).filter(([, count]) => count);
-  if (!rows.length && !requests?.open) return null;
+  if (!Object.values(requests?.outcomes ?? {}).some(Boolean) && !requests?.open) return null;
+  const facts = [
+    `${formatNumber(requests.open)} open`,
+    requests.oldest_open_seconds && `the oldest for ${formatSeconds(requests.oldest_open_seconds)}`,
+    ...outcomeFacts(requests, prefixCache?.since_start),
+  ];
+  return outcomeRowsCard(requests.outcomes, facts, "since start");
+}
+
+function outcomeRowsCard(outcomes, facts, spanText) {
+  const rows = Object.entries(outcomes).filter(([, count]) => count);
   const ended = sum(rows.map(([, count]) => count));
   const columns = [
     ["Outcome", ([outcome]) => outcome, "left"],
@@ -142,14 +165,8 @@ function outcomesCard({ requests, prefix_cache: prefixCache }) {
     ["Share", ([, count]) => formatPercent(count / ended)],
     ["Requests", ([, count]) => formatNumber(count)],
   ];
-  const facts = [
-    `${formatNumber(requests.open)} open`,
-    requests.oldest_open_seconds && `the oldest for ${formatSeconds(requests.oldest_open_seconds)}`,
-    requests.refused && `${formatNumber(requests.refused)} of the errors refused`,
-    prefixCache && `${formatPercent(prefixCache.since_start.hit_ratio)} prefix-cache hits`,
-  ].filter(Boolean);
-  return card("outcomes", "How requests ended", "since start", rows.length > 0 && table(columns, rows),
-    note(facts.join(" · ")));
+  return card("outcomes", "How requests ended", spanText, rows.length > 0 && table(columns, rows),
+    note(facts.filter(Boolean).join(" · ")));
 }
 
 function lanesCard({ lanes, gpu }) {

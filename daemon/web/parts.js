@@ -64,6 +64,11 @@ function partsCard({ requests, proxied }) {
   const { all, slowest_1_percent: slowest } = requests?.parts?.last_60s ?? {};
   if (!all?.count) return null;
   const groups = [["All", all], ["Slowest 1%", slowest]].filter(([, split]) => split?.count);
+  return splitsCard("All requests, and the slowest", RECENT, groups, proxied);
+}
+
+// Each group is [title, split].
+function splitsCard(cardTitle, aside, groups, proxied) {
   const labelledBar = ([title, split]) => {
     const size = `${plural(split.count, "request")} · mean ${formatSeconds(split.duration_seconds / split.count)}`;
     return el("div.split", el("p", el("b", title), " ", el("span.muted", size)), partsBar({ ...split, proxied }));
@@ -72,6 +77,5 @@ function partsCard({ requests, proxied }) {
   // Slivers come and go, and would only make the page jump.
   const isShown = (part) => groups.some(([, split]) => shareOf(split, part) >= SMALLEST_SHARE);
   const parts = partsOf({ proxied }).filter(isShown);
-  return card("parts", "All requests, and the slowest", RECENT, groups.map(labelledBar),
-    partsTable(parts, ...groups.map(column)));
+  return card("parts", cardTitle, aside, groups.map(labelledBar), partsTable(parts, ...groups.map(column)));
 }

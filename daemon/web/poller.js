@@ -16,6 +16,7 @@ class Poller {
   #listener;
   #subject = null;
   #controller = null; // while an answer is under way
+  #askedMs = 0;
   #dueMs = 0;
 
   // `listener` has onChange() and onLocked().
@@ -23,13 +24,13 @@ class Poller {
     this.#listener = listener;
   }
 
-  // A new subject is asked about at once. The same one is asked about again in time, unless `isFinal`.
-  poll(subject, path, isFinal = false) {
+  // A new subject is asked about at once. The same one is asked about again in time: after `restMs`, if it was answered.
+  poll(subject, path, restMs = 0) {
     if (subject !== this.#subject) {
       this.forget();
       this.#subject = subject;
     }
-    if (isFinal && this.answer) return;
+    if (this.answer && !this.problem && performance.now() < this.#askedMs + restMs) return;
     if (!this.#controller && !document.hidden && performance.now() >= this.#dueMs) this.#ask(path);
   }
 
@@ -41,7 +42,7 @@ class Poller {
 
   async #ask(path) {
     const controller = (this.#controller = new AbortController());
-    const startMs = performance.now();
+    const startMs = (this.#askedMs = performance.now());
     let [answer, problem] = [this.answer, null];
     try {
       const response = await request(path, AbortSignal.any([controller.signal, AbortSignal.timeout(SILENCE_MS)]));

@@ -1,10 +1,17 @@
 // The cards of one request's page, but for its timeline.
 
-function unknownCard(id, { remembered }) {
+function unknownCard(id, { remembered, complete }) {
   return withAttributes(el("article.card.welcome",
     el("h2", "No such request"),
     el("p", "The daemon knows no request with the id ", el("bdi.id", visible(id)), `. ${remembered.text}`),
+    complete === false && el("p.bad", "It could not search all of the history, so the request may still be there."),
   ), { id: "request-unknown" });
+}
+
+// The range in which to see what else went on.
+function surroundingsAddress(subject, now) {
+  const { begin_unix_seconds: begin, duration_seconds: duration } = subject;
+  return rangeAddress(rangeAround(begin + duration / 2, Math.max(duration * 3, 5 * MINUTE), now), modelKey(subject));
 }
 
 function titleCard(subject, engines) {

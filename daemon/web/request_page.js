@@ -6,6 +6,7 @@ class RequestPage {
   subject = null; // the request in view, as /requests gives it
   #matches;
   #answer = null;
+  #answeredId = null;
   #trace;
   #timeline = new Timeline();
   #meantReference = null;
@@ -13,7 +14,7 @@ class RequestPage {
   #downloadProblem = null;
 
   constructor(listener) {
-    this.#matches = new Poller(listener);
+    this.#matches = new RequestFinder(listener);
     this.#trace = new Poller(listener);
     document.addEventListener("click", ({ target }) => {
       this.#meantReference = target.closest("a")?.dataset.reference ?? this.#meantReference;
@@ -41,36 +42,45 @@ class RequestPage {
   }
 
   // An ended request is asked about again too: its culprit, its next leg or another with its id may come later.
-  #find(id) {
-    this.#matches.poll(id, `requests?${new URLSearchParams({ id, limit: MOST_MATCHES })}`);
-    const isForgotten = this.#answer?.matched && this.#matches.answer?.matched === 0;
-    if (!isForgotten) this.#answer = this.#matches.answer;
+  #find(id, hasHistory) {
+    this.#matches.poll(id, new URLSearchParams({ id, limit: MOST_MATCHES }), hasHistory);
+    const { answer, isSearching } = this.#matches;
+    if (id !== this.#answeredId) this.#answer = null;
+    this.#answeredId = id;
+    const meant = addressed("match") ?? this.#meantReference;
+    const isAwaited = isSearching && !answer?.requests.some((row) => !meant || row.reference === meant);
+    const isForgotten = this.#answer?.matched && answer?.matched === 0;
+    if (!isForgotten && !isAwaited) this.#answer = answer;
     return this.#answer;
   }
 
-  render(id, engines) {
-    const answer = this.#find(id);
+  render(id, { engines, daemon }) {
+    const answer = this.#find(id, Boolean(daemon.history));
     const subject = (this.subject = answer && this.#pick(id, answer.requests));
     const tracePath = `trace?${new URLSearchParams({ id: answer?.matched > 1 ? subject.reference : id })}`;
-    const hasEnded = subject?.outcome !== "open";
-    if (subject) this.#trace.poll(`${subject.reference} ${subject.outcome}`, `${tracePath}&brief=true`, hasEnded);
+    const restMs = subject?.outcome === "open" ? 0 : Infinity;
+    const traced = subject && `${subject.reference} ${subject.outcome}`;
+    const isStored = Boolean(subject && daemon.history) && !this.#matches.isInMemory(subject);
+    if (subject && !isStored) this.#trace.poll(traced, `${tracePath}&brief=true`, restMs);
     else this.#trace.forget();
+    byId("request-trace").hidden = isStored;
 
     const problem = this.#matches.problem ?? this.#trace.problem ?? this.#downloadProblem;
     show(byId("request-head"), [
       problem && problemBanner(problem),
+      !answer && !problem && this.#matches.answer && el("p.vacant", "Searching the history…"),
       answer && (subject ? titleCard(subject, engines) : unknownCard(id, answer)),
     ]);
     byId("timeline").hidden = !subject;
 
     // Thousands of steps are not read again for each snapshot.
-    const inputs = [subject, this.#trace.answer];
+    const inputs = [subject, answer, this.#trace.answer, isStored];
     if (inputs.every((input, i) => input === this.#drawn[i])) return;
     this.#drawn = inputs;
     show(byId("request-others"), [answer?.requests.length > 1 && matchesCard(id, answer, subject)]);
     show(byId("request-cards"), subject ? [splitCard(subject), factsCard(subject)] : []);
     if (!subject) return;
     byId("request-trace").href = tracePath;
-    this.#timeline.show(subject, this.#trace.answer);
+    this.#timeline.show(subject, this.#trace.answer, isStored);
   }
 }

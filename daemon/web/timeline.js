@@ -5,6 +5,8 @@ const TICK_SPACING_PX = 90;
 const MARGIN_SHARE = 0.03;
 const SHORTEST_VIEW_SECONDS = 1e-3;
 const STEP_LEGEND = { decode: "No prompt", prefill: "Perhaps its own prompt", other_prefill: "Another's prompt" };
+const STORED_TEXT =
+  "This request comes from the history, which keeps no trace. Its stages and parts are here, but not the engine's steps.";
 
 const longestOf = (spans) => spans.reduce((a, b) => (lengthOf(b) > lengthOf(a) ? b : a), spans[0]);
 
@@ -79,11 +81,12 @@ class Timeline {
     new ResizeObserver(() => this.#spans && requestAnimationFrame(() => this.#draw())).observe(this.#plot);
   }
 
-  // `trace` is null until it has come.
-  show(subject, trace) {
+  // `trace` is null until it has come, and never comes for a request that only the history has.
+  show(subject, trace, isStored) {
     if (subject.reference !== this.#reference) this.#zoomed = this.#chosenTime = null;
     this.#reference = subject.reference;
     this.#spans = readTrace(subject, trace);
+    if (isStored && !subject.proxied) this.#spans.missingText = STORED_TEXT;
     this.#draw();
   }
 

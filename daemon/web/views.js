@@ -38,6 +38,8 @@ class Views {
 
   #toFigures() {
     this.#listener.onFigures();
+    // A request's page also leads to the time around it, where the reader has no place yet.
+    if (this.#departure && this.#departure.address !== (location.hash || "#")) this.#departure = { top: 0 };
     // The focus comes back before the table is drawn, which then holds its rows still.
     byId("figures").hidden = false;
     this.#departure?.focused?.focus();

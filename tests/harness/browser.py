@@ -1,6 +1,7 @@
 """Headless Chromium, driven by the DevTools protocol over a pair of pipes."""
 
 import base64
+import contextlib
 import itertools
 import json
 import os
@@ -14,7 +15,16 @@ from .common import wait_until
 
 # A name by which the browser reaches loopback, and which a daemon does not know.
 FOREIGN_HOST = "dashboard.test"
-KEY_CODES = {"Tab": 9, "Enter": 13, "PageUp": 33, "PageDown": 34, "ArrowLeft": 37, "ArrowRight": 39}
+KEY_CODES = {
+    "Tab": 9,
+    "Enter": 13,
+    "Escape": 27,
+    "PageUp": 33,
+    "PageDown": 34,
+    "ArrowLeft": 37,
+    "ArrowRight": 39,
+    "ArrowDown": 40,
+}
 
 FLAGS = [
     "--headless",
@@ -50,6 +60,7 @@ class Browser:
 
     def __init__(self, program, folder):
         self.errors, self.urls = [], []
+        self._held = []
         self._numbers, self._session, self._unread = itertools.count(1), None, b""
         its_input, self._commands = os.pipe()
         self._replies, its_output = os.pipe()
@@ -84,6 +95,8 @@ class Browser:
             self.errors.append(event["entry"]["text"])
         elif method == "Network.requestWillBeSent":
             self.urls.append(event["request"]["url"])
+        elif method == "Fetch.requestPaused":
+            self._held.append(event["requestId"])
 
     def call(self, method, **params):
         command = {"id": next(self._numbers), "method": method, "params": params}
@@ -133,13 +146,48 @@ class Browser:
             self.call("Input.dispatchKeyEvent", type="keyDown", key=key, text=text, windowsVirtualKeyCode=code)
             self.call("Input.dispatchKeyEvent", type="keyUp", key=key, windowsVirtualKeyCode=code)
 
-    def point_at(self, selector):
-        """Moves the mouse to the middle of an element."""
+    def place_in(self, selector, share=0.5):
+        """The point that is halfway down an element, and that share of the way across. It is scrolled into view."""
         element = f"document.querySelector({json.dumps(selector)})"
         self.evaluate(f"{element}.scrollIntoView({{block: 'center'}})")
         box = self.evaluate(f"{element}.getBoundingClientRect().toJSON()")
-        middle = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
-        self.call("Input.dispatchMouseEvent", type="mouseMoved", **middle)
+        return {"x": box["x"] + box["width"] * share, "y": box["y"] + box["height"] / 2}
+
+    def point_at(self, selector):
+        """Moves the mouse to the middle of an element."""
+        self.call("Input.dispatchMouseEvent", type="mouseMoved", **self.place_in(selector))
+
+    def drag(self, selector, start, end, touch=False, before_release=lambda: None):
+        """From one share of an element's width to another, with the mouse or a finger."""
+        first, *later = (self.place_in(selector, share) for share in (start, (start + end) / 2, end))
+        if touch:
+            self.call("Input.dispatchTouchEvent", type="touchStart", touchPoints=[first])
+            for place in later:
+                self.call("Input.dispatchTouchEvent", type="touchMove", touchPoints=[place])
+            before_release()
+            self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+            return
+        self.call("Input.dispatchMouseEvent", type="mousePressed", button="left", clickCount=1, **first)
+        for place in later:
+            self.call("Input.dispatchMouseEvent", type="mouseMoved", button="left", **place)
+        before_release()
+        self.call("Input.dispatchMouseEvent", type="mouseReleased", button="left", clickCount=1, **later[-1])
+
+    def fill(self, selector, text):
+        """Types over what a field holds."""
+        self.focus(selector)
+        self.evaluate("document.activeElement.select()")
+        self.call("Input.insertText", text=text)
+
+    @contextlib.contextmanager
+    def delaying(self, pattern):
+        """Meanwhile, answers to the addresses that match are kept from the page. It gives a list of those kept."""
+        self._held = []
+        self.call("Fetch.enable", patterns=[{"urlPattern": pattern, "requestStage": "Response"}])
+        try:
+            yield self._held
+        finally:
+            self.call("Fetch.disable")  # which lets them through
 
     def set_hidden(self, hidden):
         """Tells the page that its tab is hidden, or shown again."""
@@ -161,6 +209,10 @@ class Browser:
 
     def prefer(self, scheme):
         self.call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
+
+    def set_zone(self, name):
+        """Such as "Europe/Berlin", or "" for the machine's own."""
+        self.call("Emulation.setTimezoneOverride", timezoneId=name)
 
     def screenshot(self):
         return base64.b64decode(self.call("Page.captureScreenshot")["data"])

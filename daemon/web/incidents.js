@@ -1,0 +1,55 @@
+// Incidents and deploys: their names, the range that shows one, and their list.
+
+// The gravest first, since a mark that stands for several looks like the first of them.
+const INCIDENT_KINDS = [
+  { kind: "died", name: "Died", tint: "rose" },
+  { kind: "stalled", name: "Stalled", tint: "rose" },
+  { kind: "starved", name: "Starved", tint: "rose" },
+  { kind: "slowdown", name: "Slowdown", tint: "amber", isCompared: true },
+  { kind: "started", name: "Deploy", tint: "blue", isCompared: true },
+  { kind: "recovered", name: "Recovered", tint: "green" },
+  { kind: "slowdown_ended", name: "Slowdown over", tint: "green" },
+  { kind: "stopped", name: "Stopped", tint: "grey" },
+  { kind: "daemon_started", name: "Daemon up", tint: "grey" },
+  { kind: "daemon_stopped", name: "Daemon down", tint: "grey" },
+].map((kind, rank) => ({ ...kind, rank }));
+
+const kindOf = ({ kind }) =>
+  INCIDENT_KINDS.find((known) => known.kind === kind) ?? { name: kind, tint: "grey", rank: INCIDENT_KINDS.length };
+const gravestOf = (incidents) => incidents.reduce((a, b) => (kindOf(b).rank < kindOf(a).rank ? b : a));
+const incidentLabel = (incident) => dot(`${kindOf(incident).tint}.kind-${kindOf(incident).kind}`, kindOf(incident).name);
+const isOfDaemon = (incident) => incident.labels === null;
+
+// The daemon's sentence leaves out the labels, which may be all that tells two deploys apart.
+function incidentText(incident) {
+  const labels = labelsText(incident.labels ?? {});
+  return [el("bdi", visible(incident.text)), labels && el("span.muted", " ", el("bdi", visible(labels)))];
+}
+
+// A closer look at some incidents, which are in time order, than the span in view gives.
+function incidentsAddress(incidents, { span, now }, model) {
+  const own = { from: incidents[0].time_unix_seconds, to: incidents.at(-1).time_unix_seconds };
+  const length = Math.max(Math.min(spanLength(span) / 4, 30 * MINUTE), spanLength(own) * 2, MINUTE);
+  return rangeAddress(rangeAround(middleOfSpan(own), length, now, gravestOf(incidents).time_unix_seconds), model);
+}
+
+function incidentsCard(view) {
+  const { incidents, incidents_matched: matched } = view.answer;
+  const link = (incident) => {
+    const time = incident.time_unix_seconds;
+    const href = incidentsAddress([incident], view, isOfDaemon(incident) ? undefined : modelKey(incident));
+    return withAttributes(el("a", formatWhen(time)), { href, ariaCurrent: time === view.at ? "true" : null });
+  };
+  const columns = [
+    ["When", link, "left"],
+    ["What", incidentLabel, "left"],
+    ["", incidentText, "left.prose"],
+  ];
+  const content = incidents.length
+    ? withOneTabStop(table(columns, incidents.toReversed()))
+    : el("p.muted", "None was recorded in this range.");
+  const aside = incidents.length < matched
+    ? `${formatNumber(incidents.length)} of ${formatNumber(matched)}: zoom in for the rest`
+    : incidents.length > 0 && "choose one to zoom to it";
+  return card("incidents", "Incidents and deploys", aside, content);
+}
