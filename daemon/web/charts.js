@@ -96,7 +96,9 @@ function pastSource(view) {
       const places = spec.stacked ? [time, time + step] : [time + step / 2];
       return places.map((place) => ({ x: within(place), y: source?.[column]?.[i] ?? null, time }));
     });
-  const afterBuildTicks = (scale) => (scale.ticks = timeTicks(span, Math.max(scale.chart.width / TIME_TICK_PX - 1, 2)));
+  const afterBuildTicks = (scale) => {
+    scale.ticks = timeTicks(span, Math.max(scale.chart.width / TIME_TICK_PX - 1, 2));
+  };
   const ticks = { autoSkip: false, align: "inner", callback: (_, i, all) => all[i].text };
   return {
     span,

@@ -6,6 +6,7 @@ const INCIDENT_KINDS = [
   { kind: "stalled", name: "Stalled", tint: "rose" },
   { kind: "starved", name: "Starved", tint: "rose" },
   { kind: "slowdown", name: "Slowdown", tint: "amber", isCompared: true },
+  { kind: "requests_lost", name: "Not stored", tint: "amber" },
   { kind: "started", name: "Deploy", tint: "blue", isCompared: true },
   { kind: "recovered", name: "Recovered", tint: "green" },
   { kind: "slowdown_ended", name: "Slowdown over", tint: "green" },
@@ -15,16 +16,20 @@ const INCIDENT_KINDS = [
 ].map((kind, rank) => ({ ...kind, rank }));
 
 const kindOf = ({ kind }) =>
-  INCIDENT_KINDS.find((known) => known.kind === kind) ?? { name: kind, tint: "grey", rank: INCIDENT_KINDS.length };
+  INCIDENT_KINDS.find((known) => known.kind === kind) ?? { kind: "other", name: kind, tint: "grey", rank: Infinity };
 const gravestOf = (incidents) => incidents.reduce((a, b) => (kindOf(b).rank < kindOf(a).rank ? b : a));
-const incidentLabel = (incident) => dot(`${kindOf(incident).tint}.kind-${kindOf(incident).kind}`, kindOf(incident).name);
 const isOfDaemon = (incident) => incident.labels === null;
 
-// The daemon's sentence leaves out the labels, which may be all that tells two deploys apart.
-function incidentText(incident) {
-  const labels = labelsText(incident.labels ?? {});
-  return [el("bdi", visible(incident.text)), labels && el("span.muted", " ", el("bdi", visible(labels)))];
+function incidentLabel(incident) {
+  const { tint, kind, name } = kindOf(incident);
+  return dot(`${tint}.kind-${kind}`, name);
 }
+
+// The daemon's sentence may leave out the model, whose labels may be all that tells two deploys apart.
+const incidentText = (incident) => [
+  el("bdi", visible(incident.text)),
+  !isOfDaemon(incident) && el("span.muted", " ", el("bdi", visible(modelTitle(incident)))),
+];
 
 // A closer look at some incidents, which are in time order, than the span in view gives.
 function incidentsAddress(incidents, { span, now }, model) {

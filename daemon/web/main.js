@@ -11,7 +11,7 @@ const STATUS_TEXT = { connecting: "Connecting", live: "Live", past: "History", l
 const NO_CHARTS_TEXT =
   "Charts are missing: this daemon was built without Chart.js. Install libjs-chart.js or set CHART_JS, and rebuild.";
 const UNCLEAR_RANGE_TEXT =
-  "This is the live view, since the address's range is unclear. It takes from and to in Unix seconds, or last in seconds.";
+  "This is the live view: the address's range is unclear. It takes from and to in Unix seconds, or last in seconds.";
 
 // With no choice made, the first live model is shown, and then stays for as long as no other is live.
 // A proxy's unknown model does not stay: the snapshot has it last, so it gives way to any other.
@@ -110,7 +110,8 @@ function renderRangeHeading(range, span, view) {
     range.last ? `the last ${formatLength(range.last)}` : formatLength(spanLength(span)),
     since > span.from && since < span.to && `the history begins at ${formatWhen(since)}`,
   ];
-  const hint = view ? HAS_CHARTS && view.model && "Drag across a chart to zoom" : !past.problem && "Reading the history…";
+  const isReading = !view && !past.problem;
+  const hint = isReading ? "Reading the history…" : HAS_CHARTS && view?.model && "Drag across a chart to zoom";
   show(byId("range-heading"), [
     el("h2", formatSpan(span), " ", el("span.muted", details.filter(Boolean).join(" · "))),
     hint && el("span.muted", hint),

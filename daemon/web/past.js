@@ -13,7 +13,8 @@ function sourcesOf(charts, model) {
   const own = model && withKeyOf(charts.models, model);
   if (!own) return [];
   const others = namesakesOf(charts.models, model).filter((other) => other !== own);
-  const hasFigures = (columns, i) => Object.values(columns).some((values) => Array.isArray(values) && isMeasured(values[i]));
+  const hasFigures = (columns, i) =>
+    Object.values(columns).some((values) => Array.isArray(values) && isMeasured(values[i]));
   return charts.time_unix_seconds.map((time, i) => {
     const isWithin = time + charts.step_seconds > model.from_unix_seconds && time < model.to_unix_seconds;
     return isWithin ? own : others.find((other) => hasFigures(other, i));

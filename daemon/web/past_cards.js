@@ -34,12 +34,15 @@ function pastTiles(model) {
     isMeasured(speculation?.acceptance_rate) &&
       tile("acceptance", "Draft acceptance", formatPercent(speculation.acceptance_rate),
         `of ${plural(speculation.draft_tokens, "draft")}`),
-    energy && tile("energy", "Energy per token", formatJoules(energy.joules_per_token), `${formatJoules(energy.joules)} in all`),
+    energy &&
+      tile("energy", "Energy per token", formatJoules(energy.joules_per_token),
+        `${formatJoules(energy.joules)} in all`),
   ];
 }
 
 function pastPartsCard({ requests, proxied }) {
-  return requests?.parts?.count > 0 && splitsCard("Where the time went", RANGE_WINDOW, [["All", requests.parts]], proxied);
+  if (!requests?.parts?.count) return null;
+  return splitsCard("Where the time went", RANGE_WINDOW, [["All", requests.parts]], proxied);
 }
 
 function pastModelCards(model) {
@@ -127,7 +130,7 @@ function comparisonContent(view) {
   if (!view.sides.every((side) => side.complete)) return el("p.muted", "The daemon ran out of time. Zoom in.");
   const { before, after } = comparedModels(view);
   if (!before || !after)
-    return el("p.muted", `This range has no figures of the model ${before ? "after" : "before"} it. Zoom out for more.`);
+    return el("p.muted", `This range has no figures of the model ${before ? "after" : "before"} it.`);
   const labels = (model) => el("bdi", visible(labelsText(model.labels) || "no labels"));
   const when = dateOf(view.at).toISOString();
   return [
@@ -182,7 +185,9 @@ function pastAlerts(view, presentProblem) {
 // What the history has let go of a span's requests, or null.
 function keptRequestsText({ answer: { kept }, span }) {
   const { requests_since_unix_seconds: some, all_requests_since_unix_seconds: all } = kept;
-  if (!(span.from < all) || !(Math.min(some ?? all, kept.figures_since_unix_seconds ?? all) < all)) return null;
+  // With nothing let go, `all` is when the history began, which its first slice may precede by a moment.
+  const hasLetGo = (some ?? all) < all || (kept.figures_since_unix_seconds ?? all) < all - 2;
+  if (!hasLetGo || span.from >= all) return null;
   const rest = "The figures and charts still count them all.";
   if (!isMeasured(some) || some >= span.to) return `No request of this range is kept any longer. ${rest}`;
   const which = all >= span.to ? "of this range" : `from before ${formatWhen(all)}`;

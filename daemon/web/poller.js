@@ -24,7 +24,7 @@ class Poller {
     this.#listener = listener;
   }
 
-  // A new subject is asked about at once. The same one is asked about again in time: after `restMs`, if it was answered.
+  // A new subject is asked about at once. The same one is asked about again in time, and an answer lasts `restMs`.
   poll(subject, path, restMs = 0) {
     if (subject !== this.#subject) {
       this.forget();

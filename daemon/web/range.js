@@ -13,7 +13,8 @@ function addressedNumber(name, most) {
 function addressedRange() {
   const [from, to, at] = ["from", "to", "at"].map((name) => addressedNumber(name, LATEST_TIME));
   const last = addressedNumber("last", LONGEST_RANGE_SECONDS);
-  if (from === null || to === null || to - from < 1 || to - from > LONGEST_RANGE_SECONDS) return last >= 1 ? { last } : null;
+  const isSpan = from !== null && to !== null && to - from >= 1 && to - from <= LONGEST_RANGE_SECONDS;
+  if (!isSpan) return last >= 1 ? { last } : null;
   return at > from && at < to ? { from, to, at } : { from, to };
 }
 

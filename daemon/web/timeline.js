@@ -6,7 +6,7 @@ const MARGIN_SHARE = 0.03;
 const SHORTEST_VIEW_SECONDS = 1e-3;
 const STEP_LEGEND = { decode: "No prompt", prefill: "Perhaps its own prompt", other_prefill: "Another's prompt" };
 const STORED_TEXT =
-  "This request comes from the history, which keeps no trace. Its stages and parts are here, but not the engine's steps.";
+  "This request comes from the history, which keeps no trace. It has its stages and parts, but not the engine's steps.";
 
 const longestOf = (spans) => spans.reduce((a, b) => (lengthOf(b) > lengthOf(a) ? b : a), spans[0]);
 

@@ -19,7 +19,8 @@ const zoneAt = (time) => ZONE_FORMAT.formatToParts(dateOf(time)).find(({ type })
 
 function formatDate(time) {
   const year = dateOf(time).getFullYear();
-  return `${WEEKDAY_FORMAT.format(dateOf(time))} ${formatDay(time)}${year === new Date().getFullYear() ? "" : ` ${year}`}`;
+  const date = `${WEEKDAY_FORMAT.format(dateOf(time))} ${formatDay(time)}`;
+  return year === new Date().getFullYear() ? date : `${date} ${year}`;
 }
 
 // "Wed 30 Dec, 22:00 – 23:30". The second date is there if it differs, and both zones if the clocks changed between.

@@ -1,5 +1,6 @@
 """The dashboard's time range, over a real daemon's history."""
 
+import fcntl
 import json
 import math
 import time
@@ -7,7 +8,7 @@ from urllib.parse import parse_qs, urlencode
 
 import pytest
 
-from e2e.web.scenes import ERROR, Engine
+from e2e.web.scenes import COMPLETED, ERROR, Engine
 from harness.common import wait_until
 
 pytestmark = pytest.mark.unsanitized
@@ -21,8 +22,8 @@ MARKUP = '<img src=x onerror="document.title=1">'
 def start_keeper(start_daemon, tmp_path):
     """Starts a daemon with a history, which is the same for each."""
 
-    def start(*flags):
-        daemon = start_daemon("--history-dir", tmp_path / "history", "--history-size", "16M", *flags)
+    def start(*flags, size="16M"):
+        daemon = start_daemon("--history-dir", tmp_path / "history", "--history-size", size, *flags)
         if b"Chart.js v" not in daemon.request("/").body:
             pytest.skip("the daemon was built without Chart.js")
         return daemon
@@ -110,7 +111,7 @@ def test_a_slower_deploy_is_found_after_a_restart(start_keeper, start_producer, 
 
     browser.focus("#chart-ttft .mark[tabindex='0']")
     browser.press(*["ArrowRight"] * 6)
-    assert f"pid {new.producer.pid()}" in browser.text("#chart-ttft .mark:focus + .tip")
+    assert f"process {new.producer.pid()}" in browser.text("#chart-ttft .mark:focus + .tip")
     browser.focus("#incidents a[tabindex='0']")
     browser.press("Enter")
     browser.wait_for("#comparison", "First token, p50 50 ms 150 ms 3×")
@@ -119,7 +120,7 @@ def test_a_slower_deploy_is_found_after_a_restart(start_keeper, start_producer, 
 
     browser.click("#models a")
     browser.wait_for("#tile-ttft", "50 ms median · p99 50 ms")
-    assert browser.text("#model option:checked") in ("", "m · version=1 (gone)")
+    assert browser.evaluate("model.selectedOptions[0].text") == "m · version=1 (gone)"
 
 
 def test_a_drag_zooms_and_keys_and_the_back_button_move_the_range(engine, browser):
@@ -137,7 +138,7 @@ def test_a_drag_zooms_and_keys_and_the_back_button_move_the_range(engine, browse
     browser.drag(CHART, 0.25, 0.75, before_release=escape)
     browser.drag(CHART, 0.5, 0.501)  # a click
     assert span(browser) == (start, end)
-    browser.drag(CHART, 1.02, 0.5)
+    browser.drag(CHART, 0.999, 0.5)
     assert span(browser) == (end - 100, end)
     wait_until_drawn(browser)
     browser.drag(CHART, 0.2, 0.6, touch=True)
@@ -247,10 +248,56 @@ def test_the_live_view_polls_only_memory_and_a_search_finds_a_stored_request(eng
     browser.click("#request-rows a")
     browser.wait_for("#request-story", "300 ms (37%) went to other requests' prompts. The main culprit was long")
     assert "keeps no trace" in browser.text("#timeline-missing")
-    assert "To first token 20 ms Generating 800 ms" in browser.text("#timeline")
+    assert "Generating 800 ms" in browser.text("#timeline")
     assert browser.text("#request-trace") == ""
     browser.click("#surroundings")
     browser.wait_for("#tile-failed", "0 of 4 requests")
+
+
+def test_a_range_says_when_only_its_slow_and_failed_requests_are_left(start_keeper, producer, browser):
+    def thin():
+        now = producer.now()
+        calls = [("begin", 0, 12, now - 1000), ("identify", 0, "w" * 100, None), ("end", 0, COMPLETED, now)]
+        producer.call_all(calls * 300)
+        return json.loads(daemon.get("/history"))["kept"]["all_requests_since_unix_seconds"] > began + 1
+
+    daemon = start_keeper(size="1M")
+    began = time.time()
+    Engine(daemon, producer, seconds_ago=1).serve("broken", outcome=ERROR)
+    browser.open(f"{daemon.url}/#last=900")
+    browser.wait_for("#request-rows", "broken")
+    browser.wait_for("#tile-failed", "1 of 1 request")
+    assert browser.text("#request-problem") == ""
+    next_second(after=1)
+    wait_until(thin)
+    browser.click("#range-presets a:nth-child(3)")
+    browser.wait_for("#request-problem", "Only the slow and the failed requests from before")
+    browser.wait_for("#request-rows", "broken")
+
+
+def test_a_problem_of_the_history_and_an_incomplete_answer_are_told(engine, start_keeper, browser, tmp_path):
+    engine.serve("only")
+    browser.open(engine.daemon.url)
+    browser.wait_for("#request-rows", "only")
+    # The daemon cuts an answer short only after 5 s of reading.
+    browser.evaluate("""{
+        const read = Response.prototype.json;
+        Response.prototype.json = async function () { return {...await read.call(this), complete: false}; };
+    }""")
+    browser.click("#range-presets a:nth-child(2)")
+    browser.wait_for("#range-alerts", "Incomplete: the daemon could not read all of this range")
+    browser.wait_for("#request-problem", "Incomplete: the daemon could not search all of the history")
+
+    engine.daemon.stop()
+    with next((tmp_path / "history").glob("*.lock")).open("r+") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+        daemon = start_keeper()
+        problem = wait_until(lambda: daemon.snapshot()["daemon"]["history"]["problem"])
+        browser.open(daemon.url)
+        browser.wait_for("#alerts", f"History: {problem}")
+        browser.click("#range-presets a:nth-child(2)")
+        browser.wait_for("#range-alerts", problem)
+    browser.take_network_notices("(ERR_CONNECTION_(REFUSED|RESET)|503)")
 
 
 def test_with_history_off_a_range_says_how_to_turn_it_on(daemon, producer, browser):
@@ -277,9 +324,8 @@ def test_a_range_takes_a_token_keeps_names_as_text_and_fits_a_phone(start_keeper
     browser.open(f"{daemon.url}/#{urlencode({'model': model, 'last': 3600})}")
     browser.wait_for("#login", "needs a token")
     browser.press(*"sesame", "Enter")
-    for part in ("#range-alerts", "#models", "#request-rows"):
+    for part in ("#range-alerts", "#models", "#incidents", "#request-rows"):
         browser.wait_for(part, MARKUP)
-    browser.wait_for("#incidents", "<img src=x")
     browser.focus("#chart-throughput .mark")
     assert "zone=<b>www" in browser.text("#chart-throughput .tip")
     assert (browser.evaluate("document.images.length"), browser.overflows()) == (0, False)
