@@ -1,7 +1,7 @@
 // What lies over a past range's chart: marks for incidents, and a veil where the lines are of other labels.
 
 const MARK_SPACING_PX = 16;
-const MOST_IN_A_TIP = 5;
+const MOST_IN_A_TIP = 3;
 
 // Those too close to point at one by one share a mark.
 function clustersOf(incidents, closestSeconds) {

@@ -19,11 +19,10 @@ const CHARTS = [
   { id: "itl", title: "Inter-token latency", ...quantilesOf("inter_token_latency") },
   {
     id: "ended",
-    title: "Requests ended",
-    pastAside: "a second",
+    title: "Requests/s",
     format: formatNumber,
     lines: [
-      ["all", "requests_per_second", "teal"],
+      ["ended", "requests_per_second", "teal"],
       ["failed", "failed_per_second", "rose"],
     ],
   },
@@ -89,17 +88,18 @@ function pastSource(view) {
   const { span, charts, sources } = view;
   const step = charts?.step_seconds;
   const within = (time) => Math.min(Math.max(time, span.from), span.to);
-  // A band is flat over each step, since a lone point of it would have no width.
+  // A band is flat over each step, since a lone point of it would have no width. Points that share an x do
+  // not stack, so its end falls just short of the next step.
   const points = (spec, column) =>
     sources.flatMap((source, i) => {
       const time = charts.time_unix_seconds[i];
-      const places = spec.stacked ? [time, time + step] : [time + step / 2];
-      return places.map((place) => ({ x: within(place), y: source?.[column]?.[i] ?? null, time }));
+      const places = spec.stacked ? [time, time + step * 0.999] : [within(time + step / 2)];
+      return places.map((place) => ({ x: place, y: source?.[column]?.[i] ?? null, time }));
     });
   const afterBuildTicks = (scale) => {
     scale.ticks = timeTicks(span, Math.max(scale.chart.width / TIME_TICK_PX - 1, 2));
   };
-  const ticks = { autoSkip: false, align: "inner", callback: (_, i, all) => all[i].text };
+  const ticks = { autoSkip: false, callback: (_, i, all) => all[i].text };
   return {
     span,
     now: view.now,
@@ -107,7 +107,7 @@ function pastSource(view) {
     view,
     axis: { min: span.from, max: span.to, afterBuildTicks, ticks },
     points,
-    aside: (spec) => [spec.pastAside, `${formatLength(step)} a point`].filter(Boolean).join(" · "),
+    aside: (spec) => [spec.pastAside, `a point is ${formatLength(step)}`].filter(Boolean).join(" · "),
     pointTitle: ({ time }) => formatSpan({ from: time, to: time + step }),
   };
 }

@@ -46,6 +46,10 @@ function update(shown, node) {
   show(shown, [...node.childNodes]);
 }
 
+function renderTitle(subject) {
+  document.title = subject ? `${subject} · infermeter` : "infermeter";
+}
+
 const heading = (title, aside) => el("div.heading", el("h2", title), aside && el("span", aside));
 
 function card(id, title, aside, ...content) {

@@ -28,7 +28,7 @@ function incidentLabel(incident) {
 // The daemon's sentence may leave out the model, whose labels may be all that tells two deploys apart.
 const incidentText = (incident) => [
   el("bdi", visible(incident.text)),
-  !isOfDaemon(incident) && el("span.muted", " ", el("bdi", visible(modelTitle(incident)))),
+  !isOfDaemon(incident) && el("span.muted", " ", el("bdi.phrase", visible(modelTitle(incident)))),
 ];
 
 // A closer look at some incidents, which are in time order, than the span in view gives.
@@ -53,8 +53,14 @@ function incidentsCard(view) {
   const content = incidents.length
     ? withOneTabStop(table(columns, incidents.toReversed()))
     : el("p.muted", "None was recorded in this range.");
-  const aside = incidents.length < matched
+  // The list scrolls, so its heading says whether any trouble is in it.
+  const troubles = INCIDENT_KINDS.filter(({ tint }) => tint === "rose" || tint === "amber")
+    .map(({ kind, name }) => [name, incidents.filter((incident) => incident.kind === kind).length])
+    .filter(([, count]) => count)
+    .map(([name, count]) => `${formatNumber(count)} ${name.toLowerCase()}`);
+  const total = incidents.length < matched
     ? `${formatNumber(incidents.length)} of ${formatNumber(matched)}: zoom in for the rest`
-    : incidents.length > 0 && "choose one to zoom to it";
+    : `${formatNumber(matched)} in all`;
+  const aside = matched > 0 && [...troubles, total].join(" · ");
   return card("incidents", "Incidents and deploys", aside, content);
 }

@@ -13,44 +13,6 @@ const NO_CHARTS_TEXT =
 const UNCLEAR_RANGE_TEXT =
   "This is the live view: the address's range is unclear. It takes from and to in Unix seconds, or last in seconds.";
 
-// With no choice made, the first live model is shown, and then stays for as long as no other is live.
-// A proxy's unknown model does not stay: the snapshot has it last, so it gives way to any other.
-let shownKey = null;
-
-function pickModel(models) {
-  const withKey = (key) => models.find((model) => modelKey(model) === key);
-  const shown = withKey(shownKey);
-  const candidates = shown && !isUnknownModel(shown) ? [shown, ...models] : models;
-  const model = withKey(addressed("model")) ?? candidates.find((model) => model.live_producers) ?? candidates[0];
-  shownKey = model ? modelKey(model) : null;
-  return model;
-}
-
-// In a range, the choice outlasts a change of labels: with no figures of its own, it gives way to the latest namesake.
-function pickPastModel(models) {
-  const latestFirst = models.toSorted((a, b) =>
-    isUnknownModel(a) - isUnknownModel(b) || b.to_unix_seconds - a.to_unix_seconds);
-  const withKey = (key) => models.find((model) => modelKey(model) === key);
-  const namesake = (key) => latestFirst.find((model) => key?.startsWith(`[${JSON.stringify(model.model_name)},`));
-  const chosen = addressed("model");
-  const model = withKey(chosen) ?? namesake(chosen) ?? withKey(shownKey) ?? namesake(shownKey) ?? latestFirst[0];
-  if (model) shownKey = modelKey(model);
-  return model;
-}
-
-// `isGone(model)` says which to mark.
-function renderPicker(models, isGone) {
-  const picker = byId("model");
-  const option = (model) => new Option(modelTitle(model) + (isGone(model) ? " (gone)" : ""), modelKey(model));
-  picker.hidden = !models.length;
-  show(picker, models.map(option));
-  if (picker.value !== shownKey) picker.value = shownKey;
-}
-
-function renderTitle(subject) {
-  document.title = subject ? `${subject} · infermeter` : "infermeter";
-}
-
 function emptyReason(producers) {
   if (producers.some(({ proxied }) => proxied))
     return "The proxy has seen no inference request yet. Have clients use its --from address.";
@@ -70,15 +32,11 @@ function renderEmpty({ daemon, producers }) {
 function renderLive(snapshot, model) {
   const { daemon, producers, losses } = snapshot;
   const hasHostNews = model || producers.length || lossRows(losses).length;
-  past.forget();
-  drawnView = pastModel = null;
+  pastPage.close();
   rangeBar.render(snapshot, null, null);
   if (!model) renderEmpty(snapshot);
-  byId("figures").dataset.drawn = "live";
-  byId("figures").ariaBusy = null;
   show(byId("tiles"), model ? tiles(model) : []);
   show(byId("recent-parts"), [model && partsCard(model)]);
-  show(byId("range-cards"), []);
   drawCharts(liveSource(shownKey, Boolean(daemon.history)), model);
   byId("request-list").hidden = !model?.requests && !daemon.history;
   if (!byId("request-list").hidden) requestList.render(snapshot, model, { isConnected: state.connection === "live" });
@@ -86,62 +44,6 @@ function renderLive(snapshot, model) {
   show(byId("model-cards"), model ? [...modelCards(model), ...loadCards(model)] : []);
   show(byId("gpu-cards"), [devicesCard(snapshot)]);
   show(byId("host-cards"), hasHostNews ? [producersCard(snapshot), lossesCard(snapshot)] : []);
-}
-
-// A range is drawn again only when there is news of it, and not for each snapshot.
-let drawnView = null;
-let pastModel = null;
-
-function drawPast(view) {
-  const { model } = view;
-  drawnView = view;
-  byId("figures").dataset.drawn = "past";
-  show(byId("tiles"), model ? pastTiles(model) : []);
-  show(byId("recent-parts"), [model && pastPartsCard(model)]);
-  show(byId("range-cards"), [incidentsCard(view), comparisonCard(view), modelsCard(view)]);
-  drawCharts(pastSource(view), model);
-  show(byId("model-cards"), model ? pastModelCards(model) : []);
-}
-
-function renderRangeHeading(range, span, view) {
-  const since = view?.answer.kept.figures_since_unix_seconds;
-  const details = [
-    zoneAt(span.to),
-    range.last ? `the last ${formatLength(range.last)}` : formatLength(spanLength(span)),
-    since > span.from && since < span.to && `the history begins at ${formatWhen(since)}`,
-  ];
-  const isReading = !view && !past.problem;
-  const hint = isReading ? "Reading the history…" : HAS_CHARTS && view?.model && "Drag across a chart to zoom";
-  show(byId("range-heading"), [
-    el("h2", formatSpan(span), " ", el("span.muted", details.filter(Boolean).join(" · "))),
-    hint && el("span.muted", hint),
-  ]);
-}
-
-// Until the answer comes, the cards keep their places, and the style sheet blanks their figures.
-function renderPast(snapshot, range) {
-  const now = snapshot.time_unix_seconds;
-  past.poll(range, now);
-  const { answer, problem } = past;
-  if (answer) pastModel = pickPastModel(answer.models);
-  const view = answer && past.view(range, now, pastModel);
-  const span = past.span(range, now);
-  const isGone = (model) => !withKeyOf(snapshot.models, model)?.live_producers;
-  if (answer) renderPicker(answer.models, isGone);
-  // Where there is a choice, a link must open on the same model.
-  if (answer?.models.length > 1 && !addressed("model")) history.replaceState(null, "", rangeAddress(range, shownKey));
-  renderTitle([pastModel && modelTitle(pastModel), formatSpan(span)].filter(Boolean).join(" · "));
-  rangeBar.render(snapshot, range, span);
-  renderRangeHeading(range, span, view);
-  show(byId("range-alerts"), [
-    problem && state.connection === "live" && problemBanner(problem),
-    ...(view ? pastAlerts(view, snapshot.daemon.history.problem) : []),
-  ]);
-  byId("figures").ariaBusy = view ? null : "true";
-  for (const id of ["rank-cards", "gpu-cards", "host-cards"]) show(byId(id), []);
-  if (view && view !== drawnView) drawPast(view);
-  byId("request-list").hidden = false;
-  requestList.render(snapshot, pastModel, { range, keptText: view && keptRequestsText(view) });
 }
 
 function renderAbout({ daemon }) {
@@ -204,7 +106,7 @@ function render() {
   const range = addressedRange();
   if (page === "request") renderRequest(snapshot, addressed("request"));
   if (page === "live") renderLive(snapshot, model);
-  if (page === "past") renderPast(snapshot, range);
+  if (page === "past") pastPage.render(snapshot, range, connection === "live");
   if (page === "history-off") rangeBar.render(snapshot, range, spanOf(range, snapshot.time_unix_seconds));
 }
 
@@ -223,8 +125,8 @@ function lock() {
 
 const requestList = new RequestList({ onChange: render, onLocked: lock });
 const requestPage = new RequestPage({ onChange: render, onLocked: lock });
-const past = new Past({ onChange: render, onLocked: lock });
 const rangeBar = new RangeBar();
+const pastPage = new PastPage({ onChange: render, onLocked: lock }, rangeBar, requestList);
 const views = new Views({ onChange: render, onFigures: () => requestPage.close() });
 
 const stream = new Stream({
@@ -256,7 +158,7 @@ const systemTheme = () => (systemIsDark.matches ? "dark" : "light");
 
 function applyTheme() {
   document.documentElement.dataset.theme = theme.get() ?? systemTheme();
-  drawnView = null; // a chart has its colours built in
+  pastPage.redraw(); // a chart has its colours built in
   render();
 }
 

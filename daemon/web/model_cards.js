@@ -7,7 +7,9 @@ const OUTCOME_TINTS = { completed: "green", length: "teal", cancelled: "amber", 
 function tile(id, title, text, detail) {
   const [figure, unit] = text.split(" ");
   const value = el("p.value", figure, unit && el("small", ` ${unit}`));
-  return withAttributes(el("article.card.tile", el("h2", title), value, note(detail)), { id: `tile-${id}` });
+  // A narrow tile breaks its line between phrases.
+  const phrases = detail.split(/(?<=·) /).flatMap((phrase) => [el("span.phrase", phrase), " "]);
+  return withAttributes(el("article.card.tile", el("h2", title), value, note(phrases)), { id: `tile-${id}` });
 }
 
 function latencyTile(id, title, histogram) {

@@ -67,8 +67,8 @@ function partsCard({ requests, proxied }) {
   return splitsCard("All requests, and the slowest", RECENT, groups, proxied);
 }
 
-// Each group is [title, split].
-function splitsCard(cardTitle, aside, groups, proxied) {
+// Each group is [title, split], and has a column of shares after the caller's columns.
+function splitsCard(cardTitle, aside, groups, proxied, ...columns) {
   const labelledBar = ([title, split]) => {
     const size = `${plural(split.count, "request")} · mean ${formatSeconds(split.duration_seconds / split.count)}`;
     return el("div.split", el("p", el("b", title), " ", el("span.muted", size)), partsBar({ ...split, proxied }));
@@ -77,5 +77,5 @@ function splitsCard(cardTitle, aside, groups, proxied) {
   // Slivers come and go, and would only make the page jump.
   const isShown = (part) => groups.some(([, split]) => shareOf(split, part) >= SMALLEST_SHARE);
   const parts = partsOf({ proxied }).filter(isShown);
-  return card("parts", cardTitle, aside, groups.map(labelledBar), partsTable(parts, ...groups.map(column)));
+  return card("parts", cardTitle, aside, groups.map(labelledBar), partsTable(parts, ...columns, ...groups.map(column)));
 }

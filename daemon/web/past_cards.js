@@ -20,7 +20,7 @@ function pastTiles(model) {
   const isEstimated = model.estimated_tokens >= model.generated_tokens * 0.1 && model.estimated_tokens > 0;
   return [
     tile("tokens", "Tokens/s", formatCount(model.tokens_per_second, isEstimated),
-      `${formatNumber(model.generated_tokens)} in ${formatLength(model.live_seconds)} up`),
+      `while up · ${formatNumber(model.generated_tokens)} in all`),
     endedCount(model) > 0 &&
       tile("failed", "Failed", formatFailedShare(failedShare(model)),
         `${formatNumber(failedCount(model))} of ${plural(endedCount(model), "request")}`),
@@ -42,7 +42,8 @@ function pastTiles(model) {
 
 function pastPartsCard({ requests, proxied }) {
   if (!requests?.parts?.count) return null;
-  return splitsCard("Where the time went", RANGE_WINDOW, [["All", requests.parts]], proxied);
+  const mean = ["Mean", (part) => formatSeconds(secondsIn(requests.parts, part) / requests.parts.count)];
+  return splitsCard("Where the time went", RANGE_WINDOW, [["All", requests.parts]], proxied, mean);
 }
 
 function pastModelCards(model) {
@@ -59,7 +60,7 @@ function pastModelCards(model) {
   ];
 }
 
-// Each is [title, value(model), format]. For all of them, more is worse.
+// Each is [title, value(model), format].
 const COMPARED_FIGURES = [
   ["First token, p50", (model) => model.requests?.time_to_first_token?.p50_seconds, formatSeconds],
   ["First token, p99", (model) => model.requests?.time_to_first_token?.p99_seconds, formatSeconds],
@@ -68,16 +69,13 @@ const COMPARED_FIGURES = [
   ["Step, p50", (model) => model.steps?.duration?.p50_seconds, formatSeconds],
   ["Failed", failedShare, formatFailedShare],
 ];
+const COUNT_FIGURE = ["Requests", endedCount, formatNumber];
 const LOAD_FIGURES = [
-  ["Requests", endedCount, formatNumber],
   ["Requests/s", requestRate, formatNumber],
   ["Tokens/s", (model) => model.tokens_per_second, formatNumber],
 ];
 
-function figureColumns(figures, models) {
-  const isThere = ([, value]) => models.some((model) => isMeasured(value(model)));
-  return figures.filter(isThere).map(([title, value, format]) => [title, (model) => format(value(model))]);
-}
+const measuredOf = (figures, models) => figures.filter(([, value]) => models.some((model) => isMeasured(value(model))));
 
 function modelsCard({ answer, model: shown }) {
   if (answer.models.length < 2) return null;
@@ -87,18 +85,20 @@ function modelsCard({ answer, model: shown }) {
     return el("span.name", withAttributes(anchor, { title: text, ariaCurrent: model === shown ? "true" : null }));
   };
   const models = answer.models.slice(0, MAX_ROWS);
+  const column = ([title, value, format]) => [title, (model) => format(value(model))];
   const columns = [
     ["Model", link, "left"],
     ["From", (model) => formatWhen(model.from_unix_seconds)],
     ["To", (model) => formatWhen(model.to_unix_seconds)],
-    ...figureColumns([LOAD_FIGURES[0], ...COMPARED_FIGURES], models),
+    ...measuredOf([...COMPARED_FIGURES, COUNT_FIGURE], models).map(column),
   ];
   const aside = models.length < answer.models.length && `${MAX_ROWS} of ${formatNumber(answer.models.length)}`;
   return card("models", "Models in this range", aside, withOneTabStop(table(columns, models)));
 }
 
 function changeText(before, after) {
-  if (!(before > 0) || !isMeasured(after)) return DASH;
+  if (!isMeasured(before) || !isMeasured(after)) return DASH;
+  if (!before) return after ? "up" : "0%";
   const times = after / before;
   if (times >= 2) return `${formatNumber(times)}×`;
   const percent = Math.round((times - 1) * 100);
@@ -106,14 +106,14 @@ function changeText(before, after) {
 }
 
 function comparisonTable(before, after) {
-  const isThere = ([, value]) => isMeasured(value(before)) || isMeasured(value(after));
-  const columns = [
-    ["", ([title]) => title, "left"],
-    ["Before", ([, value, format]) => format(value(before))],
-    ["After", ([, value, format]) => format(value(after))],
-    ["Change", ([, value]) => el("b", changeText(value(before), value(after)))],
+  const rows = [
+    ["Before", (value, format) => format(value(before))],
+    ["After", (value, format) => format(value(after))],
+    ["Change", (value) => el("b", changeText(value(before), value(after)))],
   ];
-  return table(columns, [...COMPARED_FIGURES, ...LOAD_FIGURES].filter(isThere));
+  const column = ([title, value, format]) => [title, ([, cell]) => cell(value, format)];
+  const figures = measuredOf([...COMPARED_FIGURES, ...LOAD_FIGURES, COUNT_FIGURE], [before, after]);
+  return table([["", ([title]) => title, "left"], ...figures.map(column)], rows);
 }
 
 // A deploy may have changed the labels, so the other side is then the busiest of the same name.
@@ -135,15 +135,15 @@ function comparisonContent(view) {
   const when = dateOf(view.at).toISOString();
   return [
     comparisonTable(before, after),
-    el("p.note", modelKey(before) !== modelKey(after) && ["From ", labels(before), " to ", labels(after), ". "].flat(),
-      "More load is slower too. ", el("code", `infermeter compare --at ${when}`), " tells the two apart."),
+    el("p.note", modelKey(before) !== modelKey(after) && ["From ", labels(before), " to ", labels(after), ". "],
+      "A change in load also moves these. To allow for it, run ", el("code", `infermeter compare --at ${when}`)),
   ];
 }
 
 function comparisonCard(view) {
   if (!view.compared) return null;
   const title = `Before and after the ${kindOf(view.compared).name.toLowerCase()}`;
-  return card("comparison", title, formatWhen(view.at), ...[comparisonContent(view)].flat());
+  return card("comparison", title, formatWhen(view.at), comparisonContent(view));
 }
 
 // The tiles take whole slices, which are long where the figures are old.

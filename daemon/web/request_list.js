@@ -144,17 +144,18 @@ class RequestList {
   #vacate(text) {
     this.#shownSubject = null;
     show(byId("request-count"), []);
+    show(byId("request-problem"), []);
     show(this.#rows, [el("p.vacant", text)]);
   }
 
   // `keptText` says what the history has let go of the range's requests.
-  render(snapshot, model, { range, isConnected, keptText }) {
+  render(snapshot, model, { range, isConnected, keptText, awaitsModel }) {
     this.#fitFilters(model, range);
     // One range's rows must not stand under another's heading.
     if (rangeKey(range) !== this.#shownRange) this.#vacate("Searching…");
     this.#shownRange = rangeKey(range);
+    if (awaitsModel) return;
     if (!range && !model?.requests && !this.#search) {
-      show(byId("request-problem"), []);
       this.#vacate("No request has been seen yet. A search by id finds those in the history.");
       return;
     }

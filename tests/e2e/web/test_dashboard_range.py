@@ -3,6 +3,7 @@
 import fcntl
 import json
 import math
+import re
 import time
 from urllib.parse import parse_qs, urlencode
 
@@ -96,7 +97,7 @@ def test_a_slower_deploy_is_found_after_a_restart(start_keeper, start_producer, 
     open_range(browser, daemon, began - 1, next_second())
     browser.wait_for("#tile-ttft", "150 ms median · p99 150 ms")
     assert "25% 1 of 4 requests" in browser.text("#tile-failed")
-    assert "Queue waiting in the queue 74%" in browser.text("#parts")
+    assert "Queue waiting in the queue 130 ms 74%" in browser.text("#parts")
     assert [browser.text(part) for part in ("#status", "#producers", "#trace")] == ["History", "", ""]
     assert column(browser, "#models") == ["m · version=1", "m · version=2"]
     assert column(browser, "#incidents", 2)[:3] == ["Deploy", "Daemon up", "Daemon down"]
@@ -113,9 +114,12 @@ def test_a_slower_deploy_is_found_after_a_restart(start_keeper, start_producer, 
     browser.press(*["ArrowRight"] * 6)
     assert f"process {new.producer.pid()}" in browser.text("#chart-ttft .mark:focus + .tip")
     browser.focus("#incidents a[tabindex='0']")
-    browser.press("Enter")
-    browser.wait_for("#comparison", "First token, p50 50 ms 150 ms 3×")
-    assert "Failed 0% 25%" in browser.text("#comparison")
+    browser.press("ArrowDown")
+    assert "Daemon up" in browser.text("#incidents tr:focus-within")
+    browser.press("ArrowLeft", "Enter")
+    browser.wait_for("#comparison", "Before and after the deploy")
+    browser.wait_until(lambda: column(browser, "#comparison", 2) == ["50 ms", "150 ms", "3×"])
+    assert column(browser, "#comparison", 7) == ["0%", "25%", "up"]
     assert "From version=1 to version=2" in browser.text("#comparison")
 
     browser.click("#models a")
@@ -312,7 +316,7 @@ def test_with_history_off_a_range_says_how_to_turn_it_on(daemon, producer, brows
     browser.wait_for("#tile-tokens", "3 in all")
 
 
-def test_a_range_takes_a_token_keeps_names_as_text_and_fits_a_phone(start_keeper, start_producer, browser, tmp_path):
+def test_a_week_takes_a_token_keeps_names_as_text_and_fits_a_phone(start_keeper, start_producer, browser, tmp_path):
     (tmp_path / "token").write_text("sesame")
     daemon = start_keeper("--token-file", tmp_path / "token")
     start_producer("plain").tokens(1)
@@ -321,12 +325,16 @@ def test_a_range_takes_a_token_keeps_names_as_text_and_fits_a_phone(start_keeper
     model = json.dumps([MARKUP, {}], separators=(",", ":"))  # labels that it never had
     browser.resize(360, 740)
     browser.prefer("dark")
-    browser.open(f"{daemon.url}/#{urlencode({'model': model, 'last': 3600})}")
+    browser.open(f"{daemon.url}/#{urlencode({'model': model, 'last': 604800})}")
     browser.wait_for("#login", "needs a token")
     browser.press(*"sesame", "Enter")
     for part in ("#range-alerts", "#models", "#incidents", "#request-rows"):
         browser.wait_for(part, MARKUP)
-    browser.focus("#chart-throughput .mark")
+    line = browser.place_in("#chart-throughput .mark")
+    top = browser.evaluate("document.querySelector('#chart-throughput .mark').getBoundingClientRect().top")
+    browser.call("Input.dispatchMouseEvent", type="mouseMoved", x=line["x"], y=top + 8)
     assert "zone=<b>www" in browser.text("#chart-throughput .tip")
     assert (browser.evaluate("document.images.length"), browser.overflows()) == (0, False)
+    ticks = browser.evaluate(f"{chart('throughput')}.scales.x.ticks.map(({{label}}) => label)")
+    assert re.fullmatch(r"(\d\d? \w+,){2,}", "".join(f"{tick}," for tick in ticks))
     browser.take_network_notices("401")
