@@ -7,14 +7,27 @@ const historyPath = (fields) => `history?${new URLSearchParams(fields)}`;
 const withKeyOf = (models, model) => models.find((other) => modelKey(other) === modelKey(model));
 const namesakesOf = (models, model) => models.filter((other) => other.model_name === model.model_name);
 
+const hasFigures = (columns, i) =>
+  Object.values(columns).some((values) => Array.isArray(values) && isMeasured(values[i]));
+
+// A model's own from and to are those of the slices that were summed, which can be a day long. Its charts are finer.
+function withChartedTimes(model, charts) {
+  const columns = withKeyOf(charts.models, model);
+  const times = charts.time_unix_seconds.filter((_, i) => columns && hasFigures(columns, i));
+  if (!times.length) return model;
+  return {
+    ...model,
+    from_unix_seconds: Math.max(model.from_unix_seconds, times[0]),
+    to_unix_seconds: Math.min(model.to_unix_seconds, times.at(-1) + charts.step_seconds),
+  };
+}
+
 // For each step, the columns to draw. Before the model began and after it ended, they are of its name under
 // other labels, so that a deploy which changed a label has both of its sides on one chart.
 function sourcesOf(charts, model) {
   const own = model && withKeyOf(charts.models, model);
   if (!own) return [];
   const others = namesakesOf(charts.models, model).filter((other) => other !== own);
-  const hasFigures = (columns, i) =>
-    Object.values(columns).some((values) => Array.isArray(values) && isMeasured(values[i]));
   return charts.time_unix_seconds.map((time, i) => {
     const isWithin = time + charts.step_seconds > model.from_unix_seconds && time < model.to_unix_seconds;
     return isWithin ? own : others.find((other) => hasFigures(other, i));
@@ -38,6 +51,8 @@ class Past {
   #whole;
   #named; // for a model beyond those that an answer has charts of
   #sides;
+  #sent = null;
+  #answer = null;
   #view = null;
   #inputs = [];
 
@@ -48,7 +63,11 @@ class Past {
   }
 
   get answer() {
-    return this.#whole.answer;
+    const sent = this.#whole.answer;
+    if (sent === this.#sent) return this.#answer;
+    this.#sent = sent;
+    this.#answer = sent && { ...sent, models: sent.models.map((model) => withChartedTimes(model, sent.charts)) };
+    return this.#answer;
   }
 
   get problem() {
