@@ -93,7 +93,8 @@ function pastSource(view) {
   const points = (spec, column) =>
     sources.flatMap((source, i) => {
       const time = charts.time_unix_seconds[i];
-      const places = spec.stacked ? [time, time + step * 0.999] : [within(time + step / 2)];
+      const [start, end] = [within(time), within(time + step)];
+      const places = spec.stacked ? [start, start + (end - start) * 0.999] : [(start + end) / 2];
       return places.map((place) => ({ x: place, y: source?.[column]?.[i] ?? null, time }));
     });
   const afterBuildTicks = (scale) => {

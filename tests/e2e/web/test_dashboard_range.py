@@ -118,7 +118,7 @@ def test_a_slower_deploy_is_found_after_a_restart(start_keeper, start_producer, 
     assert "Daemon up" in browser.text("#incidents tr:focus-within")
     browser.press("ArrowLeft", "Enter")
     browser.wait_for("#comparison", "Before and after the deploy")
-    browser.wait_until(lambda: column(browser, "#comparison", 2) == ["50 ms", "150 ms", "3×"])
+    browser.wait_until(lambda: column(browser, "#comparison", 2) == ["50 ms", "150 ms", "3\N{MULTIPLICATION SIGN}"])
     assert column(browser, "#comparison", 7) == ["0%", "25%", "up"]
     assert "From version=1 to version=2" in browser.text("#comparison")
 
@@ -183,7 +183,7 @@ def test_typed_times_are_local_and_an_unclear_one_gets_the_forms(engine, browser
     browser.wait_for("#alerts", "the address's range is unclear")
     evening = 1711832400  # 21:00 UTC on 30 March 2024. The clocks went forward that night.
     assert enter("2024-03-30 22:00", "6:00") == (evening, evening + 7 * 3600)
-    browser.wait_for("#range-heading", "Sat 30 Mar 2024, 22:00 CET – Sun 31 Mar 2024, 06:00 CEST")
+    browser.wait_for("#range-heading", "Sat 30 Mar 2024, 22:00 CET \N{EN DASH} Sun 31 Mar 2024, 06:00 CEST")
     assert browser.text("#range-zone") == "CEST"
     assert enter("22:00", "2024-03-30T23:30:15+01:00") == (evening, evening + 5415)
     assert enter("2h ago", "now") == pytest.approx((time.time() - 7200, time.time()), abs=10, rel=0)
