@@ -132,7 +132,7 @@ struct body *answers_span_body(struct inquiry *inquiry, const struct view *view,
     }
     const char *note = *inquiry->problem ? inquiry->problem : view->history->problem;
     if (asked->has_left_out && inquiry->result == INQUIRY_WHOLE)
-        note = "The span has over 256 models or 100,000 series, so the older are left out: ask for one model.";
+        note = "The span has over 256 models or 100,000 series, so the older are left out: ask for less.";
     struct span_body *span = alloc_zeroed(sizeof *span);
     *span = (struct span_body){{next_piece, destroy_body}, .rest = asked->text};
     asked->text = (struct buffer){0};

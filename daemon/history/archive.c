@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "history/eviction.h"
 #include "history/figure_table.h"
+#include "history/incident_table.h"
 #include "history/names.h"
 #include "history/request_table.h"
 
@@ -11,6 +12,14 @@
 /* After --history-size has been lowered, shrinking takes long, and new requests must not wait for all of it. */
 #define EVICTING_NS (250 * NS_PER_MS)
 enum { PAGE_BYTES = 4096, LOG_FRAME_BYTES = PAGE_BYTES + 24, EVICTIONS_PER_TIDYING = 16 };
+
+static int64_t smaller(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static int64_t larger(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
 
 static int on_commit(void *data, sqlite3 *db, const char *name, int frames) {
     (void)db;
@@ -43,25 +52,28 @@ static void survey(struct archive *archive) {
                                     .request_count = (uint64_t)count};
     if (!all_since_ms)
         extent.all_requests_since = fmin(seconds_if_any(created_ms), extent.requests_since);
+    extent.all_requests_since = fmax(extent.all_requests_since, seconds_if_any(incident_table_last_loss(sql)));
     if (!sql->failure)
         archive->facts.extent = extent;
 }
 
-static void take_up(struct archive *archive, int64_t now_ms) {
+/* For a file that has just been opened. */
+static void take_stock(struct archive *archive, int64_t now_ms) {
     struct sql *sql = &archive->database->sql;
     struct archive_facts *facts = &archive->facts;
     sqlite3_wal_hook(sql->db, on_commit, archive);
     archive->log_bytes = database_file_bytes(archive->database->log_path);
     if (archive->database->is_new)
-        SQL_RUN(sql, "INSERT INTO facts VALUES ('created_unix_ms', ?)", sql_integer(now_ms));
+        SQL_RUN(sql, "INSERT OR IGNORE INTO facts VALUES ('created_unix_ms', ?)", sql_integer(now_ms));
     int64_t needed = request_table_last_number(sql) - archive->last_written;
-    facts->number_offset = needed > facts->number_offset ? needed : facts->number_offset;
+    facts->number_offset = larger(facts->number_offset, needed);
     if (!facts->was_opened) {
         facts->last_serial = request_table_last_serial(sql);
         facts->latest_end_ns = request_table_latest_end_ns(sql);
         facts->was_opened = !sql->failure;
     }
     survey(archive);
+    archive->has_taken_stock = !sql->failure;
 }
 
 static void measure(struct archive *archive) {
@@ -69,12 +81,22 @@ static void measure(struct archive *archive) {
     archive->facts.bytes = database_file_bytes(database->path) + database_file_bytes(database->log_path);
 }
 
+/* What others take of the disk is no reason to give up what is stored, or a runaway log could empty the history.
+ * So the tables keep the room that they had when opened, or have since been allowed and have used. */
 static bool fit_to_disk(struct archive *archive) {
     const struct database *database = archive->database;
+    struct room whole = room_for(archive->limit_bytes);
     measure(archive);
-    archive->room = room_for(archive->limit_bytes);
-    return room_fit_to_disk(&archive->room, database->directory, database_file_bytes(database->path),
-                            archive->facts.bytes);
+    archive->room = whole;
+    bool has_room = room_fit_to_disk(&archive->room, database->directory, archive->facts.bytes);
+    int64_t file_bytes = database_file_bytes(database->path);
+    int64_t earned_bytes = archive->facts.was_opened
+                               ? smaller(file_bytes, archive->room.table_bytes)
+                               : smaller(file_bytes - archive->room.slack_bytes, whole.table_bytes);
+    archive->kept_table_bytes = larger(archive->kept_table_bytes, earned_bytes);
+    archive->room.table_bytes = larger(archive->room.table_bytes, archive->kept_table_bytes);
+    archive->facts.room = archive->room;
+    return has_room;
 }
 
 static struct fault get_ready(struct archive *archive, int64_t now_ms) {
@@ -86,16 +108,15 @@ static struct fault get_ready(struct archive *archive, int64_t now_ms) {
         return fault;
     bool has_room = fit_to_disk(archive);
     if (!database->sql.db) {
+        archive->has_taken_stock = false;
         fault = database_open(database, has_room);
-        if (fault.loss)
-            return fault;
-        take_up(archive, now_ms);
     }
-    if (!has_room)
-        return fault_of(LOSS_HISTORY_DISK_FULL, "");
-    if (database_file_bytes(database->lock_path) < archive->room.reserve_bytes)
-        database_reserve(database, archive->room.reserve_bytes);
-    return fault;
+    if (fault.loss)
+        return fault;
+    if (!archive->has_taken_stock)
+        take_stock(archive, now_ms);
+    database_reserve(database, archive->room.reserve_bytes, has_room);
+    return has_room ? fault : fault_of(LOSS_HISTORY_DISK_FULL, "");
 }
 
 static int64_t page_bytes(struct sql *sql) {
@@ -108,7 +129,7 @@ static void begin(struct archive *archive) {
     struct sql *sql = &archive->database->sql;
     const struct room *room = &archive->room;
     int64_t unused_bytes = archive->log_bytes > room->log_bytes / 2 ? room->table_bytes - page_bytes(sql) : 0;
-    bool is_log_full = archive->log_bytes > room->log_bytes / 2 + (unused_bytes > 0 ? unused_bytes / 2 : 0);
+    bool is_log_full = archive->log_bytes > room->log_bytes / 2 + larger(unused_bytes / 2, 0);
     if (!sql->failure && is_log_full &&
         sql_check(sql, sqlite3_wal_checkpoint_v2(sql->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL)))
         archive->log_bytes = 0;
@@ -119,7 +140,7 @@ static void checkpoint(struct archive *archive) {
     struct sql *sql = &archive->database->sql;
     int frames = 0;
     int copied = 0;
-    if (sql->failure || archive->log_bytes < archive->room.checkpoint_bytes)
+    if (sql->failure)
         return;
     int code = sqlite3_wal_checkpoint_v2(sql->db, NULL, SQLITE_CHECKPOINT_PASSIVE, &frames, &copied);
     if (code == SQLITE_BUSY || !sql_check(sql, code) || copied < frames)
@@ -128,22 +149,23 @@ static void checkpoint(struct archive *archive) {
         sqlite3_wal_checkpoint_v2(sql->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
 }
 
-static void commit(struct archive *archive) {
-    SQL_RUN(&archive->database->sql, "COMMIT");
-    checkpoint(archive);
+static void checkpoint_if_due(struct archive *archive) {
+    if (archive->log_bytes >= archive->room.checkpoint_bytes)
+        checkpoint(archive);
 }
 
 /* Returns false if nothing was left to remove. */
 static bool evict(struct archive *archive, int64_t now_ms) {
     struct sql *sql = &archive->database->sql;
     begin(archive);
-    enum evicted evicted = eviction_step(sql, archive->room.table_bytes, now_ms);
+    enum evicted evicted = eviction_step(sql, &archive->room, now_ms);
     archive->evictions_since_tidied += evicted == EVICTED_FOR_GOOD;
     if (evicted == EVICTED_NOTHING || archive->evictions_since_tidied == EVICTIONS_PER_TIDYING) {
         names_remove_unused(sql);
         archive->evictions_since_tidied = 0;
     }
-    commit(archive);
+    SQL_RUN(sql, "COMMIT");
+    checkpoint_if_due(archive);
     return evicted != EVICTED_NOTHING;
 }
 
@@ -155,8 +177,7 @@ static bool shrink(struct archive *archive) {
     for (int64_t bytes = 0; bytes < archive->room.transaction_bytes; bytes += (int64_t)8 * PAGE_BYTES)
         SQL_RUN(sql, "PRAGMA incremental_vacuum(8)");
     SQL_RUN(sql, "COMMIT");
-    archive->log_bytes = archive->room.checkpoint_bytes; /* since only a checkpoint cuts the file */
-    checkpoint(archive);
+    checkpoint(archive); /* only that cuts the file */
     return page_bytes(sql) < before;
 }
 
@@ -182,19 +203,6 @@ static bool make_room(struct archive *archive, int64_t now_ms) {
     return can_fit;
 }
 
-static void write_incidents(struct sql *sql, const struct parcel *parcel, int64_t most) {
-    for (size_t i = 0; i < ARRAY_COUNT(struct stored_incident, parcel->incidents); i++) {
-        const struct stored_incident *incident = &ARRAY_ITEMS(struct stored_incident, parcel->incidents)[i];
-        int64_t model = incident->labels ? names_model_id(sql, incident->labels, false) : 0;
-        SQL_RUN(sql, "INSERT INTO incidents VALUES (NULL, ?, ?, ?, ?, ?, ?)", sql_integer(incident->unix_ms),
-                sql_text(incident->kind), sql_integer_if(model != 0, model), sql_text(incident->group),
-                sql_text(incident->pid), sql_text(incident->text));
-    }
-    if (parcel->incidents.size)
-        SQL_RUN(sql, "DELETE FROM incidents WHERE number <= (SELECT max(number) FROM incidents) - ?",
-                sql_integer(most));
-}
-
 static void note_written(struct archive *archive, const struct parcel *parcel) {
     for (size_t i = 0; i < ARRAY_COUNT(struct request_change, parcel->requests); i++) {
         const struct request_change *change = &ARRAY_ITEMS(struct request_change, parcel->requests)[i];
@@ -215,7 +223,9 @@ static size_t write_some(struct archive *archive, const struct parcel *parcels) 
     for (size_t bytes = 0; end && bytes < (size_t)archive->room.transaction_bytes; end = end->next) {
         request_table_write(sql, end, archive->facts.number_offset);
         figure_table_write(sql, end);
-        write_incidents(sql, end, archive->room.most_incidents);
+        needs_survey |= incident_table_write(sql, end);
+        if (end->incidents.size)
+            incident_table_trim(sql, archive->room.most_incidents);
         needs_survey |=
             (end->requests.size && isnan(extent->requests_since)) || (end->models.size && isnan(extent->figures_since));
         bytes += end->bytes;
@@ -231,7 +241,7 @@ static size_t write_some(struct archive *archive, const struct parcel *parcels) 
     archive->database->is_new = false;
     if (needs_survey)
         survey(archive);
-    checkpoint(archive);
+    checkpoint_if_due(archive);
     return count;
 }
 
@@ -240,14 +250,18 @@ struct fault archive_write(struct archive *archive, const struct parcel *parcels
     struct fault fault = get_ready(archive, now_ms);
     *written = 0;
     archive->is_over_room = false;
+    /* A lower --history-size is how one makes room on a full disk. */
+    if (fault.loss == LOSS_HISTORY_DISK_FULL && sql->db) {
+        archive->room.table_bytes =
+            room_for(archive->limit_bytes).table_bytes + room_for(archive->limit_bytes).slack_bytes;
+        make_room(archive, now_ms);
+    }
     if (!fault.loss && !make_room(archive, now_ms))
         fault = fault_of(LOSS_HISTORY_TOO_SMALL, "");
     if (!fault.loss && parcels)
         *written = write_some(archive, parcels);
-    if (sql->failure) {
+    if (sql->failure)
         fault = database_recover(archive->database);
-        archive->is_over_room = !fault.loss; /* it was set aside, and a new one is due */
-    }
     measure(archive);
     return fault;
 }

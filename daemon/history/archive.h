@@ -9,6 +9,7 @@
 /* What others need to know of the file. */
 struct archive_facts {
     struct history_extent extent;
+    struct room room;
     int64_t bytes;
     int64_t number_offset; /* what makes a parcel's numbers the table's */
     /* As it was opened. */
@@ -23,9 +24,15 @@ struct archive {
     struct archive_facts facts;
     int64_t log_bytes;    /* as of the last commit */
     int64_t last_written; /* the highest of the parcels' numbers */
+    int64_t kept_table_bytes;
     unsigned evictions_since_tidied;
-    bool is_over_room; /* and so has more to do, even with nothing to write */
+    bool has_taken_stock, is_over_room;
 };
+
+/* Whether it has more to do, even with nothing to write. */
+static inline bool archive_has_work(const struct archive *archive) {
+    return archive->is_over_room || !archive->database->sql.db;
+}
 
 /* Opens the database if need be, makes room, and writes the first few of a list of parcels, which may be empty.
  * Sets `*written` to how many, even if there is a fault afterwards. The time is the wall clock's. */

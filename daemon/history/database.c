@@ -274,16 +274,22 @@ void database_close(struct database *database) {
     close_for(database, (struct fault){0});
 }
 
-void database_reserve(struct database *database, int64_t bytes) {
-    if (!atomic_load(&database->wants_reserve))
-        return;
+void database_reserve(struct database *database, int64_t bytes, bool may_grow) {
+    int64_t held_bytes = database_file_bytes(database->lock_path);
     /* Some file systems cannot, and then there is only the last tenth to rely on. */
-    if (fallocate(database->lock, 0, 0, bytes) == 0 && !atomic_load(&database->wants_reserve))
-        database_release_reserve(database);
+    if (may_grow && held_bytes < bytes && atomic_load(&database->wants_reserve) &&
+        fallocate(database->lock, 0, 0, bytes) == 0)
+        held_bytes = bytes;
+    /* Read again, since it may have been released meanwhile. */
+    int64_t most_bytes = atomic_load(&database->wants_reserve) ? bytes : 0;
+    if (held_bytes > most_bytes && ftruncate(database->lock, most_bytes) != 0)
+        LOG_ONCE(NULL, LOG_LEVEL_WARN, "the history's reserve cannot be cut", LOG_TEXT("detail", strerror(errno)));
 }
 
+/* With none, the history has a disk of its own, which may be one that hangs. */
 void database_release_reserve(struct database *database) {
-    atomic_store(&database->wants_reserve, false);
+    if (!atomic_exchange(&database->wants_reserve, false))
+        return;
     int fd = open(database->lock_path, O_WRONLY | O_TRUNC | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     if (fd >= 0)
         close(fd);

@@ -52,7 +52,7 @@ struct fault database_check(struct database *database);
 void database_close(struct database *database);
 
 /* Holds this much of the disk in the lock file, if that is wanted. */
-void database_reserve(struct database *database, int64_t bytes);
+void database_reserve(struct database *database, int64_t bytes, bool may_grow);
 
 int64_t database_file_bytes(const char *path);
 

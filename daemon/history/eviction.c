@@ -1,6 +1,7 @@
 #include "history/eviction.h"
 
 #include "history/figure_table.h"
+#include "history/incident_table.h"
 #include "history/request_table.h"
 
 #define WEEK_MS (INT64_C(7) * 24 * 3600 * 1000)
@@ -77,7 +78,13 @@ static enum evicted remove_oldest_requests(struct sql *sql, const struct holding
     return EVICTED_FOR_GOOD;
 }
 
-enum evicted eviction_step(struct sql *sql, int64_t budget_bytes, int64_t now_ms) {
+enum evicted eviction_step(struct sql *sql, const struct room *room, int64_t now_ms) {
+    /* After the size has been lowered, these two can be far over their new limits. */
+    if (request_table_seal(sql, room->block_requests))
+        return EVICTED_DETAIL;
+    if (incident_table_trim(sql, room->most_incidents))
+        return EVICTED_FOR_GOOD;
+    int64_t budget_bytes = room->table_bytes;
     struct holdings held = {0};
     survey_requests(sql, &held);
     survey_figures(sql, &held);

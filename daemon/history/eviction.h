@@ -2,9 +2,10 @@
  * always won, they would in the end be all that there is room for, so those have limits too. */
 #pragma once
 
+#include "history/room.h"
 #include "history/sql.h"
 
 enum evicted { EVICTED_NOTHING, EVICTED_DETAIL, EVICTED_FOR_GOOD /* some models or series may now be unused */ };
 
-/* Removes one piece, within the caller's transaction. `budget_bytes` is what all the tables may take. */
-enum evicted eviction_step(struct sql *sql, int64_t budget_bytes, int64_t now_ms);
+/* Removes one piece, within the caller's transaction. */
+enum evicted eviction_step(struct sql *sql, const struct room *room, int64_t now_ms);

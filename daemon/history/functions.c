@@ -59,7 +59,7 @@ static void collect(sqlite3_context *context, int count, sqlite3_value **values)
 }
 
 static uint64_t percentile(const struct buffer *sorted, size_t percent) {
-    return ARRAY_ITEMS(uint64_t, *sorted)[(ARRAY_COUNT(uint64_t, *sorted) - 1) * percent / 100];
+    return ARRAY_ITEMS(uint64_t, *sorted)[(ARRAY_COUNT(uint64_t, *sorted) * percent + 99) / 100 - 1];
 }
 
 /* The 99th percentile, or so many times the median if that is less. */

@@ -10,7 +10,7 @@
 #include <errno.h>
 #include <strings.h>
 
-enum { MOST_INQUIRIES = 16, MOST_PARCEL_BYTES = 256 << 10 };
+enum { MOST_INQUIRIES = 16 };
 /* An idle engine's slices are written this many at a time, to spare the disk. */
 enum { QUIET_SLICES = 30 };
 /* With hundreds of busy models, slices get longer, so that cutting takes at most this share of the loop. */
@@ -134,7 +134,9 @@ static void cut(struct history *history, bool is_on_the_second) {
     struct slicer *slicer = &history->slicer;
     if (slicer->is_cutting)
         return;
-    if (writer_report(history->writer).queued_bytes >= WRITER_QUEUE_BYTES) {
+    struct writer_report report = writer_report(history->writer);
+    slicer->most_bytes = (size_t)report.facts.room.slice_bytes;
+    if (report.queued_figure_bytes >= MOST_QUEUED_FIGURE_BYTES) {
         pass_on(history, &history->awaiting_next_cut, true);
         return;
     }
@@ -176,18 +178,17 @@ static void on_tick(uv_timer_t *timer) {
 
 /* A reference such as @12 must go on meaning the same request. If the file cannot say how far they have got,
  * the time in microseconds is beyond any. */
-static void take_up(struct history *history) {
+static void go_on_from_file(struct history *history) {
     writer_wait(history->writer, 0, monotonic_ns() + OPENING_PATIENCE_NS);
     struct archive_facts facts = writer_report(history->writer).facts;
     history->source.models->last_request_serial = (uint64_t)(facts.was_opened ? facts.last_serial : unix_ms() * 1000);
     history->latest_seconds = facts.was_opened ? (double)facts.latest_end_ns / 1e9 : 0;
 }
 
-static void connect_models(struct history *history, const struct room *room) {
+static void connect_models(struct history *history) {
     struct models *models = history->source.models;
-    history->news =
-        (struct news){history->writer, .parcel_bytes = least((uint64_t)room->transaction_bytes, MOST_PARCEL_BYTES)};
-    slicer_start(&history->slicer, (size_t)room->log_bytes / 2);
+    news_start(&history->news, history->writer);
+    slicer_start(&history->slicer, (size_t)writer_report(history->writer).facts.room.slice_bytes);
     history->journal = (struct journal){on_incident, on_forgetting};
     models->journal = &history->journal;
     models->finished->on_news = on_request;
@@ -215,10 +216,9 @@ struct history *history_start(uv_loop_t *loop, const struct history_settings *se
             free_history(history);
         return NULL;
     }
-    struct room room = room_for((int64_t)settings->limit_bytes);
     history->status = (struct history_status){.path = history->database.path, .limit_bytes = settings->limit_bytes};
-    connect_models(history, &room);
-    take_up(history);
+    go_on_from_file(history);
+    connect_models(history);
     report_own(history, "daemon_started", "The daemon started.");
 
     uv_timer_init(loop, &history->tick);

@@ -1,8 +1,10 @@
 #include "history/news.h"
 
+#include "base/least.h"
+
 #include <inttypes.h>
 
-enum { PACKED_AT_ONCE = 512 };
+enum { PACKED_AT_ONCE = 512, MOST_PARCEL_BYTES = 256 << 10 };
 
 static struct parcel *parcel_of(struct news *news) {
     if (!news->parcel)
@@ -11,7 +13,7 @@ static struct parcel *parcel_of(struct news *news) {
 }
 
 static bool has_room(const struct news *news, bool is_precious) {
-    return news->queued_bytes < WRITER_QUEUE_BYTES + (is_precious ? WRITER_QUEUE_BYTES / 4 : 0);
+    return news->queued_bytes < MOST_QUEUED_NEWS_BYTES + (is_precious ? MOST_QUEUED_NEWS_BYTES / 4 : 0);
 }
 
 static void send_parcel(struct news *news) {
@@ -45,9 +47,20 @@ static void pack(struct news *news, struct explained *request, uint64_t offset_n
     send_if_full(news);
 }
 
+static void look_at_writer(struct news *news) {
+    struct writer_report report = writer_report(news->writer);
+    news->queued_bytes = report.queued_news_bytes;
+    news->parcel_bytes = least((uint64_t)report.facts.room.transaction_bytes, MOST_PARCEL_BYTES);
+}
+
+void news_start(struct news *news, struct writer *writer) {
+    *news = (struct news){.writer = writer};
+    look_at_writer(news);
+}
+
 static void pack_all(struct news *news) {
     uint64_t offset_ns = unix_offset_ns();
-    news->queued_bytes = writer_report(news->writer).queued_bytes;
+    look_at_writer(news);
     for (size_t i = 0; i < ARRAY_COUNT(struct explained *, news->requests); i++) {
         struct explained *request = ARRAY_ITEMS(struct explained *, news->requests)[i];
         pack(news, request, offset_ns);
@@ -81,7 +94,8 @@ static void report_lost(struct news *news) {
     snprintf(text, sizeof text, "The disk fell behind, and %" PRIu64 " of the requests before this are not stored.",
              news->lost_count);
     news->lost_count = 0;
-    news_add_incident(news, &(struct incident){.kind = "requests_lost", .time_ns = monotonic_ns(), .text = text});
+    news_add_incident(news,
+                      &(struct incident){.kind = INCIDENT_REQUESTS_LOST, .time_ns = monotonic_ns(), .text = text});
 }
 
 bool news_hand_over(struct news *news) {

@@ -13,6 +13,7 @@ struct news {
     uint64_t lost_count; /* of requests, since an incident last said so */
 };
 
+void news_start(struct news *news, struct writer *writer);
 void news_add_request(struct news *news, struct explained *request);
 void news_add_incident(struct news *news, const struct incident *incident);
 

@@ -24,6 +24,8 @@ struct figure {
     struct distribution value;
 };
 
+#define INCIDENT_REQUESTS_LOST "requests_lost"
+
 struct stored_incident {
     int64_t unix_ms;
     const char *kind;

@@ -6,6 +6,8 @@
 
 /* What is slow for a model is judged by this many blocks on either side, so that an incident is not the norm. */
 enum { NEIGHBOURING_BLOCKS = 50 };
+/* A block with fewer of a model's requests says little of its 99th percentile. Then the next blocks' are pooled. */
+enum { ENOUGH_TO_JUDGE = 100, POOLED_BLOCKS = 32 };
 
 #define END "(begin_unix_ns + duration_ns)"
 #define FIRST_TOKEN_WAIT "coalesce(first_token_ns, duration_ns)"
@@ -140,17 +142,35 @@ static void note_gap(struct sql *sql, struct sql_value block) {
             block);
 }
 
-/* A grouping is finished before its first row comes, so the table may change meanwhile. */
+/* `limits` gives a model and its two. A grouping is finished before its first row comes, so the table may change. */
+static void set_limits(struct sql *sql, sqlite3_stmt *limits, int64_t block) {
+    while (sql_next(sql, limits))
+        SQL_RUN(sql,
+                "UPDATE request_blocks SET slow_ns = ?, slow_first_token_ns = ? "
+                "WHERE block = ? AND model = ?",
+                sql_integer(sqlite3_column_int64(limits, 1)), sql_integer(sqlite3_column_int64(limits, 2)),
+                sql_integer(block), sql_integer(sqlite3_column_int64(limits, 0)));
+}
+
 static void agree_on_what_is_slow(struct sql *sql, int64_t block, int64_t last) {
-    int64_t reach = (last - block + 1) * NEIGHBOURING_BLOCKS;
-    for (sqlite3_stmt *row = SQL_QUERY(sql,
-                                       "SELECT model, median(slow_ns), median(slow_first_token_ns) FROM request_blocks "
-                                       "WHERE block BETWEEN ? AND ? GROUP BY model",
-                                       sql_integer(block - reach), sql_integer(block + reach));
-         sql_next(sql, row);)
-        SQL_RUN(sql, "UPDATE request_blocks SET slow_ns = ?, slow_first_token_ns = ? WHERE block = ? AND model = ?",
-                sql_integer(sqlite3_column_int64(row, 1)), sql_integer(sqlite3_column_int64(row, 2)),
-                sql_integer(block), sql_integer(sqlite3_column_int64(row, 0)));
+    int64_t size = last - block + 1;
+    int64_t few = SQL_RUN(sql, "SELECT total(count) FROM request_blocks WHERE block = ? AND count < ?",
+                          sql_integer(block), sql_integer(ENOUGH_TO_JUDGE));
+    sqlite3_stmt *usual = SQL_QUERY(sql,
+                                    "SELECT model, median(slow_ns), median(slow_first_token_ns) FROM request_blocks "
+                                    "WHERE block BETWEEN ?1 - ?2 AND ?1 + ?2 GROUP BY model",
+                                    sql_integer(block), sql_integer(size * NEIGHBOURING_BLOCKS));
+    set_limits(sql, usual, block);
+    /* Where such models have little of the block, keeping too many of theirs costs less than reading. */
+    if (few <= size / 50)
+        return;
+    sqlite3_stmt *pooled =
+        SQL_QUERY(sql,
+                  "SELECT model, slow_above(duration_ns), slow_above(" FIRST_TOKEN_WAIT ") FROM requests "
+                  "WHERE number BETWEEN ?1 AND ?1 + ?2 AND model IN "
+                  "(SELECT model FROM request_blocks WHERE block = ?1 AND count < ?3) GROUP BY model",
+                  sql_integer(block), sql_integer(size * POOLED_BLOCKS), sql_integer(ENOUGH_TO_JUDGE));
+    set_limits(sql, pooled, block);
 }
 
 static void recount(struct sql *sql, struct sql_value block, struct sql_value last) {

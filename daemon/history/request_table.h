@@ -12,9 +12,9 @@ void request_table_write(struct sql *sql, const struct parcel *parcel, int64_t o
 /* Seals the start of the tail, if there is enough of it. Returns whether there was. */
 bool request_table_seal(struct sql *sql, int64_t block_requests);
 
-/* Removes the ordinary requests of a block, and leaves the slow and the failed. */
-void request_table_thin(struct sql *sql, int64_t block);
-void request_table_remove(struct sql *sql, int64_t block);
+/* Removes the ordinary requests of the block that starts there, and leaves the slow and the failed. */
+void request_table_thin(struct sql *sql, int64_t first);
+void request_table_remove(struct sql *sql, int64_t first);
 
 /* Each is 0 if there is none. */
 int64_t request_table_last_sealed(struct sql *sql);

@@ -20,12 +20,13 @@ struct room room_for(int64_t all_bytes) {
                         .most_incidents = all_bytes / (8 * KIB)};
     room.checkpoint_bytes = within(room.log_bytes / 4, 0, 4 * MIB);
     room.transaction_bytes = room.checkpoint_bytes / 2;
+    room.slice_bytes = room.log_bytes / 2;
     room.slack_bytes = room.checkpoint_bytes;
     room.table_bytes = all_bytes - room.log_bytes - room.reserve_bytes - room.slack_bytes - LOG_INDEX_BYTES;
     return room;
 }
 
-bool room_fit_to_disk(struct room *room, const char *directory, int64_t table_file_bytes, int64_t own_bytes) {
+bool room_fit_to_disk(struct room *room, const char *directory, int64_t own_bytes) {
     struct statvfs disk;
     if (statvfs(directory, &disk) != 0 || !disk.f_blocks)
         return true;
@@ -34,11 +35,10 @@ bool room_fit_to_disk(struct room *room, const char *directory, int64_t table_fi
     double spare = ((double)disk.f_bavail - blocks / 10) * (double)disk.f_frsize;
     /* A quarter is left for others to grow into, since the history stops once they reach the last tenth. */
     double share = (spare + (double)own_bytes) * 3 / 4;
-    if (share < (double)room->all_bytes) {
-        /* What others take is no reason to give up what is stored, or a runaway log could empty it. */
-        int64_t most_table_bytes = room->table_bytes;
+    int64_t reserve_bytes = room->reserve_bytes;
+    if (share < (double)room->all_bytes)
         *room = room_for(within((int64_t)share, LEAST_HISTORY_BYTES, room->all_bytes));
-        room->table_bytes = within(table_file_bytes - room->slack_bytes, room->table_bytes, most_table_bytes);
-    }
+    /* It is needed most when others have filled the disk, so it goes by the disk's size and not by what is free. */
+    room->reserve_bytes = within((int64_t)(blocks * (double)disk.f_frsize / 64), 0, reserve_bytes);
     return spare > (double)(room->log_bytes + room->slack_bytes);
 }

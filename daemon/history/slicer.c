@@ -34,7 +34,7 @@ static void add(struct taking *taking, enum figure_kind kind, const char *label,
     if (!taking->has_begun)
         parcel_add_model(slicer->open, taking->model->labels, taking->model->is_proxied);
     taking->has_begun = true;
-    slicer->has_activity |= kind < FIGURE_RUNNING;
+    slicer->has_activity |= kind != FIGURE_LIVE_SECONDS && kind != FIGURE_KV_USAGE && value.moments.sum != 0;
     figure_add_to_rated(taking->rated, kind, label, value.moments.sum);
     parcel_add_figure(slicer->open, kind, label, value);
 }
@@ -85,7 +85,8 @@ static void take_presence(struct taking *taking, struct model *model) {
     add_sum(taking, FIGURE_LIVE_SECONDS, "", live_ns / 1e9);
     journal->live_ns = 0;
     journal->live_since_ns = now_ns;
-    if (!state->publishers)
+    /* Or the means would lean towards the times at which somebody was asking. */
+    if (!state->publishers || !taking->slicer->is_on_the_second)
         return;
     add_gauge(taking, FIGURE_RUNNING, (double)state->running);
     add_gauge(taking, FIGURE_WAITING, (double)state->waiting);
@@ -121,6 +122,7 @@ void slicer_begin_cut(struct slicer *slicer, bool is_on_the_second) {
     slicer->cut_ns = now_ns;
     slicer->cut_wall_ms = wall_ms;
     slicer->is_cutting = true;
+    slicer->is_on_the_second = is_on_the_second;
     slicer->last_model_id = 0;
 }
 

@@ -6,7 +6,7 @@
 
 struct slicer {
     struct parcel *open; /* NULL while it would be empty */
-    bool has_activity;   /* it holds more than that its models were there */
+    bool has_activity;   /* it holds more than that its models were there, and idle */
     size_t most_bytes;   /* of one slice */
 
     /* The last cut: on our clock, on the wall clock, and as it was labelled. */
@@ -14,7 +14,7 @@ struct slicer {
     int64_t cut_wall_ms, end_ms;
 
     /* A cut that is under way. */
-    bool is_cutting;
+    bool is_cutting, is_on_the_second;
     int64_t start_ms;
     uint64_t last_model_id;
 };

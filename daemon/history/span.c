@@ -6,6 +6,7 @@
 #include "history/functions.h"
 
 enum { MOST_SUMS = 100000 };
+#define LATEST_MS INT64_C(100000000000000) /* in the year 5138 */
 
 /* Returns how many it has added. */
 static size_t list_slices(struct sql *sql, int level, int64_t first, int64_t last, struct buffer *slices) {
@@ -33,8 +34,8 @@ void span_cover(struct sql *sql, const struct span_query *query, int64_t step_ms
         list_slices(sql, level, figure_table_last_summed(sql, level) + 1, INT64_MAX, &waiting);
     for (size_t i = 0; i < ARRAY_COUNT(struct slice, waiting); i++) {
         struct slice slice = ARRAY_ITEMS(struct slice, waiting)[i];
-        if (slice.start_ms < 0 || slice.end_ms < slice.start_ms || slice.start_ms >= query->to_ms ||
-            slice.end_ms <= query->from_ms)
+        bool is_sound = slice.start_ms >= 0 && slice.end_ms >= slice.start_ms && slice.end_ms < LATEST_MS;
+        if (!is_sound || slice.start_ms >= query->to_ms || slice.end_ms <= query->from_ms)
             continue;
         bool is_inside = slice.start_ms >= query->from_ms && slice.end_ms <= query->to_ms;
         bool is_in_one_step = !step_ms || slice.start_ms / step_ms == (slice.end_ms - 1) / step_ms;
@@ -100,7 +101,7 @@ void span_sums_add(struct span_sums *sums, struct lookup *lookup, const struct s
     struct sql *sql = &lookup->sql;
     for (sqlite3_stmt *row = SQL_QUERY(sql,
                                        "SELECT model, series, count, sum, squares, min, max, buckets FROM figures "
-                                       "WHERE period = ? AND slice = ?",
+                                       "WHERE period = ? AND slice = ? ORDER BY model DESC",
                                        sql_integer(PERIODS[slice->level]), sql_integer(slice->number));
          sql_next(sql, row);) {
         const struct stored_series *series = names_series(&lookup->names, sql, sqlite3_column_int64(row, 1));

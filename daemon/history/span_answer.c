@@ -63,6 +63,10 @@ static void write_incidents(struct lookup *lookup, const struct span_query *quer
     write_key(out, "incidents", list);
 }
 
+static int first_stored_first(const struct figure_sum *a, const struct figure_sum *b) {
+    return (a->series > b->series) - (a->series < b->series);
+}
+
 static int oldest_first(const struct model_sums *a, const struct model_sums *b) {
     return a->from_ms != b->from_ms ? (a->from_ms > b->from_ms) - (a->from_ms < b->from_ms)
                                     : (a->id > b->id) - (a->id < b->id);
@@ -72,9 +76,11 @@ static void write_models(struct span_sums *sums, bool with_buckets, struct buffe
     bool has_any = false;
     HASH_SORT(sums->models, oldest_first);
     buffer_add_text(out, "  \"models\": [");
-    for (const struct model_sums *model = sums->models; model; model = model->hh.next) {
+    for (struct model_sums *model = sums->models; model; model = model->hh.next) {
         if (!model_sums_is_shown(model))
             continue;
+        for (enum figure_kind kind = 0; kind < FIGURE_KINDS; kind++)
+            LL_SORT(model->by_kind[kind], first_stored_first);
         buffer_add_text(out, has_any ? ",\n    " : "\n    ");
         json_append(out, span_model_json(model, with_buckets), with_buckets ? JSON_ONE_LINE : 2);
         has_any = true;

@@ -137,6 +137,25 @@ static bool may_have_id(const struct scan *scan, const struct block *block) {
                    sql_integer(request_key(scan->trace_id)));
 }
 
+/* Named parameters are numbered as they first appear, and the values follow that order. */
+static sqlite3_stmt *select_requests(const struct scan *scan, const struct block *block, uint64_t least_key) {
+    const struct request_query *query = &scan->search->query;
+    bool is_filtered =
+        query->endings || query->causes || query->search || query->models.patterns.size || query->only_unnamed;
+    return SQL_QUERY(
+        &scan->lookup->sql,
+        "SELECT " REQUEST_COLUMNS " FROM requests WHERE number BETWEEN :first AND :last "
+        "AND begin_unix_ns + duration_ns >= :from AND begin_unix_ns <= :to "
+        "AND (:least_key = 0 OR :least_key < CASE WHEN :by_end THEN begin_unix_ns + duration_ns "
+        "WHEN :by_duration THEN duration_ns ELSE coalesce(first_token_ns, duration_ns) END) "
+        "AND (:id ISNULL OR id = :id OR trace_id = :trace_id OR reference = :serial OR earlier_reference = :serial) "
+        "AND (NOT :is_filtered OR is_wanted(model, outcome, cause, id, trace_id)) ORDER BY number DESC",
+        sql_integer(block->first), sql_integer(block->last), sql_integer(scan->from_ns), sql_integer(scan->to_ns),
+        sql_integer((int64_t)least_key), sql_integer(query->order == ORDER_LATEST),
+        sql_integer(query->order == ORDER_SLOWEST), sql_text(scan->names.name), sql_text(scan->trace_id),
+        sql_integer((int64_t)scan->names.serial), sql_integer(is_filtered));
+}
+
 static void search_block(const struct scan *scan, const struct block *block) {
     struct stored_search *search = scan->search;
     const struct request_query *query = &search->query;
@@ -148,20 +167,7 @@ static void search_block(const struct scan *scan, const struct block *block) {
     }
     if ((least_key && block->best_key <= least_key) || (query->id && !may_have_id(scan, block)))
         return;
-    bool is_filtered =
-        query->endings || query->causes || query->search || query->models.patterns.size || query->only_unnamed;
-    for (sqlite3_stmt *row = SQL_QUERY(
-             sql,
-             "SELECT " REQUEST_COLUMNS " FROM requests WHERE number BETWEEN ?1 AND ?2 "
-             "AND begin_unix_ns + duration_ns >= ?3 AND begin_unix_ns <= ?4 "
-             "AND (?5 = 0 OR ?5 < CASE ?6 WHEN 0 THEN begin_unix_ns + duration_ns WHEN 1 THEN duration_ns "
-             "ELSE coalesce(first_token_ns, duration_ns) END) "
-             "AND (?7 ISNULL OR id = ?7 OR trace_id = ?8 OR reference = ?9 OR earlier_reference = ?9) "
-             "AND (NOT ?10 OR is_wanted(model, outcome, cause, id, trace_id)) ORDER BY number DESC",
-             sql_integer(block->first), sql_integer(block->last), sql_integer(scan->from_ns), sql_integer(scan->to_ns),
-             sql_integer((int64_t)least_key), sql_integer(query->order), sql_text(scan->names.name),
-             sql_text(scan->trace_id), sql_integer((int64_t)scan->names.serial), sql_integer(is_filtered));
-         sql_next(sql, row);) {
+    for (sqlite3_stmt *row = select_requests(scan, block, least_key); sql_next(sql, row);) {
         int64_t number = sqlite3_column_int64(row, NUMBER);
         if (sorted_contains(&search->found_numbers, (uint64_t)number - (uint64_t)scan->lookup->number_offset))
             continue;
@@ -180,31 +186,34 @@ static int best_first(const void *a, const void *b) {
 }
 
 static void list_blocks(const struct scan *scan, int64_t last_number, struct buffer *blocks) {
+    /* The keys are in the order of enum request_order. */
+    enum { FIRST, LAST, ITS_MODEL, COUNT, IS_WHOLE_IN_SPAN, MAY_HAVE_SERIAL, KEYS };
     const struct request_query *query = &scan->search->query;
     struct sql *sql = &scan->lookup->sql;
     bool needs_rows = query->id || query->search || query->causes || query->endings || query->with_summary;
     struct block *block = NULL;
-    for (sqlite3_stmt *row = SQL_QUERY(
-             sql,
-             "SELECT block, min(last, ?5), model, count, CASE ?3 WHEN 0 THEN latest_end_ns WHEN 1 THEN longest_ns "
-             "ELSE longest_first_token_ns END, NOT thinned AND earliest_end_ns >= ?1 AND latest_end_ns <= ?2 AND "
-             "last <= ?5, ?4 BETWEEN lowest_reference AND highest_reference FROM request_blocks "
-             "WHERE latest_end_ns >= ?1 AND earliest_begin_ns <= ?2 AND block <= ?5 ORDER BY block",
-             sql_integer(scan->from_ns), sql_integer(scan->to_ns), sql_integer(query->order),
-             sql_integer((int64_t)scan->names.serial), sql_integer(last_number));
-         sql_next(sql, row);) {
-        if (!is_model_wanted(scan, sqlite3_column_int64(row, 2)))
+    sqlite3_stmt *row = SQL_QUERY(
+        sql,
+        "SELECT block, min(last, :last), model, count, "
+        "NOT thinned AND earliest_end_ns >= :from AND latest_end_ns <= :to AND last <= :last, "
+        ":serial BETWEEN lowest_reference AND highest_reference, latest_end_ns, longest_ns, longest_first_token_ns "
+        "FROM request_blocks WHERE latest_end_ns >= :from AND earliest_begin_ns <= :to AND block <= :last ORDER BY "
+        "block",
+        sql_integer(last_number), sql_integer(scan->from_ns), sql_integer(scan->to_ns),
+        sql_integer((int64_t)scan->names.serial));
+    while (sql_next(sql, row)) {
+        if (!is_model_wanted(scan, sqlite3_column_int64(row, ITS_MODEL)))
             continue;
-        if (!block || block->first != sqlite3_column_int64(row, 0)) {
+        if (!block || block->first != sqlite3_column_int64(row, FIRST)) {
             block = ARRAY_APPEND(struct block, *blocks);
-            *block = (struct block){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
+            *block = (struct block){sqlite3_column_int64(row, FIRST), sqlite3_column_int64(row, LAST),
                                     .is_all_wanted = !needs_rows};
         }
-        uint64_t key = (uint64_t)sqlite3_column_int64(row, 4);
-        block->count += (uint64_t)sqlite3_column_int64(row, 3);
+        uint64_t key = (uint64_t)sqlite3_column_int64(row, KEYS + (int)query->order);
+        block->count += (uint64_t)sqlite3_column_int64(row, COUNT);
         block->best_key = key > block->best_key ? key : block->best_key;
-        block->is_all_wanted &= sqlite3_column_int(row, 5) != 0;
-        block->may_have_serial |= sqlite3_column_int(row, 6) != 0;
+        block->is_all_wanted &= sqlite3_column_int(row, IS_WHOLE_IN_SPAN) != 0;
+        block->may_have_serial |= sqlite3_column_int(row, MAY_HAVE_SERIAL) != 0;
     }
 }
 

@@ -6,6 +6,7 @@
 #include <math.h>
 
 #define RETRY_NS NS_PER_SECOND
+#define IDLE_NS (2 * NS_PER_SECOND)
 #define BEHIND_NS (2 * NS_PER_SECOND)
 #define STOP_PATIENCE_NS (8 * NS_PER_SECOND)
 
@@ -36,28 +37,43 @@ static void log_change(const struct writer *writer, const struct fault *fault) {
         LOG(LOG_LEVEL_INFO, "the history is being written again", LOG_TEXT("path", path));
 }
 
-/* Returns their bytes. */
-static size_t free_first(struct parcel **list, size_t count) {
-    size_t bytes = 0;
+struct parcel_bytes {
+    size_t news, figures;
+};
+
+static struct parcel_bytes bytes_of(const struct parcel *parcel) {
+    return parcel->models.size ? (struct parcel_bytes){0, parcel->bytes} : (struct parcel_bytes){parcel->bytes, 0};
+}
+
+static struct parcel_bytes free_first(struct parcel **list, size_t count) {
+    struct parcel_bytes freed = {0};
     for (; count && *list; count--) {
         struct parcel *parcel = *list;
-        DL_DELETE(*list, parcel);
-        bytes += parcel->bytes;
+        *list = parcel->next;
+        if (*list)
+            (*list)->prev = parcel->prev;
+        freed.news += bytes_of(parcel).news;
+        freed.figures += bytes_of(parcel).figures;
         parcel_free(parcel);
     }
-    return bytes;
+    return freed;
+}
+
+static void take_queue(struct writer *writer) {
+    DL_CONCAT(writer->taken, writer->queue);
+    writer->queue = NULL;
 }
 
 /* It lets go of the lock meanwhile. */
 static void attempt(struct writer *writer) {
     enum loss before = writer->report.fault.loss;
-    DL_CONCAT(writer->taken, writer->queue);
-    writer->queue = NULL;
+    if (has_work(writer))
+        take_queue(writer);
     pthread_mutex_unlock(&writer->lock);
 
     size_t count;
     struct fault fault = archive_write(&writer->archive, writer->taken, unix_ms(), &count);
-    size_t bytes = free_first(&writer->taken, count);
+    struct parcel_bytes freed = free_first(&writer->taken, count);
     if (fault.loss != before)
         log_change(writer, &fault);
 
@@ -68,22 +84,21 @@ static void attempt(struct writer *writer) {
         writer->progress_ns = monotonic_ns();
     writer->report.facts = writer->archive.facts;
     writer->report.fault = fault;
-    writer->report.queued_bytes -= bytes;
+    writer->report.queued_news_bytes -= freed.news;
+    writer->report.queued_figure_bytes -= freed.figures;
     pthread_cond_broadcast(&writer->changed);
 }
 
+static bool is_due(const struct writer *writer) {
+    return writer->is_stopping ||
+           (!writer->report.fault.loss && (has_work(writer) || archive_has_work(&writer->archive)));
+}
+
+/* Even with nothing to write, it looks now and then for a file that has gone or been found damaged. */
 static void wait_for_work(struct writer *writer) {
-    uint64_t retry_ns = monotonic_ns() + RETRY_NS;
-    if (writer->report.fault.loss) {
-        while (!writer->is_stopping && thread_wait_until(&writer->changed, &writer->lock, retry_ns))
-            continue;
-        return;
-    }
-    /* Even with nothing to write, it looks now and then whether a reader has found damage. */
-    while (!writer->is_stopping && !has_work(writer) && !writer->archive.is_over_room &&
-           (thread_wait_until(&writer->changed, &writer->lock, retry_ns) ||
-            !atomic_load(&writer->archive.database->seems_damaged)))
-        retry_ns = monotonic_ns() + RETRY_NS;
+    uint64_t until_ns = monotonic_ns() + (writer->report.fault.loss ? RETRY_NS : IDLE_NS);
+    while (!is_due(writer) && monotonic_ns() < until_ns)
+        thread_wait_until(&writer->changed, &writer->lock, until_ns);
 }
 
 static void *run(void *data) {
@@ -96,8 +111,7 @@ static void *run(void *data) {
         if (!is_last)
             wait_for_work(writer);
     }
-    DL_CONCAT(writer->taken, writer->queue);
-    writer->queue = NULL;
+    take_queue(writer);
     pthread_mutex_unlock(&writer->lock);
 
     for (const struct parcel *parcel = writer->taken; parcel; parcel = parcel->next)
@@ -115,6 +129,7 @@ static void *run(void *data) {
 struct writer *writer_start(struct database *database, int64_t limit_bytes) {
     struct writer *writer = alloc_zeroed(sizeof *writer);
     writer->archive = (struct archive){database, limit_bytes, .facts.extent = {NAN, NAN, NAN, 0}};
+    writer->archive.facts.room = room_for(limit_bytes);
     writer->report.facts = writer->archive.facts;
     pthread_mutex_init(&writer->lock, NULL);
     thread_condition_init(&writer->changed);
@@ -130,7 +145,8 @@ void writer_add(struct writer *writer, struct parcel *parcel) {
     pthread_mutex_lock(&writer->lock);
     DL_APPEND(writer->queue, parcel);
     writer->added++;
-    writer->report.queued_bytes += parcel->bytes;
+    writer->report.queued_news_bytes += bytes_of(parcel).news;
+    writer->report.queued_figure_bytes += bytes_of(parcel).figures;
     pthread_mutex_unlock(&writer->lock);
 }
 

@@ -3,13 +3,15 @@
 
 #include "history/archive.h"
 
-/* About 100,000 requests. A quarter more is allowed for those that failed, and for incidents. */
-#define WRITER_QUEUE_BYTES ((size_t)32 << 20)
+/* What may wait. The first is about 100,000 requests, and a quarter more is allowed for those that failed and for
+ * incidents. */
+#define MOST_QUEUED_NEWS_BYTES ((size_t)32 << 20)
+#define MOST_QUEUED_FIGURE_BYTES ((size_t)8 << 20)
 
 struct writer_report {
     struct archive_facts facts;
     struct fault fault;
-    size_t queued_bytes;
+    size_t queued_news_bytes, queued_figure_bytes;
     char problem[HISTORY_PROBLEM_BYTES]; /* a sentence on the fault, or on a slow disk; or empty */
 };
 

@@ -23,34 +23,38 @@ def scraped(daemon):
     return sum(count for _, count in daemon.scrape().find("infermeter_requests_total"))
 
 
+class SmallDisk:
+    """Commands after `prefix` see it where it is mounted. Others reach it at `path`."""
+
+    def __init__(self, holder, mount_point):
+        as_its_root = [] if os.geteuid() == 0 else ["--user", "--preserve-credentials"]
+        self.prefix = ["nsenter", f"--target={holder}", "--mount", *as_its_root]
+        self.path = Path(f"/proc/{holder}/root{mount_point}")
+
+    def fill(self):
+        with contextlib.suppress(OSError), (self.path / "filler").open("wb", buffering=0) as filler:
+            while filler.write(bytes(MIB)):
+                pass
+        assert self.free() == 0
+
+    def empty(self):
+        (self.path / "filler").unlink()
+
+    def free(self):
+        disk = os.statvfs(self.path)
+        return disk.f_bavail / disk.f_blocks
+
+
 @pytest.fixture
 def small_disk(state, unshare, cleanup):
-    """A real file system of 16 MiB at `state`, for commands after `prefix`. Others reach it at `path`."""
+    """A real file system of 16 MiB at `state`."""
     state.mkdir()
     script = f"mount -t tmpfs -o size=16m tmpfs {state} && echo ready && exec cat"
     holder = subprocess.Popen([*unshare("--mount"), "sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     cleanup.enter_context(holder)
     assert holder.stdout.readline() == b"ready\n"
 
-    class Disk:
-        as_its_root = [] if os.geteuid() == 0 else ["--user", "--preserve-credentials"]
-        prefix = ["nsenter", f"--target={holder.pid}", "--mount", *as_its_root]
-        path = Path(f"/proc/{holder.pid}/root{state}")
-
-        def fill(self):
-            with contextlib.suppress(OSError), (self.path / "filler").open("wb", buffering=0) as filler:
-                while filler.write(bytes(MIB)):
-                    pass
-            assert self.free() == 0
-
-        def empty(self):
-            (self.path / "filler").unlink()
-
-        def free(self):
-            disk = os.statvfs(self.path)
-            return disk.f_bavail / disk.f_blocks
-
-    return Disk()
+    return SmallDisk(holder.pid, state)
 
 
 def test_a_full_disk_delays_the_history_and_the_totals_are_still_saved(start, small_disk, producer):
@@ -78,16 +82,29 @@ def test_a_full_disk_delays_the_history_and_the_totals_are_still_saved(start, sm
 
 
 @pytest.mark.unsanitized
-def test_it_never_takes_the_last_tenth(start, small_disk, producer):
+def test_it_leaves_the_last_tenth_and_a_quarter_of_the_rest(start, small_disk, producer):
     daemon = start(size="1G", prefix=small_disk.prefix)
-    for _ in range(40):
+    for _ in range(45):
         serve_nameless(daemon, producer, 4500)
         span(daemon, to=1)
-        assert small_disk.free() > 0.1
+        assert small_disk.free() > 0.28
     serve(daemon, producer, ["latest"])
     daemon.stop()
     assert small_disk.free() < 0.5
     assert ids(start(size="1G", prefix=small_disk.prefix), id="latest") == ["latest"]
+
+
+def test_only_a_lower_size_gives_up_requests_on_a_full_disk(start, small_disk, producer):
+    daemon = start(size="8M", prefix=small_disk.prefix)
+    serve_nameless(daemon, producer, 30000)
+    daemon.stop()
+    (small_disk.path / "filler").write_bytes(bytes(int((small_disk.free() - 0.08) * 16 * MIB)))
+    daemon = start(size="8M", prefix=small_disk.prefix)
+    assert ("a tenth" in problem(daemon), ask(daemon)["matched"]) == (True, 30000)
+    daemon.stop()
+    daemon = start(size="1M", prefix=small_disk.prefix)
+    wait_until(lambda: small_disk.free() > 0.15 and not problem(daemon))
+    assert ended(daemon) == 30000
 
 
 def test_a_history_on_a_read_only_disk_can_be_read_and_resumes(start_daemon, small_disk, state, producer):
@@ -146,6 +163,8 @@ def test_a_disk_that_hangs_loses_ordinary_requests_and_counts_them(start, troubl
     assert list(lost) == ["requests"]
     assert select(file, "SELECT count(*) FROM requests") == [(MORE_THAN_THE_QUEUE + 1 - lost["requests"],)]
     assert select(file, "SELECT id FROM requests WHERE outcome = 'error'") == [("failed",)]
+    answer = span(daemon)
+    assert answer["kept"]["all_requests_since_unix_seconds"] == answer["incidents"][-1]["time_unix_seconds"]
 
 
 def test_queries_that_wait_for_the_disk_are_bounded_and_hold_up_nothing(start, troubles, producer):

@@ -112,6 +112,16 @@ def test_a_backlog_counts_but_makes_no_rate(start, restart, daemon, producer):
     assert model["tokens_per_second"] < 1000
 
 
+def test_asking_often_adds_no_samples_to_the_schedulers_means(daemon, producer, file):
+    producer.publish(7, 1, 0, 0, 5, 10)
+    wait_until(lambda: span(daemon) and select(file, "SELECT count(*) FROM slices WHERE period = 1")[0][0] > 25)
+    (model,) = span(daemon)["models"]
+    ((samples,),) = select(
+        file, "SELECT sum(count) FROM figures JOIN series ON id = series WHERE period = 1 AND name LIKE '%waiting'"
+    )
+    assert (model["scheduler"]["waiting"], samples <= model["live_seconds"] + 2) == (7, True)
+
+
 def test_inside_leaves_out_the_slices_at_its_ends(daemon, producer):
     serve(daemon, producer, ["a"])
     whole = span(daemon)

@@ -136,6 +136,8 @@ def test_rows_that_a_person_has_spoilt_harm_nothing_else(start, stored):
     figures = span(daemon, points=10, buckets="true")["models"][0]["requests"]["duration"]
     assert (figures["count"], figures["p99_seconds"]) == (300, None)
     assert len(ask(daemon, limit=1000, summary="true")["requests"]) == 300
+    select(stored, "UPDATE slices SET start_unix_ms = 0, end_unix_ms = 9223372036854775807")
+    assert span(daemon, points=1, to=5)["models"] == []
 
 
 @pytest.mark.parametrize("where", ["header", "log"])
@@ -168,6 +170,13 @@ def test_a_file_that_is_removed_begins_again(daemon, restart, producer, file):
     assert ended(daemon) == 1
     assert counted(daemon, "faults") == {}
     assert ids(restart(daemon)) == ["b"]
+
+
+@pytest.mark.unsanitized
+def test_an_idle_daemon_notices_that_its_file_is_removed(daemon, file):
+    span(daemon)
+    file.unlink()
+    wait_until(lambda: daemon.request("/history").status == 200)
 
 
 def test_a_daemon_on_another_host_waits_for_the_file(start, unshare, producer):

@@ -1,9 +1,11 @@
 """At --history-size, ordinary requests go first."""
 
+import random
+
 import pytest
 
-from e2e.explain.scripted import ERROR, ask, ids
-from e2e.history.stored import counted, ended, select, serve, serve_nameless, span
+from e2e.explain.scripted import COMPLETED, ERROR, MS, ask, ids
+from e2e.history.stored import counted, ended, names, problem, select, serve, serve_nameless, span
 from harness import wait_until
 
 MIB = 1 << 20
@@ -68,3 +70,32 @@ def test_a_smaller_size_shrinks_the_file(start, restart, producer, state, file):
     wait_until(lambda: taken(state) <= MIB)
     assert len(ids(daemon, outcome="error")) == 25
     assert select(file, "PRAGMA integrity_check") == [("ok",)]
+
+
+def test_a_far_smaller_size_after_a_kill_still_keeps_the_failed_and_the_figures(start, producer, state):
+    """At 1G, these are too few to have made a block."""
+    daemon = start(size="1G")
+    serve(daemon, producer, [{"name": "failed", "outcome": ERROR}, *names("chatcmpl-" + "x" * 100, 7000)])
+    wait_until(lambda: ended(daemon) == 7001)
+    daemon.kill()
+    daemon = start(size="1M")
+    wait_until(lambda: taken(state) <= MIB)
+    assert (ids(daemon, outcome="error"), ended(daemon), problem(daemon)) == (["failed"], 7001, None)
+
+
+@pytest.mark.unsanitized
+def test_few_are_taken_for_slow_though_each_model_has_few_in_a_block(start, start_producer, file):
+    chance = random.Random(1)
+    daemon = start(size="1M")
+    producers = [start_producer(f"m{number}") for number in range(8)]
+    for _ in range(170):
+        for producer in producers:
+            end = producer.now()
+            begins = [end - chance.randrange(100 * MS, 200 * MS) for _ in range(8)]
+            firsts = [begin + chance.randrange(10 * MS, 20 * MS) for begin in begins]
+            times = zip(begins, firsts, strict=True)
+            producer.call_all([("finished", COMPLETED, b, b, first, end, end, 10, 2) for b, first in times])
+        daemon.catch_up()
+    daemon.stop()
+    ((kept, last),) = select(file, "SELECT sum(count), max(last) FROM request_blocks WHERE thinned")
+    assert 0.005 < kept / last < 0.04

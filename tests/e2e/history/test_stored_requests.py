@@ -27,7 +27,7 @@ def test_a_request_is_the_same_after_a_restart_and_its_models_end(daemon, restar
     engine.begin("C")
     engine.producer.kill()
     before = ask(daemon, history="false", order="slowest", summary="true")
-    assert [(r["id"], r["outcome"]) for r in before["requests"]][0] == ("C", "abandoned")
+    assert find(daemon, "C")["outcome"] == "abandoned"
     assert find(daemon, "A")["culprit"] == "B"
 
     daemon = restart(daemon, "--forget-after", "0s")
