@@ -12,12 +12,14 @@ SANITIZED_CFLAGS = -O1 -g1
 ASAN = BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='$(SANITIZED_CFLAGS)' CXXFLAGS='$(SANITIZED_CFLAGS)'
 TSAN = BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='$(SANITIZED_CFLAGS)'
 
-# The tests in which the daemon's threads meet: the logs' writers, the dumps' writer and NVML's reader,
-# through reloads, restarts, open streams and stops. Also those in which the proxy's two threads do.
+# The tests in which the daemon's threads meet: the logs' writers, the dumps' writer, the history's threads
+# and NVML's reader, through reloads, restarts, open streams and stops. Also those in which the proxy's two threads do.
 RACE_TESTS = $(addprefix tests/e2e/,daemon/test_logs.py daemon/test_recorder.py daemon/test_service.py \
 	daemon/test_state.py gpu/test_devices.py http/test_events.py http/test_http.py http/test_http_access.py \
-	promises/test_fresh.py proxy/test_command.py)
-RACE_PROGRAMS = $(addprefix $(BUILD)/,infermeterd infermeter tests/driver tests/ring_race tests/doubles/libnvidia-ml.so.1)
+	promises/test_fresh.py proxy/test_command.py history/test_disk.py history/test_file.py \
+	history/test_stored_requests.py)
+RACE_PROGRAMS = $(addprefix $(BUILD)/,infermeterd infermeter tests/driver tests/ring_race tests/troubles.so \
+	tests/doubles/libnvidia-ml.so.1)
 RACE_REPORTS = $(abspath $(BUILD))/reports
 
 .PHONY: test test-programs test-unit test-e2e test-asan test-tsan test-races sanitized-programs race-programs

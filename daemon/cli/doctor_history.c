@@ -51,21 +51,16 @@ static void fix_version(const struct doctor *doctor, const json_t *history) {
 
 static const struct fault_rule {
     enum loss fault;
-    const char *words; /* in the daemon's sentence while the fault lasts; NULL if it is over at once */
     history_fix *fix;
 } RULES[] = {
-    {LOSS_HISTORY_DISK_FULL, "a tenth of its disk", fix_room},
-    {LOSS_HISTORY_DISK_ERROR, "cannot be used", fix_rights},
-    {LOSS_HISTORY_IN_USE, "another daemon", fix_place},
-    {LOSS_HISTORY_HELD_OPEN, "a transaction open", fix_reader},
-    {LOSS_HISTORY_TOO_SMALL, "is too small", fix_size},
-    {LOSS_HISTORY_DAMAGED, NULL, fix_damage},
-    {LOSS_HISTORY_NEWER, "a newer daemon", fix_version},
+    {LOSS_HISTORY_DISK_FULL, fix_room},   {LOSS_HISTORY_DISK_ERROR, fix_rights}, {LOSS_HISTORY_IN_USE, fix_place},
+    {LOSS_HISTORY_HELD_OPEN, fix_reader}, {LOSS_HISTORY_TOO_SMALL, fix_size},    {LOSS_HISTORY_DAMAGED, fix_damage},
+    {LOSS_HISTORY_NEWER, fix_version},
 };
 
 static bool is_current(const json_t *history, const struct fault_rule *rule) {
-    const char *problem = text_at(history, "problem");
-    return problem && rule->words && strstr(problem, rule->words);
+    const char *reason = text_at(history, "fault");
+    return reason && strcmp(reason, LOSSES[rule->fault].reason) == 0;
 }
 
 static void report_problem(struct doctor *doctor, const json_t *history) {

@@ -15,5 +15,6 @@ struct history_status {
     const char *path;
     uint64_t bytes, limit_bytes;
     struct history_extent extent;
+    const char *fault;                   /* the reason that it is counted under, while it lasts; or NULL */
     char problem[HISTORY_PROBLEM_BYTES]; /* a sentence, or empty */
 };

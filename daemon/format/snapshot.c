@@ -37,8 +37,8 @@ static json_t *time_now(struct snapshot *snapshot) {
 static json_t *history_facts(const struct history_status *history) {
     if (!history)
         return json_null();
-    return json_pack("{so sI sI so}", "path", json_from_text(history->path), "bytes", (json_int_t)history->bytes,
-                     "limit_bytes", (json_int_t)history->limit_bytes, "problem",
+    return json_pack("{so sI sI ss? so}", "path", json_from_text(history->path), "bytes", (json_int_t)history->bytes,
+                     "limit_bytes", (json_int_t)history->limit_bytes, "fault", history->fault, "problem",
                      json_from_text(*history->problem ? history->problem : NULL));
 }
 

@@ -268,6 +268,7 @@ const struct history_status *history_status(struct history *history) {
     struct writer_report report = writer_report(history->writer);
     history->status.bytes = (uint64_t)report.facts.bytes;
     history->status.extent = report.facts.extent;
+    history->status.fault = LOSSES[report.fault.loss].reason;
     memcpy(history->status.problem, report.problem, sizeof report.problem);
     return &history->status;
 }
