@@ -79,6 +79,8 @@ static const struct option_spec EXPLAIN_FLAGS[] = {
     {"channel", "NAME", option_channel, AT(target.channel), NULL, "Without --url, find this channel's daemon."},
     CONNECTION_FLAGS,
     {"model", "NAME", option_text, AT(model), NULL, "Only the requests of this model."},
+    {"from", "TIME", option_text, AT(from_time), NULL, "Start at this time, such as 03:12, \"2h ago\" or ISO 8601."},
+    {"to", "TIME", option_text, AT(to_time), NULL, "End at this time, and not at the present."},
     {"last", "DURATION", option_duration, AT(last_ns), NULL, "With no ID, go back only this far."},
     {"json", NULL, option_switch, AT(json), NULL, "Print JSON, for scripts."},
     HELP_FLAG,
@@ -109,6 +111,16 @@ static const struct option_spec COMPARE_FLAGS[] = {
     {"familywise", NULL, option_switch, AT(familywise), NULL,
      "Hold that level for all rows together, and not for each."},
     {"span", "since_start|last_60s", option_choice, AT(span), "since_start", "Which figures of a snapshot to use."},
+    {"drift", "PERCENT", parse_threshold, AT(drift), "1%", "How far a server's mean moves from run to run by itself."},
+    {"allow-untested", NULL, option_switch, AT(allow_untested), NULL,
+     "Let the gate pass though something could not be tested."},
+    {"at", "TIME", option_text, AT(at), NULL,
+     "Compare the history before and after this time, or \"deploy\" for the latest start."},
+    {"window", "DURATION", option_duration, AT(window_ns), "30m", "With --at, the length of each side."},
+    {"model", "NAME", option_text, AT(model), NULL, "With --at, only this model."},
+    URL_FLAG,
+    {"channel", "NAME", option_channel, AT(target.channel), NULL, "Without --url, find this channel's daemon."},
+    CONNECTION_FLAGS,
     HELP_FLAG,
 };
 
@@ -166,8 +178,9 @@ static const struct command EXPLAIN = {
     .spec.description =
         "With an ID, tells where that request's time went, who took it and what to try. The ID is a request's\n"
         "id, a trace id or a reference such as @12; put -- before one that starts with a dash. With no ID, ranks\n"
-        "the causes by the time that they cost each model's recent requests. Exits with status 1 if the daemon\n"
-        "does not answer, or does not know the ID or the model.",
+        "the causes by the time that they cost each model's recent requests. --from and --to pick an earlier\n"
+        "span, and list its incidents. Exits with status 1 if the daemon does not answer, or does not know the ID\n"
+        "or the model.",
     .spec.operands = "[ID]",
     .spec.operand_kind = "ID",
     .spec.options = EXPLAIN_FLAGS,
@@ -203,16 +216,16 @@ static const struct command LEVEL = {
 
 static const struct command COMPARE = {
     .spec.name = "infermeter compare",
-    .spec.summary = "Compare two benchmark results, or two saved snapshots.",
+    .spec.summary = "Compare two benchmark results, two snapshots, or before and after a time.",
     .spec.description =
         "Reads two JSON files, from infermeter/bench.h or saved from /snapshot, and prints each change with\n"
-        "its speed-up, its interval and whether it is significant by Welch's t-test. One file may be - for\n"
-        "standard input. Exits with status 2 if a file cannot be read.",
-    .spec.operands = "BEFORE AFTER",
+        "its speed-up, its interval and whether it is significant. One file may be - for standard input. With\n"
+        "--at, it reads the spans before and after a time from the daemon's history, and allows for load. Exits\n"
+        "with status 2 if a side cannot be read, or if the gate could have missed a regression.",
+    .spec.operands = "[BEFORE AFTER]",
     .spec.operand_kind = "PATH",
     .spec.options = COMPARE_FLAGS,
     .spec.option_count = COUNT_OF(COMPARE_FLAGS),
-    .min_operands = 2,
     .max_operands = 2,
     .run = compare_run,
 };

@@ -23,11 +23,14 @@ struct arguments {
     const char *model;
     uint64_t pid;
     uint64_t interval_ns;
-    uint64_t last_ns; /* or 0 for no limit */
+    uint64_t last_ns;                     /* or 0 for no limit */
+    const char *from_time, *to_time, *at; /* as they were typed */
+    uint64_t window_ns;
     enum { FORMAT_TABLE, FORMAT_MARKDOWN } format;
     enum { SPAN_SINCE_START, SPAN_LAST_60S } span;
     double confidence;                                       /* as a fraction */
     double threshold;                                        /* the same */
+    double drift;                                            /* the same */
     char from[PROXY_ADDRESS_BYTES], to[PROXY_ADDRESS_BYTES]; /* empty if not given */
     uint64_t model_limit, drain_ns;
     bool no_daemon;
@@ -36,6 +39,7 @@ struct arguments {
     bool json;
     bool fail_on_regression;
     bool familywise;
+    bool allow_untested;
     bool help;
 };
 

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "cli/explain_causes.h"
+#include "cli/explain_span.h"
 #include "cli/explain_story.h"
 #include "cli/prose.h"
 #include "cli/remote.h"
@@ -13,7 +14,10 @@ enum { MOST_IN_JSON = 20000, MOST_STORIES = 200 };
 struct explain {
     const struct arguments *arguments;
     struct remote remote;
+    struct span span;
     json_t *snapshot;
+    json_t *history; /* of the span, or NULL */
+    json_t *warnings;
 };
 
 /* In ASCII, and with the one control that JSON allows escaped too, nothing in it can act on a terminal. */
@@ -38,6 +42,32 @@ static json_t *ask(struct explain *explain, const char *query) {
     if (!answer)
         print_error("%s", buffer_text(&explain->remote.problem));
     return answer;
+}
+
+/* Recent requests are in memory, however long the history is. */
+static const char *source(const struct explain *explain) {
+    return explain->span.is_given || explain->arguments->last_ns ? "" : "&history=false";
+}
+
+/* A history that cannot be read leaves the requests that are in memory. Returns false if the daemon has gone. */
+static bool ask_history(struct explain *explain) {
+    if (!json_at(explain->snapshot, "daemon.history"))
+        return true;
+    struct remote *remote = &explain->remote;
+    const char *query =
+        textf("inside=false%s%s", span_query(&explain->span), query_parameter("model", explain->arguments->model));
+    explain->history = remote_history(remote, query);
+    if (explain->history && json_is_false(json_at(explain->history, "complete")))
+        span_add_warnings(explain->warnings, &explain->span, explain->snapshot, explain->history);
+    if (explain->history)
+        return true;
+    if (remote->failure != REMOTE_NOT_THE_DAEMON) {
+        print_error("%s", buffer_text(&remote->problem));
+        return false;
+    }
+    json_array_append_new(explain->warnings,
+                          json_string(textf("This answer is incomplete: %s", buffer_text(&remote->problem))));
+    return true;
 }
 
 static void add_stories(json_t *answer, const json_t *snapshot) {
@@ -68,24 +98,79 @@ static void print_stories(const json_t *answer, const json_t *snapshot) {
     }
 }
 
+static void print_warnings(const struct explain *explain) {
+    size_t i;
+    const json_t *warning;
+    json_array_foreach(explain->warnings, i, warning)
+        print_paragraph(WARN, json_string_value(warning));
+}
+
+static void print_span_heading(const struct explain *explain) {
+    print_paragraph(DIM, textf("Requests from %s.", span_text(&explain->span)));
+    print_warnings(explain);
+}
+
+static void print_incidents(const struct explain *explain) {
+    if (explain->span.is_given && explain->history)
+        styled_print(stdout, textf("\n%s", span_incidents_page(explain->history)));
+}
+
+static void add_span_keys(json_t *whole, const struct explain *explain) {
+    const struct span *span = &explain->span;
+    json_object_set(whole, "warnings", explain->warnings);
+    if (!span->is_given)
+        return;
+    json_t *incidents = json_at(explain->history, "incidents");
+    json_object_set_new(whole, "from_unix_seconds", json_real(span->from));
+    json_object_set_new(whole, "to_unix_seconds", json_real(fmin(span->to, unix_seconds())));
+    json_object_set(whole, "incidents", incidents ? incidents : json_null());
+}
+
+static void complain_of_id(const struct explain *explain, const char *id, const json_t *answer) {
+    const char *model = explain->arguments->model;
+    fflush(stdout);
+    print_error("no request%s%s has the id %s. %s%s", model ? textf(" of model %s", shell_word(model)) : "",
+                explain->span.is_given ? " in this span" : "", shell_word(id),
+                printable(text_at(answer, "remembered.text")),
+                explain->span.is_given || json_at(explain->snapshot, "daemon.history")
+                    ? ""
+                    : " It has no history on disk. " HISTORY_SWITCH_TEXT ".");
+}
+
+static void print_id_page(const struct explain *explain, const json_t *answer) {
+    if (explain->span.is_given)
+        print_span_heading(explain);
+    else
+        print_warnings(explain);
+    if (explain->span.is_given && json_array_size(json_at(answer, "requests")))
+        putchar('\n');
+    print_stories(answer, explain->snapshot);
+    print_incidents(explain);
+}
+
 static int explain_id(struct explain *explain, const char *id) {
     const struct arguments *arguments = explain->arguments;
-    json_t *answer = ask(explain, textf("order=slowest&limit=%d%s%s", arguments->json ? MOST_IN_JSON : MOST_STORIES,
-                                        query_parameter("id", id), query_parameter("model", arguments->model)));
+    const struct span *span = &explain->span;
+    if (span->is_given && !ask_history(explain))
+        return EXIT_FAILURE;
+    json_t *answer = ask(explain, textf("order=slowest&limit=%d%s%s%s", arguments->json ? MOST_IN_JSON : MOST_STORIES,
+                                        query_parameter("id", id), query_parameter("model", arguments->model),
+                                        span->is_given ? span_query(span) : ""));
     if (!answer)
         return EXIT_FAILURE;
     bool is_known = json_array_size(json_at(answer, "requests")) > 0;
+    if (span->is_given || json_is_false(json_at(answer, "complete")))
+        span_add_warnings(explain->warnings, span, explain->snapshot, answer);
     if (arguments->json) {
         json_object_del(answer, "summary");
         add_stories(answer, explain->snapshot);
+        add_span_keys(answer, explain);
         print_json(answer);
     } else {
-        print_stories(answer, explain->snapshot);
+        print_id_page(explain, answer);
     }
     if (!is_known)
-        print_error("no request%s has the id %s. %s",
-                    arguments->model ? textf(" of model %s", shell_word(arguments->model)) : "", shell_word(id),
-                    printable(text_at(answer, "remembered.text")));
+        complain_of_id(explain, id, answer);
     json_decref(answer);
     return is_known ? EXIT_SUCCESS : EXIT_FAILURE;
 }
@@ -113,39 +198,62 @@ static bool is_reported(const json_t *reports, const json_t *model) {
 }
 
 /* Returns false, having complained, if the daemon does not answer. */
-static bool add_reports(struct explain *explain, json_t *reports, double from) {
+static bool add_reports(struct explain *explain, json_t *reports, const json_t *models) {
     const char *wanted = explain->arguments->model;
+    const struct span *span = &explain->span;
     size_t i;
     const json_t *model;
-    json_array_foreach(json_at(explain->snapshot, "models"), i, model) {
+    json_array_foreach(models, i, model) {
         if ((wanted && !text_is(model, "model_name", wanted)) || is_reported(reports, model))
             continue;
         const char *name = text_at(model, "model_name");
-        json_t *answer = ask(explain, textf("summary=true&limit=0&from=%.3f%s", from,
+        json_t *answer = ask(explain, textf("summary=true&limit=0%s%s%s", span_query(span), source(explain),
                                             name ? query_parameter("model", name) : "&unnamed=true"));
         if (!answer)
             return false;
-        json_array_append_new(reports, causes_report(json_at(answer, "summary"), explain->snapshot, model));
+        if (span->is_given || json_is_false(json_at(answer, "complete")))
+            span_add_warnings(explain->warnings, span, explain->snapshot, answer);
+        json_array_append_new(reports,
+                              causes_report(json_at(answer, "summary"), explain->snapshot, model, isinf(span->to)));
         json_decref(answer);
         scratch_clear();
     }
     return true;
 }
 
-static void print_reports(struct explain *explain, const json_t *reports, double from) {
+static void print_recent_heading(const struct explain *explain, const json_t *reports) {
+    double from = explain->span.from;
     double seconds = number_at(explain->snapshot, "time_unix_seconds") - from;
-    if (!json_array_size(reports)) {
+    if (json_array_size(reports))
+        print_paragraph(DIM,
+                        textf("Requests that ended in the last %s, since %s.", figure_age(seconds), figure_time(from)));
+    else
         print_paragraph("", "No requests have been recorded. If a server is running, infermeter doctor says why.");
-        return;
-    }
-    print_paragraph(DIM,
-                    textf("Requests that ended in the last %s, since %s.", figure_age(seconds), figure_time(from)));
+    if (json_at(explain->snapshot, "daemon.history") && !explain->arguments->last_ns)
+        print_paragraph(DIM, "For earlier ones, give --from and --to.");
+    print_warnings(explain);
+}
+
+/* A daemon has models that had nothing to do with an earlier span. */
+static void print_reports(struct explain *explain, const json_t *reports) {
+    const struct span *span = &explain->span;
+    if (span->is_given)
+        print_span_heading(explain);
+    else
+        print_recent_heading(explain, reports);
+    size_t printed = 0;
     size_t i;
     const json_t *report;
     json_array_foreach(reports, i, report) {
+        if (!isinf(span->to) && !(number_at(report, "requests") > 0))
+            continue;
         styled_print(stdout, textf("\n%s", causes_page(report, own_command(explain))));
         scratch_clear();
+        printed++;
     }
+    if (span->is_given && !printed)
+        styled_print(stdout, "\nNo requests were found in this span.\n");
+    print_incidents(explain);
 }
 
 /* Further back, only the slowest and the failed are left, and they would tilt the ranking. */
@@ -155,23 +263,39 @@ static double start_of_ranking(const struct explain *explain, const json_t *reme
     return last_ns ? fmax(from, number_at(explain->snapshot, "time_unix_seconds") - ns_to_seconds(last_ns)) : from;
 }
 
+/* The models of the present, and those that history knows for the span. */
+static bool add_all_reports(struct explain *explain, json_t *reports) {
+    bool reaches_back = explain->span.is_given || explain->arguments->last_ns;
+    return (!reaches_back || ask_history(explain)) &&
+           add_reports(explain, reports, json_at(explain->snapshot, "models")) &&
+           add_reports(explain, reports, json_at(explain->history, "models"));
+}
+
 static int explain_all(struct explain *explain) {
     const struct arguments *arguments = explain->arguments;
-    json_t *answer = ask(explain, "limit=0");
+    struct span *span = &explain->span;
+    /* This asks only how far back requests are kept, so it names a span that needs no search. */
+    json_t *answer =
+        ask(explain, textf("limit=0&from=%.3f%s", number_at(explain->snapshot, "time_unix_seconds"), source(explain)));
     if (!answer)
         return EXIT_FAILURE;
-    double from = start_of_ranking(explain, json_at(answer, "remembered"));
+    if (span->is_given)
+        span_add_warnings(explain->warnings, span, explain->snapshot, answer);
+    else
+        span->from = start_of_ranking(explain, json_at(answer, "remembered"));
     json_t *reports = json_array();
-    json_t *whole = must(json_pack("{s:f, s:O?, s:o}", "from_unix_seconds", from, "remembered",
+    json_t *whole = must(json_pack("{s:f, s:O?, s:o}", "from_unix_seconds", span->from, "remembered",
                                    json_at(answer, "remembered"), "models", reports));
-    bool is_answered = add_reports(explain, reports, from);
+    bool is_answered = add_all_reports(explain, reports);
     bool lacks_model = arguments->model && !json_array_size(reports);
+    add_span_keys(whole, explain);
     if (is_answered && lacks_model)
-        print_error("the daemon has no model %s; see infermeter top", shell_word(arguments->model));
+        print_error("the daemon has no model %s%s; see infermeter top", shell_word(arguments->model),
+                    span->is_given ? textf(" from %s", span_text(span)) : "");
     else if (is_answered && arguments->json)
         print_json(whole);
     else if (is_answered)
-        print_reports(explain, reports, from);
+        print_reports(explain, reports);
     json_decref(whole);
     json_decref(answer);
     return is_answered && !lacks_model ? EXIT_SUCCESS : EXIT_FAILURE;
@@ -193,7 +317,12 @@ int explain_run(const struct arguments *arguments) {
         return EXIT_USAGE;
     }
     struct explain explain = {.arguments = arguments};
+    if (!span_read(&explain.span, arguments))
+        return EXIT_USAGE;
+    explain.warnings = json_array();
     int status = remote_open(&explain.remote, &arguments->target) ? explain_opened(&explain, id) : EXIT_USAGE;
+    json_decref(explain.warnings);
+    json_decref(explain.history);
     json_decref(explain.snapshot);
     remote_close(&explain.remote);
     return status;

@@ -168,12 +168,13 @@ static void add_words(json_t *cause, const json_t *report, const json_t *snapsho
     json_object_set_new(cause, "advice", json_string(advice_for(delay, snapshot, report)));
 }
 
-json_t *causes_report(const json_t *summary, const json_t *snapshot, const json_t *model) {
+json_t *causes_report(const json_t *summary, const json_t *snapshot, const json_t *model, bool is_current) {
     json_t *report =
         must(json_pack("{s:s?, s:b}", "model_name", text_at(model, "model_name"), "proxied", is_proxied(model)));
-    add_engines(report, snapshot);
+    const json_t *present = is_current ? snapshot : NULL;
+    add_engines(report, present);
     json_object_update_missing(report, (json_t *)summary);
-    json_object_set_new(report, "verdict", json_string(verdict(report, snapshot)));
+    json_object_set_new(report, "verdict", json_string(verdict(report, present)));
     size_t i;
     json_t *cause;
     json_array_foreach(json_at(report, "causes"), i, cause)

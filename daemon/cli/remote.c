@@ -19,6 +19,8 @@
 
 enum { MAX_BODY_BYTES = 256 << 20, MAX_SETTINGS_BYTES = 1 << 20, MAX_CERTIFICATES_BYTES = 4 << 20, POLL_MS = 30 };
 enum { MAX_REASON_BYTES = 300 };
+/* The daemon gives up on its disk after this long, and says so. */
+enum { DISK_SECONDS = 8 };
 
 const char *service_settings_path(const char *channel) {
     return textf("/etc/infermeter/%s.env", channel);
@@ -75,8 +77,8 @@ static char *url_part(CURLU *url, CURLUPart part) {
 
 /* People paste the address of whichever route they have open. What comes before it is a proxy's prefix. */
 static const char *path_prefix(char *path) {
-    static const char *const ROUTES[] = {"/",      "/snapshot", "/metrics", "/events",
-                                         "/trace", "/requests", "/healthz", "/readyz"};
+    static const char *const ROUTES[] = {"/",         "/snapshot", "/metrics", "/events", "/trace",
+                                         "/requests", "/history",  "/healthz", "/readyz"};
     for (size_t i = 0; i < COUNT_OF(ROUTES); i++) {
         char *last = strrchr(path, '/');
         if (last && strcmp(last, ROUTES[i]) == 0)
@@ -182,7 +184,6 @@ bool remote_open(struct remote *remote, const struct target *target) {
     *remote = (struct remote){.target = target, .easy = must(curl_easy_init()), .multi = must(curl_multi_init())};
     curl_easy_setopt(remote->easy, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(remote->easy, CURLOPT_WRITEDATA, &remote->body);
-    curl_easy_setopt(remote->easy, CURLOPT_TIMEOUT_MS, (long)((target->timeout_ns + NS_PER_MS - 1) / NS_PER_MS));
     curl_easy_setopt(remote->easy, CURLOPT_USERAGENT, "infermeter/" INFERMETER_VERSION);
     use_host_authorities(remote);
     if (target->ca_file && !use_certificates(remote, target->ca_file))
@@ -239,7 +240,7 @@ static json_t *fail_transfer(struct remote *remote, CURLcode result) {
                     textf("does not answer (%s)", cause ? strerror((int)cause) : "no connection"));
     case CURLE_OPERATION_TIMEDOUT:
         return fail(remote, REMOTE_SILENT,
-                    textf("did not answer within %s", figure_seconds(ns_to_seconds(remote->target->timeout_ns))));
+                    textf("did not answer within %s", figure_seconds(ns_to_seconds(remote->patience_ns))));
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE:
         return fail(remote, REMOTE_UNTRUSTED, "has a certificate that is not trusted for that name: see --ca-file");
@@ -257,7 +258,9 @@ static json_t *fail_transfer(struct remote *remote, CURLcode result) {
 }
 
 /* Returns the HTTP status, with the reply in `body`; or 0 if it has failed in a way that any route can. */
-static long get(struct remote *remote, const char *route, const char *query) {
+static long get(struct remote *remote, const char *route, const char *query, uint64_t extra_seconds) {
+    remote->patience_ns = remote->target->timeout_ns + extra_seconds * 1000 * NS_PER_MS;
+    curl_easy_setopt(remote->easy, CURLOPT_TIMEOUT_MS, (long)((remote->patience_ns + NS_PER_MS - 1) / NS_PER_MS));
     remote->failure = REMOTE_OK;
     remote->problem.size = 0;
     curl_url_set(remote->url, CURLUPART_PATH, textf("%s%s", buffer_text(&remote->prefix), route), 0);
@@ -277,7 +280,7 @@ json_t *remote_snapshot(struct remote *remote) {
     /* A daemon that has come back may be somewhere else. */
     if (remote->failure && !remote->target->url)
         set_address(remote, find_address(remote->target));
-    long status = get(remote, "/snapshot", remote->target->query);
+    long status = get(remote, "/snapshot", remote->target->query, 0);
     if (remote->failure)
         return NULL;
     if (status != 200)
@@ -300,7 +303,7 @@ static const char *refusal_text(struct remote *remote) {
 }
 
 json_t *remote_requests(struct remote *remote, const char *query) {
-    long status = get(remote, "/requests", query);
+    long status = get(remote, "/requests", query, DISK_SECONDS);
     if (remote->failure)
         return NULL;
     if (status == 404)
@@ -313,6 +316,22 @@ json_t *remote_requests(struct remote *remote, const char *query) {
         return answer;
     json_decref(answer);
     return fail(remote, REMOTE_NOT_THE_DAEMON, "answered /requests with no list of requests");
+}
+
+json_t *remote_history(struct remote *remote, const char *query) {
+    long status = get(remote, "/history", query, DISK_SECONDS);
+    if (remote->failure)
+        return NULL;
+    if (status == 404)
+        return fail(remote, REMOTE_OTHER_SCHEMA, "keeps no history. " HISTORY_SWITCH_TEXT);
+    if (status != 200)
+        return fail(remote, REMOTE_NOT_THE_DAEMON,
+                    textf("answered /history with HTTP status %ld: %s", status, refusal_text(remote)));
+    json_t *answer = json_loadb(buffer_text(&remote->body), remote->body.size, 0, NULL);
+    if (json_is_array(json_at(answer, "models")))
+        return answer;
+    json_decref(answer);
+    return fail(remote, REMOTE_NOT_THE_DAEMON, "answered /history with no list of models");
 }
 
 const char *query_parameter(const char *name, const char *value) {

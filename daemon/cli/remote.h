@@ -1,4 +1,4 @@
-/* Finding the daemon, and asking it for a snapshot or for requests. */
+/* Finding the daemon, and asking it for a snapshot, for requests or for history. */
 #pragma once
 
 #include "base/buffer.h"
@@ -28,6 +28,7 @@ struct remote {
     bool (*keep_waiting)(void *context);
     void *context;
 
+    uint64_t patience_ns; /* of the last request */
     CURLU *url;
     struct buffer prefix; /* a proxy's, which comes before each route */
     CURL *easy;
@@ -44,6 +45,10 @@ void remote_close(struct remote *remote);
 json_t *remote_snapshot(struct remote *remote);
 /* The same for /requests, of a daemon that has given a snapshot. */
 json_t *remote_requests(struct remote *remote, const char *query);
+/* And for /history. The daemon may spend seconds on its disk for either, which is allowed beyond the timeout. */
+json_t *remote_history(struct remote *remote, const char *query);
+
+#define HISTORY_SWITCH_TEXT "To keep one, start infermeterd with --state-dir DIR --history-size 1G"
 
 /* &name=value for a query, where the value is any text. A NULL value gives nothing. */
 const char *query_parameter(const char *name, const char *value);

@@ -78,16 +78,35 @@ struct welch welch_test(struct sample a, struct sample b, double confidence) {
     return result;
 }
 
+static double squares_of(struct sample sample) {
+    return sample.count > 1 ? pow(sample.stddev, 2) * (sample.count - 1) : 0;
+}
+
+struct sample sample_with(struct sample a, struct sample b) {
+    if (!(a.count > 0 && b.count > 0))
+        return a.count > 0 ? a : b;
+    double count = a.count + b.count;
+    double squares = squares_of(a) + squares_of(b) + pow(a.mean - b.mean, 2) * a.count * b.count / count;
+    return (struct sample){count, a.mean + (b.mean - a.mean) * b.count / count, sqrt(squares / (count - 1))};
+}
+
+static double mean_without(struct sample whole, struct sample part) {
+    return whole.mean + (whole.mean - part.mean) * part.count / (whole.count - part.count);
+}
+
+double sample_spread_left(struct sample whole, struct sample part) {
+    double count = whole.count - part.count;
+    double between = pow(mean_without(whole, part) - part.mean, 2) * count * part.count / whole.count;
+    return squares_of(whole) - squares_of(part) - between;
+}
+
 struct sample sample_without(struct sample whole, struct sample part) {
     double count = whole.count - part.count;
     if (!(part.count > 0))
         return whole;
     if (!(count > 0))
         return (struct sample){0, NAN, NAN};
-    double mean = whole.mean + (whole.mean - part.mean) * part.count / count;
-    double squares = pow(whole.stddev, 2) * (whole.count - 1);
-    double left = squares - (part.count > 1 ? pow(part.stddev, 2) * (part.count - 1) : 0) -
-                  pow(mean - part.mean, 2) * count * part.count / whole.count;
     /* A snapshot's deviations have six digits, so a remainder below that is unknown, and not 0. */
-    return (struct sample){count, mean, count > 1 ? sqrt(fmax(left, 2e-5 * squares) / (count - 1)) : NAN};
+    double squares = fmax(sample_spread_left(whole, part), 2e-5 * squares_of(whole));
+    return (struct sample){count, mean_without(whole, part), count > 1 ? sqrt(squares / (count - 1)) : NAN};
 }

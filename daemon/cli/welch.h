@@ -17,8 +17,13 @@ struct welch {
 
 struct welch welch_test(struct sample a, struct sample b, double confidence);
 
+/* The values of both together. */
+struct sample sample_with(struct sample a, struct sample b);
+
 /* What is left of `whole` when the values in `part` are taken out. */
 struct sample sample_without(struct sample whole, struct sample part);
+/* Its sum of squared deviations. Well below 0, it shows that `part` is no part of `whole`. */
+double sample_spread_left(struct sample whole, struct sample part);
 
 /* P(|T| > t) for Student's t, and the t at which that is `p`. */
 double student_tails(double t, double freedom);

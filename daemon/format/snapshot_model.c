@@ -1,6 +1,7 @@
 #include "format/snapshot_model.h"
 
 #include "base/alloc.h"
+#include "base/array.h"
 #include "engine/speculation.h"
 #include "format/request_json.h"
 #include "format/snapshot_gpu.h"
@@ -27,6 +28,7 @@ static double figure(const json_t *histogram, enum period period, const char *ke
 /* A phase or a lane, with what it takes of an average step. */
 static json_t *timer(const struct series *series, const json_t *steps, uint64_t now_ns) {
     json_t *object = json_from_histogram(series, "_seconds", now_ns);
+    json_put(object, "created_unix_seconds", json_from_unix_seconds(series->created_unix_seconds));
     for (enum period period = 0; period < PERIODS; period++) {
         json_t *figures = json_object_get(object, PERIOD_KEYS[period]);
         double step_count = figure(steps, period, "count");
@@ -243,6 +245,14 @@ static json_t *speculation(struct long_json *json, const struct model *model, ui
     return object;
 }
 
+/* These series go only with their model, and the state file keeps their times. */
+static double created_unix_seconds(const struct model *model) {
+    double earliest = NAN;
+    for (size_t i = 0; i < ARRAY_COUNT(struct series *, model->fixed); i++)
+        earliest = fmin(earliest, ARRAY_ITEMS(struct series *, model->fixed)[i]->created_unix_seconds);
+    return earliest;
+}
+
 json_t *snapshot_model(struct long_json *json, const struct model *model) {
     uint64_t now_ns = monotonic_ns();
     json->now_ns = now_ns;
@@ -254,6 +264,7 @@ json_t *snapshot_model(struct long_json *json, const struct model *model) {
     json_put(object, "model_name", json_from_text(model->name));
     json_put(object, "labels", json_from_labels(model->labels, "model_name"));
     json_put(object, "proxied", json_boolean(model->is_proxied));
+    json_put(object, "created_unix_seconds", json_from_unix_seconds(created_unix_seconds(model)));
     json_put(object, "live_producers", json_integer(producers));
     json_put(object, "tokens_per_second", json_from_estimate(model_rate(model, METRIC_GENERATED_TOKENS, now_ns)));
     json_put(object, "prompt_tokens_per_second",

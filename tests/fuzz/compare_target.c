@@ -47,6 +47,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
                                   .span = flags & 2 ? SPAN_LAST_60S : SPAN_SINCE_START,
                                   .fail_on_regression = flags & 4,
                                   .familywise = flags & 8,
+                                  .allow_untested = flags & 32,
+                                  .drift = flags & 64 ? 0 : 0.01,
                                   .confidence = flags & 16 ? 0.999999 : 0.95};
 
     struct capture out, errors;

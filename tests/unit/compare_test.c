@@ -1,5 +1,7 @@
 #include "cli/results.h"
+#include "cli/shares.h"
 #include "cli/styled.h"
+#include "cli/tail_ranks.h"
 #include "suites.h"
 
 #include <math.h>
@@ -76,6 +78,78 @@ START_TEST(earlier_samples_can_be_taken_out) {
     ck_assert_double_eq_tol(rest.stddev, sqrt(8), 1e-12);
 }
 
+START_TEST(samples_can_be_put_together) {
+    struct sample both = sample_with((struct sample){2, 12, sqrt(8)}, (struct sample){3, 2, 1});
+    ck_assert(both.count == 5 && both.mean == 6);
+    ck_assert_double_eq_tol(both.stddev, sqrt(32.5), 1e-12);
+}
+
+/* The lady tasting tea gets all four cups right once in 70, and three or more 17 times. */
+START_TEST(fishers_test_matches_its_worked_example) {
+    ck_assert_double_eq_tol(share_excess_p((struct share){0, 4}, (struct share){4, 4}), 1.0 / 70, 1e-12);
+    ck_assert_double_eq_tol(share_test((struct share){3, 4}, (struct share){1, 4}), 34.0 / 70, 1e-12);
+    ck_assert_double_eq(share_test((struct share){0, 9}, (struct share){0, 5}), 1);
+    ck_assert_double_nan(share_test((struct share){0, 0}, (struct share){1, 5}));
+    /* 1.96 standard errors apart, by the exact sum and by the normal curve. */
+    ck_assert_double_eq_tol(share_test((struct share){10000, 1e9}, (struct share){10280, 1e9}), 0.05, 0.001);
+    ck_assert_double_eq_tol(share_test((struct share){1e6, 1e12}, (struct share){1002775, 1e12}), 0.05, 0.001);
+}
+
+/* Exponential times, of which the share `slow` takes ten times as long. */
+static struct buffer draw_bins(uint64_t *seed, int count, double scale, double slow) {
+    struct buffer bins = {0};
+    for (int i = 0; i < count; i++) {
+        double value = -log1p(-random_fraction(seed)) * (random_fraction(seed) < slow ? 10 : 1);
+        *ARRAY_APPEND(struct bin, bins) = (struct bin){value * scale, 1};
+    }
+    bins_sort(&bins);
+    return bins;
+}
+
+/* It is exact, but counts are whole, so it raises fewer than 5% of 300 alarms. Three deviations above that are 26. */
+START_TEST(the_p99_interval_covers_the_true_ratio_and_agrees_with_the_test) {
+    uint64_t seed = 4;
+    int misses = 0;
+    int found = 0;
+    for (int trial = 0; trial < 300; trial++) {
+        struct buffer before = draw_bins(&seed, 1000, 1, 0);
+        struct buffer after = draw_bins(&seed, 700, 1.5, 0);
+        struct welch test = p99_test((struct ranked){&before, 1}, (struct ranked){&after, 1}, 0, 0.95);
+        misses += test.low > 1 / 1.5 || test.high < 1 / 1.5;
+        found += test.p < 0.05;
+        ck_assert((test.p < 0.05) == (test.low > 1 || test.high < 1));
+        buffer_free(&before);
+        buffer_free(&after);
+    }
+    ck_assert_msg(misses > 0 && misses <= 26 && found > 240, "%d misses, %d found", misses, found);
+}
+
+static struct remainder outline_of(struct buffer bins) {
+    struct outline outline = {.p50 = bins_quantile(&bins, 0.5),
+                              .p90 = bins_quantile(&bins, 0.9),
+                              .p99 = bins_quantile(&bins, 0.99),
+                              .max = bins_quantile(&bins, 1),
+                              .error = 0.006};
+    ARRAY_EACH(struct bin, bin, bins)
+        outline.sample = sample_with(outline.sample, (struct sample){1, bin->value, NAN});
+    buffer_free(&bins);
+    return (struct remainder){.whole = outline, .independence = 1};
+}
+
+START_TEST(a_files_tail_is_found_when_it_grows_and_not_by_chance) {
+    uint64_t seed = 5;
+    int alarms = 0;
+    int found = 0;
+    for (int trial = 0; trial < 100; trial++) {
+        struct remainder plain = outline_of(draw_bins(&seed, 2000, 1, 0));
+        struct remainder tailed = outline_of(draw_bins(&seed, 2000, 1 / 1.45, 0.05));
+        struct remainder again = outline_of(draw_bins(&seed, 2000, 1 / 1.45, 0.05));
+        found += tail_growth_test(&plain, &tailed).p < 0.05;
+        alarms += tail_growth_test(&again, &tailed).p < 0.05;
+    }
+    ck_assert_msg(alarms <= 2 && found >= 90, "%d alarms, %d found", alarms, found);
+}
+
 static const char *const FILES[] = {
     "{\"schema_version\": 1, \"benchmarks\": [{\"name\": \"a\\u00e9\xc3\xa9\", \"runs\": 10, \"mean_seconds\": 1.5e-3, "
     "\"stddev_seconds\": null}, {\"name\": \"b\", \"runs\": 2, \"mean_seconds\": 1, \"stddev_seconds\": 0, \"x\": "
@@ -122,4 +196,7 @@ START_TEST(damaged_files_give_printable_errors) {
 
 SUITE(compare, students_t_matches_its_tables, equal_means_give_about_5_percent_false_alarms,
       the_interval_covers_the_true_ratio_and_agrees_with_the_test, odd_samples_get_no_false_answer,
-      earlier_samples_can_be_taken_out, a_file_cut_anywhere_is_said_to_be_cut, damaged_files_give_printable_errors)
+      earlier_samples_can_be_taken_out, samples_can_be_put_together, fishers_test_matches_its_worked_example,
+      the_p99_interval_covers_the_true_ratio_and_agrees_with_the_test,
+      a_files_tail_is_found_when_it_grows_and_not_by_chance, a_file_cut_anywhere_is_said_to_be_cut,
+      damaged_files_give_printable_errors)

@@ -30,3 +30,13 @@ def become(as_root, cleanup):
         return dict(program=f"/proc/self/fd/{fd}", pass_fds=[fd], user=uid, group=uid, extra_groups=list(groups))
 
     return options
+
+
+@pytest.fixture
+def compare(tool, tmp_path):
+    def run(before, after, *flags, **options):
+        for name, content in (("a.json", before), ("b.json", after)):
+            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tool("compare", "a.json", "b.json", *flags, **options)
+
+    return run

@@ -4,9 +4,10 @@ import gzip
 import json
 import math
 import random
-import re
 
 import pytest
+
+from e2e.cli.comparing import GATE, rows
 
 MS = 1_000_000
 
@@ -19,20 +20,6 @@ def results(*rows):
 
 BEFORE = results(("décode", 1000, 0.010, 0.001), ("sample", 12, 0.002, 0.0004), ("gone", 5, 1, 0.1))
 AFTER = results(("décode", 1000, 0.008, 0.001), ("sample", 9, 0.0023, 0.0006), ("new", 5, 1, 0.1))
-
-
-@pytest.fixture
-def compare(tool, tmp_path):
-    def run(before, after, *flags, **options):
-        for name, content in (("a.json", before), ("b.json", after)):
-            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return tool("compare", "a.json", "b.json", *flags, **options)
-
-    return run
-
-
-def rows(report):
-    return {cells[0]: cells[1:] for line in report.split("\n\n")[0].splitlines() if (cells := re.split("  +", line))}
 
 
 def test_the_table(compare):
@@ -49,12 +36,12 @@ def test_the_table(compare):
 
 
 def test_the_gate_fails_on_a_significant_regression_above_the_threshold(compare):
-    compare(BEFORE, AFTER, "--fail-on-regression")
+    compare(BEFORE, AFTER, "--fail-on-regression", "--allow-untested")
     compare(AFTER, BEFORE)
     assert (
         rows(compare(AFTER, BEFORE, "--fail-on-regression", "--threshold", "24%", status=1))["décode"][-1] == "slower"
     )
-    assert rows(compare(AFTER, BEFORE, "--fail-on-regression", "--threshold=26"))["décode"][-1] == "below threshold"
+    assert rows(compare(AFTER, BEFORE, GATE, "--threshold=26", "--allow-untested"))["décode"][-1] == "below threshold"
     assert "1 worse" in compare(BEFORE, AFTER, "--fail-on-regression", "--confidence", "75%", status=1)
 
 
@@ -63,6 +50,40 @@ def test_a_gate_that_can_test_nothing_does_not_pass(compare):
     assert rows(compare(once, once))["a"][-1] == "too few samples"
     assert "could not have been found" in compare(once, once, "--fail-on-regression", status=2)
     assert "no measurement in common" in compare(once, BEFORE, status=2)
+
+
+def test_a_benchmark_that_is_gone_or_has_too_few_runs_does_not_pass(compare):
+    assert 'too little was measured after for "gone"' in compare(BEFORE, AFTER, GATE, status=2)
+    before = results(("a", 1000, 1, 0.1), ("b", 1000, 1, 0.1))
+    for few in (("b", 1, 9, None), ("b", 3, 2, 1)):
+        report = compare(before, results(("a", 1000, 1, 0.1), few), GATE, status=2)
+        assert rows(report)["b"][-1] == "too few samples"
+    assert "0 worse" in compare(before, results(("a", 999, 1, 0.1), ("b", 20, 1, 0.1), ("c", 9, 1, 0.1)), GATE)
+
+
+def test_a_file_against_itself_does_not_pass(compare):
+    assert "hold the same run" in compare(BEFORE, json.dumps(json.loads(BEFORE)), GATE, status=2)
+
+
+def test_a_benchmark_with_a_worse_tail_and_an_equal_mean(compare):
+    def with_tail(stddev, p99):
+        saved = json.loads(results(("a", 1000, 1, stddev)))
+        saved["benchmarks"][0].update(p99_seconds=p99, max_seconds=p99 * 1.05)
+        return json.dumps(saved)
+
+    table = rows(compare(with_tail(0.05, 1.1), with_tail(1, 6), GATE, status=1))
+    assert (table["a"][-1], table["a p99"][:2], table["a p99"][-1]) == (
+        "not significant",
+        ["1.10 s", "6.00 s"],
+        "slower",
+    )
+    assert "a p99" not in rows(compare(with_tail(0.05, 1.1), with_tail(0.06, 1.4), GATE))
+
+
+def test_files_or_a_time_must_be_given(tool):
+    assert "compare needs BEFORE AFTER, or --at TIME" in tool("compare", "a", status=2)
+    assert "takes no files" in tool("compare", "a", "b", "--at", "now", status=2)
+    assert "--model needs --at" in tool("compare", "a", "b", "--model", "m", status=2)
 
 
 def sampled(generator, count, runs, mean):

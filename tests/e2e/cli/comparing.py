@@ -1,0 +1,61 @@
+"""Runs of a server to compare, and reading what infermeter compare makes of them."""
+
+import math
+import re
+import time
+
+from e2e.explain.scripted import COMPLETED, MS
+from harness import wait_until
+
+GATE = "--fail-on-regression"
+
+
+def rows(report):
+    """Each row's cells, by its name."""
+    (table,) = (part for part in report.split("\n\n") if part.startswith("name  "))
+    return {cells[0]: cells[1:] for line in table.splitlines() if (cells := re.split("  +", line))}
+
+
+def verdicts(report, *wanted):
+    """The names of the rows that have one of these verdicts."""
+    return {name for name, cells in rows(report).items() if cells[-1] in wanted}
+
+
+def worse(report):
+    return verdicts(report, "worse", "slower")
+
+
+def labelled(labels, **env):
+    return {"env": {"INFERMETER_LABELS": labels, **env}}
+
+
+def next_second(daemon):
+    """Waits for a whole second that has all that was recorded so far before it, and returns that time."""
+    daemon.catch_up()
+    second = math.floor(time.time()) + 1
+    wait_until(lambda: time.time() > second)
+    return second
+
+
+def finish(producer, count, ms=100, outcome=COMPLETED):
+    """Requests of 10 tokens that have just ended, with their first token after a tenth of their time."""
+    end = producer.now()
+    begin = end - round(ms * MS)
+    producer.finished(outcome, begin, begin, begin + round(ms * MS / 10), end, end, 50, 10, times=count)
+
+
+def serve(producer, count=100, ms=100):
+    for factor in (0.9, 1.1):
+        finish(producer, count // 2, ms * factor)
+
+
+def step(producer, count=100, ms=10):
+    """Half of them are a tenth shorter, and half a tenth longer."""
+    now = producer.now()
+    calls = [("step_begin", 0, 1, now - round(ms * MS * factor)) for factor in (0.9, 1.1)]
+    producer.call_all([call for begin in calls * (count // 2) for call in (begin, ("step_end", 0, now))])
+
+
+def leave_open(producer, count, seconds_ago=0):
+    begin = producer.now() - seconds_ago * 1000 * MS
+    producer.call_all([("begin", slot, 50, begin) for slot in range(count)])
