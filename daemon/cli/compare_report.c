@@ -122,8 +122,6 @@ static const char *blind_spot(struct comparison *comparison, struct tally *tally
     if (!tally->tested)
         return textf("nothing has two samples %s, so a regression could not have been found",
                      results->kind == RESULTS_HISTORY ? "on both sides" : "in both files");
-    if (json_equal(results[BEFORE].root, results[AFTER].root))
-        return "both files hold the same run, so a regression could not have been found";
     if (comparison->arguments->allow_untested)
         return NULL;
     const char *doubts = buffer_text(&comparison->doubts);
@@ -132,6 +130,8 @@ static const char *blind_spot(struct comparison *comparison, struct tally *tally
         reason = "times rose, and the build cannot be told from the load";
     if (tally->missing)
         reason = textf("too little was measured after for %s", buffer_text(&tally->missing_names));
+    if (json_equal(results[BEFORE].root, results[AFTER].root))
+        reason = "both files hold the same run";
     return reason ? textf("%s, so a regression could have been missed; --allow-untested accepts that", reason) : NULL;
 }
 

@@ -108,7 +108,8 @@ static void improve(struct costs *costs, const struct batch *items, size_t count
 
 static struct costs fit(const struct buffer *batches) {
     const struct batch *items = ARRAY_ITEMS(struct batch, *batches);
-    size_t count = (size_t)fmin((double)ARRAY_COUNT(struct batch, *batches), MOST_FITTED);
+    size_t count = ARRAY_COUNT(struct batch, *batches);
+    count = count < MOST_FITTED ? count : MOST_FITTED;
     struct costs costs = {0};
     for (enum size size = 0; size < SIZES; size++)
         costs.is_known[size] = varies(items, count, size);
