@@ -143,7 +143,7 @@ static bool read_blocks(struct inquiry *inquiry) {
 /* The old build's process may well be killed as the new one starts. Requests that it had count as failed. */
 static bool is_trouble(const json_t *incident, const json_t *started_pids) {
     if (text_is(incident, "kind", "died"))
-        return json_object_get(started_pids, figure_count(number_at(incident, "pid")));
+        return json_object_get(started_pids, printable(text_at(incident, "pid"))) != NULL;
     return text_is(incident, "kind", "stalled") || text_is(incident, "kind", "starved");
 }
 
@@ -157,7 +157,7 @@ static void read_incidents(struct inquiry *inquiry, enum side side) {
     json_array_foreach(json_at(results->root, "incidents"), i, incident) {
         struct subject *model = subject_find(results, titles, SUBJECT_MODEL, model_text(incident));
         if (text_is(incident, "kind", "started")) {
-            json_object_set_new(started_pids, figure_count(number_at(incident, "pid")), json_true());
+            json_object_set_new(started_pids, printable(text_at(incident, "pid")), json_true());
             other_starts += fabs(number_at(incident, "time_unix_seconds") - inquiry->at) > DEPLOY_SECONDS;
         }
         if (model && is_trouble(incident, started_pids))
@@ -189,7 +189,8 @@ static const char *side_text(const struct inquiry *inquiry, enum side side) {
     const json_t *answer = inquiry->comparison->results[side].root;
     double from = number_at(answer, "from_unix_seconds");
     double to = number_at(answer, "to_unix_seconds");
-    return textf("%s (%s)", time_span_text(from, to), figure_age(to - from));
+    return textf("%s (%s)", time_span_text(from, to),
+                 to - from < 60 ? figure_seconds(to - from) : figure_age(to - from));
 }
 
 static bool inquire(struct inquiry *inquiry) {

@@ -274,12 +274,12 @@ static void pair_arrivals(struct pairing *pairing, const json_t *family) {
 }
 
 /* A replica may go while others serve, and a daemon keeps models that are idle or have long ended. */
-static bool is_required(const struct pairing *pairing, const struct entry *entry, bool is_served) {
+static bool is_required(const struct pairing *pairing, const struct entry *entry, bool is_served, bool has_arrivals) {
     const struct subject *before = entry->side[BEFORE];
     if (!entry->is_active[BEFORE] || before->is_refusals)
         return false;
     if (comparison_kind(pairing->comparison) == RESULTS_HISTORY)
-        return entry->role == ROLE_STAYS || !is_served;
+        return (entry->role == ROLE_STAYS && !has_arrivals) || !is_served;
     if (entry->is_active[AFTER] || !before->shares_totals)
         return true;
     return before->kind == SUBJECT_MODEL && !entry->side[AFTER]->is_live && (before->is_live || before->is_recent);
@@ -289,10 +289,13 @@ static void pair_family(struct pairing *pairing, const json_t *family) {
     give_roles(pairing, family);
     pair_arrivals(pairing, family);
     bool is_served = false;
+    bool has_arrivals = false;
     size_t i;
     const json_t *place;
-    json_array_foreach(family, i, place)
+    json_array_foreach(family, i, place) {
         is_served |= entry_at(pairing, place)->is_active[AFTER];
+        has_arrivals |= entry_at(pairing, place)->role == ROLE_ARRIVES;
+    }
     json_array_foreach(family, i, place) {
         const struct entry *entry = entry_at(pairing, place);
         if (entry->is_paired)
@@ -300,7 +303,7 @@ static void pair_family(struct pairing *pairing, const json_t *family) {
         struct pair *pair = add_pair(pairing);
         add_member(pair, BEFORE, entry->side[BEFORE]);
         add_member(pair, AFTER, entry->side[AFTER]);
-        pair->is_required = is_required(pairing, entry, is_served);
+        pair->is_required = is_required(pairing, entry, is_served, has_arrivals);
         pairing->leaves_requests_out |= entry->any->kind == SUBJECT_MODEL && entry->is_active[AFTER] &&
                                         (!entry->is_active[BEFORE] || entry->any->is_refusals);
     }

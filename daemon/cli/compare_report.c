@@ -58,6 +58,8 @@ static const char *change_text(const struct row *row) {
     double change = before == after ? 0 : (after - before) / (is_share(row) ? 1 : fabs(before));
     if (!isfinite(change))
         return "-";
+    if (fabs(change) < 1e-9)
+        change = 0;
     return textf(fabs(change) < 1e4 ? "%+.1f%s" : "%+.2g%s", change * 100, is_share(row) ? " pt" : "%");
 }
 

@@ -1,5 +1,6 @@
 """Runs of a server to compare, and reading what infermeter compare makes of them."""
 
+import json
 import math
 import re
 import time
@@ -29,9 +30,14 @@ def labelled(labels, **env):
     return {"env": {"INFERMETER_LABELS": labels, **env}}
 
 
-def next_second(daemon):
-    """Waits for a whole second that has all that was recorded so far before it, and returns that time."""
-    daemon.catch_up()
+def cut(daemon):
+    """A query ends a slice of history. Returns that time, which has all that was recorded so far before it."""
+    end = json.loads(daemon.get("/history"))["to_unix_seconds"]
+    wait_until(lambda: time.time() > end)
+    return end
+
+
+def next_second():
     second = math.floor(time.time()) + 1
     wait_until(lambda: time.time() > second)
     return second

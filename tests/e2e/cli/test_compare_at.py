@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from e2e.cli.comparing import GATE, finish, labelled, leave_open, next_second, rows, serve, verdicts, worse
+from e2e.cli.comparing import GATE, cut, finish, labelled, leave_open, next_second, rows, serve, step, verdicts, worse
 from e2e.cli.groups import wait_for_health
 from e2e.explain.scripted import ERROR, Engine
 from harness import wait_until
@@ -29,7 +29,7 @@ def deploy(daemon, start_producer, tool):
         old = start_producer(names[0], **labelled(labels[0]))
         before(old)
         old.finish()
-        at = next_second(daemon)
+        at = cut(daemon)
         after(start_producer(names[1], **labelled(labels[1])))
         return lambda *flags, **options: tool("compare", "--at", at, *flags, **options)
 
@@ -40,7 +40,7 @@ def traffic(batches, decode=1, prefill=1, gap_ms=0, queue_ms=0, failing=0):
     """Waves of requests. A step takes 4 ms and 1 ms for each request in it, times the factor for its kind."""
 
     def work(producer):
-        engine = Engine(producer, seconds_ago=20)
+        engine = vars(producer).setdefault("engine", Engine(producer, seconds_ago=30))
         for size in batches * 3:
             names = [f"r{number}" for number in range(size)]
             for name in names:
@@ -73,10 +73,9 @@ def test_the_latest_deploy(daemon, start_producer, tool):
     old = start_producer("m")
     traffic(LIGHT)(old)
     old.finish()
-    next_second(daemon)
+    cut(daemon)
     new = start_producer("m")
-    Engine(new, seconds_ago=0).bare_step(0.001)
-    next_second(daemon)
+    cut(daemon)
     traffic(LIGHT, decode=2)(new)
     report = tool("compare", "--at", "deploy", GATE, status=1)
     assert report.startswith("The latest engine to start was m, at 20")
@@ -145,27 +144,52 @@ def test_a_worse_tail_with_an_equal_mean(deploy):
 def test_old_and_new_overlap(daemon, start_producer, tool, new_starts):
     old = start_producer("m", **labelled("v=1"))
     traffic(LIGHT)(old)
-    at = next_second(daemon)
+    at = cut(daemon)
     new = start_producer("m", **labelled("v=2"))
     if new_starts == "before":
         traffic(LIGHT, decode=1.5)(new)
-        at = next_second(daemon)
+        at = cut(daemon)
     serve(old, 2)
     old.finish()
-    next_second(daemon)
+    cut(daemon)
     traffic(LIGHT, decode=1.5)(new)
     report = tool("compare", "--at", at, GATE, status=1)
     assert rows(report)[DECODE][2] == "+50.0%"
     assert 'The model is m{v="1"} before, and m{v="2"} after.' in report
 
 
+def test_an_old_server_that_lingers_need_not_be_tested(daemon, start_producer, tool):
+    old = start_producer("m", **labelled("v=1"))
+    traffic(LIGHT)(old)
+    at = cut(daemon)
+    finish(old, 1)
+    traffic(LIGHT)(start_producer("m", **labelled("v=2")))
+    assert rows(tool("compare", "--at", at, GATE))[f'm{{v="2"}}: {DECODE}'][2] == "+0.0%"
+
+
+def test_a_new_server_that_dies_and_an_old_one_that_is_killed(daemon, start_producer, tool):
+    def serve_and_die(producer):
+        step(producer)
+        producer.step_begin(0, 1, producer.now())
+        daemon.catch_up()
+        producer.kill()
+
+    old = start_producer("m")
+    step(old)
+    at = cut(daemon)
+    serve_and_die(old)
+    assert "0 worse" in tool("compare", "--at", at, GATE)
+    serve_and_die(start_producer("m"))
+    assert worse(tool("compare", "--at", at, GATE, status=1)) == {"stalls and deaths"}
+
+
 def test_requests_that_the_old_server_took_with_it_count(daemon, start_producer, tool):
     old = start_producer("m", **labelled("v=1"))
     serve(old)
     leave_open(old, 30)
-    at = next_second(daemon)
+    at = cut(daemon)
     old.kill()
-    next_second(daemon)
+    cut(daemon)
     serve(start_producer("m", **labelled("v=2")))
     assert worse(tool("compare", "--at", at, GATE, status=1)) == {"all models: failed requests"}
 
@@ -173,7 +197,7 @@ def test_requests_that_the_old_server_took_with_it_count(daemon, start_producer,
 def test_a_request_that_hangs_and_an_engine_that_stalls(start_daemon, producer, tool, tmp_path):
     daemon = start_daemon("--history-dir", tmp_path, "--history-size", "16M", "--stall-after", "200ms")
     serve(producer)
-    at = next_second(daemon)
+    at = cut(daemon)
     serve(producer)
     leave_open(producer, 1)
     producer.publish(1, 0)
@@ -187,7 +211,7 @@ def test_a_side_or_a_model_with_no_data_fails(daemon, start_producer, tool):
     start = math.floor(time.time()) - 5
     serve(kept)
     serve(lost)
-    at = next_second(daemon)
+    at = cut(daemon)
     assert "no work in the span after" in tool("compare", "--at", at, status=2)
     serve(kept)
     assert "no work in the span before" in tool("compare", "--at", start, status=2)
@@ -210,9 +234,11 @@ def test_a_machine_whose_speed_wanders_is_allowed_for(daemon, start_producer, to
     """Both models end 12% slower than they were on average. Only for the steady one is that news."""
     engines = {name: Engine(start_producer(name)) for name in ("steady", "wandering")}
     for ms in (8, 12, 9, 12, 8, 11, 10):
+        next_second()
+        cut(daemon)
         engines["steady"].step(others=4, ms=10, times=50)
         engines["wandering"].step(others=4, ms=ms, times=50)
-        at = next_second(daemon)
+        at = cut(daemon)
     for engine in engines.values():
         engine.step(others=4, ms=11.2, times=50)
     report = tool("compare", "--at", at, GATE, status=1)
