@@ -51,8 +51,8 @@ static void add_outcomes(struct sheet *sheet) {
         row->is_missing = sheet->pair->is_required && row->verdict == VERDICT_ONLY_BEFORE;
         sheet->has_more_failures = row->verdict == VERDICT_WORSE;
     }
-    /* A client that gives up on a server is seen to cancel. */
-    if (has_any(sheet, TOTAL_CANCELLED)) {
+    /* A client that gives up on a server is seen to cancel. But so does an old server that is stopped. */
+    if (has_any(sheet, TOTAL_CANCELLED) && !sheet->pair->is_all_models) {
         struct row row = share_row(sheet, "cancelled requests", TOTAL_CANCELLED, TOTAL_ENDED);
         sheet->has_more_failures |= sheet_add(sheet, row, sheet->alpha)->verdict == VERDICT_WORSE;
     }

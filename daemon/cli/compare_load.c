@@ -145,19 +145,19 @@ static void allow_for_more_load(struct sheet *sheet, const char *load) {
 static void allow_for_less_load(struct sheet *sheet, const char *load) {
     if (sheet->steps == STEPS_FASTER)
         return;
-    if (change_verdicts(sheet, VERDICT_BETTER, VERDICT_LESS_LOAD) || sheet->steps < STEPS_SAME)
-        buffer_printf(&sheet->notes, "The load fell (%s), which %s.\n", load,
-                      sheet->steps == STEPS_SAME || sheet->steps == STEPS_SLOWER ? "is why times did"
-                                                                                 : "could hide a slower build");
+    bool has_shorter_times = change_verdicts(sheet, VERDICT_BETTER, VERDICT_LESS_LOAD);
+    if (sheet->steps < STEPS_SAME)
+        buffer_printf(&sheet->notes, "The load fell (%s), which could hide a slower build.\n", load);
+    else if (has_shorter_times)
+        buffer_printf(&sheet->notes, "Times fell with the load (%s). Steps at equal batches are no faster.\n", load);
 }
 
-/* Whether fewer tokens a second only mean that fewer were asked for. A server's traffic sets its rate unless requests
- * wait. Snapshots are of one load, unless their requests were served as fast as ever. */
+/* Whether fewer tokens a second only mean that fewer were asked for. A server's traffic sets its rate unless as many
+ * wait as before. Snapshots are of one load, unless their requests were served as fast as ever. */
 static bool was_asked_for_less(const struct sheet *sheet, const struct row *rate) {
-    if (sheet->side[AFTER].totals[TOTAL_WAITING] >= 1 && sheet->side[BEFORE].totals[TOTAL_WAITING] >= 1)
-        return false;
+    double waiting = sheet->side[BEFORE].totals[TOTAL_WAITING];
     if (sheet->kind == RESULTS_HISTORY)
-        return true;
+        return !(waiting >= 1 && sheet->side[AFTER].totals[TOTAL_WAITING] * NOTABLE >= waiting);
     double paces[SIDES];
     for (enum side side = 0; side < SIDES; side++)
         paces[side] = mean(sheet, side, NAME_OUTPUT_TOKENS) / mean(sheet, side, NAME_DURATION);

@@ -31,7 +31,7 @@ static struct entry *entry_at(const struct pairing *pairing, const json_t *place
     return ARRAY_ITEMS(struct entry, pairing->entries) + json_integer_value(place);
 }
 
-static void set_times(struct entry *entry, bool is_history) {
+static void set_times(struct entry *entry, bool is_history, double place) {
     const struct subject *before = entry->is_active[BEFORE] ? entry->side[BEFORE] : NULL;
     const struct subject *after = entry->is_active[AFTER] ? entry->side[AFTER] : NULL;
     entry->to = -INFINITY;
@@ -40,7 +40,8 @@ static void set_times(struct entry *entry, bool is_history) {
         entry->earlier_to = before ? before->to : -INFINITY;
     } else {
         entry->from = !before;
-        entry->earlier_to = before && before->is_live;
+        /* Of those that have ended, only the latest is sure to be of the latest build. */
+        entry->earlier_to = before && before->is_live ? INFINITY : fmax(entry->any->created, place);
     }
     if (after)
         entry->to = is_history ? after->to : after->is_live;
@@ -58,7 +59,7 @@ static void collect_entries(struct pairing *pairing) {
                 continue;
             entry.is_active[BEFORE] = entry.side[BEFORE] && subject_is_active(entry.side[BEFORE]);
             entry.is_active[AFTER] = entry.side[AFTER] && subject_is_active(entry.side[AFTER]);
-            set_times(&entry, results->kind == RESULTS_HISTORY);
+            set_times(&entry, results->kind == RESULTS_HISTORY, (double)pairing->entries.size);
             *ARRAY_APPEND(struct entry, pairing->entries) = entry;
         }
     }

@@ -6,6 +6,20 @@
 
 #include <math.h>
 
+/* A time that rose by this factor is worth a word even where chance could explain it. */
+#define LARGE_RISE 2
+
+static void note_noise(struct sheet *sheet) {
+    ARRAY_EACH(struct row, row, sheet->rows) {
+        if (row->verdict != VERDICT_NOT_SIGNIFICANT || !row->follows_load || row->goal != GOAL_LOWER ||
+            !(row->value[AFTER] > row->value[BEFORE] * LARGE_RISE))
+            continue;
+        buffer_printf(&sheet->notes, "\"%s\" more than doubled, but varies too much to tell: try a longer --window.\n",
+                      row->name);
+        return;
+    }
+}
+
 static void fill(struct sheet *sheet, bool is_model) {
     if (sheet->pair->is_all_models) {
         rows_add_failures(sheet);
@@ -22,6 +36,8 @@ static void fill(struct sheet *sheet, bool is_model) {
     rows_add_measurements(sheet, false);
     if (is_model)
         rows_allow_for_load(sheet);
+    if (sheet->kind == RESULTS_HISTORY)
+        note_noise(sheet);
 }
 
 static struct subject present_or_empty(const struct subject *subject) {

@@ -11,12 +11,15 @@
 enum { FEW_SAMPLES = 30 };
 /* A file's p99 of fewer is only its largest sample. */
 enum { LEAST_FOR_P99 = 100 };
+/* With fewer, no change at all could be significant. */
+enum { LEAST_CLUSTERS = 10 };
 
 #define BUCKET_WIDTH 0.011
 /* Few samples are enough if they rule out being slower by this factor. */
 #define NOTABLE_SLOWDOWN 1.1
-/* The share of step time that must be in batches that both sides had. */
+/* The share of step time that must be in batches that both sides had, and that below which a note says so. */
 #define LEAST_COVERAGE 0.1
+#define NOTABLE_COVERAGE 0.75
 
 /* A measurement on both sides. One of them may be NULL. */
 struct match {
@@ -25,12 +28,21 @@ struct match {
     const struct measurement *any;
 };
 
+/* A queue holds up about a batch of requests alike, so the spread that comes from it averages out that much less. */
+static double queue_clustering(const struct subject *subject, struct sample sample) {
+    double batch = fmax(subject_sample(subject, NAME_BATCH_SIZE).mean, subject_sample(subject, NAME_DECODES).mean);
+    double from_queue = pow(subject_sample(subject, NAME_QUEUE).stddev / sample.stddev, 2);
+    return from_queue > 0 && batch > 1 ? 1 + (batch - 1) * fmin(from_queue, 1) : 1;
+}
+
 static double independent_count(const struct subject *subject, const struct measurement *measurement) {
     double count = measurement->sample.count;
     if (measurement->traits & TRAIT_WEIGHTED && subject_measurement(subject, NAME_OUTPUT_GAP))
         count = fmin(count, subject_sample(subject, NAME_OUTPUT_GAP).count);
     if (measurement->traits & TRAIT_PER_STEP && subject_sample(subject, NAME_STEP).count >= 2)
         count = fmin(count, subject_sample(subject, NAME_STEP).count);
+    if (measurement->traits & TRAIT_QUEUED)
+        count = fmax(count / queue_clustering(subject, measurement->sample), fmin(count, LEAST_CLUSTERS));
     return count;
 }
 
@@ -177,10 +189,10 @@ void rows_add_measurements(struct sheet *sheet, bool with_goal) {
     json_decref(names[AFTER]);
 }
 
-static struct row equal_batches_row(const struct sheet *sheet, const char *name, enum batch_kind kind) {
+static struct row equal_batches_row(const struct sheet *sheet, const struct equal_batches *found,
+                                    enum batch_kind kind) {
     const struct buffer *before = &sheet->side[BEFORE].batches;
-    struct equal_batches found = batches_compare(before, &sheet->side[AFTER].batches, kind);
-    struct sample samples[SIDES] = {found.before, found.after};
+    struct sample samples[SIDES] = {found->before, found->after};
     struct buffer sums = {0};
     ARRAY_EACH(struct subject, block, sheet->pair->blocks) {
         struct equal_batches part = batches_compare(before, &block->batches, kind);
@@ -190,35 +202,41 @@ static struct row equal_batches_row(const struct sheet *sheet, const char *name,
     }
     noise_widen(sheet, samples, &sums);
     buffer_free(&sums);
-    return (struct row){.name = name,
+    return (struct row){.name = textf("%s step at equal batches", kind == BATCHES_DECODE ? "decode" : "prefill"),
                         .unit = "s",
                         .goal = GOAL_LOWER,
-                        .value = {found.before.mean, found.after.mean},
+                        .value = {found->before.mean, found->after.mean},
                         .test = sheet_test_means(sheet, GOAL_LOWER, samples)};
+}
+
+static enum steps steps_by_verdict(enum verdict verdict) {
+    if (verdict == VERDICT_WORSE)
+        return STEPS_SLOWER;
+    return verdict == VERDICT_BETTER ? STEPS_FASTER : STEPS_SAME;
 }
 
 /* Each kind has its own row, so that a gain in one cannot cover a loss in the other. */
 void rows_add_equal_batches(struct sheet *sheet) {
-    static const struct {
-        const char *name;
-        enum batch_kind kind;
-    } KINDS[] = {{"decode step at equal batches", BATCHES_DECODE}, {"prefill step at equal batches", BATCHES_PREFILL}};
     if (!sheet->side[BEFORE].batches.size || !sheet->side[AFTER].batches.size)
         return;
+    double compared_seconds = 0;
+    double all_seconds = 0;
     sheet->steps = STEPS_UNLIKE;
-    double coverage = batches_compare(&sheet->side[BEFORE].batches, &sheet->side[AFTER].batches, BATCHES_ALL).coverage;
-    for (size_t i = 0; i < sizeof KINDS / sizeof *KINDS; i++) {
-        struct row row = equal_batches_row(sheet, KINDS[i].name, KINDS[i].kind);
+    for (enum batch_kind kind = 0; kind < BATCH_KINDS; kind++) {
+        struct equal_batches found = batches_compare(&sheet->side[BEFORE].batches, &sheet->side[AFTER].batches, kind);
+        struct row row = equal_batches_row(sheet, &found, kind);
+        all_seconds += found.all_seconds;
         if (isnan(row.test.p))
             continue;
-        enum verdict verdict = sheet_add(sheet, row, sheet->alpha)->verdict;
-        enum steps steps = verdict == VERDICT_BETTER ? STEPS_FASTER : STEPS_SAME;
-        if (verdict == VERDICT_WORSE)
-            sheet->steps = STEPS_SLOWER;
-        else if (coverage >= LEAST_COVERAGE && steps > sheet->steps)
+        compared_seconds += found.compared_seconds;
+        enum steps steps = steps_by_verdict(sheet_add(sheet, row, sheet->alpha)->verdict);
+        if (steps > sheet->steps)
             sheet->steps = steps;
     }
-    if (coverage < 0.9)
-        buffer_printf(&sheet->notes, "Of the step time after, %s was in batches like those before.\n",
+    double coverage = compared_seconds / all_seconds;
+    if (coverage < LEAST_COVERAGE && sheet->steps != STEPS_SLOWER)
+        sheet->steps = STEPS_UNLIKE;
+    if (coverage < NOTABLE_COVERAGE)
+        buffer_printf(&sheet->notes, "Only %s of the step time after was in batches like those before.\n",
                       figure_percent(coverage));
 }

@@ -12,6 +12,8 @@ enum { FIT_ROUNDS = 300, MOST_FITTED = 2000 };
 #define LEAST_RANGE 1.5
 /* Sizes, or times, that are this close are taken for equal. */
 #define CLOSE 1.03
+/* Real costs are not quite linear, so a correction for size is off by about this share of itself. */
+#define FIT_ERROR 0.2
 
 /* The steps with one key, whose batches are alike but not the same. */
 struct batch {
@@ -165,30 +167,51 @@ static int known_count(const struct costs *costs) {
     return count;
 }
 
-struct equal_batches batches_compare(const struct buffer *before, const struct buffer *after, enum batch_kind kind) {
+static struct equal_batches compare_like(const struct buffer *before, const struct buffer *after) {
     struct costs costs = fit(before);
     struct costs later_costs = fit(after);
     if (known_count(&later_costs) > known_count(&costs))
         costs = later_costs;
+    struct equal_batches found = {0};
     struct weighted earlier = {0};
     struct weighted later = {0};
-    double all_seconds = 0;
-    double compared_seconds = 0;
+    double correction = 0;
     for (size_t i = 0; i < ARRAY_COUNT(struct batch, *after); i++) {
         const struct batch *new = ARRAY_ITEMS(struct batch, *after) + i;
-        if (!(kind & (new->sizes[SIZE_PREFILL] > 0 ? BATCHES_PREFILL : BATCHES_DECODE)))
-            continue;
-        all_seconds += new->time.count *new->time.mean;
+        found.all_seconds += new->time.count *new->time.mean;
         const struct batch *old =
             before->size ? bsearch(new, before->bytes, ARRAY_COUNT(struct batch, *before), sizeof *new, by_key) : NULL;
         double factor = old ? size_factor(&costs, old, new) : NAN;
         if (!old || !(factor > 0 && isfinite(factor)))
             continue;
-        compared_seconds += new->time.count *new->time.mean;
+        found.compared_seconds += new->time.count *new->time.mean;
         /* A batch tells as much as the side that has fewer of it. */
         double weight = old->time.count * new->time.count / (old->time.count + new->time.count);
         weigh(&earlier, old->time, new->time, weight, factor);
         weigh(&later, new->time, old->time, weight, 1);
+        correction += weight * (factor - 1) * old->time.mean;
     }
-    return (struct equal_batches){weighted_sample(earlier), weighted_sample(later), compared_seconds / all_seconds};
+    earlier.variance += pow(correction * FIT_ERROR, 2);
+    found.before = weighted_sample(earlier);
+    found.after = weighted_sample(later);
+    return found;
+}
+
+static struct buffer of_kind(const struct buffer *batches, enum batch_kind kind) {
+    struct buffer chosen = {0};
+    for (size_t i = 0; i < ARRAY_COUNT(struct batch, *batches); i++) {
+        const struct batch *batch = ARRAY_ITEMS(struct batch, *batches) + i;
+        if ((batch->sizes[SIZE_PREFILL] > 0) == (kind == BATCHES_PREFILL))
+            *ARRAY_APPEND(struct batch, chosen) = *batch;
+    }
+    return chosen;
+}
+
+struct equal_batches batches_compare(const struct buffer *before, const struct buffer *after, enum batch_kind kind) {
+    struct buffer earlier = of_kind(before, kind);
+    struct buffer later = of_kind(after, kind);
+    struct equal_batches found = compare_like(&earlier, &later);
+    buffer_free(&earlier);
+    buffer_free(&later);
+    return found;
 }

@@ -14,7 +14,8 @@ enum trait {
     TRAIT_CORE = 1,     /* a model that has it once has it whenever it works, unlike a phase of its start */
     TRAIT_P99 = 2,      /* history gives its p99 a row */
     TRAIT_PER_STEP = 4, /* the requests of a batch share each sample */
-    TRAIT_WEIGHTED = 8  /* by tokens, though the tokens of one output are one observation */
+    TRAIT_QUEUED = 8,   /* it includes the wait to be scheduled */
+    TRAIT_WEIGHTED = 16 /* by tokens, though the tokens of one output are one observation */
 };
 
 struct measurement {

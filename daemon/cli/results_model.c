@@ -14,14 +14,14 @@ static void read_latencies(struct reader *reader, struct subject *subject, const
         unsigned traits;
     } LATENCIES[] = {{"inter-token latency", "requests.inter_token_latency",
                       TRAIT_CORE | TRAIT_P99 | TRAIT_PER_STEP | TRAIT_WEIGHTED},
-                     {"time to first token", "requests.time_to_first_token", TRAIT_CORE | TRAIT_P99},
+                     {"time to first token", "requests.time_to_first_token", TRAIT_CORE | TRAIT_P99 | TRAIT_QUEUED},
                      {"time per output token", "requests.time_per_output_token", TRAIT_CORE},
                      {NAME_OUTPUT_GAP, "requests.output_gap", TRAIT_CORE | TRAIT_PER_STEP},
-                     {NAME_QUEUE, "requests.queue", TRAIT_CORE},
+                     {NAME_QUEUE, "requests.queue", TRAIT_CORE | TRAIT_QUEUED},
                      {"request prefill", "requests.prefill", TRAIT_CORE},
                      {"request decode", "requests.decode", TRAIT_CORE},
                      {"request transfer", "requests.transfer", 0},
-                     {NAME_DURATION, "requests.duration", TRAIT_CORE | TRAIT_P99},
+                     {NAME_DURATION, "requests.duration", TRAIT_CORE | TRAIT_P99 | TRAIT_QUEUED},
                      {NAME_STEP, "steps.duration", TRAIT_CORE | TRAIT_P99}};
     for (size_t i = 0; i < COUNT_OF(LATENCIES); i++) {
         struct measurement latency = {

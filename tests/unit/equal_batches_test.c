@@ -16,7 +16,7 @@ static struct equal_batches compare(json_t *before, json_t *after) {
     struct buffer batches[2] = {{0}, {0}};
     batches_read(&batches[0], before);
     batches_read(&batches[1], after);
-    struct equal_batches found = batches_compare(&batches[0], &batches[1], BATCHES_ALL);
+    struct equal_batches found = batches_compare(&batches[0], &batches[1], BATCHES_DECODE);
     buffer_free(&batches[0]);
     buffer_free(&batches[1]);
     json_decref(before);
@@ -53,9 +53,18 @@ static json_t *one_batch(int key, double requests, double slowness) {
 
 START_TEST(with_one_key_only_what_its_size_cannot_explain_counts) {
     ck_assert_double_eq_tol(change(compare(one_batch(0, 32, 1), one_batch(0, 32, 1.2))), 1.2, 1e-9);
-    ck_assert_double_eq(compare(one_batch(0, 32, 1), one_batch(0, 44, 1)).coverage, 0);
+    ck_assert_double_eq(compare(one_batch(0, 32, 1), one_batch(0, 44, 1)).compared_seconds, 0);
     ck_assert_double_gt(change(compare(one_batch(0, 32, 1), one_batch(0, 44, 1.5))), 1.4);
-    ck_assert_double_eq(compare(one_batch(0, 4, 1), one_batch(1, 32, 1)).coverage, 0);
+    ck_assert_double_eq(compare(one_batch(0, 4, 1), one_batch(1, 32, 1)).compared_seconds, 0);
 }
 
-SUITE(equal_batches, larger_batches_within_a_key_are_allowed_for, with_one_key_only_what_its_size_cannot_explain_counts)
+START_TEST(steps_that_prefill_have_costs_of_their_own) {
+    json_t *sides[] = {load(false, 1), load(true, 1)};
+    for (int i = 0; i < 2; i++)
+        json_array_append_new(sides[i], json_pack("{ss si sf si}", "batch", "prefill", "count", 5000, "mean_seconds",
+                                                  1e-4, "prefill_tokens", 10));
+    ck_assert_double_eq_tol(change(compare(sides[0], sides[1])), 1, 0.01);
+}
+
+SUITE(equal_batches, steps_that_prefill_have_costs_of_their_own, larger_batches_within_a_key_are_allowed_for,
+      with_one_key_only_what_its_size_cannot_explain_counts)

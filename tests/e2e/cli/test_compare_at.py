@@ -7,7 +7,7 @@ import pytest
 
 from e2e.cli.comparing import GATE, cut, finish, labelled, leave_open, next_second, rows, serve, step, verdicts, worse
 from e2e.cli.groups import wait_for_health
-from e2e.explain.scripted import ERROR, Engine
+from e2e.explain.scripted import CANCELLED, COMPLETED, ERROR, MS, Engine
 from harness import wait_until
 
 DECODE = "decode step at equal batches"
@@ -108,6 +108,24 @@ def test_more_load_hides_nothing(deploy, fault, row):
     assert row in worse(deploy(traffic(LIGHT), traffic(HEAVY, **fault))(GATE, status=1))
 
 
+def test_more_load_does_not_excuse_a_prefix_cache_that_stopped_working(deploy):
+    def cached(batches, hit):
+        return lambda producer: (traffic(batches)(producer), producer.prefix_lookup(100, hit))
+
+    assert "but prefix hits fell from 80% to 0" in deploy(cached(LIGHT, 80), cached(HEAVY, 0))(GATE, status=1)
+
+
+def test_more_load_cannot_be_allowed_for_without_batches(deploy):
+    def longer_prompts(producer):
+        end = producer.now()
+        begin = end - 200 * MS
+        producer.finished(COMPLETED, begin, begin, begin + 110 * MS, end, end, 5000, 10, times=100)
+
+    report = deploy(serve, longer_prompts)(GATE, status=2)
+    assert rows(report)["time to first token"][-1] == "load or build"
+    assert "prompt tokens went from 50 to 5,000" in report and "the engine reports no batches" in report
+
+
 def test_a_queue_that_the_load_does_not_account_for(deploy):
     report = deploy(traffic(LIGHT), traffic((*(4, 8) * 6, 16), queue_ms=300))(GATE, status=2)
     assert "the queue grew though the engine seems to have had room" in report
@@ -140,6 +158,13 @@ def test_a_worse_tail_with_an_equal_mean(deploy):
     assert low < 110 / 747 < high < 0.2 and verdict == "slower"
 
 
+def test_a_large_rise_that_chance_could_explain_is_pointed_out(deploy):
+    def uneven(factor):
+        return lambda producer: (finish(producer, 9, 10 * factor), finish(producer, 1, 1000 * factor))
+
+    assert "more than doubled, but varies too much to tell" in deploy(uneven(1), uneven(3))()
+
+
 @pytest.mark.parametrize("new_starts", ["before", "after"])
 def test_old_and_new_overlap(daemon, start_producer, tool, new_starts):
     old = start_producer("m", **labelled("v=1"))
@@ -165,6 +190,17 @@ def test_an_old_server_that_lingers_need_not_be_tested(daemon, start_producer, t
     finish(old, 1)
     traffic(LIGHT)(start_producer("m", **labelled("v=2")))
     assert rows(tool("compare", "--at", at, GATE))[f'm{{v="2"}}: {DECODE}'][2] == "+0.0%"
+
+
+def test_an_old_server_that_cancels_its_requests_as_it_stops(daemon, start_producer, tool):
+    old = start_producer("m", **labelled("v=1"))
+    serve(old)
+    at = cut(daemon)
+    finish(old, 30, outcome=CANCELLED)
+    old.finish()
+    cut(daemon)
+    serve(start_producer("m", **labelled("v=2")))
+    assert "0 worse" in tool("compare", "--at", at, GATE)
 
 
 def test_a_new_server_that_dies_and_an_old_one_that_is_killed(daemon, start_producer, tool):

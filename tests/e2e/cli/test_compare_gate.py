@@ -9,7 +9,7 @@ import pytest
 from e2e.cli.comparing import GATE, finish, labelled, leave_open, rows, serve, step, verdicts, worse
 from e2e.cli.groups import wait_for_health
 from e2e.compat.test_released_daemon import TREE, start_released  # noqa: F401
-from e2e.explain.scripted import CANCELLED, ERROR, MS, TIMEOUT
+from e2e.explain.scripted import CANCELLED, COMPLETED, ERROR, MS, TIMEOUT, Engine
 from harness import wait_until
 
 NO_STALLS = ("--stall-after", "1h")
@@ -276,6 +276,35 @@ def test_runs_with_other_labels_on_one_daemon(compare, start_version, start_prod
     (series,) = (cells for name, cells in rows(report).items() if name.startswith("load_seconds"))
     assert series[:2] == ["10.0 s", f"{ms}.0 s"]
     assert rows(compare(*reversed(saved), GATE))["step"][:2] == [f"{ms}.0 ms", "10.0 ms"]
+
+
+def test_an_older_and_slower_build_is_no_baseline(compare, start_version, start_producer):
+    daemon = start_version()
+    saved = []
+    for version, ms in enumerate((40, 10, 15)):
+        producer = start_producer("m", **labelled(f"version={version}"))
+        step(producer, 100, ms)
+        producer.finish()
+        saved.append(daemon.get("/snapshot"))
+    assert rows(compare(*saved[1:], GATE, status=1))["step"][:2] == ["10.0 ms", "15.0 ms"]
+
+
+@pytest.mark.parametrize(("more_ms", "status"), [(60, 0), (600, 1)])
+def test_the_waits_of_a_batch_are_one_sample(compare, two_runs, more_ms, status):
+    def queueing(extra_ms):
+        def work(producer):
+            engine = Engine(producer)
+            engine.step(others=32, times=2)
+            for wave in range(20):
+                end = producer.now()
+                scheduled = end - 2000 * MS
+                begin = scheduled - (extra_ms + wave * 40) * MS
+                producer.finished(COMPLETED, begin, scheduled, scheduled + MS, end, end, 50, 10, times=32)
+
+        return work
+
+    report = compare(*two_runs(queueing(0), queueing(more_ms)), GATE, status=status)
+    assert rows(report)["request queue"][:2] == ["380 ms", f"{380 + more_ms} ms"]
 
 
 @pytest.fixture
