@@ -46,6 +46,10 @@ function update(shown, node) {
   show(shown, [...node.childNodes]);
 }
 
+function renderTitle(subject) {
+  document.title = subject ? `${subject} · infermeter` : "infermeter";
+}
+
 const heading = (title, aside) => el("div.heading", el("h2", title), aside && el("span", aside));
 
 function card(id, title, aside, ...content) {
@@ -79,6 +83,23 @@ function table(columns, rows) {
   const line = (row) => el("tr", columns.map(([, content, alignment]) => cell("td", alignment, content(row))));
   return el("div.scroll", el("table", el("thead", head), el("tbody", rows.map(line))));
 }
+
+// Tab would take long to get past many links, so it stops at one, and the arrow keys go to the rest.
+function withOneTabStop(element) {
+  const links = [...element.querySelectorAll("a")];
+  const stop = links.find((link) => link.ariaCurrent) ?? links[0];
+  for (const link of links) link.tabIndex = link === stop ? 0 : -1;
+  element.classList.add("one-stop");
+  return element;
+}
+
+document.addEventListener("keydown", (event) => {
+  const direction = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 }[event.key];
+  const links = [...(event.target.closest(".one-stop")?.querySelectorAll("a") ?? [])];
+  if (!direction || !links.includes(event.target) || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  links[links.indexOf(event.target) + direction]?.focus();
+});
 
 // Upright bars for shares from 0 to 1, each given as {label, share, title}.
 function shareColumns(tint, shares) {
