@@ -38,8 +38,9 @@ def cut(daemon):
 
 
 def next_second():
+    """Waits until it is over by more than the millisecond in which history keeps times, and returns it."""
     second = math.floor(time.time()) + 1
-    wait_until(lambda: time.time() > second)
+    wait_until(lambda: time.time() > second + 0.005)
     return second
 
 
