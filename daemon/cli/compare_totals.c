@@ -26,6 +26,11 @@ static bool is_same_time(double a, double b) {
     return fabs(a - b) < 1e-4;
 }
 
+/* A phase can be forgotten by itself, and come back. */
+static bool has_begun_again(const struct measurement *later, const struct measurement *earlier) {
+    return !isnan(later->created + earlier->created) && !is_same_time(later->created, earlier->created);
+}
+
 static bool could_include(const struct outline *whole, const struct outline *part) {
     struct sample all = whole->sample;
     if (!(part->sample.count > 0))
@@ -66,8 +71,7 @@ static struct evidence weigh(const struct snapshots *snapshots, const struct sub
     json_t *names = measurements_by_name(later);
     ARRAY_EACH(struct measurement, old, earlier->measurements) {
         const struct measurement *new = measurement_find(later, names, old->name);
-        /* A phase can be forgotten by itself, and then says when it came back. */
-        if (!snapshots->is_since_start || !new || new->created > snapshots->earlier->time)
+        if (!snapshots->is_since_start || !new || has_begun_again(new, old))
             continue;
         evidence.is_possible &= could_include(&new->whole, &old->whole);
         evidence.is_shown |= shows_inclusion(snapshots, new, old);
@@ -88,7 +92,7 @@ static bool shares_totals(struct snapshots *snapshots, const struct subject *lat
     if (!(snapshots->earlier->time <= snapshots->later->daemon_start + 1))
         return false;
     if (!isnan(later->created))
-        return later->created <= snapshots->earlier->time;
+        return later->created < fmin(snapshots->later->daemon_start, snapshots->earlier->time + 1);
     if (later->kind == SUBJECT_SERIES &&
         json_at(json_array_get(json_at(snapshots->later->root, "models"), 0), "created_unix_seconds"))
         return snapshots->has_kept_state;
@@ -97,12 +101,11 @@ static bool shares_totals(struct snapshots *snapshots, const struct subject *lat
     return evidence.is_shown;
 }
 
-static void subtract_measurements(const struct snapshots *snapshots, struct subject *later,
-                                  const struct subject *earlier) {
+static void subtract_measurements(struct subject *later, const struct subject *earlier) {
     json_t *names = measurements_by_name(later);
     ARRAY_EACH(struct measurement, old, earlier->measurements) {
         struct measurement *new = measurement_find(later, names, old->name);
-        if (!new || new->created > snapshots->earlier->time)
+        if (!new || has_begun_again(new, old))
             continue;
         new->removed = old->whole;
         new->sample = sample_without(new->whole.sample, old->whole.sample);
@@ -117,11 +120,11 @@ static void subtract(const struct snapshots *snapshots, struct subject *later, c
             later->totals[total] -= earlier->totals[total];
     if (!snapshots->is_since_start)
         return;
-    subtract_measurements(snapshots, later, earlier);
+    subtract_measurements(later, earlier);
     /* The later rate's window reaches back before the earlier snapshot. */
     double seconds = snapshots->later->time - snapshots->earlier->time;
     if (snapshots->is_one_run && seconds < WINDOW_SECONDS) {
-        later->token_rate = later->totals[TOTAL_TOKENS] / seconds;
+        later->token_rate = seconds > 0 ? later->totals[TOTAL_TOKENS] / seconds : NAN;
         later->rate_seconds = seconds;
     }
 }

@@ -393,6 +393,19 @@ def test_measurements_that_stop_or_are_too_few(compare, snapshots, durations):
     assert "too little was measured after" in compare(*snapshots(both, barely), GATE, status=2)
 
 
+def test_a_phase_is_known_by_when_it_began(compare, one_run):
+    def firing(ms):
+        return lambda producer: producer.phase_span(producer.phase("p"), 1, 1 + ms * MS, times=50)
+
+    first, second = map(json.loads, one_run(firing(10), firing(20)))
+    phase = second["models"][0]["phases"]["p"]
+    # A snapshot's time is rounded, so it can precede what the snapshot holds.
+    first["time_unix_seconds"] = phase["created_unix_seconds"] - 0.0004
+    assert rows(compare(json.dumps(first), json.dumps(second)))["phase p"][1] == "20.0 ms"
+    phase["created_unix_seconds"] += 0.001
+    assert rows(compare(json.dumps(first), json.dumps(second)))["phase p"][1] == "15.0 ms"
+
+
 def test_a_phase_of_the_start_need_not_come_again(compare, one_run):
     def start(producer):
         producer.phase_span(producer.phase("capture"), 1, 1 + MS, times=50)
