@@ -114,6 +114,8 @@ static void print_notes(struct comparison *comparison, const struct tally *tally
                      comparison_is_familywise(comparison) ? "for all rows together" : "for each row"));
     for (const char *lines = buffer_text(&comparison->notes); *lines;)
         print_note(comparison, take_line(&lines));
+    if (json_equal(comparison->results[BEFORE].root, comparison->results[AFTER].root))
+        print_note(comparison, WARN "Note that both files hold the same run.");
     for (const char *lines = buffer_text(&comparison->doubts); *lines;)
         print_note(comparison, textf(WARN "Note that %s.", take_line(&lines)));
 }
@@ -132,8 +134,6 @@ static const char *blind_spot(struct comparison *comparison, struct tally *tally
         reason = "times rose, and the build cannot be told from the load";
     if (tally->missing)
         reason = textf("too little was measured after for %s", buffer_text(&tally->missing_names));
-    if (json_equal(results[BEFORE].root, results[AFTER].root))
-        reason = "both files hold the same run";
     return reason ? textf("%s, so a regression could have been missed; --allow-untested accepts that", reason) : NULL;
 }
 

@@ -62,6 +62,9 @@ static bool is_needed(const struct sheet *sheet, const struct match *match) {
     const struct measurement *before = match->side[BEFORE];
     if (!sheet->pair->is_required || !before || before->goal == GOAL_NONE || !(before->sample.count >= 2))
         return false;
+    /* A benchmark, a phase or a series may have been renamed or removed on purpose. */
+    if (!match->side[AFTER] && (sheet->kind == RESULTS_BENCHMARKS || !(before->traits & TRAIT_CORE)))
+        return false;
     if (before->traits & TRAIT_CORE)
         return true;
     bool is_one_life = sheet->kind == RESULTS_HISTORY || sheet->side[BEFORE].shares_totals;

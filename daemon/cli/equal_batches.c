@@ -177,18 +177,19 @@ static struct equal_batches compare_like(const struct buffer *before, const stru
     struct weighted later = {0};
     double correction = 0;
     for (size_t i = 0; i < ARRAY_COUNT(struct batch, *after); i++) {
-        const struct batch *new = ARRAY_ITEMS(struct batch, *after) + i;
-        found.all_seconds += new->time.count *new->time.mean;
+        const struct batch *newer = ARRAY_ITEMS(struct batch, *after) + i;
+        found.all_seconds += newer->time.count * newer->time.mean;
         const struct batch *old =
-            before->size ? bsearch(new, before->bytes, ARRAY_COUNT(struct batch, *before), sizeof *new, by_key) : NULL;
-        double factor = old ? size_factor(&costs, old, new) : NAN;
+            before->size ? bsearch(newer, before->bytes, ARRAY_COUNT(struct batch, *before), sizeof *newer, by_key)
+                         : NULL;
+        double factor = old ? size_factor(&costs, old, newer) : NAN;
         if (!old || !(factor > 0 && isfinite(factor)))
             continue;
-        found.compared_seconds += new->time.count *new->time.mean;
+        found.compared_seconds += newer->time.count * newer->time.mean;
         /* A batch tells as much as the side that has fewer of it. */
-        double weight = old->time.count * new->time.count / (old->time.count + new->time.count);
-        weigh(&earlier, old->time, new->time, weight, factor);
-        weigh(&later, new->time, old->time, weight, 1);
+        double weight = old->time.count * newer->time.count / (old->time.count + newer->time.count);
+        weigh(&earlier, old->time, newer->time, weight, factor);
+        weigh(&later, newer->time, old->time, weight, 1);
         correction += weight * (factor - 1) * old->time.mean;
     }
     earlier.variance += pow(correction * FIT_ERROR, 2);

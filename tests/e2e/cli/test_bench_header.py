@@ -123,4 +123,4 @@ def test_a_german_locale_gets_decimal_points(tmp_path):
 
 def test_the_example_writes_what_compare_reads(tool, run_program, tmp_path):
     (tmp_path / "a.json").write_text(run_program("examples/sampler_benchmark", "json", 64))
-    assert "0 worse, 0 better, of 3 tested" in tool("compare", "a.json", "a.json")
+    assert "0 worse, 0 better, of 3 tested" in tool("compare", "a.json", "a.json", "--fail-on-regression")

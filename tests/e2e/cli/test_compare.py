@@ -36,12 +36,12 @@ def test_the_table(compare):
 
 
 def test_the_gate_fails_on_a_significant_regression_above_the_threshold(compare):
-    compare(BEFORE, AFTER, "--fail-on-regression", "--allow-untested")
+    compare(BEFORE, AFTER, "--fail-on-regression")
     compare(AFTER, BEFORE)
     assert (
         rows(compare(AFTER, BEFORE, "--fail-on-regression", "--threshold", "24%", status=1))["décode"][-1] == "slower"
     )
-    assert rows(compare(AFTER, BEFORE, GATE, "--threshold=26", "--allow-untested"))["décode"][-1] == "below threshold"
+    assert rows(compare(AFTER, BEFORE, GATE, "--threshold=26"))["décode"][-1] == "below threshold"
     assert "1 worse" in compare(BEFORE, AFTER, "--fail-on-regression", "--confidence", "75%", status=1)
 
 
@@ -52,8 +52,7 @@ def test_a_gate_that_can_test_nothing_does_not_pass(compare):
     assert "no measurement in common" in compare(once, BEFORE, status=2)
 
 
-def test_a_benchmark_that_is_gone_or_has_too_few_runs_does_not_pass(compare):
-    assert 'too little was measured after for "gone"' in compare(BEFORE, AFTER, GATE, status=2)
+def test_a_benchmark_that_has_too_few_runs_does_not_pass(compare):
     before = results(("a", 1000, 1, 0.1), ("b", 1000, 1, 0.1))
     for few in (("b", 1, 9, None), ("b", 3, 2, 1)):
         report = compare(before, results(("a", 1000, 1, 0.1), few), GATE, status=2)
@@ -61,8 +60,8 @@ def test_a_benchmark_that_is_gone_or_has_too_few_runs_does_not_pass(compare):
     assert "0 worse" in compare(before, results(("a", 999, 1, 0.1), ("b", 20, 1, 0.1), ("c", 9, 1, 0.1)), GATE)
 
 
-def test_a_file_against_itself_does_not_pass(compare):
-    assert "hold the same run" in compare(BEFORE, json.dumps(json.loads(BEFORE)), GATE, status=2)
+def test_a_file_against_itself_is_pointed_out(compare):
+    assert "hold the same run" in compare(BEFORE, json.dumps(json.loads(BEFORE)), GATE)
 
 
 def test_a_benchmark_with_a_worse_tail_and_an_equal_mean(compare):

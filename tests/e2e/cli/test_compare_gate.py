@@ -428,7 +428,7 @@ def test_dropped_samples(compare, daemon, producer):
 
 def test_a_snapshot_against_itself_or_against_one_with_nothing_new(compare, one_run):
     first, second = one_run(serve, lambda _: None)
-    assert "hold the same run" in compare(first, json.dumps(json.loads(first)), GATE, status=2)
+    assert "hold the same run" in compare(first, json.dumps(json.loads(first)), GATE)
     for pair in ((first, second), (second, first)):
         assert "could not have been found" in compare(*pair, GATE, status=2)
 
