@@ -4,6 +4,7 @@
 #include "cli/comparison.h"
 #include "cli/figures.h"
 #include "cli/remote.h"
+#include "cli/sidecar_history.h"
 #include "cli/styled.h"
 #include "cli/subject.h"
 #include "cli/typed_time.h"
@@ -198,6 +199,8 @@ static bool inquire(struct inquiry *inquiry) {
     inquiry->snapshot = remote_snapshot(&inquiry->remote);
     if (!inquiry->snapshot) {
         print_error("%s; see infermeter doctor", buffer_text(&inquiry->remote.problem));
+        if (inquiry->remote.failure == REMOTE_ABSENT)
+            history_tell_of_one_left(target_channel(&inquiry->arguments->target));
         return false;
     }
     inquiry->now = number_at(inquiry->snapshot, "time_unix_seconds");

@@ -6,6 +6,7 @@
 #include "cli/explain_story.h"
 #include "cli/prose.h"
 #include "cli/remote.h"
+#include "cli/sidecar_history.h"
 #include "cli/styled.h"
 
 /* The daemon's own limit, and as many as anyone would read. */
@@ -305,6 +306,8 @@ static int explain_opened(struct explain *explain, const char *id) {
     explain->snapshot = remote_snapshot(&explain->remote);
     if (!explain->snapshot) {
         print_error("%s; see infermeter doctor", buffer_text(&explain->remote.problem));
+        if (explain->remote.failure == REMOTE_ABSENT)
+            history_tell_of_one_left(target_channel(&explain->arguments->target));
         return EXIT_FAILURE;
     }
     return id ? explain_id(explain, id) : explain_all(explain);

@@ -107,13 +107,26 @@ static const char *size_word(uint64_t bytes) {
     return textf("%" PRIu64, bytes);
 }
 
-void history_tell_way_back(const json_t *snapshot) {
-    const char *path = text_at(snapshot, "daemon.history.path");
-    const char *channel = text_at(snapshot, "daemon.channel");
-    double limit = number_at(snapshot, "daemon.history.limit_bytes");
-    if (!path || !(limit > 0 && limit < 0x1p62) || access(path, R_OK | W_OK) != 0)
+static void tell_way_back(const char *path, const char *channel, uint64_t limit_bytes) {
+    if (access(path, R_OK | W_OK) != 0)
         return;
     notice("to look back: " BOLD "%s --history-dir %s --history-size %s%s", path_word(launch_command()),
-           path_word(folder_of(path)), size_word((uint64_t)limit),
+           path_word(folder_of(path)), size_word(limit_bytes),
            strcmp(channel, "default") == 0 ? "" : textf(" --channel %s", shell_word(channel)));
+}
+
+void history_tell_way_back(const json_t *snapshot) {
+    const char *path = text_at(snapshot, "daemon.history.path");
+    double limit = number_at(snapshot, "daemon.history.limit_bytes");
+    if (path && limit > 0 && limit < 0x1p62)
+        tell_way_back(path, text_at(snapshot, "daemon.channel"), (uint64_t)limit);
+}
+
+void history_tell_of_one_left(const char *channel) {
+    const char *place = chosen_directory() ? chosen_directory() : default_directory();
+    const char *path = place ? textf("%s/%s.history", place, channel) : NULL;
+    struct stat found;
+    /* Its own limit is not known, so this is one that drops none of it. */
+    if (path && stat(path, &found) == 0)
+        tell_way_back(path, channel, (((uint64_t)(found.st_size + found.st_size / 32) >> 30) + 1) << 30);
 }

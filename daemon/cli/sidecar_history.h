@@ -16,3 +16,6 @@ struct history_plan history_plan(bool is_refused);
 
 /* Prints the command that serves the history of a daemon that has ended, if its last snapshot names one. */
 void history_tell_way_back(const json_t *snapshot);
+
+/* The same for a user who has found no daemon, if an earlier run has left a history. */
+void history_tell_of_one_left(const char *channel);

@@ -98,6 +98,15 @@ def test_the_summarys_command_shows_the_history_in_the_home(runs, look_back, hom
     assert (home / ".local/state/infermeter").stat().st_mode & 0o777 == 0o700
 
 
+def test_explain_and_compare_give_that_command_when_no_daemon_answers(runs, tool):
+    run = runs.engine("m")
+    run.serve(1)
+    gone = run.url()
+    run.summary()
+    assert way_back(tool("explain", "--url", gone, "--from", "1h ago", status=1)) == way_back(run.errors())
+    assert way_back(tool("compare", "--url", gone, "--at", "deploy", status=2)) == way_back(run.errors())
+
+
 def test_the_command_has_the_users_own_place_and_size_and_a_daemon_that_is_not_on_the_path(runs, look_back, state_home):
     place = state_home / "it's $here"
     run = runs.engine("m", env={"INFERMETER_HISTORY_DIR": str(place), "INFERMETER_HISTORY_SIZE": "1.5Gi"})
