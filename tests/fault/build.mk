@@ -1,11 +1,14 @@
 # The fault test. `make test` has a short run of it, with the other Python tests.
-TEST_PROGRAMS += $(BUILD)/tests/fault_host
+TEST_PROGRAMS += $(BUILD)/tests/fault_host $(BUILD)/tests/numbered_engine
 FAULT_PYTEST = INFERMETER_TEST_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -c tests/pytest.ini -s $(PYTEST_FLAGS)
 
 $(BUILD)/tests/fault_host: tests/fault/host.c tests/harness/programs/require.h $(HEADERS)
 	$(call SAY,CC) $(CLIENT_CC) -D_GNU_SOURCE $< -o $@ -lrt
 
-.PHONY: fault-programs soak test-mutants
+$(BUILD)/tests/numbered_engine: tests/fault/numbered_engine.c tests/harness/programs/require.h $(HEADERS)
+	$(call SAY,CC) $(CLIENT_CC) -D_GNU_SOURCE $< -o $@
+
+.PHONY: fault-programs soak test-mutants test-kills
 fault-programs: $(BUILD)/infermeterd $(BUILD)/tests/fault_host
 
 soak: ## Run the fault test for 10 minutes, or SOAK_SECONDS, and watch memory and descriptors
@@ -15,3 +18,7 @@ soak: ## Run the fault test for 10 minutes, or SOAK_SECONDS, and watch memory an
 test-mutants: ## Break the client and the daemon a line at a time, and see the fault test catch each
 	@$(SUBMAKE) -s deps $(VENV)/ready
 	$(FAULT_PYTEST) tests/fault/slow_mutants.py
+
+test-kills: ## Kill a daemon that keeps a history 200 times, or KILLS, and audit what it stored
+	@$(SUBMAKE) -s deps $(BUILD)/infermeterd $(BUILD)/tests/numbered_engine $(VENV)/ready
+	$(FAULT_PYTEST) tests/fault/slow_history_kills.py
