@@ -2,8 +2,8 @@
 
 BENCH_PACKAGES = prometheus-cpp-dev
 LINT_PACKAGES += $(BENCH_PACKAGES)
-TYPED_PYTHON += $(addprefix tests/bench/,explanations.py peer_python.py proxy.py relays.py release.py rig.py run.py stalls.py work.py)
-BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls engine_load peer_render load recorder_cost stream_load)
+TYPED_PYTHON += $(addprefix tests/bench/,explanations.py history.py peer_python.py proxy.py relays.py release.py rig.py run.py stalls.py work.py)
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls engine_load paced_engine peer_render load recorder_cost stream_load)
 
 # The release to measure beside. tests/e2e/compat/build.mk unpacks and builds it.
 BENCH_RELEASE = build/releases/0.1.0
@@ -16,7 +16,7 @@ OTEL_BUILD = -DWITH_OTEL tests/bench/otel.cc -isystem $(OTEL_PREFIX)/include -L$
 	-Wl,-rpath,$(OTEL_PREFIX)/lib -lopentelemetry_metrics -lopentelemetry_resources -lopentelemetry_common
 
 .PHONY: bench bench-programs bench-release
-bench: ## Measure speed and memory beside the peers and the last release (about 13 minutes); BENCH_FLAGS='calls release:drain' picks parts
+bench: ## Measure speed and memory beside the peers and the last release (about 16 minutes); BENCH_FLAGS='calls release:drain' picks parts
 	@$(SUBMAKE) deps TEST_PACKAGES='g++ curl git python3-dev python3-venv util-linux $(BENCH_PACKAGES)'
 	@$(SUBMAKE) -s bench-programs $(if $(filter release% latency%,$(or $(BENCH_FLAGS),release)),bench-release) \
 		$(if $(filter proxy,$(or $(BENCH_FLAGS),proxy)),$(BUILD)/bench/nginx) $(VENV)/ready >&2
@@ -51,6 +51,9 @@ $(BUILD)/bench/load $(RELEASE_BUILD)/bench/load: tests/bench/load.c $(HEADERS)
 
 $(BUILD)/bench/engine_load: tests/bench/engine_load.c $(HEADERS)
 	$(call SAY,CC) $(CLIENT_CC) $< -o $@
+
+$(BUILD)/bench/paced_engine: tests/bench/paced_engine.c $(HEADERS)
+	$(call SAY,CC) $(CLIENT_CC) $< -o $@ -lm
 
 $(BUILD)/bench/recorder_cost: $(BUILD)/obj/tests/bench/recorder_cost.o $(LIBRARY)
 	$(call SAY,LINK) $(LINK) $(DAEMON_LIBS)

@@ -12,6 +12,7 @@ from pathlib import Path
 import release
 import stalls
 from explanations import explanations
+from history import history
 from proxy import proxy
 from rig import BUILD, daemon, duration, faster, row, summary, within
 from work import (
@@ -193,6 +194,7 @@ def main() -> None:
         growth,
         scaling,
         explanations,
+        history,
         proxy,
         release.release,
     )

@@ -37,7 +37,7 @@ def copy_history(folder, copy):
 def read_rows(database, contents):
     for number, name in database.execute("SELECT prompt_tokens, id FROM requests"):
         assert number not in contents.rows, f"request {number} is stored twice"
-        assert name in (f"request-{number}", None)
+        assert name in (f"request-{number:033}", None)
         contents.rows.add(number)
         if name is None:
             contents.nameless.add(number)

@@ -18,7 +18,7 @@ from harness.common import environment
 MOST_LOST_SECONDS = 2
 ROOMY = ("1G",)
 # It is full within seconds, and each change to a smaller size has the next daemon start by evicting.
-CRAMPED = ("2M", "2M", "2M", "3M")
+CRAMPED = ("1M", "1M", "1M", "2M")
 
 Step = namedtuple("Step", "begun ended ending_ns ended_ns")
 
@@ -129,7 +129,7 @@ def newly_counted(before, after):
     assert count >= 0, "figures that were stored have gone"
     assert sum(numbers) == after.sums[name] - before.sums[name], "the figures have a gap, or count a request twice"
     assert not numbers or numbers[0] > before.highest[name], "the figures count a request twice"
-    assert after.sums["requests.outcomes"] == after.counts["requests.duration"] == after.counts[name]
+    assert after.counts["requests.duration"] == after.counts[name]
     return set(numbers)
 
 
@@ -141,14 +141,27 @@ class Audit:
     def step_that_ended(self, number):
         return self.steps[bisect_left(self.steps, number, key=lambda step: step.ended)]
 
+    def steps_begun(self, life):
+        return min(bisect_left(self.steps, life.gone_ns, key=lambda step: step.ending_ns) + 1, len(self.steps))
+
+    def check_outcomes(self, life, before, after):
+        """They are tallied apart from the records and taken later, so a kill can leave some for the next daemon."""
+        outcomes = after.sums["requests.outcomes"] - before.sums["requests.outcomes"]
+        due_ns = life.signalled_ns - life.was_killed * MOST_LOST_SECONDS * 10**9
+        assert outcomes >= sum(self.step_that_ended(n).ended_ns < due_ns for n in newly_counted(before, after))
+        owed = max(0, before.counts["requests.duration"] - before.sums["requests.outcomes"])
+        since = self.steps[self.steps_begun(life) - 1].ended - before.highest["requests.prompt_size"]
+        assert outcomes <= since + owed, "an outcome was counted twice"
+
     def check_bounds(self, life, contents):
         """Nothing may count more than the steps that had begun by then."""
-        count = min(bisect_left(self.steps, life.gone_ns, key=lambda step: step.ending_ns) + 1, len(self.steps))
+        count = self.steps_begun(life)
         step = self.steps[count - 1]
         assert contents.counts["steps.duration"] <= count
         assert contents.counts["steps.by_batch"] <= count
         assert contents.counts["requests.queue"] <= step.begun
         assert contents.counts["requests.time_to_first_token"] <= step.ended
+        assert contents.sums["requests.outcomes"] <= step.ended
         assert contents.sums["generated_tokens"] <= step.ended
         assert contents.sums["requests.parts.count"] <= step.ended
         assert contents.sums["prompt_tokens"] <= sum(range(step.begun + 1))
@@ -163,13 +176,14 @@ class Audit:
         assert seconds <= MOST_LOST_SECONDS, f"request {number} ended {seconds:.2f} s before a kill, and is missing"
         return seconds
 
-    def losses(self, gains):
+    def losses(self, gains, may_evict):
         """Takes the requests that each daemon added. Returns how long before a kill each missing one ended."""
         losses, last, last_storer = [], 0, 0
         for index, (life, gained) in enumerate(zip(self.lives, gains, strict=True)):
             if gained:
                 assert min(gained) > last, f"request {min(gained)} was stored by two daemons"
-                missing = set(range(last + 1, max(gained))) - gained
+                evicted_through = self.contents[index].evicted_through if may_evict else 0
+                missing = set(range(max(last, evicted_through) + 1, max(gained))) - gained
                 losses += [self.seconds_lost(number, self.lives[last_storer:index]) for number in missing]
                 last, last_storer = max(gained), index
             if not life.was_killed and last < self.steps[-1].ended:
@@ -181,14 +195,24 @@ class Audit:
         pairs = list(zip([Contents(), *self.contents], self.contents, strict=False))
         for life, (before, after) in zip(self.lives, pairs, strict=True):
             self.check_bounds(life, after)
+            self.check_outcomes(life, before, after)
             assert max(before.rows - after.rows, default=0) <= after.evicted_through, "stored requests have gone"
-        from_rows = self.losses([after.rows - before.rows for before, after in pairs])
-        from_figures = self.losses([newly_counted(before, after) for before, after in pairs])
+        # An id goes to the daemon that sees the request begin.
+        for earlier, (before, after) in zip(self.lives, pairs[1:], strict=False):
+            begun = self.steps[self.steps_begun(earlier) - 1].begun
+            assert max(after.nameless - before.nameless, default=0) <= begun, "a request has lost its id"
+        from_rows = self.losses([after.rows - before.rows for before, after in pairs], may_evict=True)
+        from_figures = self.losses([newly_counted(before, after) for before, after in pairs], may_evict=False)
         return {
             "requests": self.steps[-1].ended,
             "requests missing from the rows": len(from_rows),
             "requests missing from the figures": len(from_figures),
             "requests stored without their ids": len(set().union(*(contents.nameless for contents in self.contents))),
+            "of those, after a clean stop": sum(
+                len(after.nameless - before.nameless)
+                for earlier, (before, after) in zip(self.lives, pairs[1:], strict=False)
+                if not earlier.was_killed
+            ),
             "daemons that evicted": sum(after.evicted_through > before.evicted_through for before, after in pairs),
             "worst loss of rows, in seconds": max(from_rows, default=0),
             "worst loss of figures, in seconds": max(from_figures, default=0),

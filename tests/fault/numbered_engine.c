@@ -1,6 +1,6 @@
 /* A producer for the history's kill test: numbered_engine LEDGER. It runs until its input ends.
  *
- * Request N has the id "request-N" and a prompt of N tokens, so even a sum says which requests it counts. They end in
+ * Request N has N in its id and a prompt of N tokens, so even a sum says which requests it counts. They end in
  * that order. Each step adds a line to the ledger: how many have begun and ended, and the times between which it
  * ended its own. */
 #include "../harness/programs/require.h"
@@ -19,9 +19,9 @@ static infermeter_request requests[OPEN_REQUESTS];
 static uint32_t begun, ended;
 
 static void begin_request(uint64_t t) {
-    char id[32];
+    char id[48];
     infermeter_request *request = &requests[begun++ % OPEN_REQUESTS];
-    snprintf(id, sizeof id, "request-%" PRIu32, begun);
+    snprintf(id, sizeof id, "request-%033" PRIu32, begun);
     infermeter_request_begin(m, request, begun, t);
     infermeter_request_identify(m, request, id, NULL);
     infermeter_request_scheduled(m, request, t);

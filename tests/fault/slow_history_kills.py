@@ -9,7 +9,9 @@ from fault.history_kills import CRAMPED, ROOMY, Run
 from fault.launch import SEED
 
 # Each history gets these, in a seeded order after the first, which may find the file half made.
-ENDINGS = [Run.kill_at_its_start] * 5 + [Run.kill_at_any_time] * 7 + [Run.kill_as_it_writes] * 8 + [Run.stop_cleanly] * 3
+ENDINGS = (
+    [Run.kill_at_its_start] * 5 + [Run.kill_at_any_time] * 7 + [Run.kill_as_it_writes] * 8 + [Run.stop_cleanly] * 3
+)
 HISTORIES = int(os.environ.get("KILLS", "200")) // 20
 
 

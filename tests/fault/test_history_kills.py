@@ -10,10 +10,10 @@ from fault.launch import SEED
 
 @pytest.mark.unsanitized
 def test_a_kill_loses_only_the_latest_and_a_stop_nothing(cleanup, channel, tmp_path):
-    run = Run(cleanup, channel, tmp_path / "run", random.Random(SEED), ("2M",))
+    run = Run(cleanup, channel, tmp_path / "run", random.Random(SEED), ("1M",))
     run.kill_at_its_start()
     run.stop_cleanly()
-    run.kill_after(2.5)
+    run.kill_after(3.5)
     for _ in range(2):
         run.kill_at_any_time()
         run.kill_at_its_start()
@@ -21,4 +21,5 @@ def test_a_kill_loses_only_the_latest_and_a_stop_nothing(cleanup, channel, tmp_p
     run.stop_cleanly()
     figures = run.finish()
     assert figures["kills"] == 8
+    assert figures["daemons that evicted"]
     assert figures["requests"] > figures["requests missing from the rows"] > 0

@@ -50,7 +50,10 @@ class Ledger:
         """The indexes of the requests that /requests takes a span to mean."""
         ended = self.ended(start, end)
         later = range(ended.stop, bisect_left(self.end_ns, end * NS + self._longest_ns + 1))
-        return [*range(ended.start, ended.stop), *(i for i in later if self.end_ns[i] - self.duration_ns[i] <= end * NS)]
+        return [
+            *range(ended.start, ended.stop),
+            *(i for i in later if self.end_ns[i] - self.duration_ns[i] <= end * NS),
+        ]
 
     def steps(self, start, end):
         rate = len(self.step_seconds) // (self.end - self.start)

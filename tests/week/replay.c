@@ -157,8 +157,9 @@ static int64_t positive(const char *text) {
 
 int main(int argc, char **argv) {
     REQUIRE(argc == 9);
-    struct replay replay = {.traffic = {(uint64_t)positive(argv[4]), positive(argv[7])},
-                            .slice_seconds = positive(argv[8])};
+    struct replay replay = {
+        .traffic = {.chance = (uint64_t)positive(argv[4]), .requests_per_second = positive(argv[7])},
+        .slice_seconds = positive(argv[8])};
     REQUIRE(60 % replay.slice_seconds == 0);
     replay.end = unix_ms() / 60000 * 60;
     replay.start = replay.end - positive(argv[5]) * DAY;

@@ -1,4 +1,4 @@
-"""`make test-week`: what a full history has kept of a replayed week, and how soon it answers. Times are only printed."""
+"""`make test-week`: what a full history keeps of a replayed week, and how soon it answers. Times are only printed."""
 
 import contextlib
 import math

@@ -116,10 +116,8 @@ static void make_steps(struct traffic *traffic, double load) {
 }
 
 static enum outcome choose_outcome(struct traffic *traffic) {
-    static const double SHARES[OUTCOME_COUNT] = {[OUTCOME_LENGTH] = 0.09,
-                                                 [OUTCOME_CANCELLED] = 0.03,
-                                                 [OUTCOME_TIMEOUT] = 0.004,
-                                                 [OUTCOME_ERROR] = 0.006};
+    static const double SHARES[OUTCOME_COUNT] = {
+        [OUTCOME_LENGTH] = 0.09, [OUTCOME_CANCELLED] = 0.03, [OUTCOME_TIMEOUT] = 0.004, [OUTCOME_ERROR] = 0.006};
     double left = chance_uniform(&traffic->chance);
     for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
         left -= SHARES[outcome];
