@@ -3,6 +3,7 @@
 import contextlib
 import math
 import random
+import re
 import sqlite3
 import statistics
 import time
@@ -43,7 +44,7 @@ def test_the_files_never_passed_the_limit(week):
 
     with contextlib.closing(sqlite3.connect(f"file:{week.path}?mode=ro", uri=True)) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-        sizes = dict(database.execute("SELECT name, pgsize FROM dbstat WHERE aggregate ORDER BY pgsize DESC"))
+        sizes = dict(database.execute("SELECT name, pgsize FROM dbstat WHERE aggregate = TRUE"))
         (rows,) = database.execute("SELECT count(*) FROM requests").fetchone()
         periods = database.execute("SELECT period, min(start_unix_ms), sum(bytes) FROM slices GROUP BY 1").fetchall()
     for table in ("requests", "request_keys", "figures", "slices", "request_blocks"):
@@ -89,10 +90,17 @@ def test_a_week_of_the_slow_is_kept(week, order, column):
         slow = [i for i in ledger.open_during(start, end) if times[i] >= least]
         assert ids(week.whole("/requests", start, end, order=order, limit=len(slow))) == ids_of(week, slow)
         found.update(slow)
-    in_incidents = {i for i in range(ended.start, ended.stop) if ledger.in_incident[i]}
-    print(f"\n{len(found):,} took {least / NS:.2f} s or more, with all {len(in_incidents):,} of the incidents")
-    assert in_incidents
-    assert in_incidents <= found
+    print(f"\nAll {len(found):,} with a {column} of {least:,} or more are there")
+
+
+def test_every_request_of_an_incident_is_kept(week):
+    ledger = week.ledger
+    incidents = list(re.finditer(b"\1+", ledger.in_incident))
+    assert incidents
+    for incident in incidents:
+        indexes = range(*incident.span())
+        start, end = ledger.end_ns[indexes[0]] // NS, ledger.end_ns[indexes[-1]] // NS + 1
+        assert set(ids_of(week, indexes)) <= set(ids(week.whole("/requests", start, end, limit=MOST_LISTED)))
 
 
 def test_a_week_of_figures_is_kept(week):
@@ -176,21 +184,23 @@ def test_any_span_has_exact_counts_and_a_true_p99(week, grain):
 
 def timed(week, name, questions):
     """Each question is asked from the disk, and then again. Returns the replies."""
-    cold, warm, replies = [], [], []
+    cold, warm, cpu, replies = [], [], [], []
     for route, start, end, parameters in questions:
         week.drop_from_page_cache()
         for times in (cold, warm):
-            began = time.perf_counter()
+            began, cpu_ns = time.perf_counter(), week.cpu_ns()
             reply = week.whole(route, start, end, **parameters)
             times.append((time.perf_counter() - began) * 1000)
+        cpu.append((week.cpu_ns() - cpu_ns) / 1e6)
         replies.append(reply)
-    columns = " | ".join(f"{statistics.median(times):.0f} | {max(times):.0f}" for times in (warm, cold))
+    columns = " | ".join(f"{statistics.median(times):.0f} | {max(times):.0f}" for times in (cpu, warm, cold))
     print(f"| {name} | {columns} | {'yes' if max(warm + cold) <= GOAL_MS else '**missed**'} |")
     return replies
 
 
 def print_head():
-    print(f"\n| In ms | Warm | At worst | Cold | At worst | Within {GOAL_MS} |\n|---|---|---|---|---|---|")
+    print(f"\n| In ms | The daemon's CPU | At worst | Warm | At worst | Cold | At worst | Within {GOAL_MS} |")
+    print("|---" * 8 + "|")
 
 
 def test_times_of_figures(week):

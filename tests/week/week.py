@@ -85,6 +85,9 @@ class Week:
         """From then to the end, in pieces."""
         return [(piece, min(piece + length, self.end)) for piece in range(start, self.end, length)]
 
+    def cpu_ns(self):
+        return time.clock_gettime_ns(~self.daemon.process.pid << 3 | 2)  # as clock_getcpuclockid makes it
+
     def drop_from_page_cache(self):
         for path in (self.path, self.path.with_name(f"{self.path.name}-wal")):
             with path.open("rb") as file:
