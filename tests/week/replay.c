@@ -75,7 +75,7 @@ static void write_waiting(struct replay *replay, int64_t now) {
             parcel_free(parcel);
         }
         note_size(replay);
-    } while (replay->waiting || replay->archive.is_over_room);
+    } while (replay->waiting || archive_has_work(&replay->archive));
 }
 
 static void write_measured(struct replay *replay, int64_t now, struct cost *cost) {
