@@ -187,15 +187,15 @@ static int best_first(const void *a, const void *b) {
 
 static void list_blocks(const struct scan *scan, int64_t last_number, struct buffer *blocks) {
     /* The keys are in the order of enum request_order. */
-    enum { FIRST, LAST, ITS_MODEL, COUNT, IS_WHOLE_IN_SPAN, MAY_HAVE_SERIAL, KEYS };
+    enum { FIRST, LAST, ITS_MODEL, COUNT, IS_THINNED, IS_IN_SPAN, MAY_HAVE_SERIAL, KEYS };
     const struct request_query *query = &scan->search->query;
     struct sql *sql = &scan->lookup->sql;
     bool needs_rows = query->id || query->search || query->causes || query->endings || query->with_summary;
     struct block *block = NULL;
     sqlite3_stmt *row = SQL_QUERY(
         sql,
-        "SELECT block, min(last, :last), model, count, "
-        "NOT thinned AND earliest_end_ns >= :from AND latest_end_ns <= :to AND last <= :last, "
+        "SELECT block, min(last, :last), model, count, thinned, "
+        "earliest_end_ns >= :from AND latest_end_ns <= :to AND last <= :last, "
         ":serial BETWEEN lowest_reference AND highest_reference, latest_end_ns, longest_ns, longest_first_token_ns "
         "FROM request_blocks WHERE latest_end_ns >= :from AND earliest_begin_ns <= :to AND block <= :last ORDER BY "
         "block",
@@ -212,7 +212,10 @@ static void list_blocks(const struct scan *scan, int64_t last_number, struct buf
         uint64_t key = (uint64_t)sqlite3_column_int64(row, KEYS + (int)query->order);
         block->count += (uint64_t)sqlite3_column_int64(row, COUNT);
         block->best_key = key > block->best_key ? key : block->best_key;
-        block->is_all_wanted &= sqlite3_column_int(row, IS_WHOLE_IN_SPAN) != 0;
+        block->is_all_wanted &= sqlite3_column_int(row, IS_IN_SPAN) != 0;
+        /* Only its rows can say whether it still has those that memory has given. */
+        if (sqlite3_column_int(row, IS_THINNED))
+            block->is_all_wanted &= found_through(scan, block->last) == found_through(scan, block->first - 1);
         block->may_have_serial |= sqlite3_column_int(row, MAY_HAVE_SERIAL) != 0;
     }
 }
