@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from fault.history_kills import Run
+from fault.history_kills import MOST_LOST_SECONDS, Run
 from fault.launch import SEED
 
 
@@ -13,11 +13,12 @@ def test_a_kill_loses_only_the_latest_and_a_stop_nothing(cleanup, channel, tmp_p
     run = Run(cleanup, channel, tmp_path / "run", random.Random(SEED), ("1M",))
     run.kill_at_its_start()
     run.stop_cleanly()
-    run.kill_after(3.5)
+    run.kill_at_any_time()
+    run.kill_after(MOST_LOST_SECONDS + 0.5)
     for _ in range(2):
-        run.kill_at_any_time()
         run.kill_at_its_start()
         run.kill_as_it_writes()
+    run.kill_after(MOST_LOST_SECONDS + 0.5)
     run.stop_cleanly()
     figures = run.finish()
     assert figures["kills"] == 8
