@@ -1,6 +1,5 @@
 """What the replay did, as ledger.c wrote it down. Requests go by their index, and times are whole Unix seconds."""
 
-import heapq
 import mmap
 from bisect import bisect_left
 
@@ -13,8 +12,12 @@ ID_BYTES, TRACE_ID_BYTES = 41, 32
 
 def percentile(samples, per_mille):
     """The least sample with that share of all at or below it, as sorting them would give."""
-    rank = -(-len(samples) * per_mille // 1000)
-    return heapq.nlargest(len(samples) - rank + 1, samples)[-1]
+    from_top = len(samples) + 1 + (-len(samples) * per_mille // 1000)
+    # Sorting millions is slow, so a few of them suggest where the top begins.
+    few = sorted(samples[::101])
+    floor = few[len(few) * 98 // 100]
+    top = [sample for sample in samples if sample >= floor]
+    return sorted(top if len(top) >= from_top else samples)[-from_top]
 
 
 def column(path, kind):

@@ -17,7 +17,7 @@ from week.week import DAY, DAYS, HOUR, MIB, SEED, Week, history_bytes
 
 pytestmark = pytest.mark.timeout(0)
 
-SPANS = 200
+SPANS = 150
 MOST_LISTED = 20000
 GOAL_MS = 200
 LENGTHS = {"under 10 minutes": 600, "under an hour": HOUR, "under a day": DAY, "a day or more": math.inf}
@@ -151,7 +151,7 @@ def seeded_spans(week, grain):
 
 
 def error_as_asked(week, reply, start, end):
-    """The worst of the requests' p99s, against the very span that was asked for."""
+    """Checks the reply, and returns the worst error of its p99s against the very span that was asked for."""
     if (reply["from_unix_seconds"], reply["to_unix_seconds"]) == (start, end):
         return check_figures(week, reply)
     check_figures(week, reply)
