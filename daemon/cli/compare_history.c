@@ -90,7 +90,7 @@ static const char *why_empty(const struct inquiry *inquiry, const json_t *answer
         return "It holds no figures at all yet.";
     if (since > from)
         return textf("It goes back to %s.", time_text(since));
-    if (!json_at(answer, "from_unix_seconds") && inquiry->now - from > 8 * 86400)
+    if (!json_at(answer, "from_unix_seconds") && inquiry->now - from > 7 * 86400)
         return "Old figures are kept in long slices, so try a longer --window.";
     return "Try another time, or a longer --window.";
 }

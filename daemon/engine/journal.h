@@ -6,6 +6,8 @@
 #include "store/distribution.h"
 
 struct model;
+struct producer;
+struct request;
 
 struct incident {
     const char *kind;
@@ -19,6 +21,8 @@ struct journal {
     void (*on_incident)(struct journal *journal, const struct incident *incident);
     /* The last chance to take its figures. */
     void (*on_forgetting)(struct journal *journal, struct model *model);
+    /* For each new row of a producer that an earlier daemon knew, which may have seen the request's id. */
+    void (*on_resumed_row)(struct journal *journal, const struct producer *producer, const struct request *row);
 };
 
 enum batch_size {

@@ -73,6 +73,9 @@ struct request *requests_get(struct producer *producer, uint64_t id) {
     request = pool_take(&rows);
     *request = (struct request){.id = id, .short_of = SHORTAGE_UNKNOWN};
     request->identity = identity_new(++producer->model->models->last_request_serial);
+    struct journal *journal = producer->model->models->journal;
+    if (producer->was_known && journal)
+        journal->on_resumed_row(journal, producer, request);
     HASH_ADD(hh, producer->requests.by_id, id, sizeof id, request);
     list(producer, request, REQUEST_OPEN);
     return request;

@@ -5,6 +5,7 @@
 #include "history/figure_table.h"
 #include "history/incident_table.h"
 #include "history/names.h"
+#include "history/open_names.h"
 #include "history/request_table.h"
 
 #include <math.h>
@@ -223,6 +224,7 @@ static size_t write_some(struct archive *archive, const struct parcel *parcels) 
     for (size_t bytes = 0; end && bytes < (size_t)archive->room.transaction_bytes; end = end->next) {
         request_table_write(sql, end, archive->facts.number_offset);
         figure_table_write(sql, end);
+        open_names_write(sql, end);
         needs_survey |= incident_table_write(sql, end);
         if (end->incidents.size)
             incident_table_trim(sql, archive->room.most_incidents);

@@ -12,9 +12,9 @@ enum { PIECES = 512 };
 struct holdings {
     int64_t whole_bytes, figure_bytes; /* the first is of blocks that have not been thinned */
     int64_t oldest_whole, oldest_thinned, thinned_end_ms;
-    int detail_level; /* of all the slices that others sum, the level with most bytes */
-    int64_t detail_bytes;
-    int oldest_level; /* of the oldest outermost slice */
+    int64_t detail_bytes; /* of the slices that others sum */
+    int detail_level;     /* the one of those to give way */
+    int oldest_level;     /* of the oldest outermost slice */
     int64_t oldest_slice, slice_end_ms;
 };
 
@@ -26,16 +26,19 @@ static void survey_requests(struct sql *sql, struct holdings *held) {
                                    sql_integer(held->oldest_thinned));
 }
 
-static void survey_figures(struct sql *sql, struct holdings *held) {
+/* The finest slices go first, down to `least_bytes` of each level. After that, the level with most. */
+static void survey_figures(struct sql *sql, int64_t least_bytes, struct holdings *held) {
+    int64_t level_bytes = 0;
     held->figure_bytes = SQL_RUN(sql, "SELECT total(bytes) FROM slices");
     for (int level = 0; level < PERIOD_COUNT; level++) {
         struct sql_value period = sql_integer(PERIODS[level]);
         struct sql_value summed = sql_integer(figure_table_last_summed(sql, level));
         int64_t bytes = SQL_RUN(sql, "SELECT total(bytes) FROM slices WHERE period = ? AND slice < ?", period, summed);
         int64_t oldest = SQL_RUN(sql, "SELECT min(slice) FROM slices WHERE period = ? AND slice > ?", period, summed);
-        if (bytes > held->detail_bytes) {
+        held->detail_bytes += bytes;
+        if (bytes > level_bytes && level_bytes <= least_bytes) {
             held->detail_level = level;
-            held->detail_bytes = bytes;
+            level_bytes = bytes;
         }
         if (oldest) {
             held->oldest_level = level;
@@ -87,12 +90,12 @@ enum evicted eviction_step(struct sql *sql, const struct room *room, int64_t now
     int64_t budget_bytes = room->table_bytes;
     struct holdings held = {0};
     survey_requests(sql, &held);
-    survey_figures(sql, &held);
+    survey_figures(sql, budget_bytes / 32, &held);
 
     /* Figures get a quarter, and up to half for the sake of the last week. */
     if (held.figure_bytes > budget_bytes / 4) {
         bool is_old = now_ms - held.slice_end_ms > WEEK_MS;
-        if (held.detail_bytes > (is_old ? held.figure_bytes / 8 : 0))
+        if (held.detail_bytes > (is_old ? held.figure_bytes / 4 : 0))
             return remove_detail(sql, held.detail_level, budget_bytes / PIECES + 1);
         if (is_old || held.figure_bytes > budget_bytes / 2)
             return remove_oldest_figures(sql, &held);

@@ -2,8 +2,8 @@
 
 #include "history/names.h"
 
-/* How many of a level's slices keep their children: for an hour, a day, 8 days, 60 days and 2 years. */
-static const int64_t KEEP_CHILDREN[PERIOD_COUNT] = {0, 360, 1440, 1152, 1440, 730};
+/* How many of a level's slices keep their children: for an hour, a day, a week and an hour, 60 days and 2 years. */
+static const int64_t KEEP_CHILDREN[PERIOD_COUNT] = {0, 360, 1440, 1014, 1440, 730};
 
 static struct sql_value period_of(int level) {
     return sql_integer(PERIODS[level]);

@@ -5,6 +5,7 @@
 #include "engine/explaining.h"
 #include "explain/finished.h"
 #include "history/news.h"
+#include "history/open_names.h"
 #include "history/slicer.h"
 
 #include <errno.h>
@@ -27,6 +28,7 @@ struct history {
     struct readers *readers;
     struct news news;
     struct slicer slicer;
+    struct open_names open_names;
     struct history_status status;
 
     uv_timer_t tick, early_cut;
@@ -62,6 +64,10 @@ static void on_incident(struct journal *journal, const struct incident *incident
 
 static void on_forgetting(struct journal *journal, struct model *model) {
     slicer_take(&CONTAINER_OF(journal, struct history, journal)->slicer, model);
+}
+
+static void on_resumed_row(struct journal *journal, const struct producer *producer, const struct request *row) {
+    open_names_recall(&CONTAINER_OF(journal, struct history, journal)->open_names, producer, row);
 }
 
 static void report_own(struct history *history, const char *kind, const char *text) {
@@ -181,15 +187,24 @@ static void on_tick(uv_timer_t *timer) {
 static void go_on_from_file(struct history *history) {
     writer_wait(history->writer, 0, monotonic_ns() + OPENING_PATIENCE_NS);
     struct archive_facts facts = writer_report(history->writer).facts;
-    history->source.models->last_request_serial = (uint64_t)(facts.was_opened ? facts.last_serial : unix_ms() * 1000);
-    history->latest_seconds = facts.was_opened ? (double)facts.latest_end_ns / 1e9 : 0;
+    struct models *models = history->source.models;
+    if (!facts.was_opened) {
+        models->last_request_serial = (uint64_t)unix_ms() * 1000;
+        return;
+    }
+    struct sql sql;
+    database_begin_reading(&history->database, &sql);
+    uint64_t last_open = open_names_load(&history->open_names, &sql);
+    database_end_reading(&history->database, &sql);
+    models->last_request_serial = last_open > (uint64_t)facts.last_serial ? last_open : (uint64_t)facts.last_serial;
+    history->latest_seconds = (double)facts.latest_end_ns / 1e9;
 }
 
 static void connect_models(struct history *history) {
     struct models *models = history->source.models;
     news_start(&history->news, history->writer);
     slicer_start(&history->slicer, (size_t)writer_report(history->writer).facts.room.slice_bytes);
-    history->journal = (struct journal){on_incident, on_forgetting};
+    history->journal = (struct journal){on_incident, on_forgetting, on_resumed_row};
     models->journal = &history->journal;
     models->finished->on_news = on_request;
     models->finished->news_data = history;
@@ -242,6 +257,8 @@ void history_finish(struct history *history) {
         slicer_cut_some(&history->slicer, models, UINT64_MAX);
         finish_cut(history);
     }
+    size_t most_names = (size_t)writer_report(history->writer).facts.room.most_open_names;
+    writer_add(history->writer, open_names_pack(&history->open_names, models, most_names));
     models->journal = NULL;
     models->finished->on_news = NULL;
     database_release_reserve(&history->database);

@@ -3,6 +3,16 @@
 #include "base/labels.h"
 #include "catalog/loss.h"
 
+struct open_name open_name_new(const char *key, const char *id, const char *trace_id, uint64_t serial) {
+    return (struct open_name){copy_text(key), id ? copy_text(id) : NULL, trace_id ? copy_text(trace_id) : NULL, serial};
+}
+
+void open_name_free(struct open_name *name) {
+    free(name->key);
+    free(name->id);
+    free(name->trace_id);
+}
+
 struct parcel *parcel_new(void) {
     struct parcel *parcel = alloc_zeroed(sizeof *parcel);
     parcel->bytes = sizeof *parcel;
@@ -31,6 +41,9 @@ void parcel_free(struct parcel *parcel) {
     }
     for (size_t i = 0; i < ARRAY_COUNT(struct model_figures, parcel->models); i++)
         free_model(&ARRAY_ITEMS(struct model_figures, parcel->models)[i]);
+    for (size_t i = 0; i < ARRAY_COUNT(struct open_name, parcel->open_names); i++)
+        open_name_free(&ARRAY_ITEMS(struct open_name, parcel->open_names)[i]);
+    buffer_free(&parcel->open_names);
     buffer_free(&parcel->requests);
     buffer_free(&parcel->incidents);
     buffer_free(&parcel->models);

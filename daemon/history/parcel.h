@@ -32,11 +32,22 @@ struct stored_incident {
     char *labels, *group, *pid, *text; /* as in struct incident */
 };
 
+/* See open_names.h. */
+struct open_name {
+    char *key, *id, *trace_id; /* the last two may be NULL */
+    uint64_t serial;
+};
+
+struct open_name open_name_new(const char *key, const char *id, const char *trace_id, uint64_t serial);
+void open_name_free(struct open_name *name);
+
 struct parcel {
     struct buffer requests, incidents;
     struct buffer models;     /* their figures for one slice of time, */
     int64_t start_ms, end_ms; /* which is this, as Unix times */
-    size_t bytes;             /* roughly, in memory */
+    struct buffer open_names;
+    bool has_open_names; /* even if there are none */
+    size_t bytes;        /* roughly, in memory */
     struct parcel *prev, *next;
 };
 
@@ -53,7 +64,3 @@ void parcel_add_figure(struct parcel *parcel, enum figure_kind kind, const char 
 
 /* Counts all that it holds as lost. */
 void parcel_count_lost(const struct parcel *parcel);
-
-static inline bool parcel_is_empty(const struct parcel *parcel) {
-    return !parcel->requests.size && !parcel->incidents.size && !parcel->models.size;
-}

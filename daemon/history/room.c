@@ -17,7 +17,8 @@ struct room room_for(int64_t all_bytes) {
                         .log_bytes = within(all_bytes / 48, 256 * KIB, 64 * MIB),
                         .reserve_bytes = within(all_bytes / 256, 64 * KIB, 4 * MIB),
                         .block_requests = within(all_bytes / (32 * KIB), 64, 8192),
-                        .most_incidents = all_bytes / (8 * KIB)};
+                        .most_incidents = all_bytes / (8 * KIB),
+                        .most_open_names = within(all_bytes / (4 * KIB), 0, 20000)};
     room.checkpoint_bytes = within(room.log_bytes / 4, 0, 4 * MIB);
     room.transaction_bytes = room.checkpoint_bytes / 2;
     room.slice_bytes = room.log_bytes / 2;

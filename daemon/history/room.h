@@ -15,7 +15,7 @@ struct room {
     int64_t transaction_bytes; /* of parcels, in one */
     int64_t slice_bytes;       /* of one slice of figures */
     int64_t reserve_bytes;     /* held for the state file */
-    int64_t block_requests, most_incidents;
+    int64_t block_requests, most_incidents, most_open_names;
 };
 
 struct room room_for(int64_t all_bytes);

@@ -60,6 +60,10 @@ static const char *const STATEMENTS[] = {
     "  PRIMARY KEY (block, key)\n"
     ") WITHOUT ROWID",
 
+    "CREATE TABLE open_requests ( -- as of the last clean stop, so that they keep their ids\n"
+    "  key TEXT, id TEXT, trace_id TEXT, reference INTEGER\n"
+    ")",
+
     "CREATE TABLE incidents (\n"
     "  number INTEGER PRIMARY KEY,\n"
     "  unix_ms INTEGER NOT NULL,\n"

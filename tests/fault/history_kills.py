@@ -197,9 +197,11 @@ class Audit:
             self.check_bounds(life, after)
             self.check_outcomes(life, before, after)
             assert max(before.rows - after.rows, default=0) <= after.evicted_through, "stored requests have gone"
-        # An id goes to the daemon that sees the request begin.
+        # An id goes to the daemon that sees the request begin, which passes it on unless it is killed.
+        begun = 0
         for earlier, (before, after) in zip(self.lives, pairs[1:], strict=False):
-            begun = self.steps[self.steps_begun(earlier) - 1].begun
+            if earlier.was_killed:
+                begun = self.steps[self.steps_begun(earlier) - 1].begun
             assert max(after.nameless - before.nameless, default=0) <= begun, "a request has lost its id"
         from_rows = self.losses([after.rows - before.rows for before, after in pairs], may_evict=True)
         from_figures = self.losses([newly_counted(before, after) for before, after in pairs], may_evict=False)
@@ -208,11 +210,6 @@ class Audit:
             "requests missing from the rows": len(from_rows),
             "requests missing from the figures": len(from_figures),
             "requests stored without their ids": len(set().union(*(contents.nameless for contents in self.contents))),
-            "of those, after a clean stop": sum(
-                len(after.nameless - before.nameless)
-                for earlier, (before, after) in zip(self.lives, pairs[1:], strict=False)
-                if not earlier.was_killed
-            ),
             "daemons that evicted": sum(after.evicted_through > before.evicted_through for before, after in pairs),
             "worst loss of rows, in seconds": max(from_rows, default=0),
             "worst loss of figures, in seconds": max(from_figures, default=0),

@@ -161,6 +161,25 @@ def test_a_clean_stop_stores_a_request_that_waits_for_its_step(daemon, restart, 
     assert ids(restart(daemon)) == ["A"]
 
 
+def test_a_request_that_is_open_over_clean_restarts_keeps_its_ids(daemon, restart, producer):
+    engine = Engine(producer)
+    for name in "ABCD":
+        engine.start(name, traceparent=f"00-{TRACE[:-1]}{name.lower()}-00f067aa0ba902b7-01")
+    before = {name: find(daemon, name) for name in "ABCD"}
+    daemon = restart(restart(daemon))
+    engine.serve("new")
+    for name in "ABCD":
+        engine.end(name)
+    daemon = restart(daemon)
+    for name, request in before.items():
+        assert [find(daemon, name)[key] for key in ("trace_id", "reference", "outcome")] == [
+            request["trace_id"],
+            request["reference"],
+            "completed",
+        ]
+    assert ids(daemon, id=find(daemon, "new")["reference"]) == ["new"]
+
+
 HOSTILE = ["'; DROP TABLE requests; --", '" OR 1=1 --', "%", "_", "\\", "<b>\n", "日本語", "?1", "x" * 128]
 
 
