@@ -6,6 +6,12 @@
 #define ARRAY_ITEMS(type, array) ((type *)(void *)(array).bytes)
 #define ARRAY_COUNT(type, array) ((array).size / sizeof(type))
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): they are a type and a name */
+#define ARRAY_EACH(type, item, array)                                                                               \
+    for (type *item = ARRAY_ITEMS(type, array); item && item < ARRAY_ITEMS(type, array) + ARRAY_COUNT(type, array); \
+         item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 /* Returns the place of a new last item, for the caller to fill in. */
 #define ARRAY_APPEND(type, array) ((type *)array_append(&(array), sizeof(type)))
 

@@ -92,12 +92,6 @@ struct results {
     } records;
 };
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): they are a type and a name */
-#define ARRAY_EACH(type, item, array)                                                                               \
-    for (type *item = ARRAY_ITEMS(type, array); item && item < ARRAY_ITEMS(type, array) + ARRAY_COUNT(type, array); \
-         item++)
-/* NOLINTEND(bugprone-macro-parentheses) */
-
 /* `span` is "since_start" or "last_60s". Returns false with the cause appended to `error`. Either
  * way, call results_free. The texts are safe to print, and last until scratch_clear (styled.h). */
 bool results_read(struct results *results, const char *bytes, size_t size, const char *span, struct buffer *error);

@@ -205,8 +205,7 @@ static bool make_room(struct archive *archive, int64_t now_ms) {
 }
 
 static void note_written(struct archive *archive, const struct parcel *parcel) {
-    for (size_t i = 0; i < ARRAY_COUNT(struct request_change, parcel->requests); i++) {
-        const struct request_change *change = &ARRAY_ITEMS(struct request_change, parcel->requests)[i];
+    ARRAY_EACH(struct request_change, change, parcel->requests) {
         if (change->row)
             archive->last_written = (int64_t)change->number;
         if (change->row || archive->facts.extent.request_count)

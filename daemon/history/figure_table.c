@@ -111,11 +111,10 @@ void figure_table_write(struct sql *sql, const struct parcel *parcel) {
     for (int level = 0; level + 1 < PERIOD_COUNT && sum_if_over(sql, level, parcel->start_ms); level++)
         continue;
     int64_t slice = next_slice(sql);
-    for (size_t i = 0; i < ARRAY_COUNT(struct model_figures, parcel->models); i++) {
-        const struct model_figures *model = &ARRAY_ITEMS(struct model_figures, parcel->models)[i];
+    ARRAY_EACH(struct model_figures, model, parcel->models) {
         int64_t id = names_model_id(sql, model->labels, model->is_proxied);
-        for (size_t j = 0; j < ARRAY_COUNT(struct figure, model->figures); j++)
-            add_figure(sql, slice, id, &ARRAY_ITEMS(struct figure, model->figures)[j]);
+        ARRAY_EACH(struct figure, figure, model->figures)
+            add_figure(sql, slice, id, figure);
     }
     add_slice(sql, 0, slice, parcel->start_ms, parcel->end_ms, 0);
 }

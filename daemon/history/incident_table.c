@@ -4,8 +4,7 @@
 
 bool incident_table_write(struct sql *sql, const struct parcel *parcel) {
     bool has_loss = false;
-    for (size_t i = 0; i < ARRAY_COUNT(struct stored_incident, parcel->incidents); i++) {
-        const struct stored_incident *incident = &ARRAY_ITEMS(struct stored_incident, parcel->incidents)[i];
+    ARRAY_EACH(struct stored_incident, incident, parcel->incidents) {
         int64_t model = incident->labels ? names_model_id(sql, incident->labels, false) : 0;
         SQL_RUN(sql, "INSERT INTO incidents VALUES (NULL, ?, ?, ?, ?, ?, ?)", sql_integer(incident->unix_ms),
                 sql_text(incident->kind), sql_integer_if(model != 0, model), sql_text(incident->group),

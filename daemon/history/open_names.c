@@ -90,8 +90,7 @@ void open_names_write(struct sql *sql, const struct parcel *parcel) {
     if (!parcel->has_open_names)
         return;
     SQL_RUN(sql, "DELETE FROM open_requests");
-    for (size_t i = 0; i < ARRAY_COUNT(struct open_name, parcel->open_names); i++) {
-        const struct open_name *name = &ARRAY_ITEMS(struct open_name, parcel->open_names)[i];
+    ARRAY_EACH(struct open_name, name, parcel->open_names) {
         SQL_RUN(sql, "INSERT INTO open_requests VALUES (?, ?, ?, ?)", sql_text(name->key), sql_text(name->id),
                 sql_text(name->trace_id), sql_integer((int64_t)name->serial));
     }

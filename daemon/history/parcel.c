@@ -20,8 +20,7 @@ struct parcel *parcel_new(void) {
 }
 
 static void free_model(struct model_figures *model) {
-    for (size_t i = 0; i < ARRAY_COUNT(struct figure, model->figures); i++) {
-        struct figure *figure = &ARRAY_ITEMS(struct figure, model->figures)[i];
+    ARRAY_EACH(struct figure, figure, model->figures) {
         free(figure->label);
         distribution_free(&figure->value);
     }
@@ -32,8 +31,7 @@ static void free_model(struct model_figures *model) {
 void parcel_free(struct parcel *parcel) {
     for (size_t i = 0; i < ARRAY_COUNT(struct request_change, parcel->requests); i++)
         free(ARRAY_ITEMS(struct request_change, parcel->requests)[i].row);
-    for (size_t i = 0; i < ARRAY_COUNT(struct stored_incident, parcel->incidents); i++) {
-        struct stored_incident *incident = &ARRAY_ITEMS(struct stored_incident, parcel->incidents)[i];
+    ARRAY_EACH(struct stored_incident, incident, parcel->incidents) {
         free(incident->labels);
         free(incident->group);
         free(incident->pid);

@@ -68,8 +68,7 @@ static bool have_one_model(const struct request_row *a, const struct request_row
 void request_table_write(struct sql *sql, const struct parcel *parcel, int64_t offset) {
     const struct request_row *previous = NULL;
     int64_t model = 0;
-    for (size_t i = 0; i < ARRAY_COUNT(struct request_change, parcel->requests); i++) {
-        const struct request_change *change = &ARRAY_ITEMS(struct request_change, parcel->requests)[i];
+    ARRAY_EACH(struct request_change, change, parcel->requests) {
         if (!change->row) {
             remove_one(sql, (int64_t)change->number + offset, change->serial);
             continue;

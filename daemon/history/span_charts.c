@@ -41,8 +41,7 @@ static int64_t choose_step(struct sql *sql, const struct span_query *query, int6
         int64_t step_ms = round_step_ms(least_ms);
         slices->size = 0;
         span_cover(sql, query, step_ms, slices);
-        for (size_t i = 0; i < ARRAY_COUNT(struct slice, *slices); i++) {
-            const struct slice *slice = &ARRAY_ITEMS(struct slice, *slices)[i];
+        ARRAY_EACH(struct slice, slice, *slices) {
             if (slice->end_ms - slice->start_ms > step_ms && PERIODS[slice->level] * 1000 > least_ms)
                 least_ms = PERIODS[slice->level] * 1000;
         }
