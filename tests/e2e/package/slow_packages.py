@@ -81,6 +81,13 @@ def test_the_packages_install_start_upgrade_and_purge(machine, cleanup):
     assert machine.tokens_by_model() == {}
 
 
+def test_the_package_holds_every_page_of_the_manual(tmp_path):
+    (package,) = (BUILD / "deb").glob("infermeter_*.deb")
+    subprocess.run(["dpkg-deb", "--extract", package, tmp_path], check=True)
+    installed = {page.name for page in (tmp_path / "usr/share/doc/infermeter").glob("*.md")}
+    assert installed == {page.name for page in (REPOSITORY / "docs").glob("*.md")}
+
+
 def test_lintian_finds_no_fault():
     (changes,) = (BUILD / "deb").glob("*.changes")
     done = subprocess.run(["lintian", "--fail-on", "error,warning", changes], capture_output=True, text=True)
