@@ -1,5 +1,7 @@
 """infermeter compare --at, on a real daemon's history."""
 
+import errno
+import json
 import math
 import time
 
@@ -8,6 +10,7 @@ import pytest
 from e2e.cli.comparing import GATE, cut, finish, labelled, leave_open, next_second, rows, serve, step, verdicts, worse
 from e2e.cli.groups import wait_for_health
 from e2e.explain.scripted import CANCELLED, COMPLETED, ERROR, MS, Engine
+from e2e.history.troubles import Troubles
 from harness import wait_until
 
 DECODE = "decode step at equal batches"
@@ -257,6 +260,23 @@ def test_a_side_or_a_model_with_no_data_fails(daemon, start_producer, tool):
     assert "0 worse" in tool("compare", "--at", at, "--model", "kept", "--url", daemon.url, GATE)
     assert "is in the future" in tool("compare", "--at", at + 3600, status=2)
     assert "the accepted forms are" in tool("compare", "--at", "3", status=2)
+
+
+def test_failures_that_the_history_could_not_store_do_not_pass(start_daemon, producer, tool, tmp_path):
+    troubles = Troubles.at(tmp_path / "troubles")
+    daemon = start_daemon("--history-dir", tmp_path, "--history-size", "16M", env=troubles.env)
+    serve(producer)
+    at = cut(daemon)
+    serve(producer)
+    assert "0 worse" in tool("compare", "--at", at, GATE)
+    troubles.write_error = errno.ENOSPC
+    finish(producer, 40, outcome=ERROR)
+    report = tool("compare", "--at", at, GATE, status=2)
+    assert "The history is not being written" in report
+    assert "span after was cut short" in report and "history may lack some of these spans" in report
+    troubles.write_error = 0
+    wait_until(lambda: json.loads(daemon.get("/history"))["complete"])
+    assert "failed requests" in worse(tool("compare", "--at", at, GATE, status=1))
 
 
 def test_with_no_daemon_or_no_history(start_daemon, tool):
