@@ -26,6 +26,9 @@ static inline void *alloc_resized(void *old, size_t bytes) {
 static inline char *copy_text(const char *text) {
     return must(strdup(text));
 }
+static inline char *copy_text_if_any(const char *text) {
+    return text ? copy_text(text) : NULL;
+}
 
 static inline void *copy_bytes(const void *bytes, size_t size) {
     void *copy = alloc_zeroed(size);

@@ -132,6 +132,13 @@ int file_remove(const char *path) {
     return unlink(path) == 0 ? sync_directory_of(path) : errno;
 }
 
+bool file_is_same(const char *path, const char *other_path) {
+    struct stat file;
+    struct stat other;
+    return stat(path, &file) == 0 && stat(other_path, &other) == 0 && file.st_dev == other.st_dev &&
+           file.st_ino == other.st_ino;
+}
+
 const char *file_error_text(int error) {
     return error == EINVAL ? "it is not a regular file" : strerror(error);
 }

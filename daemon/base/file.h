@@ -1,7 +1,9 @@
-/* Whole files. Each call returns 0 or an errno, in which EINVAL means "not a regular file". */
+/* Whole files. Each call that can fail returns 0 or an errno, in which EINVAL means "not a regular file". */
 #pragma once
 
 #include "base/buffer.h"
+
+#include <stdbool.h>
 
 /* file_replace writes to the path with this after it, and then renames. A kill can leave that file
  * behind, until the next call here that writes or checks the same path. */
@@ -23,6 +25,9 @@ int file_check_replaceable(const char *path);
 
 /* Removes a file so that not even a power cut brings it back. */
 int file_remove(const char *path);
+
+/* Whether both paths exist and lead to one file. */
+bool file_is_same(const char *path, const char *other_path);
 
 /* The words for what these calls return. */
 const char *file_error_text(int error);

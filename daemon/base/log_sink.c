@@ -95,7 +95,7 @@ struct log_sink *log_sink_open(const char *path) {
     if (fd < 0)
         return NULL;
     struct log_sink *sink = alloc_zeroed(sizeof *sink);
-    sink->path = path ? copy_text(path) : NULL;
+    sink->path = copy_text_if_any(path);
     sink->fd = fd;
     pthread_mutex_init(&sink->lock, NULL);
     pthread_cond_init(&sink->wake, NULL);

@@ -1,4 +1,5 @@
 /* The rows of a model's counts: what failed or hung, and what it got done. */
+#include "base/ratio.h"
 #include "cli/compare_noise.h"
 #include "cli/results_model.h"
 #include "cli/shares.h"
@@ -24,16 +25,12 @@ static double count(const struct sheet *sheet, enum side side, enum total which)
     return fmax(total(sheet, side, which), 0);
 }
 
-static double quotient(double part, double whole) {
-    return whole > 0 ? part / whole : NAN;
-}
-
 static struct row share_row(const struct sheet *sheet, const char *name, enum total hits, enum total trials) {
     struct row row = {.name = name, .unit = "%", .goal = GOAL_LOWER, .test = NO_TEST};
     struct share shares[SIDES];
     for (enum side side = 0; side < SIDES; side++) {
         shares[side] = (struct share){count(sheet, side, hits), total(sheet, side, trials)};
-        row.value[side] = quotient(shares[side].hits, shares[side].trials);
+        row.value[side] = ratio(shares[side].hits, shares[side].trials);
     }
     row.test.p = share_test(shares[BEFORE], shares[AFTER]);
     return row;
@@ -87,7 +84,7 @@ static void add_nan_outputs(struct sheet *sheet) {
     struct share shares[SIDES];
     for (enum side side = 0; side < SIDES; side++) {
         shares[side] = (struct share){row.value[side], fmax(total(sheet, side, TOTAL_TOKENS), row.value[side])};
-        row.value[side] = quotient(shares[side].hits, shares[side].trials);
+        row.value[side] = ratio(shares[side].hits, shares[side].trials);
     }
     row.unit = "%";
     row.test.p = share_test(shares[BEFORE], shares[AFTER]);
@@ -179,7 +176,7 @@ void rows_add_throughput(struct sheet *sheet) {
 static void add_energy(struct sheet *sheet) {
     struct row row = {.name = "energy per token", .unit = "J", .goal = GOAL_LOWER, .test = NO_TEST};
     for (enum side side = 0; side < SIDES; side++)
-        row.value[side] = quotient(total(sheet, side, TOTAL_JOULES), total(sheet, side, TOTAL_METERED_TOKENS));
+        row.value[side] = ratio(total(sheet, side, TOTAL_JOULES), total(sheet, side, TOTAL_METERED_TOKENS));
     if (!isnan(row.value[BEFORE]) || !isnan(row.value[AFTER]))
         sheet_add(sheet, row, sheet->alpha);
 }
@@ -189,12 +186,12 @@ static void add_acceptance(struct sheet *sheet) {
     struct sample samples[SIDES];
     double yields[SIDES];
     for (enum side side = 0; side < SIDES; side++) {
-        double rate = quotient(total(sheet, side, TOTAL_ACCEPTED), total(sheet, side, TOTAL_DRAFTED));
+        double rate = ratio(total(sheet, side, TOTAL_ACCEPTED), total(sheet, side, TOTAL_DRAFTED));
         double verifies = fmin(total(sheet, side, TOTAL_VERIFIES), total(sheet, side, TOTAL_DRAFTED));
         if (total(sheet, side, TOTAL_ENDED) > 0)
             verifies = fmin(verifies, VERIFIES_PER_REQUEST * total(sheet, side, TOTAL_ENDED));
         samples[side] = (struct sample){verifies, rate, sqrt(rate * (1 - rate))};
-        yields[side] = quotient(total(sheet, side, TOTAL_ACCEPTED), total(sheet, side, TOTAL_VERIFIES));
+        yields[side] = ratio(total(sheet, side, TOTAL_ACCEPTED), total(sheet, side, TOTAL_VERIFIES));
     }
     if (isnan(samples[BEFORE].mean) && isnan(samples[AFTER].mean))
         return;

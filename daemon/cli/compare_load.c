@@ -1,5 +1,6 @@
 /* Telling a change of load from a change of build. Load takes the blame for longer times only on evidence: that it
  * rose, that steps at equal batches are no slower, and that nothing else held requests up. */
+#include "base/alloc.h"
 #include "cli/compare_rows.h"
 #include "cli/figures.h"
 #include "cli/results_model.h"
@@ -49,7 +50,7 @@ static const char *heavier_load(const struct sheet *sheet, enum side heavy) {
     double values[SIDES] = {per(sheet, BEFORE, TOTAL_ENDED, TOTAL_LIVE_SECONDS),
                             per(sheet, AFTER, TOTAL_ENDED, TOTAL_LIVE_SECONDS)};
     double most = has_more_arrivals(sheet, values[heavy] / values[!heavy]) ? values[heavy] / values[!heavy] : 1;
-    for (size_t i = 0; i < sizeof SIZES / sizeof *SIZES; i++) {
+    for (size_t i = 0; i < COUNT_OF(SIZES); i++) {
         double growth = mean(sheet, heavy, SIZES[i]) / mean(sheet, !heavy, SIZES[i]);
         if (!(growth > most))
             continue;

@@ -1,5 +1,6 @@
 /* Which subjects are compared with which. Those of one name are a family. In it, one that goes on is compared with
  * itself, and one with new labels is compared with those that it replaced. */
+#include "base/alloc.h"
 #include "cli/comparison.h"
 #include "cli/figures.h"
 #include "cli/styled.h"
@@ -70,7 +71,7 @@ static void collect_entries(struct pairing *pairing) {
 static void collect_producer_labels(struct pairing *pairing) {
     static const char *const LISTS[] = {"models", "producers"};
     json_object_set_new(pairing->producer_labels, "model_name", json_true());
-    for (size_t n = 0; n < SIDES * sizeof LISTS / sizeof *LISTS; n++) {
+    for (size_t n = 0; n < SIDES * COUNT_OF(LISTS); n++) {
         size_t i;
         const json_t *each;
         json_array_foreach(json_at(pairing->comparison->results[n % SIDES].root, LISTS[n / SIDES]), i, each)

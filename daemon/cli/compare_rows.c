@@ -43,9 +43,8 @@ static void fill(struct sheet *sheet, bool is_model) {
 static struct subject present_or_empty(const struct subject *subject) {
     if (subject->title)
         return *subject;
-    struct subject empty = {.token_rate = NAN, .rate_seconds = NAN, .oldest_open_seconds = NAN};
-    for (enum total total = 0; total < TOTAL_COUNT; total++)
-        empty.totals[total] = NAN;
+    struct subject empty = {0};
+    subject_clear_figures(&empty);
     return empty;
 }
 

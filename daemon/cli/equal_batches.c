@@ -176,8 +176,7 @@ static struct equal_batches compare_like(const struct buffer *before, const stru
     struct weighted earlier = {0};
     struct weighted later = {0};
     double correction = 0;
-    for (size_t i = 0; i < ARRAY_COUNT(struct batch, *after); i++) {
-        const struct batch *newer = ARRAY_ITEMS(struct batch, *after) + i;
+    ARRAY_EACH(struct batch, newer, *after) {
         found.all_seconds += newer->time.count * newer->time.mean;
         const struct batch *old =
             before->size ? bsearch(newer, before->bytes, ARRAY_COUNT(struct batch, *before), sizeof *newer, by_key)
@@ -200,11 +199,9 @@ static struct equal_batches compare_like(const struct buffer *before, const stru
 
 static struct buffer of_kind(const struct buffer *batches, enum batch_kind kind) {
     struct buffer chosen = {0};
-    for (size_t i = 0; i < ARRAY_COUNT(struct batch, *batches); i++) {
-        const struct batch *batch = ARRAY_ITEMS(struct batch, *batches) + i;
+    ARRAY_EACH(struct batch, batch, *batches)
         if ((batch->sizes[SIZE_PREFILL] > 0) == (kind == BATCHES_PREFILL))
             *ARRAY_APPEND(struct batch, chosen) = *batch;
-    }
     return chosen;
 }
 

@@ -1,6 +1,7 @@
 #include "cli/launch.h"
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "cli/program.h"
 #include "cli/styled.h"
 
@@ -10,7 +11,6 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -28,17 +28,10 @@ static const char *find_daemon(void) {
     return beside ? beside : program_find(DAEMON_NAME).path;
 }
 
-static bool is_same_file(const char *one_path, const char *other_path) {
-    struct stat one;
-    struct stat other;
-    return stat(one_path, &one) == 0 && stat(other_path, &other) == 0 && one.st_dev == other.st_dev &&
-           one.st_ino == other.st_ino;
-}
-
 const char *launch_command(void) {
     const char *ours = find_daemon();
     const char *on_path = program_find(DAEMON_NAME).path;
-    return !ours || (on_path && is_same_file(ours, on_path)) ? DAEMON_NAME : ours;
+    return !ours || (on_path && file_is_same(ours, on_path)) ? DAEMON_NAME : ours;
 }
 
 /* Returns a socket whose name the kernel chose, and that name as NOTIFY_SOCKET has it; or -1. */

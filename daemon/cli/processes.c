@@ -19,12 +19,6 @@ static char *contents(const char *path) {
     return (char *)scratch_take(&text);
 }
 
-static bool same_file(const char *path, const char *other) {
-    struct stat a;
-    struct stat b;
-    return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
 /* Calls `matches` on each process until it returns true, and returns that one's pid, or 0. */
 static pid_t find_process(bool (*matches)(pid_t pid, const char *channel), const char *channel) {
     glob_t found;
@@ -59,7 +53,7 @@ static bool holds_channel(pid_t pid, const char *channel) {
     if (readlink(textf("/proc/%d/exe", pid), program, sizeof program - 1) < 0 || !strstr(program, "/infermeterd"))
         return false;
     const char *descriptor = find_descriptor(pid, textf(" %jd\n", (intmax_t)imshm_channel_byte(channel)));
-    return descriptor && same_file(descriptor, IMSHM_DIRECTORY);
+    return descriptor && file_is_same(descriptor, IMSHM_DIRECTORY);
 }
 
 static bool holds_socket(pid_t pid, const char *inode) {
@@ -91,7 +85,7 @@ static const char *tcp_address(const char *hex, unsigned port) {
 /* These two return the address at which the process listens, or NULL. */
 
 static const char *find_tcp_listener(pid_t pid) {
-    if (!same_file(textf("/proc/%d/ns/net", pid), "/proc/self/ns/net"))
+    if (!file_is_same(textf("/proc/%d/ns/net", pid), "/proc/self/ns/net"))
         return NULL;
     char *rest = (char *)textf("%s%s", contents("/proc/net/tcp"), contents("/proc/net/tcp6"));
     while (rest) {
@@ -142,7 +136,7 @@ struct daemon_process process_find_daemon(const char *channel) {
 /* Reading a process's maps can hold it up for a moment, so that is done only where it may tell. */
 static bool records_in_another_shm(pid_t pid, const char *channel) {
     const char *directory = textf("/proc/%d/root" IMSHM_DIRECTORY, pid);
-    if (access(directory, F_OK) != 0 || same_file(directory, IMSHM_DIRECTORY))
+    if (access(directory, F_OK) != 0 || file_is_same(directory, IMSHM_DIRECTORY))
         return false;
     char *rest = contents(textf("/proc/%d/maps", pid));
     while (rest) {

@@ -302,36 +302,30 @@ static const char *refusal_text(struct remote *remote) {
     return printable(textf("%.*s", MAX_REASON_BYTES, take_line(&body)));
 }
 
-json_t *remote_requests(struct remote *remote, const char *query) {
-    long status = get(remote, "/requests", query, DISK_SECONDS);
+/* A good answer has an array under `key`. `if_absent` is what a 404 means. */
+static json_t *get_list(struct remote *remote, const char *route, const char *query, const char *key,
+                        const char *if_absent) {
+    long status = get(remote, route, query, DISK_SECONDS);
     if (remote->failure)
         return NULL;
     if (status == 404)
-        return fail(remote, REMOTE_OTHER_SCHEMA, "does not serve /requests: upgrade infermeterd");
+        return fail(remote, REMOTE_OTHER_SCHEMA, if_absent);
     if (status != 200)
         return fail(remote, REMOTE_NOT_THE_DAEMON,
-                    textf("answered /requests with HTTP status %ld: %s", status, refusal_text(remote)));
+                    textf("answered %s with HTTP status %ld: %s", route, status, refusal_text(remote)));
     json_t *answer = json_loadb(buffer_text(&remote->body), remote->body.size, 0, NULL);
-    if (json_is_array(json_at(answer, "requests")))
+    if (json_is_array(json_at(answer, key)))
         return answer;
     json_decref(answer);
-    return fail(remote, REMOTE_NOT_THE_DAEMON, "answered /requests with no list of requests");
+    return fail(remote, REMOTE_NOT_THE_DAEMON, textf("answered %s with no list of %s", route, key));
+}
+
+json_t *remote_requests(struct remote *remote, const char *query) {
+    return get_list(remote, "/requests", query, "requests", "does not serve /requests: upgrade infermeterd");
 }
 
 json_t *remote_history(struct remote *remote, const char *query) {
-    long status = get(remote, "/history", query, DISK_SECONDS);
-    if (remote->failure)
-        return NULL;
-    if (status == 404)
-        return fail(remote, REMOTE_OTHER_SCHEMA, "keeps no history. " HISTORY_SWITCH_TEXT);
-    if (status != 200)
-        return fail(remote, REMOTE_NOT_THE_DAEMON,
-                    textf("answered /history with HTTP status %ld: %s", status, refusal_text(remote)));
-    json_t *answer = json_loadb(buffer_text(&remote->body), remote->body.size, 0, NULL);
-    if (json_is_array(json_at(answer, "models")))
-        return answer;
-    json_decref(answer);
-    return fail(remote, REMOTE_NOT_THE_DAEMON, "answered /history with no list of models");
+    return get_list(remote, "/history", query, "models", "keeps no history. " HISTORY_SWITCH_TEXT);
 }
 
 const char *query_parameter(const char *name, const char *value) {

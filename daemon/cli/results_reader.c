@@ -2,6 +2,7 @@
 
 #include "cli/figures.h"
 #include "cli/styled.h"
+#include "cli/subject.h"
 #include "cli/tail_ranks.h"
 
 #include <stdio.h>
@@ -38,13 +39,7 @@ static void check_size(struct reader *reader, size_t count) {
 }
 
 struct subject *reader_add_subject(struct reader *reader, struct subject subject) {
-    for (enum total total = 0; total < TOTAL_COUNT; total++)
-        subject.totals[total] = NAN;
-    subject.token_rate = NAN;
-    subject.rate_seconds = NAN;
-    subject.oldest_open_seconds = NAN;
-    subject.kv_usage_peak = NAN;
-    subject.created = NAN;
+    subject_clear_figures(&subject);
     struct subject *added = ARRAY_APPEND(struct subject, reader->results->subjects);
     *added = subject;
     check_size(reader, ARRAY_COUNT(struct subject, reader->results->subjects));

@@ -1,10 +1,21 @@
 #include "cli/subject.h"
 
+#include "base/alloc.h"
 #include "cli/equal_batches.h"
 #include "cli/styled.h"
 #include "cli/tail_ranks.h"
 
 #include <math.h>
+
+void subject_clear_figures(struct subject *subject) {
+    for (enum total total = 0; total < TOTAL_COUNT; total++)
+        subject->totals[total] = NAN;
+    subject->token_rate = NAN;
+    subject->rate_seconds = NAN;
+    subject->oldest_open_seconds = NAN;
+    subject->kv_usage_peak = NAN;
+    subject->created = NAN;
+}
 
 static const char *title_key(int kind, const char *title) {
     return textf("%d%s", kind, title);
@@ -60,7 +71,7 @@ struct sample subject_sample(const struct subject *subject, const char *name) {
 
 bool subject_is_active(const struct subject *subject) {
     static const enum total SIGNS[] = {TOTAL_ENDED, TOTAL_TOKENS, TOTAL_DRAFTED, TOTAL_OPEN, TOTAL_STALLS};
-    for (size_t i = 0; i < sizeof SIGNS / sizeof *SIGNS; i++)
+    for (size_t i = 0; i < COUNT_OF(SIGNS); i++)
         if (subject->totals[SIGNS[i]] > 0)
             return true;
     ARRAY_EACH(struct measurement, measurement, subject->measurements)

@@ -3,6 +3,9 @@
 
 #include "cli/results.h"
 
+/* Marks each of its own figures as not measured. */
+void subject_clear_figures(struct subject *subject);
+
 /* An index for subject_find, which the caller owns. A subject that is not there gives NULL. */
 json_t *subjects_by_title(const struct results *results);
 struct subject *subject_find(const struct results *results, const json_t *titles, int kind, const char *title);

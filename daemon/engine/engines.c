@@ -36,7 +36,7 @@ void engines_publish(struct producer *producer, const struct scheduler_state *st
 static struct engine *new_engine(struct model *model, const char *group) {
     struct models *models = model->models;
     struct engine *engine = alloc_zeroed(sizeof *engine);
-    *engine = (struct engine){.id = ++models->last_engine_id, .model = model, .group = group ? copy_text(group) : NULL};
+    *engine = (struct engine){.id = ++models->last_engine_id, .model = model, .group = copy_text_if_any(group)};
     HASH_ADD(hh, models->engines, id, sizeof engine->id, engine);
     return engine;
 }
@@ -198,7 +198,7 @@ static bool is_waiting_to_join(const struct producer *producer) {
 void engines_ask(struct producer *producer, const struct membership *membership) {
     free((char *)producer->wanted.group);
     producer->wanted = *membership;
-    producer->wanted.group = membership->group ? copy_text(membership->group) : NULL;
+    producer->wanted.group = copy_text_if_any(membership->group);
     if (producer->engine->group) {
         producer->held_rank = false;
         leave_group(producer);

@@ -3,6 +3,7 @@
  * A model sums the engines of one name and set of labels, and outlives them until it is forgotten. */
 #pragma once
 
+#include "base/ratio.h"
 #include "engine/journal.h"
 #include "explain/endings.h"
 #include "explain/parts.h"
@@ -89,11 +90,6 @@ static inline const struct model *model_of(const struct series *series) {
 /* A counter's growth in the last 60 s, and that as a rate. Both are 0 for one that does not show. */
 double model_recent(const struct model *model, enum metric metric, uint64_t now_ns);
 double model_rate(const struct model *model, enum metric metric, uint64_t now_ns);
-
-/* NaN, which stands for "not measured", when there is nothing to divide by. */
-static inline double ratio(double part, double whole) {
-    return whole > 0 ? part / whole : NAN;
-}
 
 static inline double scheduler_kv_usage(const struct scheduler_state *state) {
     return ratio((double)(state->kv_total - state->kv_free), (double)state->kv_total);

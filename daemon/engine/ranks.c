@@ -50,14 +50,13 @@ struct rank *rank_add(struct engine *engine, uint32_t number, uint32_t stage) {
     return rank;
 }
 
+static void free_phase(struct rank_phase *phase) {
+    store_release(phase->series);
+    free(phase);
+}
+
 static void release_series(struct rank *rank) {
-    struct rank_phase *phase = rank->phases;
-    HASH_CLEAR(hh, rank->phases);
-    for (struct rank_phase *next; phase; phase = next) {
-        next = phase->hh.next;
-        store_release(phase->series);
-        free(phase);
-    }
+    HASH_FREE_ALL(struct rank_phase, rank->phases, free_phase);
     store_release(rank->rounds);
     store_release(rank->lasts);
     store_release(rank->lateness);

@@ -93,7 +93,7 @@ static void set_culprit(struct explained *request, const char *text, struct iden
     identity_keep(other);
     identity_drop(request->culprit_request);
     free(request->culprit);
-    request->culprit = text ? copy_text(text) : NULL;
+    request->culprit = copy_text_if_any(text);
     request->culprit_request = other;
     request->culprit_tokens = tokens;
 }

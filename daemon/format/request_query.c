@@ -6,8 +6,8 @@
 
 struct request_query request_query_copy(const struct request_query *query) {
     struct request_query copy = *query;
-    copy.id = query->id ? copy_text(query->id) : NULL;
-    copy.search = query->search ? copy_text(query->search) : NULL;
+    copy.id = copy_text_if_any(query->id);
+    copy.search = copy_text_if_any(query->search);
     copy.models = filter_copy(&query->models);
     return copy;
 }

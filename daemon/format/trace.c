@@ -339,12 +339,7 @@ static bool next(struct body *body, struct buffer *out) {
 
 static void destroy(struct body *body) {
     struct trace *trace = (struct trace *)body;
-    struct track *track = trace->tracks;
-    HASH_CLEAR(hh, trace->tracks);
-    for (struct track *following; track; track = following) {
-        following = track->hh.next;
-        free(track);
-    }
+    HASH_FREE_ALL(struct track, trace->tracks, free);
     buffer_free(&trace->open_spans);
     explained_drop(trace->subject);
     free(trace->note);

@@ -253,8 +253,8 @@ struct fault archive_write(struct archive *archive, const struct parcel *parcels
     archive->is_over_room = false;
     /* A lower --history-size is how one makes room on a full disk. */
     if (fault.loss == LOSS_HISTORY_DISK_FULL && sql->db) {
-        archive->room.table_bytes =
-            room_for(archive->limit_bytes).table_bytes + room_for(archive->limit_bytes).slack_bytes;
+        struct room whole = room_for(archive->limit_bytes);
+        archive->room.table_bytes = whole.table_bytes + whole.slack_bytes;
         make_room(archive, now_ms);
     }
     if (!fault.loss && !make_room(archive, now_ms))

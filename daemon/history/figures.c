@@ -34,3 +34,10 @@ void figure_add_to_rated(double rated[RATED_KINDS], enum figure_kind kind, const
     for (enum rated one = 0; kind == FIGURE_BACKLOG && one < RATED_KINDS; one++)
         rated[one] -= strcmp(label, RATED_NAMES[one]) == 0 ? sum : 0;
 }
+
+struct distribution figure_of_batch_class(const struct batch_class *batch) {
+    struct bucket_packer sizes = packer_start(0);
+    for (enum batch_size size = 0; size < BATCH_SIZES; size++)
+        packer_add(&sizes, 1 + (int32_t)size, batch->sizes[size]);
+    return (struct distribution){batch->seconds, packer_finish(&sizes)};
+}

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "catalog/catalog.h"
+#include "engine/journal.h"
 #include "store/distribution.h"
 
 enum figure_kind {
@@ -28,6 +29,8 @@ enum rated { RATED_SECONDS, RATED_TOKENS, RATED_PROMPT_TOKENS, RATED_REQUESTS, R
 extern const char *const RATED_NAMES[RATED_KINDS];
 
 void figure_add_to_rated(double rated[RATED_KINDS], enum figure_kind kind, const char *label, double sum);
+
+struct distribution figure_of_batch_class(const struct batch_class *batch);
 
 static inline void figure_merge(struct distribution *into, const struct distribution *more) {
     if (!more->moments.count)

@@ -3,7 +3,8 @@
  *     the loop                       a thread                two threads
  *     news, slicer ─► parcels ─► writer ─► archive ─► file ─► readers ─► answers
  *
- * The loop never touches the file, so a disk that is slow, full or broken costs it nothing. */
+ * Between its start and its stop the loop never touches the file, so a disk that is slow, full or broken costs it
+ * nothing. */
 #pragma once
 
 #include "base/options.h"

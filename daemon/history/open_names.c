@@ -44,7 +44,7 @@ void open_names_recall(struct open_names *names, const struct producer *producer
         return;
     struct identity *identity = row->identity;
     identity->serial = left->name.serial;
-    identity->name = left->name.id ? copy_text(left->name.id) : NULL;
+    identity->name = copy_text_if_any(left->name.id);
     snprintf(identity->trace_id, sizeof identity->trace_id, "%s", left->name.trace_id ? left->name.trace_id : "");
     HASH_DEL(names->by_key, left);
     free_left(left);

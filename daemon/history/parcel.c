@@ -4,7 +4,7 @@
 #include "catalog/loss.h"
 
 struct open_name open_name_new(const char *key, const char *id, const char *trace_id, uint64_t serial) {
-    return (struct open_name){copy_text(key), id ? copy_text(id) : NULL, trace_id ? copy_text(trace_id) : NULL, serial};
+    return (struct open_name){copy_text(key), copy_text_if_any(id), copy_text_if_any(trace_id), serial};
 }
 
 void open_name_free(struct open_name *name) {
@@ -29,18 +29,18 @@ static void free_model(struct model_figures *model) {
 }
 
 void parcel_free(struct parcel *parcel) {
-    for (size_t i = 0; i < ARRAY_COUNT(struct request_change, parcel->requests); i++)
-        free(ARRAY_ITEMS(struct request_change, parcel->requests)[i].row);
+    ARRAY_EACH(struct request_change, change, parcel->requests)
+        free(change->row);
     ARRAY_EACH(struct stored_incident, incident, parcel->incidents) {
         free(incident->labels);
         free(incident->group);
         free(incident->pid);
         free(incident->text);
     }
-    for (size_t i = 0; i < ARRAY_COUNT(struct model_figures, parcel->models); i++)
-        free_model(&ARRAY_ITEMS(struct model_figures, parcel->models)[i]);
-    for (size_t i = 0; i < ARRAY_COUNT(struct open_name, parcel->open_names); i++)
-        open_name_free(&ARRAY_ITEMS(struct open_name, parcel->open_names)[i]);
+    ARRAY_EACH(struct model_figures, model, parcel->models)
+        free_model(model);
+    ARRAY_EACH(struct open_name, name, parcel->open_names)
+        open_name_free(name);
     buffer_free(&parcel->open_names);
     buffer_free(&parcel->requests);
     buffer_free(&parcel->incidents);
@@ -91,8 +91,8 @@ void parcel_add_figure(struct parcel *parcel, enum figure_kind kind, const char 
 
 void parcel_count_lost(const struct parcel *parcel) {
     uint64_t rows = 0;
-    for (size_t i = 0; i < ARRAY_COUNT(struct request_change, parcel->requests); i++)
-        rows += ARRAY_ITEMS(struct request_change, parcel->requests)[i].row != NULL;
+    ARRAY_EACH(struct request_change, change, parcel->requests)
+        rows += change->row != NULL;
     loss_count(LOSS_HISTORY_REQUESTS, rows, NULL, NULL);
     loss_count(LOSS_HISTORY_INCIDENTS, ARRAY_COUNT(struct stored_incident, parcel->incidents), NULL, NULL);
     loss_count(LOSS_HISTORY_FIGURES, ARRAY_COUNT(struct model_figures, parcel->models), NULL, NULL);

@@ -66,12 +66,9 @@ static void take_series(struct taking *taking, struct series *series) {
 static void take_batches(struct taking *taking, struct model_journal *journal) {
     struct buffer name = {0};
     for (const struct batch_class *batch = journal->batches; batch; batch = batch->hh.next) {
-        struct bucket_packer sizes = packer_start(0);
-        for (enum batch_size size = 0; size < BATCH_SIZES; size++)
-            packer_add(&sizes, 1 + (int32_t)size, batch->sizes[size]);
         name.size = 0;
         journal_name_class(batch, &name);
-        add(taking, FIGURE_BY_BATCH, buffer_text(&name), (struct distribution){batch->seconds, packer_finish(&sizes)});
+        add(taking, FIGURE_BY_BATCH, buffer_text(&name), figure_of_batch_class(batch));
     }
     buffer_free(&name);
     journal_clear_batches(journal);

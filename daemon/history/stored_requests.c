@@ -232,7 +232,7 @@ void stored_requests_search(struct lookup *lookup, struct stored_search *search)
     struct scan scan = {lookup,
                         search,
                         request_names_of(query),
-                        query->id ? copy_text(query->id) : NULL,
+                        copy_text_if_any(query->id),
                         unix_ns(query->from_seconds),
                         unix_ns(query->to_seconds)};
     for (char *c = scan.trace_id; c && *c; c++)

@@ -27,7 +27,7 @@ bool parameters_read(struct parameters *parameters, const char *key, const char 
 char *parameters_text(const struct parameters *parameters, const char *key) {
     struct buffer storage = {0};
     const char *value = query_value(parameters->query, key, NULL, &storage);
-    char *copy = value ? copy_text(value) : NULL;
+    char *copy = copy_text_if_any(value);
     buffer_free(&storage);
     return copy;
 }

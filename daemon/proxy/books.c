@@ -19,7 +19,7 @@ struct alias {
 
 static struct book *open_book(struct books *books, const char *name) {
     struct book *book = alloc_zeroed(sizeof *book);
-    book->name = name ? copy_text(name) : NULL;
+    book->name = copy_text_if_any(name);
     book->meter = recording_open(name);
     book->estimated = recording_counter(book->meter, METRIC_ESTIMATED_TOKENS, NULL);
     if (infermeter_error(book->meter))

@@ -2,11 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/file.h"
 
 #include <assert.h>
 #include <errno.h>
 #include <netinet/tcp.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* A host that never answers is given up after 31 s, where Linux would take 127 s. */
@@ -82,12 +82,6 @@ static socklen_t size_of(const union address *address) {
     return address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6;
 }
 
-static bool is_same_file(const char *path, const char *other_path) {
-    struct stat file, other;
-    return stat(path, &file) == 0 && stat(other_path, &other) == 0 && file.st_dev == other.st_dev &&
-           file.st_ino == other.st_ino;
-}
-
 static bool is_wildcard(const union address *address) {
     if (address->any.sa_family == AF_INET)
         return address->v4.sin_addr.s_addr == INADDR_ANY;
@@ -109,7 +103,7 @@ static bool leads_to(const union address *address, const union address *own) {
     static_assert(offsetof(struct sockaddr_in, sin_port) == offsetof(struct sockaddr_in6, sin6_port), "one port");
     bool is_same_family = address->any.sa_family == own->any.sa_family;
     if (address->any.sa_family == AF_UNIX || own->any.sa_family == AF_UNIX)
-        return is_same_family && is_same_file(address->local.sun_path, own->local.sun_path);
+        return is_same_family && file_is_same(address->local.sun_path, own->local.sun_path);
     if (address->v4.sin_port != own->v4.sin_port || (!is_same_family && own->any.sa_family == AF_INET))
         return false;
     if (is_wildcard(own))

@@ -70,13 +70,9 @@ static struct distribution take_one(struct tally *tally) {
 static void take_batches(struct parcel *parcel) {
     struct buffer name = {0};
     for (const struct batch_class *batch = journal.batches; batch; batch = batch->hh.next) {
-        struct bucket_packer sizes = packer_start(0);
-        for (enum batch_size size = 0; size < BATCH_SIZES; size++)
-            packer_add(&sizes, 1 + (int32_t)size, batch->sizes[size]);
         name.size = 0;
         journal_name_class(batch, &name);
-        parcel_add_figure(parcel, FIGURE_BY_BATCH, buffer_text(&name),
-                          (struct distribution){batch->seconds, packer_finish(&sizes)});
+        parcel_add_figure(parcel, FIGURE_BY_BATCH, buffer_text(&name), figure_of_batch_class(batch));
     }
     buffer_free(&name);
     journal_clear_batches(&journal);

@@ -10,6 +10,7 @@ import pytest
 
 from e2e.cli.running import COMPLETED
 from e2e.cli.test_doctor import with_losses
+from e2e.history.stored import problem as problem_of
 from harness import wait_until
 
 
@@ -33,10 +34,6 @@ def findings(tool):
         return [(mark, text, re.findall(r"fix: (.*?)(?:  #.*)?\n", fixes)) for mark, text, fixes in found]
 
     return run
-
-
-def problem_of(daemon):
-    return daemon.snapshot("section=daemon")["daemon"]["history"]["problem"]
 
 
 def test_off_is_well_and_says_how_to_turn_it_on(findings, daemon, producer):
