@@ -16,7 +16,7 @@ OTEL_BUILD = -DWITH_OTEL tests/bench/otel.cc -isystem $(OTEL_PREFIX)/include -L$
 	-Wl,-rpath,$(OTEL_PREFIX)/lib -lopentelemetry_metrics -lopentelemetry_resources -lopentelemetry_common
 
 .PHONY: bench bench-programs bench-release
-bench: ## Measure speed and memory beside the peers and the last release (about 16 minutes); BENCH_FLAGS='calls release:drain' picks parts
+bench: ## Measure speed and memory beside the peers and the last release (about 15 minutes); BENCH_FLAGS='calls release:drain' picks parts
 	@$(SUBMAKE) deps TEST_PACKAGES='g++ curl git python3-dev python3-venv util-linux $(BENCH_PACKAGES)'
 	@$(SUBMAKE) -s bench-programs $(if $(filter release% latency%,$(or $(BENCH_FLAGS),release)),bench-release) \
 		$(if $(filter proxy,$(or $(BENCH_FLAGS),proxy)),$(BUILD)/bench/nginx) $(VENV)/ready >&2
