@@ -79,10 +79,10 @@ void infermeter_cupti_stop(void) {
     if (tracer.owner != getpid() || !atomic_exchange(&tracer.running, false))
         return;
     sem_post(&tracer.stop);
-    clock_gettime(CLOCK_REALTIME, &deadline);
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
     deadline.tv_sec += STOP_PATIENCE_SECONDS;
     /* A thread that is stuck in CUPTI must not hold up the program. It stays the owner. */
-    if (pthread_timedjoin_np(tracer.thread, NULL, &deadline) == 0)
+    if (pthread_clockjoin_np(tracer.thread, NULL, CLOCK_MONOTONIC, &deadline) == 0)
         tracer.owner = 0;
 }
 

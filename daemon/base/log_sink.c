@@ -2,12 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/buffer.h"
+#include "base/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <pthread.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { QUEUE_BYTES = 1 << 20 };
@@ -132,13 +131,10 @@ uint64_t log_sink_lost(struct log_sink *sink) {
 }
 
 void log_sink_close(struct log_sink *sink) {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec++;
     pthread_mutex_lock(&sink->lock);
     sink->closing = true;
     pthread_cond_signal(&sink->wake);
     pthread_mutex_unlock(&sink->lock);
-    if (pthread_timedjoin_np(sink->thread, NULL, &deadline) == 0)
+    if (thread_join_within(sink->thread, NS_PER_SECOND))
         destroy(sink);
 }

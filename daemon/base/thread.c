@@ -19,3 +19,14 @@ bool thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_
     struct timespec until = {(time_t)(until_ns / NS_PER_SECOND), (long)(until_ns % NS_PER_SECOND)};
     return pthread_cond_timedwait(condition, lock, &until) == 0;
 }
+
+/* pthread_timedjoin_np goes by the wall clock, and ThreadSanitizer does not know pthread_clockjoin_np. */
+bool thread_join_within(pthread_t thread, uint64_t patience_ns) {
+    uint64_t until_ns = monotonic_ns() + patience_ns;
+    while (pthread_tryjoin_np(thread, NULL) != 0) {
+        if (monotonic_ns() >= until_ns)
+            return false;
+        nanosleep(&(struct timespec){.tv_nsec = NS_PER_MS}, NULL);
+    }
+    return true;
+}

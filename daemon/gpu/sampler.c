@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/thread.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -92,14 +93,11 @@ bool sampler_take(struct sampler *sampler, struct gpu_sweep *sweep) {
 }
 
 void sampler_stop(struct sampler *sampler) {
-    struct timespec deadline;
     uv_mutex_lock(&sampler->lock);
     sampler->wake = NULL;
     uv_cond_signal(&sampler->stopping);
     uv_mutex_unlock(&sampler->lock);
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += STOP_PATIENCE_SECONDS;
-    if (pthread_timedjoin_np(sampler->thread, NULL, &deadline) == 0) {
+    if (thread_join_within(sampler->thread, STOP_PATIENCE_SECONDS * NS_PER_SECOND)) {
         destroy(sampler);
     } else {
         LOG(LOG_LEVEL_WARN, "stopping while an NVML call has not returned");

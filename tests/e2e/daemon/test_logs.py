@@ -10,6 +10,7 @@ from datetime import datetime
 
 import pytest
 
+from e2e.history.troubles import Troubles
 from harness import wait_until
 
 DEBUG, INFO, WARN, ERROR = -1, 0, 1, 2
@@ -111,6 +112,23 @@ def test_a_bad_log_target_stalls_nothing(start_daemon, producer, tmp_path, clean
         producer.tokens(1)
         assert daemon.model()["generated_tokens"] == rounds
     assert daemon.scrape()("infermeter_log_lines_lost_total") > 0
+
+
+@pytest.mark.parametrize("clock_seconds", [-3600, 3600])
+def test_a_stop_waits_briefly_for_the_log_however_the_clock_is_set(
+    start_daemon, producer, tmp_path, cleanup, clock_seconds
+):
+    os.mkfifo(stuck := tmp_path / "pipe")
+    cleanup.callback(os.close, os.open(stuck, os.O_RDONLY | os.O_NONBLOCK))
+    troubles = Troubles.at(tmp_path / "troubles")
+    daemon = start_daemon("--log-file", stuck, "--log-rate", 10**6, env=troubles.env)
+    producer.log(INFO, "filler", "padding", "s", "x" * 1900, times=50)
+    daemon.catch_up()
+    troubles.clock_seconds = clock_seconds
+    began = time.monotonic()
+    daemon.stop()
+    assert time.monotonic() - began >= 1
+    assert "final figures" in daemon.log()
 
 
 def test_the_journal_gets_a_priority_and_no_time(start_daemon, producer):
