@@ -188,7 +188,11 @@ static void settle_request(struct engine *engine, const struct closed_request *c
     count_leg(engine->model, &leg, closed->epoch);
     if (request->cause == PART_OTHER_PREFILL)
         doubt_blame(engine->explainer, request, &leg.others_prompts);
-    finished_add(engine->model->models->finished, request);
+    const struct models *models = engine->model->models;
+    bool has_ended = request->ending != ENDING_SENT;
+    finished_add(models->finished, request);
+    if (has_ended && models->on_ended)
+        models->on_ended(models->ended_data, request, closed->epoch);
 }
 
 /* `drained_ns` is 0 in the middle of a pass. An end that lay ahead when it was drained is not waited for. */

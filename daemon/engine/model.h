@@ -23,6 +23,8 @@ struct model_settings {
     bool has_history;
 };
 
+struct explained;
+
 struct models {
     const struct model_settings *settings;
     struct store *store;
@@ -41,7 +43,10 @@ struct models {
     struct producer *fullest;    /* whose table was the largest when one last grew; may be NULL */
     uint64_t last_request_serial;
     struct finished *finished;
-    struct journal *journal;    /* NULL unless a history is kept */
+    struct journal *journal; /* NULL unless a history is kept */
+    /* Told once of each request that has ended and been explained. It may give that a span. May be NULL. */
+    void (*on_ended)(void *data, struct explained *request, uint64_t epoch);
+    void *ended_data;
     uint64_t *recent_transfers; /* for telling a second receive; NULL until the first */
 };
 

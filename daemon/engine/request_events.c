@@ -43,8 +43,11 @@ static void apply_name(struct producer *producer, const struct event *event) {
         free(identity->name);
         identity->name = request_name_new(event->name.text, event->name.was_cut);
     }
-    if (event->name.trace_id)
+    if (event->name.trace_id) {
         memcpy(identity->trace_id, event->name.trace_id, TRACE_ID_DIGITS);
+        identity->parent_id = event->name.parent_id;
+        identity->trace_flags = event->name.trace_flags;
+    }
 }
 
 static void apply_prompt(struct producer *producer, const struct event *event) {

@@ -184,6 +184,8 @@ struct event {
             uint64_t id;
             const char *text;     /* empty if it is not given; not repaired */
             const char *trace_id; /* TRACE_ID_DIGITS of hex with no NUL, or NULL */
+            uint64_t parent_id;   /* these two come with it */
+            uint8_t trace_flags;
             bool was_cut;
         } name;
         struct {

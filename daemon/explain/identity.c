@@ -28,8 +28,11 @@ static void add_serial(struct identity *identity, uint64_t serial) {
 void identity_join(struct identity *identity, const struct identity *earlier) {
     if (!identity->name && earlier->name)
         identity->name = copy_text(earlier->name);
-    if (!*identity->trace_id)
+    if (!*identity->trace_id) {
         memcpy(identity->trace_id, earlier->trace_id, sizeof identity->trace_id);
+        identity->trace_flags = earlier->trace_flags;
+        identity->parent_id = earlier->parent_id;
+    }
     add_serial(identity, earlier->serial);
     for (size_t i = 0; i < MOST_EARLIER_SERIALS; i++)
         add_serial(identity, earlier->earlier_serials[i]);

@@ -13,6 +13,9 @@ struct identity {
     uint32_t references;
     uint32_t uncached_tokens;           /* of its prompt, as last noted */
     char trace_id[TRACE_ID_DIGITS + 1]; /* empty for none */
+    uint8_t trace_flags;                /* W3C's, from the caller */
+    uint64_t parent_id;                 /* the caller's span; 0 if it gave no traceparent */
+    uint64_t span_id;                   /* ours; 0 unless the request has ended and is exported as a span */
     char *name;                         /* safe to show: see engine/request_name.h; NULL for none */
 };
 

@@ -138,6 +138,8 @@ static enum loss decode_receive(const struct decoder *decoder, const struct reco
     return LOSS_NONE;
 }
 
+enum { PARENT_ID_DIGITS = 16 };
+
 /* Takes a field of lower-case hex, and the dash after it if `has_dash`. */
 static bool take_hex(const char **at, size_t digits, bool may_be_zero, bool has_dash) {
     const char *field = *at;
@@ -149,7 +151,6 @@ static bool take_hex(const char **at, size_t digits, bool may_be_zero, bool has_
 
 /* The trace id in a W3C traceparent, or NULL if that is malformed. A later version may have more fields. */
 static const char *find_trace_id(const char *traceparent) {
-    enum { PARENT_ID_DIGITS = 16 };
     const char *at = traceparent;
     if (!take_hex(&at, 2, true, true) || strncmp(traceparent, "ff", 2) == 0)
         return NULL;
@@ -173,6 +174,11 @@ static enum loss decode_name(const struct record *record, struct event *event) {
     event->name.id = id_of(record);
     event->name.text = text;
     event->name.trace_id = find_trace_id(traceparent);
+    if (event->name.trace_id) {
+        const char *parent_id = event->name.trace_id + TRACE_ID_DIGITS + 1;
+        event->name.parent_id = strtoull(parent_id, NULL, 16);
+        event->name.trace_flags = (uint8_t)strtoul(parent_id + PARENT_ID_DIGITS + 1, NULL, 16);
+    }
     event->name.was_cut = argument_of(record) & 1;
     /* The log has no token, so it gets neither text. */
     loss_count(LOSS_TRACEPARENT, *traceparent && !event->name.trace_id, NULL, NULL);

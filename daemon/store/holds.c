@@ -1,4 +1,5 @@
 /* The life of one series: adding, holding, ending and freeing it. */
+#include "store/exemplars.h"
 #include "store/private.h"
 
 struct series *series_find(struct family *family, struct labels *labels, struct buffer *key) {
@@ -83,6 +84,7 @@ static void free_if_unused(struct series *series) {
         return;
     struct family *family = series->family;
     family->store->histograms.freed_bytes += sizeof *series + (series->histogram ? sizeof *series->histogram : 0);
+    series_free_exemplars(series);
     histogram_free(series->histogram);
     free(series);
     family->references--;
