@@ -37,6 +37,7 @@ MAY_INCLUDE = {
     "history": "base catalog event store explain engine recorder gpu format",
     "service": "base catalog event store explain engine recorder gpu state reader ingest web format history",
     "http": "base catalog event store explain engine recorder gpu state reader ingest web format history service",
+    "otlp": "base catalog event store explain engine recorder gpu state reader ingest web format history service",
     "proxy": "base catalog event client shm_protocol",
     "cli": "base catalog event reader proxy shm_protocol",
     "daemon": "anything",

@@ -14,7 +14,7 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-/* What systemd is asked to allow, beyond the linger, for the final snapshot and the way out. */
+/* What systemd is asked to allow, beyond the linger, for the final snapshot, the last export and the way out. */
 enum { STOP_MARGIN_US = 10 * 1000 * 1000 };
 /* The last `infermeter run` waits for us to notice that it has let go. */
 enum { USE_CHECK_MS = 100 };
@@ -58,6 +58,13 @@ static void begin_stopping(struct lifecycle *lifecycle, uint32_t signal_number) 
         uv_stop(lifecycle->linger.loop);
 }
 
+static void reload_secrets(struct lifecycle *lifecycle) {
+    if (lifecycle->has_run)
+        return;
+    http_reload(lifecycle->http);
+    otlp_reload(lifecycle->otlp, lifecycle->linger.loop);
+}
+
 static void on_signal(uv_poll_t *watcher, int status, int events) {
     (void)status;
     (void)events;
@@ -67,7 +74,7 @@ static void on_signal(uv_poll_t *watcher, int status, int events) {
         return;
     if (signal.ssi_signo == SIGHUP) {
         log_reopen();
-        http_reload(lifecycle->http);
+        reload_secrets(lifecycle);
     } else {
         begin_stopping(lifecycle, signal.ssi_signo);
     }
@@ -127,12 +134,12 @@ static bool explain(int status, const char *path, struct buffer *error) {
 }
 
 bool lifecycle_start(struct lifecycle *lifecycle, uv_loop_t *loop, const struct lifecycle_settings *settings,
-                     struct http_server *http, struct pipeline *pipeline, struct buffer *error) {
+                     struct http_server *http, struct otlp *otlp, struct pipeline *pipeline, struct buffer *error) {
     const char *path = settings->final_snapshot;
     if (path && !explain(file_check_replaceable(path), path, error))
         return false;
     sigset_t set = signal_set(true);
-    *lifecycle = (struct lifecycle){.settings = settings, .http = http, .pipeline = pipeline, .mark = -1};
+    *lifecycle = (struct lifecycle){.settings = settings, .http = http, .otlp = otlp, .pipeline = pipeline, .mark = -1};
     lifecycle->signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
     if (lifecycle->signals < 0) {
         buffer_printf(error, "cannot watch for signals: %s", strerror(errno));
@@ -177,6 +184,10 @@ void lifecycle_run(struct lifecycle *lifecycle, struct buffer *error) {
         LOG_TEXT("version", INFERMETER_VERSION));
     sd_notifyf(false, "READY=1\nSTATUS=Serving channel %s on %s", view->channel, address);
     uv_run(lifecycle->linger.loop, UV_RUN_DEFAULT);
+    /* The loop may run again for the last export, which only another signal is to cut short. */
+    lifecycle->has_run = true;
+    uv_timer_stop(&lifecycle->linger);
+    uv_timer_stop(&lifecycle->use_check);
     pipeline_refresh_now(pipeline);
     if (!path || !write_snapshot(path, view, error))
         beat_log_final(view);

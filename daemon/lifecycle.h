@@ -2,6 +2,7 @@
 #pragma once
 
 #include "http/server.h"
+#include "otlp/otlp.h"
 
 struct lifecycle_settings {
     uint64_t linger_ns;
@@ -12,10 +13,11 @@ struct lifecycle_settings {
 struct lifecycle {
     const struct lifecycle_settings *settings;
     struct http_server *http;
+    struct otlp *otlp;
     int signals; /* a signalfd */
     uv_poll_t watcher;
     uv_timer_t watchdog, linger;
-    bool is_stopping;
+    bool is_stopping, has_run;
     /* For --stop-when-unused. */
     struct pipeline *pipeline;
     int mark; /* holds CHANNEL_TEMPORARY, or is -1 */
@@ -34,7 +36,7 @@ void lifecycle_allow_abrupt_end(bool allow);
 /* Finds out now, while somebody is watching and nothing has been drained, whether the run could end
  * as it should. Returns false with the reason in `error`, and then needs no lifecycle_stop. */
 bool lifecycle_start(struct lifecycle *lifecycle, uv_loop_t *loop, const struct lifecycle_settings *settings,
-                     struct http_server *http, struct pipeline *pipeline, struct buffer *error);
+                     struct http_server *http, struct otlp *otlp, struct pipeline *pipeline, struct buffer *error);
 
 /* Runs the loop until the daemon is told to stop. A failure to write the final snapshot leaves its
  * reason in `error`. */

@@ -15,6 +15,7 @@ struct daemon {
     uv_loop_t loop;
     struct pipeline pipeline;
     struct http_server http;
+    struct otlp otlp;
     struct lifecycle lifecycle;
     struct beat beat;
 };
@@ -35,11 +36,17 @@ static void run_with_state(struct daemon *daemon) {
     if (has_started) {
         pipeline_start_gpu(pipeline, &daemon->loop, &settings->pipeline.gpu);
         beat_start(&daemon->beat, &daemon->loop, pipeline, settings->beat_ns);
+        otlp_start(&daemon->otlp, &daemon->loop, pipeline);
         lifecycle_run(&daemon->lifecycle, daemon->error);
         beat_stop(&daemon->beat);
     }
     dump_stop(dumper);
+    if (pipeline->history)
+        history_watch(pipeline->history, NULL, NULL);
     http_stop(&daemon->http);
+    pipeline_halt(pipeline);
+    if (has_started)
+        otlp_finish(&daemon->otlp);
     if (pipeline->history)
         history_finish(pipeline->history);
     if (has_started)
@@ -49,15 +56,17 @@ static void run_with_state(struct daemon *daemon) {
 
 static void run_with_server(struct daemon *daemon) {
     const struct settings *settings = daemon->settings;
-    if (!lifecycle_start(&daemon->lifecycle, &daemon->loop, &settings->lifecycle, &daemon->http, &daemon->pipeline,
+    if (!lifecycle_start(&daemon->lifecycle, &daemon->loop, &settings->lifecycle, &daemon->http, &daemon->otlp, &daemon->pipeline,
                          daemon->error))
         return;
     /* A secret may come through a pipe, whose writer can keep us for ever. */
     lifecycle_allow_abrupt_end(true);
-    bool has_started = http_start(&daemon->http, &daemon->loop, &settings->http, &daemon->pipeline, daemon->error);
+    bool has_started = otlp_open(&daemon->otlp, &settings->otlp, daemon->error) &&
+http_start(&daemon->http, &daemon->loop, &settings->http, &daemon->pipeline, daemon->error);
     lifecycle_allow_abrupt_end(false);
     if (has_started)
         run_with_state(daemon);
+    otlp_close(&daemon->otlp);
     lifecycle_stop(&daemon->lifecycle);
 }
 

@@ -52,6 +52,8 @@ static const struct option_spec SPECS[] = {
     {"recorder-memory", "SIZE", option_bytes, AT(pipeline.recorder.memory_bytes), "4M",
      "Memory for the flight recorder behind /trace."},
 
+#include "otlp/settings.def"
+
     {"log-level", LOG_LEVELS, parse_log_level, AT(log.level), "info", "The least level logged to standard error."},
     {"log-format", "text|json", option_choice, AT(log.format), "text", "The form of the lines on standard error."},
     {"log-file", "PATH", option_text, AT(log.file), NULL, "Also append JSON lines to this file. SIGHUP reopens it."},
@@ -93,13 +95,19 @@ static bool place_history(struct settings *settings, struct buffer *error) {
     return !history->limit_bytes || history->directory;
 }
 
+static bool plan_export(struct settings *settings, struct buffer *error) {
+    bool is_valid = otlp_settings_complete(&settings->otlp, settings->pipeline.ingest.channel, error);
+    settings->pipeline.models.has_genai = otlp_exports(&settings->otlp, SIGNAL_METRICS);
+    return is_valid;
+}
+
 bool settings_read(struct settings *settings, int argc, char **argv, struct buffer *error) {
     *settings = (struct settings){.options = {.specs = SPECS, .count = COUNT_OF(SPECS)}};
     if (!options_read(&settings->options, &argc, argv, settings, error))
         return false;
     settings->pipeline.ingest.spare_descriptors = settings->http.limits.max_connections;
     if (argc == 1)
-        return settings->help || settings->version || place_history(settings, error);
+        return settings->help || settings->version || (place_history(settings, error) && plan_export(settings, error));
     buffer_add_text(error, "unexpected argument ");
     text_add_quoted(error, argv[1]);
     buffer_add_text(error, "; see --help");
@@ -117,5 +125,6 @@ const struct command_spec DAEMON_COMMAND = {
 void settings_free(struct settings *settings) {
     buffer_free(&settings->pipeline.store.labels);
     buffer_free(&settings->http.access.allowed_hosts);
+    otlp_settings_free(&settings->otlp);
     options_free(&settings->options);
 }

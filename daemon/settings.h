@@ -11,6 +11,7 @@ struct settings {
     struct lifecycle_settings lifecycle;
     struct log_settings log;
     struct dump_settings dump;
+    struct otlp_settings otlp;
     const char *state_directory;
     uint64_t beat_ns;
     bool help, version, list_metrics;

@@ -1,8 +1,8 @@
 #include "base/address.h"
 
+#include "base/alloc.h"
+
 #include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
 
 const char *place_parse(const char *text, struct place *place) {
     static const char FORMS[] = "HOST:PORT, [IPV6]:PORT or unix:PATH, such as 127.0.0.1:9478 or 0.0.0.0:9478";
@@ -39,4 +39,12 @@ bool address_is_loopback(const struct sockaddr *address) {
         return false;
     const struct in6_addr *v6 = &((const struct sockaddr_in6 *)(const void *)address)->sin6_addr;
     return IN6_IS_ADDR_LOOPBACK(v6) || (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
+}
+
+bool host_is_this_one(const char *host) {
+    static const char *const NAMES[] = {"localhost", "[::1]", "[::]", "0.0.0.0"};
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
+        if (strcasecmp(host, NAMES[i]) == 0)
+            return true;
+    return strncmp(host, "127.", strlen("127.")) == 0 && !host[strspn(host, "0123456789.")];
 }

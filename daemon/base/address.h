@@ -27,3 +27,6 @@ union address place_local_address(const struct place *place);
 
 /* A Unix socket is not: no browser can reach one. */
 bool address_is_loopback(const struct sockaddr *address);
+
+/* Whether a URL's host is surely this machine. */
+bool host_is_this_one(const char *host);

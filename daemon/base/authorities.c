@@ -18,3 +18,7 @@ const char *authorities_find_file(void) {
             return *file;
     return NULL;
 }
+
+const char *authorities_replacing(const char *built_in) {
+    return built_in && access(built_in, R_OK) != 0 ? authorities_find_file() : NULL;
+}

@@ -161,15 +161,19 @@ static bool read_flags(struct options *options, int *argc, char **argv, void *se
     return true;
 }
 
-/* An empty variable counts as unset. */
+const char *options_find_variable(struct options *options, const char *name) {
+    const char *value = getenv(name);
+    const char *text = value ? trimmed_copy(options, value) : "";
+    return *text ? text : NULL;
+}
+
 static bool read_variable(struct options *options, const struct option_spec *spec, void *settings,
                           struct buffer *error) {
     if (!option_has_variable(spec))
         return true;
     struct option_variable variable = option_variable(spec->name);
-    const char *value = getenv(variable.name);
-    const char *text = value ? trimmed_copy(options, value) : "";
-    if (!*text)
+    const char *text = options_find_variable(options, variable.name);
+    if (!text)
         text = spec->fallback;
     return !text || apply(spec, variable.name, text, settings, error);
 }

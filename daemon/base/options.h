@@ -55,3 +55,6 @@ struct options {
  * line's worth to `error`. */
 bool options_read(struct options *options, int *argc, char **argv, void *settings, struct buffer *error);
 void options_free(struct options *options);
+
+/* Any variable's text, trimmed, which lasts until options_free. An empty one counts as unset, and gives NULL. */
+const char *options_find_variable(struct options *options, const char *name);

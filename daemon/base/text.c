@@ -91,3 +91,21 @@ char *text_trim(char *text) {
     text[length] = '\0';
     return text;
 }
+
+bool text_is_utf8(const char *text) {
+    uint32_t code = 0;
+    while (*text && code != TEXT_INVALID)
+        text += text_decode(text, &code);
+    return code != TEXT_INVALID;
+}
+
+void text_narrow_utf16(struct buffer *file) {
+    bool little = file->size >= 2 && memcmp(file->bytes, "\xff\xfe", 2) == 0;
+    bool big = file->size >= 2 && memcmp(file->bytes, "\xfe\xff", 2) == 0;
+    if ((!little && !big) || file->size % 2)
+        return;
+    size_t size = 0;
+    for (size_t at = 2; at < file->size; at += 2)
+        file->bytes[size++] = (char)(file->bytes[at + little] ? '\xff' : file->bytes[at + big]);
+    file->size = size;
+}

@@ -24,3 +24,9 @@ void text_add_quoted(struct buffer *out, const char *text);
 /* Strips, in place, what editors and shells leave around a value: a byte-order mark, white space
  * and one pair of quotes. */
 char *text_trim(char *text);
+
+bool text_is_utf8(const char *text);
+
+/* Windows PowerShell's `>` writes UTF-16. This makes such a file ASCII, and any other character a byte that is
+ * not UTF-8. It leaves other files as they are. */
+void text_narrow_utf16(struct buffer *file);

@@ -2,20 +2,8 @@
 
 #include "base/text.h"
 
-/* Windows PowerShell's `>` writes UTF-16. A token is ASCII, so anything else need only stay wrong. */
-static void narrow_utf16(struct buffer *file) {
-    bool little = file->size >= 2 && memcmp(file->bytes, "\xff\xfe", 2) == 0;
-    bool big = file->size >= 2 && memcmp(file->bytes, "\xfe\xff", 2) == 0;
-    if ((!little && !big) || file->size % 2)
-        return;
-    size_t size = 0;
-    for (size_t at = 2; at < file->size; at += 2)
-        file->bytes[size++] = (char)(file->bytes[at + little] ? '\xff' : file->bytes[at + big]);
-    file->size = size;
-}
-
 const char *token_parse(struct buffer *file) {
-    narrow_utf16(file);
+    text_narrow_utf16(file);
     if (strlen(buffer_text(file)) != file->size)
         return "it is not text";
     const char *token = text_trim(file->bytes);

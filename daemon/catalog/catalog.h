@@ -13,7 +13,8 @@ enum gauge_mode { GAUGE_LAST, GAUGE_SUM, GAUGE_MIN, GAUGE_MAX, GAUGE_PER_PRODUCE
 enum {
     METRIC_FED = 1,     /* producers register its series themselves, by its name */
     METRIC_LIMITED = 2, /* producers decide how many series it has, so --max-family-series applies */
-    METRIC_BARE = 4     /* its name takes no prefix */
+    METRIC_BARE = 4,    /* its name takes no prefix */
+    METRIC_OPTIONAL = 8 /* its losses show only once the part that counts them has started */
 };
 
 enum metric {

@@ -1,5 +1,6 @@
 #include "cli/remote.h"
 
+#include "base/address.h"
 #include "base/alloc.h"
 #include "base/authorities.h"
 #include "base/clock.h"
@@ -87,14 +88,6 @@ static const char *path_prefix(char *path) {
     return path;
 }
 
-static bool is_this_host(const char *host) {
-    static const char *const NAMES[] = {"localhost", "[::1]", "[::]", "0.0.0.0"};
-    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
-        if (strcasecmp(host, NAMES[i]) == 0)
-            return true;
-    return strncmp(host, "127.", strlen("127.")) == 0 && !host[strspn(host, "0123456789.")];
-}
-
 static bool set_url(struct remote *remote, const char *address) {
     curl_url_cleanup(remote->url);
     remote->url = must(curl_url());
@@ -108,7 +101,7 @@ static bool set_url(struct remote *remote, const char *address) {
     if ((strcmp(scheme, "http") != 0 && strcmp(scheme, "https") != 0) || !*host)
         return false;
     buffer_printf(&remote->address, "%s://%s%s%s%s", scheme, host, *port ? ":" : "", port, prefix);
-    remote->on_this_host = is_this_host(host);
+    remote->on_this_host = host_is_this_one(host);
     remote->prefix.size = 0;
     buffer_add_text(&remote->prefix, prefix);
     return true;
@@ -162,12 +155,8 @@ static bool use_certificates(struct remote *remote, const char *path) {
     return !problem;
 }
 
-/* The wheel's libcurl was built for Debian, and other distributions keep their authorities elsewhere. */
 static void use_host_authorities(struct remote *remote) {
-    const char *built_in = curl_version_info(CURLVERSION_NOW)->cainfo;
-    if (!built_in || access(built_in, R_OK) == 0)
-        return;
-    const char *found = authorities_find_file();
+    const char *found = authorities_replacing(curl_version_info(CURLVERSION_NOW)->cainfo);
     if (found)
         curl_easy_setopt(remote->easy, CURLOPT_CAINFO, found);
 }

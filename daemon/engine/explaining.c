@@ -1,6 +1,8 @@
 #include "engine/explaining.h"
 
+#include "engine/genai.h"
 #include "engine/model_series.h"
+#include "engine/request_watcher.h"
 #include "engine/slowdowns.h"
 #include "explain/finished.h"
 #include "explain/recent.h"
@@ -66,6 +68,8 @@ static void add_abandoned(struct producer *producer, struct request *row) {
         end_ns = signs_ns[i] ? time_later(end_ns, signs_ns[i]) : end_ns;
     struct explained *request = add_closed(producer, row, OUTCOME_ABANDONED, end_ns);
     request->milestones.last_ns = request->milestones.first_ns;
+    if (producer->model->genai && !row->is_later_leg)
+        genai_request_abandoned(producer, explained_duration_ns(request));
     if (producer->has_stepped && producer_gives_steps(producer))
         intake_stop(explaining_timeline(producer->engine));
 }
@@ -189,10 +193,11 @@ static void settle_request(struct engine *engine, const struct closed_request *c
     if (request->cause == PART_OTHER_PREFILL)
         doubt_blame(engine->explainer, request, &leg.others_prompts);
     const struct models *models = engine->model->models;
-    bool has_ended = request->ending != ENDING_SENT;
-    finished_add(models->finished, request);
-    if (has_ended && models->on_ended)
-        models->on_ended(models->ended_data, request, closed->epoch);
+    /* A leg that is joined at once would be freed. */
+    finished_add(models->finished, explained_keep(request));
+    if (models->watcher)
+        models->watcher->on_explained(models->watcher, engine->model, request);
+    explained_drop(request);
 }
 
 /* `drained_ns` is 0 in the middle of a pass. An end that lay ahead when it was drained is not waited for. */

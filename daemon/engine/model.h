@@ -20,10 +20,9 @@ struct model_settings {
     uint64_t stall_after_ns;
     uint64_t max_models, max_open_requests;
     int compat, unready_when;
-    bool has_history;
+    bool has_history, has_genai;
+    const char *genai_operation, *genai_provider;
 };
-
-struct explained;
 
 struct models {
     const struct model_settings *settings;
@@ -44,9 +43,7 @@ struct models {
     uint64_t last_request_serial;
     struct finished *finished;
     struct journal *journal; /* NULL unless a history is kept */
-    /* Told once of each request that has ended and been explained. It may give that a span. May be NULL. */
-    void (*on_ended)(void *data, struct explained *request, uint64_t epoch);
-    void *ended_data;
+    struct request_watcher *watcher; /* NULL unless spans are exported */
     uint64_t *recent_transfers; /* for telling a second receive; NULL until the first */
 };
 
@@ -69,6 +66,7 @@ struct model {
     struct recent_parts *recent_parts; /* NULL until a request has been explained */
     struct speculation *speculation;
     struct vllm_mirror *vllm;
+    struct genai_mirror *genai;
     struct model_energy *energy;
     struct model_journal journal;
     struct scheduler_state scheduler;

@@ -4,6 +4,7 @@
 #include "engine/model_series.h"
 #include "engine/scheduler.h"
 #include "engine/speculation.h"
+#include "engine/genai.h"
 #include "engine/vllm.h"
 #include "explain/finished.h"
 #include "explain/recent.h"
@@ -40,6 +41,7 @@ static void free_model(struct model *model) {
     model_labels_drop(model->shared_labels);
     speculation_free(model);
     free(model->vllm);
+    free(model->genai);
     free(model->labels);
     free(model);
 }
@@ -86,6 +88,8 @@ static struct model *add_model(struct models *models, const struct buffer *key) 
     model->owner.has_history = models->settings->has_history;
     if (models->settings->compat == COMPAT_VLLM)
         model->vllm = vllm_new();
+    if (models->settings->has_genai)
+        model->genai = alloc_zeroed(sizeof *model->genai);
     if (is_overflow(models, model->labels))
         models->overflow = model;
     HASH_ADD_KEYPTR(hh, models->all, model->labels, key->size, model);
@@ -166,6 +170,8 @@ void model_release(struct model *model, struct end_time time) {
     speculation_release(model);
     if (model->vllm)
         vllm_release(model);
+    if (model->genai)
+        genai_release(model);
     if (model == models->overflow)
         return;
     /* One of a producer that recorded nothing about inference has nothing to be kept for. */
@@ -185,6 +191,8 @@ static bool is_fixed(const struct family_spec *spec) {
 bool models_serve(const struct models *models, const struct family_spec *spec) {
     if (spec->builtin)
         return model_metric_is_enabled(models->settings, spec->metric);
+    if (genai_metric_in_otlp(spec->name))
+        return models->settings->has_genai;
     return models->settings->compat == COMPAT_VLLM || !vllm_has_name(spec->name);
 }
 

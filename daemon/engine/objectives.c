@@ -28,15 +28,16 @@ static bool lacks_time(const struct model_settings *slo, const struct request_ev
     return slo->slo_tpot_ns && request_token_gaps(request) > 0 && request_decode_ns(request) == NOT_STATED;
 }
 
-void objectives_judge(struct producer *producer, const struct request_event *request, bool is_measured) {
+bool objectives_judge(struct producer *producer, const struct request_event *request, bool is_measured) {
     const struct model_settings *slo = producer->model->models->settings;
     struct pending_verdicts *pending = &producer->verdicts;
     if (!has_objective(producer) || request->outcome > OUTCOME_CANCELLED)
-        return;
+        return false;
     /* A proxy's reply that was not streamed may have had its first token at any time. */
     bool has_unseen_output = request->output_tokens || (request->proxied && request->proxied->has_estimates);
     is_measured &= request_has_timed_output(request) || !has_unseen_output;
-    if (is_measured && has_missed(slo, request)) {
+    bool is_miss = is_measured && has_missed(slo, request);
+    if (is_miss) {
         pending->found[VERDICT_MISSED]++;
     } else if (!is_measured || lacks_time(slo, request)) {
         pending->found_unmeasured++;
@@ -46,6 +47,7 @@ void objectives_judge(struct producer *producer, const struct request_event *req
         pending->found[VERDICT_MET]++;
         producer_add(producer, METRIC_WITHIN_SLO, 1);
     }
+    return is_miss;
 }
 
 static void count_verdicts(struct producer *producer, enum verdict verdict, uint64_t count) {

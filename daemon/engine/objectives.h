@@ -4,8 +4,8 @@
 
 #include "engine/producer.h"
 
-/* From the record of its end. `is_measured` says whether its times are valid. */
-void objectives_judge(struct producer *producer, const struct request_event *request, bool is_measured);
+/* From the record of its end. `is_measured` says whether its times are valid. Returns whether its times missed. */
+bool objectives_judge(struct producer *producer, const struct request_event *request, bool is_measured);
 
 /* From the tallies, which cannot drop. Those that fail miss, unless they were refused. */
 void objectives_count(struct producer *producer, enum outcome outcome, uint64_t count);

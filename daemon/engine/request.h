@@ -29,6 +29,7 @@ struct request {
     uint32_t prompt_tokens, cached_tokens, output_tokens;
     bool was_sent; /* else, once it has closed, it has an outcome */
     bool was_received, was_served_elsewhere, is_later_leg;
+    bool has_missed_objective;
     bool has_estimates; /* see struct proxied */
     uint8_t short_of;   /* when it was scheduled, if its engine has no steps to tell by */
     enum outcome outcome;

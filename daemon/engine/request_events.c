@@ -4,10 +4,12 @@
 
 #include "engine/energy.h"
 #include "engine/explaining.h"
+#include "engine/genai.h"
 #include "engine/health.h"
 #include "engine/objectives.h"
 #include "engine/observe.h"
 #include "engine/request_name.h"
+#include "engine/request_watcher.h"
 #include "engine/requests.h"
 
 enum { RECENT_TRANSFERS = 4096 };
@@ -137,17 +139,21 @@ static enum loss apply_receive(struct producer *producer, const struct event *ev
     if (is_second_receive(producer->model->models, given->transfer))
         return LOSS_RECEIVE;
     producer_add(producer, METRIC_RECEIVED, 1);
-    if (!event->loss && given->sent_ns)
-        observe_ns(producer, METRIC_TRANSFER_TIME, given->end_ns - given->sent_ns);
-    return event->loss;
+    if (event->loss || !given->sent_ns)
+        return event->loss;
+    observe_ns(producer, METRIC_TRANSFER_TIME, given->end_ns - given->sent_ns);
+    struct request_watcher *watcher = producer->model->models->watcher;
+    if (watcher)
+        watcher->on_received(watcher, given->begin_ns, given->sent_ns);
+    return LOSS_NONE;
 }
 
-/* For an end or a send. */
-static void close_request(struct producer *producer, const struct event *event) {
+/* For an end or a send. Returns its row. */
+static struct request *close_request(struct producer *producer, const struct event *event) {
     const struct request_event *given = &event->request;
     struct request *request = note_times(producer, event);
     if (request->stage != REQUEST_OPEN)
-        return;
+        return request;
     request->was_sent = event->kind == EVENT_REQUEST_SENT;
     request->outcome = given->outcome;
     request->prompt_tokens = given->prompt_tokens;
@@ -160,6 +166,7 @@ static void close_request(struct producer *producer, const struct event *event) 
     bool was_served = !event->loss && (given->was_scheduled || given->output_tokens);
     energy_request_ended(producer, request, was_served ? given->scheduled_ns : 0);
     requests_close(producer, request);
+    return request;
 }
 
 static void observe_decode(struct producer *producer, const struct request_event *given) {
@@ -198,8 +205,8 @@ static void apply_end(struct producer *producer, const struct event *event) {
     const struct request_event *given = &event->request;
     uint32_t tokens = given->output_tokens;
     producer_add(producer, METRIC_FINISHED_TOKENS, tokens);
-    close_request(producer, event);
-    objectives_judge(producer, given, !event->loss);
+    struct request *request = close_request(producer, event);
+    request->has_missed_objective = objectives_judge(producer, given, !event->loss);
     if (event->loss)
         return;
     if (given->outcome <= OUTCOME_LENGTH) {
@@ -215,6 +222,8 @@ static void apply_end(struct producer *producer, const struct event *event) {
         apply_proxied(producer, given);
     if (producer->model->vllm && request_has_timed_output(given) && !given->is_later_leg)
         vllm_request_ended(producer, given);
+    if (producer->model->genai)
+        genai_request_ended(producer, given);
 }
 
 void request_event_settled(struct producer *producer, struct request *request) {

@@ -140,6 +140,7 @@ struct leg explained_work_out(struct explained *request, const struct timeline *
     account_advance(&account, timeline, milestones, &history->preemptions, milestones->end_ns);
     account_close(&account, timeline, milestones, leg.ns);
     leg.others_prompts = account.stretches[STRETCH_OTHER_PREFILL];
+    request->waits = waits_of_leg(milestones, &history->preemptions);
     request_history_free(request->history);
     request->history = NULL;
 
@@ -177,6 +178,7 @@ void explained_join(struct explained *request, const struct explained *earlier) 
     }
 
     identity_join(request->identity, earlier->identity);
+    waits_merge(&request->waits, earlier->waits);
     request->milestones.sent_ns = earlier->milestones.sent_ns;
     request->milestones.arrived_ns = earlier->milestones.arrived_ns;
     request->milestones.preemptions += earlier->milestones.preemptions;
@@ -201,6 +203,7 @@ void explained_drop(struct explained *request) {
     identity_drop(request->culprit_request);
     model_labels_drop(request->model);
     request_history_free(request->history);
+    free(request->waits);
     free(request->culprit);
     pool_give(&requests, request);
 }

@@ -3,6 +3,7 @@
 
 #include "explain/account.h"
 #include "explain/endings.h"
+#include "explain/waits.h"
 
 /* A model's packed labels, for as long as any of its requests is kept. */
 struct model_labels {
@@ -42,7 +43,9 @@ struct explained {
     uint32_t longest_gap_us;        /* 0 if it is not known */
     bool is_later_leg;              /* it came from another host, and its time to first token is not known */
     bool is_proxied, has_estimates; /* see struct proxied */
+    bool has_missed_objective;
     uint64_t ns[PART_COUNT];
+    struct waits *waits; /* may be NULL */
 
     /* Of its largest delay, if that is its cause or it has another leg. One of the two, or neither. */
     char *culprit;

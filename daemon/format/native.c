@@ -23,6 +23,12 @@ static void halve_resolution(struct native_side *side) {
     side->count = kept;
 }
 
+static void lower_schema(struct native_histogram *native) {
+    halve_resolution(&native->negative);
+    halve_resolution(&native->positive);
+    native->schema--;
+}
+
 static bool is_too_fine(const struct native_histogram *native, const struct packed_buckets *packed,
                         size_t max_buckets) {
     if (native->schema > BUCKETS_SCHEMA - (int)packed->coarseness)
@@ -44,11 +50,19 @@ struct native_histogram native_from_packed(const struct packed_buckets *packed, 
     }
     native.positive = (struct native_side){all + native.negative.count, (size_t)(end - all) - native.negative.count};
     reverse(&native.negative);
-    for (; is_too_fine(&native, packed, max_buckets); native.schema--) {
-        halve_resolution(&native.negative);
-        halve_resolution(&native.positive);
-    }
+    while (is_too_fine(&native, packed, max_buckets))
+        lower_schema(&native);
     return native;
+}
+
+static int32_t width_of(const struct native_side *side) {
+    return side->count ? side->buckets[side->count - 1].index - side->buckets[0].index + 1 : 0;
+}
+
+void native_narrow(struct native_histogram *native, int32_t max_width) {
+    while (native->schema > NATIVE_MIN_SCHEMA &&
+           (width_of(&native->negative) > max_width || width_of(&native->positive) > max_width))
+        lower_schema(native);
 }
 
 void native_free(struct native_histogram *native) {

@@ -25,4 +25,8 @@ struct native_histogram {
 
 /* At the finest schema that the buckets allow and that needs no more than `max_buckets`, or else at the coarsest. */
 struct native_histogram native_from_packed(const struct packed_buckets *packed, size_t max_buckets);
+
+/* Makes it coarser until neither side is wider than `max_width` buckets, with the empty ones between. */
+void native_narrow(struct native_histogram *native, int32_t max_width);
+
 void native_free(struct native_histogram *native);

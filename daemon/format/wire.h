@@ -1,4 +1,4 @@
-/* The little of Protocol Buffers' encoding that one fixed message needs. Writing it straight from the
+/* The little of Protocol Buffers' encoding that a few fixed messages need. Writing it straight from the
  * store spares a tree of objects for each scrape. */
 #pragma once
 
@@ -7,7 +7,7 @@
 
 #include <endian.h>
 
-enum wire_type { WIRE_VARINT, WIRE_FIXED64, WIRE_BYTES };
+enum wire_type { WIRE_VARINT, WIRE_FIXED64, WIRE_BYTES, WIRE_FIXED32 = 5 };
 enum { WIRE_VARINT_MAX_BYTES = 10 };
 
 static inline char *wire_put_varint(char *at, uint64_t value) {
@@ -35,16 +35,35 @@ static inline void wire_unsigned(struct buffer *out, unsigned field, uint64_t va
     wire_varint(out, value);
 }
 
-static inline void wire_double(struct buffer *out, unsigned field, double value) {
-    uint64_t bits = htole64(bits_of_double(value));
+/* With no tag, for a packed list. */
+static inline void wire_eight_bytes(struct buffer *out, uint64_t value) {
+    uint64_t bytes = htole64(value);
+    buffer_add(out, &bytes, sizeof bytes);
+}
+
+static inline void wire_fixed64(struct buffer *out, unsigned field, uint64_t value) {
     wire_tag(out, field, WIRE_FIXED64);
-    buffer_add(out, &bits, sizeof bits);
+    wire_eight_bytes(out, value);
+}
+
+static inline void wire_fixed32(struct buffer *out, unsigned field, uint32_t value) {
+    uint32_t bytes = htole32(value);
+    wire_tag(out, field, WIRE_FIXED32);
+    buffer_add(out, &bytes, sizeof bytes);
+}
+
+static inline void wire_double(struct buffer *out, unsigned field, double value) {
+    wire_fixed64(out, field, bits_of_double(value));
+}
+
+static inline void wire_bytes(struct buffer *out, unsigned field, const void *bytes, size_t size) {
+    wire_tag(out, field, WIRE_BYTES);
+    wire_varint(out, size);
+    buffer_add(out, bytes, size);
 }
 
 static inline void wire_string(struct buffer *out, unsigned field, const char *text) {
-    wire_tag(out, field, WIRE_BYTES);
-    wire_varint(out, strlen(text));
-    buffer_add_text(out, text);
+    wire_bytes(out, field, text, strlen(text));
 }
 
 /* Starts bytes that have their length before them, and returns a mark for wire_end. */

@@ -247,8 +247,6 @@ struct history *history_start(uv_loop_t *loop, const struct history_settings *se
 
 void history_finish(struct history *history) {
     struct models *models = history->source.models;
-    for (struct engine *engine = models->engines; engine; engine = engine->hh.next)
-        explaining_finish(engine);
     report_own(history, "daemon_stopped", "The daemon stopped.");
     /* One that was under way has passed some models already, so it takes a second cut. */
     for (int cuts = history->slicer.is_cutting ? 2 : 1; cuts; cuts--) {

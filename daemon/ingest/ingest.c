@@ -35,7 +35,7 @@ struct ingest {
 
     enum search wanted_search;
     uint64_t places; /* for live producers, as of the last search */
-    bool has_tidying;
+    bool has_tidying, is_halted;
     bool expects_traffic; /* a producer has arrived in this turn, or is about to */
     enum refresh_stage refresh_stage;
     uint64_t refreshes_asked, refreshes_begun, refreshes_finished;
@@ -189,6 +189,8 @@ static uint64_t next_poll_ms(struct ingest *ingest, uint64_t now_ns) {
 
 /* Works for a while, and sets the time of the next poll. */
 static void take_turn(struct ingest *ingest, uint64_t work_ns) {
+    if (ingest->is_halted)
+        return;
     uint64_t now_ns = monotonic_ns();
     ingest->roster.fullest = 0;
     ingest->expects_traffic = false;
@@ -245,13 +247,20 @@ uint64_t ingest_ask_refresh(struct ingest *ingest) {
 bool ingest_refresh(struct ingest *ingest, uint64_t ticket, uint64_t work_ns) {
     if (ingest->refreshes_finished < ticket)
         take_turn(ingest, work_ns);
-    return ingest->refreshes_finished >= ticket;
+    return ingest->refreshes_finished >= ticket || ingest->is_halted;
 }
 
 void ingest_drain(struct ingest *ingest) {
     want_search(ingest, SEARCH_NEWS);
     roster_ask(&ingest->roster, PASS_HEALTH);
     take_turn(ingest, TURN_NS);
+}
+
+void ingest_halt(struct ingest *ingest) {
+    ingest->is_halted = true;
+    uv_timer_stop(&ingest->poll_timer);
+    uv_timer_stop(&ingest->upkeep_timer);
+    uv_idle_stop(&ingest->backlog);
 }
 
 void ingest_watch_incidents(struct ingest *ingest,

@@ -16,6 +16,9 @@ struct ingest_settings {
 struct ingest *ingest_start(uv_loop_t *loop, const struct ingest_settings *settings, struct models *models,
                             struct recorder *recorder, struct buffer *error);
 
+/* From now on nothing is drained, though the loop may run, and a refresh ends at once. */
+void ingest_halt(struct ingest *ingest);
+
 /* Leaves live segments as they are, for the next daemon. It is freed when the loop next runs. */
 void ingest_stop(struct ingest *ingest);
 

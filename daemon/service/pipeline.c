@@ -1,5 +1,6 @@
 #include "service/pipeline.h"
 
+#include "engine/explaining.h"
 #include "engine/models.h"
 
 enum { CHART_PERIOD_MS = 1000 };
@@ -72,6 +73,12 @@ bool pipeline_start_history(struct pipeline *pipeline, uv_loop_t *loop, const st
     struct history_source source = {pipeline->models, pipeline->view.channel, drain, pipeline->ingest};
     pipeline->history = history_start(loop, settings, &source, error);
     return pipeline->history != NULL;
+}
+
+void pipeline_halt(struct pipeline *pipeline) {
+    ingest_halt(pipeline->ingest);
+    for (struct engine *engine = pipeline->models->engines; engine; engine = engine->hh.next)
+        explaining_finish(engine);
 }
 
 void pipeline_stop(struct pipeline *pipeline) {

@@ -45,6 +45,9 @@ void pipeline_start_gpu(struct pipeline *pipeline, uv_loop_t *loop, const struct
 bool pipeline_start_history(struct pipeline *pipeline, uv_loop_t *loop, const struct history_settings *settings,
                             struct buffer *error);
 
+/* For a stop: drains nothing more, and explains the requests that were waiting for more of their engines' steps. */
+void pipeline_halt(struct pipeline *pipeline);
+
 /* `pipeline` must outlast the loop. */
 void pipeline_stop(struct pipeline *pipeline);
 

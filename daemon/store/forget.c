@@ -22,6 +22,7 @@ void series_fold(struct series *into, struct series *from) {
         into->stored_value += from->value - from->seen_value;
     }
     series_mark_seen(from);
+    from->was_folded = true;
 }
 
 /* A model's counter under a name that is not built in mirrors one that is, whose counts fold for both. */

@@ -55,6 +55,7 @@ struct series {
     uint64_t id;
     uint32_t text_length;
     bool is_listed, is_set;
+    bool was_folded;    /* some of its counts have gone to an overflow series too */
     bool is_removed;    /* it is not to outlive its holds */
     bool counts_as_own; /* against --max-series */
     uint32_t holds, references;

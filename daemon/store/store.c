@@ -25,7 +25,7 @@ struct store *store_new(const struct store_settings *settings) {
         store->builtins[metric] = family_add(store, &spec);
     }
     for (enum loss loss = LOSS_NONE + 1; loss < LOSS_COUNT; loss++)
-        if (LOSSES[loss].metric != METRIC_GPU_FAULTS)
+        if (!(CATALOG[LOSSES[loss].metric].flags & METRIC_OPTIONAL))
             show_loss(store, loss);
     store_hold_builtin(store, METRIC_QUANTILES_DROPPED, NULL, NULL);
     store_hold_builtin(store, METRIC_SERIES, NULL, NULL);

@@ -28,7 +28,7 @@ const struct store_settings *store_get_settings(const struct store *store);
 /* Brings the series of losses, and that of the number of series, up to date. */
 void store_refresh(struct store *store);
 
-/* Makes a metric's causes of loss show, at 0. Only those of GPUs do not from the start. */
+/* Makes a metric's causes of loss show, at 0. Only those that are METRIC_OPTIONAL do not from the start. */
 void store_show_losses(struct store *store, enum metric metric);
 
 /* Names. */

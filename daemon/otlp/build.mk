@@ -1,0 +1,2 @@
+BUILD_PACKAGES += libcurl4-openssl-dev
+DAEMON_PACKAGES += libcurl

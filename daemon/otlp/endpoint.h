@@ -1,0 +1,20 @@
+/* The URL to which one signal is posted. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <stdbool.h>
+
+struct endpoint {
+    char *url;
+    char *shown; /* for logs: with no user, password or query */
+    bool is_on_this_host;
+    bool has_grpc_port;
+};
+
+/* `path` goes after the URL's own, unless it is NULL. Returns NULL, or what an endpoint takes. */
+const char *endpoint_parse(const char *text, const char *path, struct endpoint *endpoint);
+void endpoint_free(struct endpoint *endpoint);
+
+/* Quotes one that was refused, without what may be secret in it. */
+void endpoint_add_quoted(struct buffer *out, const char *text);

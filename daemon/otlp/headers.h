@@ -1,0 +1,13 @@
+/* The headers that the user has us send. They hold keys, so no text that comes from here shows any of one. */
+#pragma once
+
+#include "base/secret.h"
+
+/* Its bytes are the packed pairs. */
+extern const struct secret_kind HEADERS_FILE;
+
+/* Sets the pairs of a variable's "k=v,k=v", with their names in lower case. Returns NULL, or what is wrong. */
+const char *headers_parse_list(const char *text, struct buffer *packed);
+
+/* Blanks out any of their values that a receiver has repeated in `text`. */
+void headers_hide(const char *packed, struct buffer *text);

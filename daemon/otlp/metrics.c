@@ -1,0 +1,133 @@
+#include "otlp/metrics.h"
+
+#include "store/exemplars.h"
+
+/* Receivers refuse requests of some MiB, and not all of them say why. */
+enum { BATCH_BYTES = 1 << 20, STEPS_BETWEEN_LOOKS = 16 };
+
+static const struct otlp_settings *settings_of(const struct metric_export *export) {
+    return export->collector.settings;
+}
+
+static bool sends_deltas(const struct metric_export *export) {
+    return settings_of(export)->temporality != TEMPORALITY_CUMULATIVE;
+}
+
+static void on_point(void *data, const struct point *point) {
+    struct metric_export *export = data;
+    if (export->is_given_up) {
+        courier_count_late(&export->courier, 1);
+        return;
+    }
+    metric_writer_add(&export->writer, point);
+    /* As for a scrape, so that forgetting the series will not count it again in the overflow series. */
+    if (sends_deltas(export) || !export->courier.is_failing)
+        series_mark_seen(point->series);
+}
+
+static void begin_round(struct metric_export *export) {
+    const struct otlp_settings *settings = settings_of(export);
+    struct exemplar_choice *exemplars = &export->writer.exemplars;
+    exemplars->after = exemplars->last;
+    if (settings->exemplars != EXEMPLARS_NONE)
+        exemplars->last = store_last_exemplar(export->pipeline->store);
+    exemplars->needs_trace = settings->exemplars == EXEMPLARS_TRACED;
+    /* The next round makes up for totals, but nothing would for a delta. While one waits, the store counts on. */
+    uint64_t allowed_ns = settings->routes[SIGNAL_METRICS].export_ms * NS_PER_MS;
+    export->deadline_ns = sends_deltas(export) ? NO_DEADLINE : monotonic_ns() + allowed_ns;
+    export->is_given_up = false;
+    export->stage = EXPORT_COLLECTING;
+    collector_begin_round(&export->collector);
+}
+
+/* Returns whether the batch is full, or the round over. */
+static bool collect_some(struct metric_export *export) {
+    uint64_t until_ns = monotonic_ns() + OTLP_TURN_NS;
+    for (size_t steps = 1; collector_has_more(&export->collector) && export->writer.items.size < BATCH_BYTES; steps++) {
+        collector_step(&export->collector, on_point, export);
+        if (steps % STEPS_BETWEEN_LOOKS == 0 && monotonic_ns() >= until_ns)
+            return false;
+    }
+    return true;
+}
+
+static void send_batch(struct metric_export *export) {
+    struct metric_writer *writer = &export->writer;
+    metric_writer_close(writer);
+    if (writer->point_count)
+        courier_send(&export->courier, &writer->items, writer->point_count, export->deadline_ns);
+    writer->point_count = 0;
+    if (!collector_has_more(&export->collector))
+        export->stage = EXPORT_RESTING;
+}
+
+static void on_work(uv_idle_t *worker) {
+    struct metric_export *export = worker->data;
+    if (!courier_is_ready(&export->courier) || (export->stage == EXPORT_RESTING && !export->is_due)) {
+        uv_idle_stop(worker);
+    } else if (export->stage == EXPORT_RESTING) {
+        export->is_due = false;
+        export->ticket = pipeline_ask_refresh(export->pipeline);
+        export->stage = EXPORT_REFRESHING;
+    } else if (export->stage == EXPORT_REFRESHING) {
+        if (pipeline_refresh(export->pipeline, export->ticket, OTLP_TURN_NS))
+            begin_round(export);
+    } else if (collect_some(export)) {
+        send_batch(export);
+    }
+}
+
+static void on_ready(struct courier *courier) {
+    struct metric_export *export = CONTAINER_OF(courier, struct metric_export, courier);
+    export->is_given_up = courier->was_late || monotonic_ns() >= export->deadline_ns;
+    uv_idle_start(&export->worker, on_work);
+}
+
+static void on_due(uv_timer_t *timer) {
+    struct metric_export *export = timer->data;
+    export->is_due = true;
+    uv_idle_start(&export->worker, on_work);
+}
+
+void metric_export_start(struct metric_export *export, struct courier_office *office, struct pipeline *pipeline) {
+    uv_loop_t *loop = office->transfers.timer.loop;
+    uint64_t period_ms = office->settings->routes[SIGNAL_METRICS].period_ms;
+    *export = (struct metric_export){.pipeline = pipeline};
+    courier_start(&export->courier, office, SIGNAL_METRICS, on_ready);
+    collector_start(&export->collector, office->settings, pipeline->store);
+    uv_timer_init(loop, &export->timer);
+    uv_idle_init(loop, &export->worker);
+    export->timer.data = export;
+    export->worker.data = export;
+    uv_timer_start(&export->timer, on_due, period_ms, period_ms);
+}
+
+void metric_export_hurry(struct metric_export *export) {
+    uv_timer_stop(&export->timer);
+    courier_hurry(&export->courier);
+    on_due(&export->timer);
+}
+
+bool metric_export_is_done(const struct metric_export *export) {
+    return export->stage == EXPORT_RESTING && !export->is_due && !export->courier.item_count;
+}
+
+static void give_up_round(struct metric_export *export) {
+    export->is_given_up = true;
+    while (collector_has_more(&export->collector))
+        collector_step(&export->collector, on_point, export);
+}
+
+void metric_export_stop(struct metric_export *export) {
+    courier_count_late(&export->courier, export->writer.point_count);
+    give_up_round(export);
+    if (export->is_due || export->stage == EXPORT_REFRESHING) {
+        collector_begin_round(&export->collector);
+        give_up_round(export);
+    }
+    courier_stop(&export->courier);
+    collector_stop(&export->collector);
+    buffer_free(&export->writer.items);
+    uv_close((uv_handle_t *)&export->timer, NULL);
+    uv_close((uv_handle_t *)&export->worker, NULL);
+}

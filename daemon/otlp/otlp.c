@@ -1,0 +1,67 @@
+#include "otlp/otlp.h"
+
+#include "otlp/headers.h"
+
+enum { STOP_PATIENCE_MS = 5000, STOP_CHECK_MS = 2 };
+
+static bool exports(const struct otlp *otlp, enum otlp_signal signal) {
+    return otlp_exports(otlp->office.settings, signal);
+}
+
+bool otlp_open(struct otlp *otlp, const struct otlp_settings *settings, struct buffer *error) {
+    const struct buffer *warnings = &settings->warnings;
+    *otlp = (struct otlp){.office.settings = settings};
+    for (size_t at = 0; at < warnings->size; at += strlen(warnings->bytes + at) + 1)
+        LOG(LOG_LEVEL_WARN, warnings->bytes + at);
+    return !settings->is_on || secret_load(&otlp->office.headers_file, &HEADERS_FILE, settings->headers_file, error);
+}
+
+void otlp_close(struct otlp *otlp) {
+    secret_free(&otlp->office.headers_file);
+}
+
+void otlp_reload(struct otlp *otlp, uv_loop_t *loop) {
+    secret_reload(&otlp->office.headers_file, loop);
+}
+
+void otlp_start(struct otlp *otlp, uv_loop_t *loop, struct pipeline *pipeline) {
+    if (!otlp->office.settings->is_on)
+        return;
+    otlp->office.store = pipeline->store;
+    transfers_start(&otlp->office.transfers, loop);
+    if (exports(otlp, SIGNAL_TRACES))
+        trace_export_start(&otlp->traces, &otlp->office, pipeline->models);
+    if (exports(otlp, SIGNAL_METRICS))
+        metric_export_start(&otlp->metrics, &otlp->office, pipeline);
+}
+
+static void on_stop_check(uv_timer_t *timer) {
+    const struct otlp *otlp = timer->data;
+    bool is_done = trace_export_is_done(&otlp->traces) && metric_export_is_done(&otlp->metrics);
+    if (is_done || monotonic_ns() >= otlp->stop_by_ns)
+        uv_stop(timer->loop);
+}
+
+void otlp_finish(struct otlp *otlp) {
+    if (!otlp->office.settings->is_on)
+        return;
+    uv_loop_t *loop = otlp->office.transfers.timer.loop;
+    if (exports(otlp, SIGNAL_TRACES))
+        trace_export_hurry(&otlp->traces);
+    if (exports(otlp, SIGNAL_METRICS))
+        metric_export_hurry(&otlp->metrics);
+    otlp->stop_by_ns = monotonic_ns() + STOP_PATIENCE_MS * NS_PER_MS;
+    uv_timer_init(loop, &otlp->stop_check);
+    otlp->stop_check.data = otlp;
+    uv_timer_start(&otlp->stop_check, on_stop_check, STOP_CHECK_MS, STOP_CHECK_MS);
+    uv_run(loop, UV_RUN_DEFAULT);
+
+    uv_close((uv_handle_t *)&otlp->stop_check, NULL);
+    if (exports(otlp, SIGNAL_TRACES))
+        trace_export_stop(&otlp->traces);
+    if (exports(otlp, SIGNAL_METRICS))
+        metric_export_stop(&otlp->metrics);
+    transfers_stop(&otlp->office.transfers);
+    /* So that what was given up is among the totals that are saved. */
+    store_refresh(otlp->office.store);
+}

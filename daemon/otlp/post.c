@@ -1,0 +1,142 @@
+#include "otlp/post.h"
+
+#include "base/authorities.h"
+#include "base/containers.h"
+#include "base/least.h"
+#include "base/text.h"
+#include "base/version.h"
+#include "otlp/headers.h"
+#include "otlp/pairs.h"
+
+enum { MOST_REPLY_BYTES = 4 << 20, MOST_SHOWN_BYTES = 300, LONGEST_WAIT_SECONDS = 3600 };
+
+static size_t on_header(const char *bytes, size_t one, size_t size, void *data) {
+    (void)bytes;
+    struct post *post = data;
+    post->reply_bytes += one * size;
+    return post->reply_bytes <= MOST_REPLY_BYTES ? size : 0;
+}
+
+static size_t on_body(const char *bytes, size_t one, size_t size, void *data) {
+    size_t taken = on_header(bytes, one, size, data);
+    buffer_add(&((struct post *)data)->reply, bytes, taken);
+    return taken;
+}
+
+/* A status is the receiver's word on the batch, even if the rest of its reply never came. */
+static struct answer find_answer(struct post *post, CURLcode result) {
+    struct answer answer = {.verdict = BATCH_TO_RETRY};
+    long status = 0;
+    const char *type = NULL;
+    curl_easy_getinfo(post->transfer.easy, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(post->transfer.easy, CURLINFO_CONTENT_TYPE, &type);
+    if (post->reply_bytes > MOST_REPLY_BYTES) {
+        answer.verdict = BATCH_REFUSED;
+        buffer_add_text(&answer.message, "its reply is longer than 4 MiB, and was cut off");
+    } else if (status >= 200) {
+        answer = answer_read(status, type, &post->reply);
+    } else {
+        buffer_add_text(&answer.message, *post->error ? post->error : curl_easy_strerror(result));
+    }
+    return answer;
+}
+
+static void add_safe_message(const struct post *post, struct buffer *message, struct buffer *out) {
+    headers_hide(post->user_headers.bytes, message);
+    message->size = least(message->size, MOST_SHOWN_BYTES);
+    text_add_utf8(out, text_trim(buffer_text(message)));
+}
+
+static void on_done(struct transfer *transfer, CURLcode result) {
+    struct post *post = CONTAINER_OF(transfer, struct post, transfer);
+    struct answer answer = find_answer(post, result);
+    struct buffer why = {0};
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(transfer->easy, CURLINFO_RETRY_AFTER, &seconds);
+    add_safe_message(post, &answer.message, &why);
+    buffer_free(&post->reply);
+    post->on_answer(post, &answer, buffer_text(&why),
+                    seconds > 0 ? least((uint64_t)seconds, LONGEST_WAIT_SECONDS) * 1000 : 0);
+    buffer_free(&why);
+    buffer_free(&answer.message);
+}
+
+static void use_tls(CURL *easy, const struct otlp_route *route) {
+    const char *authorities = route->certificate;
+    if (authorities)
+        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    else
+        authorities = authorities_replacing(curl_version_info(CURLVERSION_NOW)->cainfo);
+    if (authorities)
+        curl_easy_setopt(easy, CURLOPT_CAINFO, authorities);
+    curl_easy_setopt(easy, CURLOPT_SSLCERT, route->client_certificate);
+    curl_easy_setopt(easy, CURLOPT_SSLKEY, route->client_key);
+    /* Or OpenSSL would ask the terminal for the passphrase of a key that has one. */
+    curl_easy_setopt(easy, CURLOPT_KEYPASSWD, "");
+}
+
+void post_open(struct post *post) {
+    CURL *easy = must(curl_easy_init());
+    const struct endpoint *endpoint = &post->route->endpoint;
+    post->transfer = (struct transfer){easy, on_done};
+    curl_easy_setopt(easy, CURLOPT_URL, endpoint->url);
+    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(easy, CURLOPT_USERAGENT, "infermeter-OTLP-Exporter-C/" INFERMETER_VERSION);
+    /* A proxy from the environment is for other hosts: its localhost is not ours. */
+    curl_easy_setopt(easy, CURLOPT_NOPROXY, endpoint->is_on_this_host ? "*" : NULL);
+    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, post);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, post);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, post->error);
+    use_tls(easy, post->route);
+}
+
+void post_close(struct post *post) {
+    transfer_cancel(post->transfers, &post->transfer);
+    curl_easy_cleanup(post->transfer.easy);
+    curl_slist_free_all(post->headers);
+    buffer_free(&post->user_headers);
+    buffer_free(&post->reply);
+}
+
+static void add_header(struct post *post, const char *line) {
+    post->headers = must(curl_slist_append(post->headers, line));
+}
+
+/* Anew for each try, since the file may have been read again. It wins over the variable. */
+static void make_headers(struct post *post) {
+    buffer_free(&post->user_headers);
+    if (post->route->headers)
+        headers_parse_list(post->route->headers, &post->user_headers);
+    const char *rest = post->headers_file->bytes.bytes;
+    for (struct label header; labels_next(&rest, &header);)
+        pairs_set(&post->user_headers, header.name, header.value);
+
+    curl_slist_free_all(post->headers);
+    post->headers = NULL;
+    add_header(post, "Content-Type: application/x-protobuf");
+    add_header(post, "Expect:");
+    if (post->route->compression == COMPRESSION_GZIP)
+        add_header(post, "Content-Encoding: gzip");
+    rest = post->user_headers.bytes;
+    for (struct label header; labels_next(&rest, &header);) {
+        struct buffer line = {0};
+        /* libcurl's way to send an empty value is a semicolon. */
+        buffer_printf(&line, "%s%s%s", header.name, *header.value ? ": " : ";", header.value);
+        add_header(post, buffer_text(&line));
+        buffer_free(&line);
+    }
+}
+
+void post_send(struct post *post, const struct buffer *body, uint64_t timeout_ms) {
+    CURL *easy = post->transfer.easy;
+    make_headers(post);
+    post->reply_bytes = 0;
+    *post->error = '\0';
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, post->headers);
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->size);
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, body->bytes);
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)timeout_ms);
+    transfer_begin(post->transfers, &post->transfer);
+}

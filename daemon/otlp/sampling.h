@@ -1,0 +1,22 @@
+/* Which requests become spans. That is decided after their ends, when it is known which were slow. */
+#pragma once
+
+#include "engine/model.h"
+#include "explain/explained.h"
+#include "otlp/settings.h"
+
+/* Why a request is kept. At a full queue, those before KEPT_BY_CALLER push out the others. */
+enum kept { KEPT_FAILED, KEPT_SLOW, KEPT_BY_CALLER, KEPT_BY_SHARE, NOT_KEPT };
+
+extern const char *const KEPT_NAMES[NOT_KEPT];
+
+/* All zeros but the settings is a new one. */
+struct sampling {
+    const struct otlp_settings *settings;
+    struct usual_times *usual; /* by model */
+};
+
+/* Each request must be judged once, since later ones are compared with it. */
+enum kept sampling_judge(struct sampling *sampling, const struct model *model, const struct explained *request);
+
+void sampling_free(struct sampling *sampling);
