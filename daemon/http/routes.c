@@ -28,6 +28,17 @@ static enum MHD_Result bad_request(struct call *call) {
     return result;
 }
 
+/* A token keeps a stranger's web page out by itself. */
+static bool may_see_ids(const struct call *call) {
+    const struct access *access = call->routes->access;
+    struct MHD_Connection *connection = call->request->connection;
+    const union MHD_ConnectionInfo *peer = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
+    if (access->token.size || (peer && !address_is_loopback(peer->client_addr)))
+        return true;
+    const char *host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_HOST);
+    return !host || hosts_is_allowed(host, &access->settings->allowed_hosts);
+}
+
 static enum MHD_Result metrics(struct call *call) {
     static const struct {
         enum export_kind kind;
@@ -35,7 +46,7 @@ static enum MHD_Result metrics(struct call *call) {
     } FORMATS[] = {[FORMAT_TEXT] = {EXPORT_TEXT, TEXT_CONTENT_TYPE},
                    [FORMAT_OPENMETRICS] = {EXPORT_OPENMETRICS, OPENMETRICS_CONTENT_TYPE},
                    [FORMAT_PROTOBUF] = {EXPORT_PROTOBUF, PROTOBUF_CONTENT_TYPE}};
-    struct exposition_options options = {.is_delivered = !call->request->is_head};
+    struct exposition_options options = {.is_delivered = !call->request->is_head, .has_exemplars = may_see_ids(call)};
     bool native;
     if (!parameters_read(&call->parameters, "created", "false", option_switch, &options.created) ||
         !parameters_read(&call->parameters, "native", "true", option_switch, &native))
@@ -81,17 +92,6 @@ static enum MHD_Result snapshot(struct call *call) {
         return bad_request(call);
     struct export export = {EXPORT_SNAPSHOT, .snapshot = options};
     return reply_export(call->routes->replies, call->request, export, "application/json");
-}
-
-/* A token keeps a stranger's web page out by itself. */
-static bool may_see_ids(const struct call *call) {
-    const struct access *access = call->routes->access;
-    struct MHD_Connection *connection = call->request->connection;
-    const union MHD_ConnectionInfo *peer = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
-    if (access->token.size || (peer && !address_is_loopback(peer->client_addr)))
-        return true;
-    const char *host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_HOST);
-    return !host || hosts_is_allowed(host, &access->settings->allowed_hosts);
 }
 
 static enum MHD_Result keep_ids_hidden(const struct call *call) {
