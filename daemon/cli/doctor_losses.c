@@ -111,6 +111,7 @@ static const struct loss_rule {
     {"input_repaired", NULL, FINDING_NOTE, fix_from_log, NULL},
     {"quantiles_coarsened", NULL, FINDING_NOTE, fix_quantile_memory,
      "histograms need more than --max-quantile-memory, so some quantiles are less exact"},
+    {"exemplars_evicted", NULL, FINDING_NOTE, fix_from_log, NULL},
     {"log_lines_lost", NULL, FINDING_NOTE, fix_log_target, "a slow or full log target did not take them"},
     /* Only a daemon of 0.1.0 counts these. */
     {"quantile_samples_dropped", NULL, FINDING_PROBLEM, fix_quantile_memory,

@@ -9,6 +9,7 @@
 struct closed_request {
     struct explained *request;
     uint64_t drained_ns, epoch;
+    struct request_latencies latencies;
 };
 
 enum { BLAMES_IN_DOUBT = 256 };

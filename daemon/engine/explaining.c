@@ -1,6 +1,7 @@
 #include "engine/explaining.h"
 
 #include "engine/model_series.h"
+#include "engine/request_exemplars.h"
 #include "engine/slowdowns.h"
 #include "explain/finished.h"
 #include "explain/recent.h"
@@ -42,7 +43,7 @@ static struct explained *add_closed(struct producer *producer, struct request *r
     note_prompt_size(row);
     explaining_timeline(producer->engine);
     *ARRAY_APPEND(struct closed_request, producer->engine->explainer->closed) =
-        (struct closed_request){request, producer->now_ns, producer->epoch};
+        (struct closed_request){request, producer->now_ns, producer->epoch, row->latencies};
     return request;
 }
 
@@ -190,9 +191,12 @@ static void settle_request(struct engine *engine, const struct closed_request *c
         doubt_blame(engine->explainer, request, &leg.others_prompts);
     const struct models *models = engine->model->models;
     bool has_ended = request->ending != ENDING_SENT;
-    finished_add(models->finished, request);
+    /* A leg that was sent is let go there, if the next has come already. */
+    finished_add(models->finished, explained_keep(request));
     if (has_ended && models->on_ended)
         models->on_ended(models->ended_data, request, closed->epoch);
+    request_leave_exemplars(engine->model, request, &closed->latencies);
+    explained_drop(request);
 }
 
 /* `drained_ns` is 0 in the middle of a pass. An end that lay ahead when it was drained is not waited for. */

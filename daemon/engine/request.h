@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/containers.h"
+#include "engine/request_latencies.h"
 #include "event/event.h"
 #include "event/notes.h"
 #include "explain/identity.h"
@@ -33,6 +34,7 @@ struct request {
     uint8_t short_of;   /* when it was scheduled, if its engine has no steps to tell by */
     enum outcome outcome;
     uint64_t settled_in_pass;
+    struct request_latencies latencies;
     struct served_request *served;   /* its share of the GPUs, if those are metered */
     struct request_history *history; /* NULL unless it has been preempted, is old, or has stated times */
     struct request *prev, *next;

@@ -7,6 +7,7 @@
 #include "engine/health.h"
 #include "engine/objectives.h"
 #include "engine/observe.h"
+#include "engine/request_exemplars.h"
 #include "engine/request_name.h"
 #include "engine/requests.h"
 
@@ -27,6 +28,10 @@ static struct request *note_times(struct producer *producer, const struct event 
     if (given->output_tokens)
         request->first_ns = given->first_ns;
     return request;
+}
+
+static void observe_latency(struct producer *producer, struct request *request, enum latency latency, uint64_t ns) {
+    request_observe_latency(producer, request, latency, ns_to_seconds(ns));
 }
 
 static void apply_begin(struct producer *producer, const struct event *event) {
@@ -68,7 +73,7 @@ static void apply_scheduled(struct producer *producer, const struct event *event
     const struct timeline *timeline = engine_timeline(producer->engine);
     if (timeline && !timeline->has_steps && timeline->shortages.state.publishers)
         request->short_of = (uint8_t)timeline->shortages.shortage;
-    observe_ns(producer, METRIC_QUEUE_TIME, given->scheduled_ns - given->begin_ns);
+    observe_latency(producer, request, LATENCY_QUEUE, given->scheduled_ns - given->begin_ns);
     energy_request_served(producer, request, given->scheduled_ns);
 }
 
@@ -83,10 +88,10 @@ static void apply_first_output(struct producer *producer, const struct event *ev
     explaining_add_prompt(producer, request, given->first_ns);
     producer->skips_scheduling |= !given->was_scheduled;
     if (!given->is_later_leg)
-        observe_ns(producer, METRIC_TTFT, given->first_ns - given->begin_ns);
+        observe_latency(producer, request, LATENCY_FIRST_TOKEN, given->first_ns - given->begin_ns);
     /* A later leg that was scheduled at its very begin was in truth scheduled on another host. */
     if (given->was_scheduled && !(given->is_later_leg && given->scheduled_ns == given->begin_ns))
-        observe_ns(producer, METRIC_PREFILL_TIME, given->first_ns - given->scheduled_ns);
+        observe_latency(producer, request, LATENCY_PREFILL, given->first_ns - given->scheduled_ns);
 }
 
 static void apply_preemption(struct producer *producer, const struct event *event) {
@@ -143,9 +148,8 @@ static enum loss apply_receive(struct producer *producer, const struct event *ev
 }
 
 /* For an end or a send. */
-static void close_request(struct producer *producer, const struct event *event) {
+static void close_request(struct producer *producer, struct request *request, const struct event *event) {
     const struct request_event *given = &event->request;
-    struct request *request = note_times(producer, event);
     if (request->stage != REQUEST_OPEN)
         return;
     request->was_sent = event->kind == EVENT_REQUEST_SENT;
@@ -162,28 +166,25 @@ static void close_request(struct producer *producer, const struct event *event) 
     requests_close(producer, request);
 }
 
-static void observe_decode(struct producer *producer, const struct request_event *given) {
+static void observe_decode(struct producer *producer, struct request *request, const struct request_event *given) {
     uint64_t decode_ns = request_decode_ns(given);
     double gaps = request_token_gaps(given);
     if (decode_ns == NOT_STATED)
         return;
-    observe_ns(producer, METRIC_DECODE_TIME, decode_ns);
+    observe_latency(producer, request, LATENCY_DECODE, decode_ns);
     if (gaps > 0)
-        observe(producer, METRIC_TPOT, (double)decode_ns / (gaps * 1e9), 1);
+        request_observe_latency(producer, request, LATENCY_PER_TOKEN, (double)decode_ns / (gaps * 1e9));
 }
 
-static void observe_stated(struct producer *producer, enum metric metric, uint64_t ns) {
-    if (ns != NOT_STATED)
-        observe_ns(producer, metric, ns);
-}
-
-static void apply_proxied(struct producer *producer, const struct request_event *given) {
+static void apply_proxied(struct producer *producer, struct request *request, const struct request_event *given) {
     const struct proxied *proxied = given->proxied;
-    struct request *request = requests_get(producer, given->id);
     request->has_estimates = proxied->has_estimates;
-    observe_stated(producer, METRIC_LOAD_TIME, proxied->load_ns);
-    observe_stated(producer, METRIC_QUEUE_TIME, proxied->queue_ns);
-    observe_stated(producer, METRIC_PREFILL_TIME, proxied->prefill_ns);
+    if (proxied->load_ns != NOT_STATED)
+        observe_ns(producer, METRIC_LOAD_TIME, proxied->load_ns);
+    if (proxied->queue_ns != NOT_STATED)
+        observe_latency(producer, request, LATENCY_QUEUE, proxied->queue_ns);
+    if (proxied->prefill_ns != NOT_STATED)
+        observe_latency(producer, request, LATENCY_PREFILL, proxied->prefill_ns);
     request_history_state(&request->history, given);
 }
 
@@ -198,7 +199,8 @@ static void apply_end(struct producer *producer, const struct event *event) {
     const struct request_event *given = &event->request;
     uint32_t tokens = given->output_tokens;
     producer_add(producer, METRIC_FINISHED_TOKENS, tokens);
-    close_request(producer, event);
+    struct request *request = note_times(producer, event);
+    close_request(producer, request, event);
     objectives_judge(producer, given, !event->loss);
     if (event->loss)
         return;
@@ -208,13 +210,13 @@ static void apply_end(struct producer *producer, const struct event *event) {
     }
 
     if (!given->is_later_leg)
-        observe_ns(producer, METRIC_REQUEST_TIME, given->end_ns - given->begin_ns);
+        observe_latency(producer, request, LATENCY_WHOLE, given->end_ns - given->begin_ns);
     observe_sizes(producer, given);
-    observe_decode(producer, given);
+    observe_decode(producer, request, given);
     if (given->proxied)
-        apply_proxied(producer, given);
+        apply_proxied(producer, request, given);
     if (producer->model->vllm && request_has_timed_output(given) && !given->is_later_leg)
-        vllm_request_ended(producer, given);
+        vllm_request_ended(producer, given, &request->latencies);
 }
 
 void request_event_settled(struct producer *producer, struct request *request) {
@@ -245,7 +247,7 @@ enum loss request_event_apply(struct producer *producer, const struct event *eve
         apply_preemption(producer, event);
         break;
     case EVENT_REQUEST_SENT:
-        close_request(producer, event);
+        close_request(producer, note_times(producer, event), event);
         break;
     case EVENT_REQUEST_RECEIVED:
         return apply_receive(producer, event);

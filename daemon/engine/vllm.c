@@ -149,21 +149,40 @@ static struct series *show_inference_time(struct model *model) {
     return show(model, &model->vllm->inference_time, &spec, LATENCY, NULL);
 }
 
-void vllm_observe(struct producer *producer, enum metric metric, double value) {
+bool vllm_observe(struct producer *producer, enum metric metric, double value) {
+    bool was_taken = false;
     for (size_t i = 0; i < COUNT_OF(ALIASES); i++) {
         struct series *series = ALIASES[i].source == metric ? show_alias(producer->model, i) : NULL;
-        if (series)
-            histogram_observe(series->histogram, value, 1, producer->epoch);
+        if (!series)
+            continue;
+        histogram_observe(series->histogram, value, 1, producer->epoch);
+        was_taken = true;
     }
+    return was_taken;
 }
 
-void vllm_request_ended(struct producer *producer, const struct request_event *request) {
-    struct series *inference_time = show_inference_time(producer->model);
-    if (inference_time && request->was_scheduled)
-        histogram_observe(inference_time->histogram, ns_to_seconds(request->last_ns - request->scheduled_ns), 1,
-                          producer->epoch);
-    if (request->output_tokens == 1)
-        vllm_observe(producer, METRIC_TPOT, 0);
+void vllm_request_ended(struct producer *producer, const struct request_event *request,
+                        struct request_latencies *latencies) {
+    struct model *model = producer->model;
+    struct series *inference_time = show_inference_time(model);
+    if (inference_time && request->was_scheduled) {
+        double seconds = ns_to_seconds(request->last_ns - request->scheduled_ns);
+        histogram_observe(inference_time->histogram, seconds, 1, producer->epoch);
+        request_latencies_note(latencies, model->id, LATENCY_INFERENCE, seconds, SAMPLED_MIRROR);
+    }
+    if (request->output_tokens == 1 && vllm_observe(producer, METRIC_TPOT, 0))
+        request_latencies_note(latencies, model->id, LATENCY_PER_TOKEN, 0, SAMPLED_MIRROR);
+}
+
+struct series *vllm_histogram(const struct model *model, enum metric metric) {
+    for (size_t i = 0; i < COUNT_OF(ALIASES); i++)
+        if (ALIASES[i].source == metric)
+            return model->vllm->aliases[i].series;
+    return NULL;
+}
+
+struct series *vllm_inference_time(const struct model *model) {
+    return model->vllm->inference_time.series;
 }
 
 static void catch_up(struct mirror *mirror, const struct series *source) {

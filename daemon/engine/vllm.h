@@ -16,9 +16,15 @@ bool vllm_has_name(const char *name);
  * vLLM that forwards these names itself, nothing is mirrored until the model ends, or all would count twice. */
 void vllm_note_metric(struct model *model, const struct family_spec *spec);
 
-/* Histograms follow sample by sample; counters and gauges are copied before they are read. */
-void vllm_observe(struct producer *producer, enum metric metric, double value);
+/* Histograms follow sample by sample; counters and gauges are copied before they are read. The first
+ * returns whether a series took the sample. */
+bool vllm_observe(struct producer *producer, enum metric metric, double value);
 void vllm_refresh(struct model *model);
 
 /* The samples that only vLLM takes, of a request that had some output. */
-void vllm_request_ended(struct producer *producer, const struct request_event *request);
+void vllm_request_ended(struct producer *producer, const struct request_event *request,
+                        struct request_latencies *latencies);
+
+/* The mirror of one of our histograms, and the one histogram that has no source. NULL unless it is held. */
+struct series *vllm_histogram(const struct model *model, enum metric metric);
+struct series *vllm_inference_time(const struct model *model);

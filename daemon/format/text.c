@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/number.h"
 #include "store/cursor.h"
+#include "store/exemplars.h"
 
 enum { PIECE_BYTES = 16384, PIECE_FAMILIES = 64, LINE_OVERHEAD = 2 * NUMBER_MAX_BYTES + 32 };
 
@@ -13,13 +14,15 @@ struct text_body {
     struct body body;
     struct store_cursor cursor;
     struct filter names;
-    bool openmetrics, with_created, is_delivered;
+    bool openmetrics, with_created, with_exemplars, is_delivered;
+    struct buffer plain_lines; /* of a series, while its exemplars are put in */
 
     /* Of the family being written. */
     bool has_begun;
     size_t name_length, stem_length;
     unsigned lines;
     bool is_split; /* its kinds of line are being written one after another */
+    bool shows_exemplars;
 };
 
 static void add_comment(const char *keyword, const char *name, size_t length, const char *suffix, struct buffer *out) {
@@ -118,6 +121,36 @@ static void add_series(const struct text_body *text, const struct series *series
     buffer_commit(out, at);
 }
 
+static void add_exemplar(const struct exemplar *exemplar, struct buffer *out) {
+    uint64_t ms = exemplar->unix_ns / NS_PER_MS;
+    buffer_add_text(out, " # {");
+    labels_render(exemplar->labels->packed, out);
+    char *at = buffer_reserve(out, LINE_OVERHEAD);
+    at = number_double(PUT_LITERAL(at, "} "), exemplar->value);
+    at = number_double(PUT_LITERAL(at, " "), (double)ms / 1000);
+    buffer_commit(out, at);
+}
+
+/* Into the lines that have just been written from `start`, which are first one for each place. Doing so
+ * afterwards spares every other series a test for each bucket. */
+static void insert_exemplars(struct text_body *text, const struct series *series, size_t start, struct buffer *out) {
+    text->plain_lines.size = 0;
+    buffer_add(&text->plain_lines, out->bytes + start, out->size - start);
+    out->size = start;
+    const char *line = buffer_text(&text->plain_lines);
+    for (size_t i = 0; i < series_exemplar_places(series); i++) {
+        const struct exemplar *exemplar = series_exemplar(series, i);
+        size_t length = strcspn(line, "\n");
+        buffer_add(out, line, length);
+        if (exemplar)
+            add_exemplar(exemplar, out);
+        buffer_add_char(out, '\n');
+        line += length + 1;
+    }
+    buffer_add_text(out, line);
+    series_mark_exemplars_served(series);
+}
+
 /* OpenMetrics forbids a sum that is negative, or that has a negative bound beside it, and a count
  * without a sum. So that no sample goes missing, such a family is split into untyped ones: all its
  * buckets, then all its sums, then all its counts. */
@@ -141,6 +174,7 @@ static void begin_family(struct text_body *text, const struct family *family, st
     text->name_length = strlen(spec->name);
     text->stem_length = text->openmetrics ? family_stem_length(spec) : text->name_length;
     text->lines = LINES[spec->type];
+    text->shows_exemplars = false;
     text->is_split = text->openmetrics && text->lines && must_split(family);
     if (text->is_split) {
         begin_split_part(text, family, spec->type == TYPE_HISTOGRAM ? BUCKETS : SUM, out);
@@ -150,6 +184,7 @@ static void begin_family(struct text_body *text, const struct family *family, st
     bool untyped = text->openmetrics && spec->type == TYPE_COUNTER && text->stem_length == text->name_length;
     if (text->with_created && spec->type != TYPE_GAUGE && !untyped)
         text->lines |= CREATED;
+    text->shows_exemplars = text->with_exemplars && !untyped && (spec->type == TYPE_COUNTER || text->lines & BUCKETS);
     add_metadata(text, spec, "", untyped ? "unknown" : metric_type_name(spec->type), out);
 }
 
@@ -174,7 +209,10 @@ static bool next(struct body *body, struct buffer *out) {
         if (series) {
             if (!text->has_begun)
                 begin_family(text, series->family, out);
+            size_t start = out->size;
             add_series(text, series, out);
+            if (text->shows_exemplars && series->exemplars)
+                insert_exemplars(text, series, start, out);
             if (text->is_delivered)
                 series_mark_seen(series);
         } else if (move_on(text, out)) {
@@ -192,6 +230,7 @@ static void destroy(struct body *body) {
     struct text_body *text = (struct text_body *)body;
     cursor_close(&text->cursor);
     filter_free(&text->names);
+    buffer_free(&text->plain_lines);
     free(text);
 }
 
@@ -202,6 +241,7 @@ static struct body *start(const struct view *view, const struct exposition_optio
     text->openmetrics = openmetrics;
     text->is_delivered = options->is_delivered;
     text->with_created = openmetrics && options->created;
+    text->with_exemplars = openmetrics && options->has_exemplars;
     cursor_open(&text->cursor, view->store);
     return &text->body;
 }

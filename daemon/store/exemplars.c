@@ -1,12 +1,17 @@
 #include "store/exemplars.h"
 
-#include "base/alloc.h"
+#include "store/private.h"
+
+/* Prometheus keeps whole milliseconds, and its reading of a time in text may lose one. */
+#define DISTINCT_NS (2 * NS_PER_MS)
+#define MOST_PUT_LATER_NS (60 * NS_PER_SECOND)
 
 struct exemplar_labels *exemplar_labels_new(const char *packed) {
-    size_t bytes = labels_size(packed);
-    struct exemplar_labels *labels = alloc_resized(NULL, sizeof *labels + bytes);
+    size_t packed_bytes = labels_size(packed);
+    struct exemplar_labels *labels = alloc_resized(NULL, sizeof *labels + packed_bytes);
     labels->references = 1;
-    memcpy(labels->packed, packed, bytes);
+    labels->bytes = sizeof *labels + packed_bytes;
+    memcpy(labels->packed, packed, packed_bytes);
     return labels;
 }
 
@@ -15,17 +20,81 @@ void exemplar_labels_drop(struct exemplar_labels *labels) {
         free(labels);
 }
 
-void series_set_exemplar(struct series *series, struct exemplar exemplar) {
-    if (!series->exemplars)
-        series->exemplars = alloc_zeroed(series_exemplar_places(series) * sizeof *series->exemplars);
-    size_t bucket = series->histogram ? bound_set_index(series->histogram->bounds, exemplar.value) : 0;
-    exemplar.labels->references++;
-    exemplar_labels_drop(series->exemplars[bucket].labels);
-    series->exemplars[bucket] = exemplar;
+/* Returns how many there were. */
+static size_t discard_all(struct store *store, struct exemplars *exemplars) {
+    size_t count = 0;
+    for (size_t i = 0; i < series_exemplar_places(exemplars->series); i++) {
+        count += exemplars->places[i].labels != NULL;
+        exemplar_labels_drop(exemplars->places[i].labels);
+    }
+    DL_DELETE(store->exemplars, exemplars);
+    store->exemplar_bytes -= exemplars->bytes;
+    exemplars->series->exemplars = NULL;
+    free(exemplars);
+    return count;
 }
 
 void series_free_exemplars(struct series *series) {
-    for (size_t i = 0; series->exemplars && i < series_exemplar_places(series); i++)
-        exemplar_labels_drop(series->exemplars[i].labels);
-    free(series->exemplars);
+    if (series->exemplars)
+        discard_all(series->family->store, series->exemplars);
+}
+
+/* Returns false if the exemplar is too old to be served after those that have been. */
+static bool put_in_order(struct series *series, struct exemplar *exemplar) {
+    uint64_t soonest_ns = series->exemplars ? series->exemplars->soonest_unix_ns : 0;
+    if (exemplar->unix_ns >= soonest_ns)
+        return true;
+    if (soonest_ns - exemplar->unix_ns <= MOST_PUT_LATER_NS) {
+        exemplar->unix_ns = soonest_ns;
+        return true;
+    }
+    /* Times that lie ahead would hold back every true one until the clock had caught up. */
+    bool was_clock_set_back = soonest_ns > clock_ns(CLOCK_REALTIME) + NS_PER_SECOND;
+    if (was_clock_set_back)
+        series_free_exemplars(series);
+    return was_clock_set_back;
+}
+
+/* Makes the series' exemplars the last to give way. */
+static struct exemplars *touch(struct store *store, struct series *series) {
+    struct exemplars *exemplars = series->exemplars;
+    if (exemplars) {
+        DL_DELETE(store->exemplars, exemplars);
+    } else {
+        size_t bytes = sizeof *exemplars + series_exemplar_places(series) * sizeof *exemplars->places;
+        exemplars = alloc_zeroed(bytes);
+        exemplars->series = series;
+        exemplars->bytes = bytes;
+        store->exemplar_bytes += bytes;
+        series->exemplars = exemplars;
+    }
+    DL_APPEND(store->exemplars, exemplars);
+    return exemplars;
+}
+
+void series_set_exemplar(struct series *series, struct exemplar exemplar) {
+    struct store *store = series->family->store;
+    if (!put_in_order(series, &exemplar))
+        return;
+    struct exemplars *exemplars = touch(store, series);
+    size_t bucket = series->histogram ? bound_set_index(series->histogram->bounds, exemplar.value) : 0;
+    struct exemplar_labels *replaced = exemplars->places[bucket].labels;
+    size_t replaced_bytes = replaced ? replaced->bytes : 0;
+    exemplars->bytes = exemplars->bytes - replaced_bytes + exemplar.labels->bytes;
+    store->exemplar_bytes = store->exemplar_bytes - replaced_bytes + exemplar.labels->bytes;
+    exemplars->places[bucket] = exemplar;
+    exemplar.labels->references++;
+    exemplar_labels_drop(replaced);
+    while (store->exemplar_bytes > EXEMPLARS_MAX_BYTES)
+        loss_count(LOSS_EXEMPLAR_MEMORY, discard_all(store, store->exemplars), NULL, NULL);
+}
+
+/* What has been served is no part of what a series says, so a reader may change it. */
+void series_mark_exemplars_served(const struct series *series) {
+    struct exemplars *exemplars = series->exemplars;
+    for (size_t i = 0; exemplars && i < series_exemplar_places(series); i++) {
+        const struct exemplar *exemplar = series_exemplar(series, i);
+        if (exemplar && exemplar->unix_ns + DISTINCT_NS > exemplars->soonest_unix_ns)
+            exemplars->soonest_unix_ns = exemplar->unix_ns + DISTINCT_NS;
+    }
 }

@@ -8,9 +8,14 @@
 #define EXEMPLAR_TRACE_ID "trace_id"
 #define EXEMPLAR_SPAN_ID "span_id"
 
+enum {
+    EXEMPLAR_MAX_CODE_POINTS = 128, /* OpenMetrics's limit on all the names and values of one's labels */
+    EXEMPLARS_MAX_BYTES = 32 << 20  /* of a store. Beyond that, the series that was given one longest ago loses all */
+};
+
 /* They never change, and all the exemplars of one request share them. */
 struct exemplar_labels {
-    size_t references;
+    size_t references, bytes;
     char packed[];
 };
 
@@ -20,22 +25,35 @@ struct exemplar {
     struct exemplar_labels *labels;
 };
 
+/* Those of one series. The fields are the store's own. */
+struct exemplars {
+    struct series *series;
+    struct exemplars *prev, *next;
+    size_t bytes;             /* as if no labels were shared */
+    uint64_t soonest_unix_ns; /* that a new one may have: later than all that have been served */
+    struct exemplar places[];
+};
+
 /* The caller has the first reference. */
 struct exemplar_labels *exemplar_labels_new(const char *packed);
 void exemplar_labels_drop(struct exemplar_labels *labels);
 
-/* For a counter or a histogram that is held. It takes a reference of its own. */
+/* For a counter or a histogram that is held. It takes a reference of its own. Prometheus refuses an exemplar that is
+ * no newer than one that it has of the series, so the time may be put later, or one that is far too old left out. */
 void series_set_exemplar(struct series *series, struct exemplar exemplar);
 
 /* `bucket` is 0 for a counter, and the number of bounds for +Inf. Returns NULL if there is none. */
 static inline const struct exemplar *series_exemplar(const struct series *series, size_t bucket) {
-    return series->exemplars && series->exemplars[bucket].labels ? &series->exemplars[bucket] : NULL;
+    return series->exemplars && series->exemplars->places[bucket].labels ? &series->exemplars->places[bucket] : NULL;
 }
 
 /* How many buckets that may be asked about. */
 static inline size_t series_exemplar_places(const struct series *series) {
     return series->histogram ? series->histogram->bounds->count + 1 : 1;
 }
+
+/* Tells the store that a reader now has the series' exemplars, if there are any. */
+void series_mark_exemplars_served(const struct series *series);
 
 /* For the store, before it frees the series' histogram. */
 void series_free_exemplars(struct series *series);

@@ -30,6 +30,8 @@ struct store {
     struct series *losses[LOSS_COUNT];
     struct series *own[METRIC_COUNT];
     struct histogram_pool histograms;
+    struct exemplars *exemplars; /* of each series that has any; first those that were given one longest ago */
+    size_t exemplar_bytes;
     struct coarsening {
         struct store_cursor walk; /* open if it has a store */
         uint32_t coarseness;

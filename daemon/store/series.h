@@ -49,7 +49,7 @@ struct series {
     };
     double stored_value; /* how much of a counter is not news to the history */
     struct histogram *histogram;
-    struct exemplar *exemplars; /* NULL until it has one: see exemplars.h */
+    struct exemplars *exemplars; /* NULL until it has one: see exemplars.h */
     struct gauge_source *sources;
     struct family *family;
     uint64_t id;
