@@ -2,6 +2,7 @@
 
 #include "engine/genai.h"
 #include "engine/model_series.h"
+#include "engine/request_exemplars.h"
 #include "engine/request_watcher.h"
 #include "engine/slowdowns.h"
 #include "explain/finished.h"
@@ -44,7 +45,7 @@ static struct explained *add_closed(struct producer *producer, struct request *r
     note_prompt_size(row);
     explaining_timeline(producer->engine);
     *ARRAY_APPEND(struct closed_request, producer->engine->explainer->closed) =
-        (struct closed_request){request, producer->now_ns, producer->epoch};
+        (struct closed_request){request, producer->now_ns, producer->epoch, row->latencies};
     return request;
 }
 
@@ -66,10 +67,10 @@ static void add_abandoned(struct producer *producer, struct request *row) {
     uint64_t end_ns = row->begin_ns;
     for (size_t i = 0; i < COUNT_OF(signs_ns); i++)
         end_ns = signs_ns[i] ? time_later(end_ns, signs_ns[i]) : end_ns;
+    if (producer->model->genai && !row->is_later_leg)
+        genai_request_abandoned(producer, end_ns - row->begin_ns, &row->latencies);
     struct explained *request = add_closed(producer, row, OUTCOME_ABANDONED, end_ns);
     request->milestones.last_ns = request->milestones.first_ns;
-    if (producer->model->genai && !row->is_later_leg)
-        genai_request_abandoned(producer, explained_duration_ns(request));
     if (producer->has_stepped && producer_gives_steps(producer))
         intake_stop(explaining_timeline(producer->engine));
 }
@@ -193,10 +194,11 @@ static void settle_request(struct engine *engine, const struct closed_request *c
     if (request->cause == PART_OTHER_PREFILL)
         doubt_blame(engine->explainer, request, &leg.others_prompts);
     const struct models *models = engine->model->models;
-    /* A leg that is joined at once would be freed. */
+    /* A leg that was sent is let go there, if the next has come already. */
     finished_add(models->finished, explained_keep(request));
     if (models->watcher)
         models->watcher->on_explained(models->watcher, engine->model, request);
+    request_leave_exemplars(engine->model, request, &closed->latencies);
     explained_drop(request);
 }
 

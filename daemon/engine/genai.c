@@ -1,5 +1,7 @@
 #include "engine/genai.h"
 
+static_assert(LATENCY_GENAI + GENAI_METRICS == LATENCY_COUNT, "each has a place among a request's latencies");
+
 const struct genai_name GENAI_METRIC_NAMES[GENAI_METRICS] = {
     [GENAI_DURATION] = {"gen_ai_server_request_duration_seconds", "gen_ai.server.request.duration"},
     [GENAI_FIRST_TOKEN] = {"gen_ai_server_time_to_first_token_seconds", "gen_ai.server.time_to_first_token"},
@@ -74,28 +76,36 @@ static void show(struct model *model, enum genai_metric metric, enum outcome out
     buffer_free(&renamed);
 }
 
-static void observe(struct producer *producer, enum genai_metric metric, enum outcome outcome, double seconds) {
-    const struct mirror *mirror = mirror_of(producer->model, metric, outcome);
-    if (!mirror->series)
-        show(producer->model, metric, outcome);
-    if (mirror->series)
-        histogram_observe(mirror->series->histogram, seconds, 1, producer->epoch);
+struct series *genai_histogram(const struct model *model, enum genai_metric metric, enum outcome outcome) {
+    return mirror_of(model, metric, outcome)->series;
 }
 
-void genai_request_ended(struct producer *producer, const struct request_event *request) {
+static void observe(struct producer *producer, struct request_latencies *latencies, enum genai_metric metric,
+                    enum outcome outcome, double seconds) {
+    struct model *model = producer->model;
+    const struct mirror *mirror = mirror_of(model, metric, outcome);
+    if (!mirror->series)
+        show(model, metric, outcome);
+    if (!mirror->series)
+        return;
+    histogram_observe(mirror->series->histogram, seconds, 1, producer->epoch);
+    request_latencies_note(latencies, model->id, LATENCY_GENAI + metric, seconds, SAMPLED_MIRROR);
+}
+
+void genai_request_ended(struct producer *producer, const struct request_event *request, struct request_latencies *latencies) {
     enum outcome outcome = request->outcome;
     if (!request->is_later_leg)
-        observe(producer, GENAI_DURATION, outcome, ns_to_seconds(request->end_ns - request->begin_ns));
+        observe(producer, latencies, GENAI_DURATION, outcome, ns_to_seconds(request->end_ns - request->begin_ns));
     if (outcome > OUTCOME_LENGTH || !request_has_timed_output(request))
         return;
     if (!request->is_later_leg)
-        observe(producer, GENAI_FIRST_TOKEN, outcome, ns_to_seconds(request->first_ns - request->begin_ns));
+        observe(producer, latencies, GENAI_FIRST_TOKEN, outcome, ns_to_seconds(request->first_ns - request->begin_ns));
     double gaps = request_token_gaps(request);
     bool came_at_once = request->proxied && request->first_ns == request->last_ns;
     if (gaps > 0 && !came_at_once)
-        observe(producer, GENAI_PER_TOKEN, outcome, (double)(request->end_ns - request->first_ns) / (gaps * 1e9));
+        observe(producer, latencies, GENAI_PER_TOKEN, outcome, (double)(request->end_ns - request->first_ns) / (gaps * 1e9));
 }
 
-void genai_request_abandoned(struct producer *producer, uint64_t duration_ns) {
-    observe(producer, GENAI_DURATION, OUTCOME_ABANDONED, ns_to_seconds(duration_ns));
+void genai_request_abandoned(struct producer *producer, uint64_t duration_ns, struct request_latencies *latencies) {
+    observe(producer, latencies, GENAI_DURATION, OUTCOME_ABANDONED, ns_to_seconds(duration_ns));
 }

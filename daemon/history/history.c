@@ -2,7 +2,6 @@
 
 #include "base/least.h"
 #include "base/quantity.h"
-#include "engine/explaining.h"
 #include "explain/finished.h"
 #include "history/news.h"
 #include "history/open_names.h"
