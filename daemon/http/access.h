@@ -9,6 +9,7 @@
 struct access_settings {
     const char *token_file, *tls_cert, *tls_key;
     struct buffer allowed_hosts; /* see hosts.h */
+    bool are_metrics_public;
 };
 
 /* What is not in use is empty. */
@@ -16,6 +17,7 @@ struct access {
     const struct access_settings *settings;
     struct buffer token, tls_cert, tls_key;
     struct token_reload *reload; /* that is under way */
+    uint64_t token_scrape_ns;    /* when a scrape last came with the token, or 0 */
 };
 
 /* Returns false, with the reason in `error`. Either way, call access_free. */

@@ -15,10 +15,14 @@
 #include "http/span_query.h"
 #include "http/streams.h"
 
+/* Prometheus itself takes a series for stale after this. */
+#define LONGEST_SCRAPE_INTERVAL_NS (300 * NS_PER_SECOND)
+
 struct call {
     const struct routes *routes;
     const struct http_request *request;
     struct parameters parameters;
+    bool lacks_token; /* while one is set */
 };
 
 static enum MHD_Result bad_request(struct call *call) {
@@ -33,10 +37,25 @@ static bool may_see_ids(const struct call *call) {
     const struct access *access = call->routes->access;
     struct MHD_Connection *connection = call->request->connection;
     const union MHD_ConnectionInfo *peer = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
-    if (access->token.size || (peer && !address_is_loopback(peer->client_addr)))
+    if (access->token.size)
+        return !call->lacks_token;
+    if (peer && !address_is_loopback(peer->client_addr))
         return true;
     const char *host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_HOST);
     return !host || hosts_is_allowed(host, &access->settings->allowed_hosts);
+}
+
+/* Whether this scraper will have the counts that it is sent. Beside one that has the token, one that lacks it is
+ * taken for a router: that reads everything many times a second and keeps none of it. */
+static bool note_delivery(const struct call *call) {
+    struct access *access = call->routes->access;
+    if (call->request->is_head)
+        return false;
+    if (!call->lacks_token) {
+        access->token_scrape_ns = monotonic_ns();
+        return true;
+    }
+    return !access->token_scrape_ns || monotonic_ns() - access->token_scrape_ns > LONGEST_SCRAPE_INTERVAL_NS;
 }
 
 static enum MHD_Result metrics(struct call *call) {
@@ -46,11 +65,12 @@ static enum MHD_Result metrics(struct call *call) {
     } FORMATS[] = {[FORMAT_TEXT] = {EXPORT_TEXT, TEXT_CONTENT_TYPE},
                    [FORMAT_OPENMETRICS] = {EXPORT_OPENMETRICS, OPENMETRICS_CONTENT_TYPE},
                    [FORMAT_PROTOBUF] = {EXPORT_PROTOBUF, PROTOBUF_CONTENT_TYPE}};
-    struct exposition_options options = {.is_delivered = !call->request->is_head, .has_exemplars = may_see_ids(call)};
+    struct exposition_options options = {.has_exemplars = may_see_ids(call)};
     bool native;
     if (!parameters_read(&call->parameters, "created", "false", option_switch, &options.created) ||
         !parameters_read(&call->parameters, "native", "true", option_switch, &native))
         return bad_request(call);
+    options.is_delivered = note_delivery(call);
     options.max_native_buckets = native ? call->routes->max_native_buckets : 0;
     query_values(call->request->query, "name", &options.names.patterns);
 
@@ -183,11 +203,17 @@ static enum MHD_Result readyz(struct call *call) {
 static const struct route {
     const char *path;
     enum MHD_Result (*answer)(struct call *call);
-    enum { GUARDED, OPEN } access;
+    enum { GUARDED, GUARDED_UNLESS_PUBLIC, OPEN } access;
 } ROUTES[] = {
-    {"/metrics", metrics, GUARDED}, {"/snapshot", snapshot, GUARDED}, {"/events", events, GUARDED},
-    {"/trace", trace, GUARDED},     {"/requests", requests, GUARDED}, {"/history", history, GUARDED},
-    {"/", dashboard, OPEN},         {"/healthz", healthz, OPEN},      {"/readyz", readyz, OPEN},
+    {"/metrics", metrics, GUARDED_UNLESS_PUBLIC},
+    {"/snapshot", snapshot, GUARDED},
+    {"/events", events, GUARDED},
+    {"/trace", trace, GUARDED},
+    {"/requests", requests, GUARDED},
+    {"/history", history, GUARDED},
+    {"/", dashboard, OPEN},
+    {"/healthz", healthz, OPEN},
+    {"/readyz", readyz, OPEN},
 };
 
 static enum MHD_Result not_found(struct MHD_Connection *connection) {
@@ -209,8 +235,12 @@ enum MHD_Result routes_answer(const struct routes *routes, const struct http_req
     if (route == ROUTES + COUNT_OF(ROUTES))
         return not_found(connection);
     const char *authorization = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_AUTHORIZATION);
-    if (route->access == OPEN || access_allows(routes->access, authorization))
-        return route->answer(&(struct call){routes, request, {.query = request->query}});
+    bool lacks_token = !access_allows(routes->access, authorization);
+    /* A wrong token is refused even here, so that a scraper left with an old one does not quietly lose exemplars. */
+    bool is_public =
+        route->access == GUARDED_UNLESS_PUBLIC && routes->access->settings->are_metrics_public && !authorization;
+    if (!lacks_token || is_public || route->access == OPEN)
+        return route->answer(&(struct call){routes, request, {.query = request->query}, lacks_token});
     loss_count(LOSS_HTTP_TOKEN, 1, NULL, NULL);
     return reply_text(connection, MHD_HTTP_UNAUTHORIZED,
                       authorization ? "the bearer token is wrong\n"

@@ -8,7 +8,7 @@
 struct routes {
     struct replies *replies;
     struct streams *streams;
-    const struct access *access;
+    struct access *access;
     uint64_t max_native_buckets;
 };
 

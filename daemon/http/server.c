@@ -227,6 +227,8 @@ bool http_start(struct http_server *server, uv_loop_t *loop, const struct http_s
         LOG(LOG_LEVEL_WARN,
             "serving beyond loopback with no token: whoever can connect can read everything; see --token-file",
             LOG_TEXT("address", buffer_text(&server->address)));
+    if (server->access.token.size && settings->access.are_metrics_public)
+        LOG(LOG_LEVEL_INFO, "--public-metrics: whoever can connect can read /metrics, without exemplars");
 
     uv_poll_init(loop, &server->watcher, MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
     uv_timer_init(loop, &server->timer);

@@ -111,6 +111,33 @@ def test_the_token_guards_all_data_and_nothing_else(start_daemon, token_file):
     assert TOKEN[:6] not in daemon.log()
 
 
+def test_public_metrics_opens_that_route_alone_and_not_to_a_wrong_token(start_daemon, token_file):
+    daemon = start_daemon("--token-file", token_file, "--public-metrics")
+    assert [status(daemon, "/metrics", header) for header in (None, f"Bearer {TOKEN}")] == [200] * 2
+    assert [status(daemon, "/metrics", header) for header in ("Bearer old", "Bearer", f"Basic {TOKEN}")] == [401] * 3
+    assert {status(daemon, path) for path in ("/snapshot", "/events", "/trace", "/requests", "/history")} == {401}
+    assert daemon.scrape()("infermeter_http_rejected_total", reason="token") == 8
+    assert daemon.wait_for_log("--public-metrics")
+
+
+@pytest.mark.parametrize(("first_scraper", "unseen"), [({}, 1), ({"Authorization": f"Bearer {TOKEN}"}, 4)])
+def test_a_scraper_with_no_token_sees_counts_only_if_none_has_one(
+    start_daemon, start_producer, token_file, first_scraper, unseen
+):
+    daemon = start_daemon("--token-file", token_file, "--public-metrics", "--max-family-series", 1)
+    old, new = start_producer(), start_producer()
+    counter = old.counter("c", n="old")
+    old.add(counter, 5)
+    assert daemon.request("/metrics", headers=first_scraper).status == 200
+    old.add(counter, 3)
+    assert daemon.scrape()("c") == 8
+    old.add(counter, 1)
+    old.kill()
+    assert status(daemon, "/snapshot", f"Bearer {TOKEN}") == 200
+    new.add(new.counter("c", n="new"), 1)
+    assert daemon.scrape()("c", overflow="true") == unseen
+
+
 @pytest.mark.parametrize(
     "saved",
     [
