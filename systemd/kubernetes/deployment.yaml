@@ -18,8 +18,9 @@ spec:
       # Long enough for the server to finish its requests, and then for the sidecar to linger.
       terminationGracePeriodSeconds: 120
       securityContext:
-        # Both containers are in this group, whatever their users are.
-        fsGroup: 9478
+        # Both containers are in this group, whatever their users are. fsGroup would do that too, but would
+        # also change the group and mode of every file on the server's volumes, at each mount.
+        supplementalGroups: [9478]
 
       initContainers:
         - name: infermeter
@@ -34,7 +35,8 @@ spec:
             - { name: INFERMETER_LINGER, value: 20s }
             - { name: INFERMETER_SLO_TTFT, value: 500ms }
             - { name: INFERMETER_SLO_TPOT, value: 50ms }
-            # For a history, add these two, and mount a volume of the pod's own there, larger than the limit.
+            # For a history, add these two, and mount a volume of the pod's own there, larger than the limit,
+            # that the user 9478 can write.
             # - { name: INFERMETER_HISTORY_SIZE, value: 1Gi }
             # - { name: INFERMETER_HISTORY_DIR, value: /var/lib/infermeter }
           ports:
@@ -72,5 +74,6 @@ spec:
         # It must be mounted in both containers. NCCL uses it too, so size it for the server.
         - name: shm
           emptyDir: { medium: Memory, sizeLimit: 2Gi }
+        # Its file is root's, so the sidecar reads it as anybody. No other container mounts it.
         - name: token
-          secret: { secretName: infermeter, defaultMode: 0440 }
+          secret: { secretName: infermeter, defaultMode: 0444 }

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import stat
 import subprocess
 import time
 from pathlib import Path
@@ -131,7 +132,8 @@ def test_the_manifests_agree_with_each_other():
     assert sidecar["restartPolicy"] == "Always"
     (shm,) = [volume["name"] for volume in spec["volumes"] if volume.get("emptyDir", {}).get("medium") == "Memory"]
     assert all({"name": shm, "mountPath": "/dev/shm"} in container["volumeMounts"] for container in (sidecar, server))
-    assert settings(server)["INFERMETER_GROUP"] == str(spec["securityContext"]["fsGroup"])
+    # Not fsGroup, which would change the files on the server's volumes.
+    assert spec["securityContext"] == {"supplementalGroups": [int(settings(server)["INFERMETER_GROUP"])]}
 
     monitor = load("kubernetes/podmonitor.yaml")["spec"]
     (endpoint,), (port,) = monitor["podMetricsEndpoints"], sidecar["ports"]
@@ -139,6 +141,8 @@ def test_the_manifests_agree_with_each_other():
     assert endpoint["port"] == port["name"]
     assert settings(sidecar)["INFERMETER_LISTEN"] == f"0.0.0.0:{port['containerPort']}"
     (secret,) = [volume for volume in spec["volumes"] if "secret" in volume]
+    assert secret["secret"]["defaultMode"] & stat.S_IROTH  # its file is root's, and in root's group
+    assert secret["name"] not in [mount["name"] for mount in server["volumeMounts"]]
     (mount,) = [mount["mountPath"] for mount in sidecar["volumeMounts"] if mount["name"] == secret["name"]]
     credentials = endpoint["authorization"]["credentials"]
     assert credentials["name"] == secret["secret"]["secretName"]
