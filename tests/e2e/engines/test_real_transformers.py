@@ -128,6 +128,7 @@ def check_nothing_was_lost(daemon):
 
 def check_routes(daemon, server, model):
     assert (daemon.model()["model_name"], daemon.snapshot()["engines"][0]["health"]) == (model, "idle")
+    assert [daemon.scrape()(f"infermeter_requests_{state}") for state in ("waiting", "running")] == [0, 0]
     replies = [
         server.ask(route, COUNTING, 4, {"traceparent": TRACEPARENT}, stream=stream)
         for route in ("chat", "text", "responses")

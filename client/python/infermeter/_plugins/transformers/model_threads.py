@@ -23,6 +23,8 @@ def _load(manager: Any, model_id_and_revision: str, *_: object, gguf_file: str |
         engine = engines.add(requested, manager.force_model is not None)
         engines.by_model[model] = engine
         engine.meter.pause("load_weights").record(began)
+        # A router wants the gauges before it sends a first request.
+        engine.meter.publish()
     if exchange := front_end.current.get():
         exchange.call.engine = engine
 
