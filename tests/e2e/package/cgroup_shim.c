@@ -13,9 +13,9 @@ static bool is_cgroup(const char *path) {
     return strncmp(path, "/sys/fs/cgroup", strlen("/sys/fs/cgroup")) == 0;
 }
 
-static int open_or_discard(const char *path, int flags, mode_t mode) {
+static int open_or_discard(int directory, const char *path, int flags, mode_t mode) {
     bool discard = is_cgroup(path) && (flags & O_ACCMODE) != O_RDONLY;
-    return (int)syscall(SYS_openat, AT_FDCWD, discard ? "/dev/null" : path, flags, mode);
+    return (int)syscall(SYS_openat, directory, discard ? "/dev/null" : path, flags, mode);
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
@@ -31,6 +31,14 @@ int open64(const char *path, int flags, ...) {
     va_start(rest, flags);
     mode_t mode = flags & (O_CREAT | O_TMPFILE) ? va_arg(rest, mode_t) : 0;
     va_end(rest);
-    return open_or_discard(path, flags, mode);
+    return open_or_discard(AT_FDCWD, path, flags, mode);
+}
+
+int openat64(int directory, const char *path, int flags, ...) {
+    va_list rest;
+    va_start(rest, flags);
+    mode_t mode = flags & (O_CREAT | O_TMPFILE) ? va_arg(rest, mode_t) : 0;
+    va_end(rest);
+    return open_or_discard(directory, path, flags, mode);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
