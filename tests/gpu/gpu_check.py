@@ -64,7 +64,7 @@ class Check:
         self.pace = 0.01 if options.rehearse else 1.0
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         stack.callback(lambda: [path.unlink(missing_ok=True) for path in segments(self.channel)])
-        self.daemon = Daemon(self.channel, folder / "log", env=self.libraries)
+        self.daemon = Daemon(self.channel, folder / "log", "--gpu", "auto", env=self.libraries)
         stack.callback(self.daemon.stop)
 
     def start(self, level: str, settings: dict[str, str] = ALWAYS_TRACING) -> None:

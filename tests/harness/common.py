@@ -6,6 +6,8 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = REPOSITORY / os.environ.get("INFERMETER_TEST_BUILD", "build")
 TOOLS = REPOSITORY / "build/tools/bin"
 SANITIZED = BUILD.name in ("asan", "tsan")
+DOUBLES = BUILD / "tests/doubles"
+HAS_GPU_DRIVER = os.path.exists("/dev/nvidiactl") or os.path.exists("/proc/driver/nvidia")
 
 
 def wait_until(condition, timeout=20.0):
@@ -20,8 +22,13 @@ def wait_until(condition, timeout=20.0):
 
 
 def environment(channel, extra=None):
-    """The caller's environment with no infermeter settings but the test's own."""
+    """The caller's environment with no infermeter settings but the test's own.
+
+    A daemon leaves this machine's GPU alone, or its figures and faults would be in every test's answers.
+    """
     kept = {name: value for name, value in os.environ.items() if not name.startswith("INFERMETER_")}
+    if HAS_GPU_DRIVER and str(DOUBLES) not in str((extra or {}).get("LD_LIBRARY_PATH")):
+        kept["INFERMETER_GPU"] = "off"
     return {**kept, "INFERMETER_CHANNEL": channel, **(extra or {})}
 
 

@@ -3,9 +3,7 @@
 import ctypes
 import time
 
-from .common import BUILD, wait_until
-
-DOUBLES = BUILD / "tests/doubles"
+from .common import DOUBLES, wait_until
 
 
 def uuid(gpu, mig_slice=0):

@@ -353,7 +353,8 @@ def test_a_gpu_that_is_lost(tool, problems, start_daemon, producer, tmp_path):
     assert re.match("The daemon cannot read 1 of 2 GPUs .*GPU is lost", problems()[0][1])
 
 
-def test_a_driver_without_nvml(problems, daemon, producer, unshare):
+def test_a_driver_without_nvml(problems, start_daemon, producer, unshare):
+    daemon = start_daemon("--gpu", "auto")
     if daemon.snapshot()["gpu"]["status"] != "no_nvml" or not os.path.isdir("/proc/driver"):
         pytest.skip("needs a machine with no NVML, and with /proc/driver")
     pretend = 'mount -t tmpfs none /proc/driver && mkdir /proc/driver/nvidia && exec "$@"'

@@ -148,9 +148,10 @@ def test_with_no_driver_or_no_access_up_is_0_and_host_metrics_flow(start, produc
     assert len(daemon.wait_for_log(cause)) == 1
 
 
-def test_without_nvml_that_is_said_once_and_nothing_else_shows(daemon):
+def test_without_nvml_that_is_said_once_and_nothing_else_shows(start_daemon):
     if is_installed("libnvidia-ml.so.1"):
         pytest.skip("this machine has a real NVML")
+    daemon = start_daemon("--gpu", "auto")
     assert [key for key in daemon.scrape().samples if "gpu" in key[0]] == [(FAULTS, frozenset({("reason", "no_nvml")}))]
     assert daemon.snapshot()["gpu"]["status"] == "no_nvml"
     assert len(daemon.wait_for_log("NVML is not installed")) == 1

@@ -13,6 +13,8 @@ cd "$scratch/root"
 
 mount -t proc proc proc
 mount --bind -o ro proc/sys proc/sys
+# The copy has none of this machine's devices, so it must not see a GPU's driver either.
+[ ! -d proc/driver ] || mount -t tmpfs tmpfs proc/driver
 mount -t sysfs -o ro sysfs sys
 # Emptying the .wants directories keeps this machine's own services from starting.
 for empty in dev run tmp sys/fs/cgroup etc/systemd/system lib/systemd/system-generators lib/systemd/system/*.wants; do
