@@ -56,13 +56,13 @@ static void run_with_state(struct daemon *daemon) {
 
 static void run_with_server(struct daemon *daemon) {
     const struct settings *settings = daemon->settings;
-    if (!lifecycle_start(&daemon->lifecycle, &daemon->loop, &settings->lifecycle, &daemon->http, &daemon->otlp, &daemon->pipeline,
-                         daemon->error))
+    if (!lifecycle_start(&daemon->lifecycle, &daemon->loop, &settings->lifecycle, &daemon->http, &daemon->otlp,
+                         &daemon->pipeline, daemon->error))
         return;
     /* A secret may come through a pipe, whose writer can keep us for ever. */
     lifecycle_allow_abrupt_end(true);
     bool has_started = otlp_open(&daemon->otlp, &settings->otlp, daemon->error) &&
-http_start(&daemon->http, &daemon->loop, &settings->http, &daemon->pipeline, daemon->error);
+                       http_start(&daemon->http, &daemon->loop, &settings->http, &daemon->pipeline, daemon->error);
     lifecycle_allow_abrupt_end(false);
     if (has_started)
         run_with_state(daemon);

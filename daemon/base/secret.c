@@ -27,16 +27,16 @@ static bool load(struct secret *secret, bool may_be_pipe, struct buffer *error) 
         buffer_add_text(&path, named);
     else
         buffer_printf(&path, "%s/%s", credentials, kind->credential);
-    int status = (may_be_pipe ? file_read : file_read_regular)(buffer_text(&path), FILE_MAX_BYTES, &secret->bytes);
+    int status = (may_be_pipe ? file_read : file_read_regular)(buffer_text(&path), FILE_MAX_BYTES, &secret->text);
     const char *problem = NULL;
     if (!status)
-        problem = kind->parse(&secret->bytes);
+        problem = kind->parse(&secret->text);
     else if (named || status != ENOENT)
         problem = file_error_text(status);
     if (problem) {
-        buffer_printf(error, "%s%s: cannot use %s: %s", named ? "" : "credential ", named ? kind->flag : kind->credential,
-                      path.bytes, problem);
-        buffer_free(&secret->bytes);
+        buffer_printf(error, "%s%s: cannot use %s: %s", named ? "" : "credential ",
+                      named ? kind->flag : kind->credential, path.bytes, problem);
+        buffer_free(&secret->text);
     }
     buffer_free(&path);
     return !problem;
@@ -56,9 +56,9 @@ static void read_again(uv_work_t *work) {
 static void take_fresh(struct secret *secret, struct secret_reload *reload) {
     char message[64];
     secret->reload = NULL;
-    if (reload->fresh.bytes.size) {
-        secret->bytes.size = 0;
-        buffer_add(&secret->bytes, reload->fresh.bytes.bytes, reload->fresh.bytes.size);
+    if (reload->fresh.text.size) {
+        secret->text.size = 0;
+        buffer_add(&secret->text, reload->fresh.text.bytes, reload->fresh.text.size);
         snprintf(message, sizeof message, "%s read again", secret->kind->name);
         LOG(LOG_LEVEL_INFO, message);
     } else {
@@ -74,13 +74,13 @@ static void on_read(uv_work_t *work, int status) {
     struct secret_reload *reload = work->data;
     if (reload->secret)
         take_fresh(reload->secret, reload);
-    buffer_free(&reload->fresh.bytes);
+    buffer_free(&reload->fresh.text);
     buffer_free(&reload->error);
     free(reload);
 }
 
 void secret_reload(struct secret *secret, uv_loop_t *loop) {
-    if (!secret->bytes.size)
+    if (!secret->text.size)
         return;
     if (secret->reload) {
         secret->reload->is_wanted_again = true;
@@ -97,5 +97,5 @@ void secret_reload(struct secret *secret, uv_loop_t *loop) {
 void secret_free(struct secret *secret) {
     if (secret->reload)
         secret->reload->secret = NULL;
-    buffer_free(&secret->bytes);
+    buffer_free(&secret->text);
 }

@@ -14,8 +14,8 @@ struct secret_kind {
 
 struct secret {
     const struct secret_kind *kind;
-    const char *path;    /* NULL for the credential */
-    struct buffer bytes; /* empty if there is none */
+    const char *path;   /* NULL for the credential */
+    struct buffer text; /* empty if there is none */
     struct secret_reload *reload;
 };
 

@@ -52,7 +52,7 @@ struct explained *explained_of_row(const struct producer *producer, const struct
                                 .is_later_leg = row->is_later_leg,
                                 .is_proxied = producer->is_proxy,
                                 .has_estimates = row->has_estimates,
-.has_missed_objective = row->has_missed_objective,
+                                .has_missed_objective = row->has_missed_objective,
                                 .producer_id = producer->name_id,
                                 .steps_producer_id = explainer ? explainer->steps_producer_id : 0,
                                 .recorded_id = row->id};

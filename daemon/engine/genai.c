@@ -20,8 +20,10 @@ static const char *const HELP[GENAI_METRICS] = {
 
 /* Those that the conventions advise. */
 static const struct bounds BOUNDS[GENAI_METRICS] = {
-    [GENAI_DURATION] = BOUNDS_OF(0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64, 1.28, 2.56, 5.12, 10.24, 20.48, 40.96, 81.92),
-    [GENAI_FIRST_TOKEN] = BOUNDS_OF(0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10),
+    [GENAI_DURATION] =
+        BOUNDS_OF(0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64, 1.28, 2.56, 5.12, 10.24, 20.48, 40.96, 81.92),
+    [GENAI_FIRST_TOKEN] =
+        BOUNDS_OF(0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10),
     [GENAI_PER_TOKEN] = BOUNDS_OF(0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1, 2.5)};
 
 static const char *find_in_otlp(const struct genai_name *names, size_t count, const char *name) {
@@ -65,7 +67,8 @@ static struct mirror *mirror_of(const struct model *model, enum genai_metric met
 
 static void show(struct model *model, enum genai_metric metric, enum outcome outcome) {
     struct mirror *mirror = mirror_of(model, metric, outcome);
-    struct family_spec spec = {.name = GENAI_METRIC_NAMES[metric].in_store, .help = HELP[metric], .type = TYPE_HISTOGRAM};
+    struct family_spec spec = {
+        .name = GENAI_METRIC_NAMES[metric].in_store, .help = HELP[metric], .type = TYPE_HISTOGRAM};
     struct family *family = mirror_claim(mirror, model, &spec);
     if (!family)
         return;
@@ -92,7 +95,8 @@ static void observe(struct producer *producer, struct request_latencies *latenci
     request_latencies_note(latencies, model->id, LATENCY_GENAI + metric, seconds, SAMPLED_MIRROR);
 }
 
-void genai_request_ended(struct producer *producer, const struct request_event *request, struct request_latencies *latencies) {
+void genai_request_ended(struct producer *producer, const struct request_event *request,
+                         struct request_latencies *latencies) {
     enum outcome outcome = request->outcome;
     if (!request->is_later_leg)
         observe(producer, latencies, GENAI_DURATION, outcome, ns_to_seconds(request->end_ns - request->begin_ns));
@@ -103,7 +107,8 @@ void genai_request_ended(struct producer *producer, const struct request_event *
     double gaps = request_token_gaps(request);
     bool came_at_once = request->proxied && request->first_ns == request->last_ns;
     if (gaps > 0 && !came_at_once)
-        observe(producer, latencies, GENAI_PER_TOKEN, outcome, (double)(request->end_ns - request->first_ns) / (gaps * 1e9));
+        observe(producer, latencies, GENAI_PER_TOKEN, outcome,
+                (double)(request->end_ns - request->first_ns) / (gaps * 1e9));
 }
 
 void genai_request_abandoned(struct producer *producer, uint64_t duration_ns, struct request_latencies *latencies) {

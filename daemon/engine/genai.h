@@ -32,7 +32,8 @@ struct genai_mirror {
 void genai_release(struct model *model);
 
 /* These take a producer whose model has the mirror. */
-void genai_request_ended(struct producer *producer, const struct request_event *request, struct request_latencies *latencies);
+void genai_request_ended(struct producer *producer, const struct request_event *request,
+                         struct request_latencies *latencies);
 void genai_request_abandoned(struct producer *producer, uint64_t duration_ns, struct request_latencies *latencies);
 
 /* The series that took a request's sample, or NULL unless it is held. */

@@ -42,9 +42,9 @@ struct models {
     struct producer *fullest;    /* whose table was the largest when one last grew; may be NULL */
     uint64_t last_request_serial;
     struct finished *finished;
-    struct journal *journal; /* NULL unless a history is kept */
+    struct journal *journal;         /* NULL unless a history is kept */
     struct request_watcher *watcher; /* NULL unless spans are exported */
-    uint64_t *recent_transfers; /* for telling a second receive; NULL until the first */
+    uint64_t *recent_transfers;      /* for telling a second receive; NULL until the first */
 };
 
 /* A pointer to one is good until the loop next turns. Whatever lasts longer keeps its id. */

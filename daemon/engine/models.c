@@ -1,10 +1,10 @@
 #include "engine/models.h"
 
 #include "engine/energy.h"
+#include "engine/genai.h"
 #include "engine/model_series.h"
 #include "engine/scheduler.h"
 #include "engine/speculation.h"
-#include "engine/genai.h"
 #include "engine/vllm.h"
 #include "explain/finished.h"
 #include "explain/recent.h"

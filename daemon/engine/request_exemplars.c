@@ -1,5 +1,6 @@
 #include "engine/request_exemplars.h"
 
+#include "engine/genai.h"
 #include "engine/observe.h"
 
 enum { SPAN_ID_DIGITS = 16, MOST_CODE_POINT_BYTES = 4, LABEL_COUNT = 3 };
@@ -72,7 +73,9 @@ static uint64_t unix_ns_of_past(uint64_t time_ns) {
 }
 
 /* NULL if the mirror has since given way to a real vLLM. */
-static struct series *mirror_of(const struct model *model, enum latency latency) {
+static struct series *mirror_of(const struct model *model, enum latency latency, enum outcome outcome) {
+    if (latency >= LATENCY_GENAI)
+        return genai_histogram(model, latency - LATENCY_GENAI, outcome);
     return latency == LATENCY_INFERENCE ? vllm_inference_time(model) : vllm_histogram(model, METRICS[latency]);
 }
 
@@ -84,9 +87,9 @@ void request_leave_exemplars(struct model *model, const struct explained *reques
     exemplar.unix_ns = unix_ns_of_past(request->milestones.end_ns);
     for (enum latency latency = 0; latency < LATENCY_COUNT; latency++) {
         unsigned sampled_into = latencies->sampled_into[latency];
-        struct series *mirror = sampled_into & SAMPLED_MIRROR ? mirror_of(model, latency) : NULL;
+        struct series *mirror = sampled_into & SAMPLED_MIRROR ? mirror_of(model, latency, request->ending) : NULL;
         exemplar.value = latencies->seconds[latency];
-        if (latency != LATENCY_INFERENCE && sampled_into & SAMPLED_OWN)
+        if (latency < LATENCY_INFERENCE && sampled_into & SAMPLED_OWN)
             series_set_exemplar(model->series[METRICS[latency]], exemplar);
         if (mirror)
             series_set_exemplar(mirror, exemplar);

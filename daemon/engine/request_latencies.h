@@ -13,7 +13,7 @@ enum latency {
     LATENCY_PER_TOKEN,
     LATENCY_WHOLE,
     LATENCY_INFERENCE, /* only vLLM has this one */
-    LATENCY_GENAI, /* and these only OpenTelemetry: one for each genai_metric */
+    LATENCY_GENAI,     /* and these only OpenTelemetry: one for each genai_metric */
     LATENCY_COUNT = LATENCY_GENAI + 3
 };
 

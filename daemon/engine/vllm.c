@@ -1,6 +1,7 @@
 #include "engine/vllm.h"
 
 #include "base/alloc.h"
+#include "engine/mirror.h"
 #include "engine/speculation.h"
 #include "store/store.h"
 
@@ -48,14 +49,6 @@ static const struct alias {
 
 static const char *const FINISH_REASONS[OUTCOME_COUNT] = {"stop", "length", "abort", "abort", "error", "abort"};
 
-/* A series that a real vLLM may be adding to as well, so ours adds only what is new. */
-struct mirror {
-    struct series *series;
-    double copied;
-    bool was_refused;
-    uint64_t vacancies; /* the store's, at that time */
-};
-
 struct vllm_mirror {
     struct mirror aliases[COUNT_OF(ALIASES)], outcomes[OUTCOME_COUNT], positions[MAX_DRAFTS];
     struct mirror inference_time, cache_config;
@@ -71,21 +64,13 @@ bool vllm_has_name(const char *name) {
     return strncmp(name, "vllm:", strlen("vllm:")) == 0;
 }
 
-static void release(struct mirror *mirrors, size_t count) {
-    for (struct mirror *mirror = mirrors; mirror < mirrors + count; mirror++) {
-        if (mirror->series)
-            store_release(mirror->series);
-        mirror->series = NULL;
-    }
-}
-
 void vllm_release(struct model *model) {
     struct vllm_mirror *vllm = model->vllm;
-    release(vllm->aliases, COUNT_OF(vllm->aliases));
-    release(vllm->outcomes, COUNT_OF(vllm->outcomes));
-    release(vllm->positions, COUNT_OF(vllm->positions));
-    release(&vllm->inference_time, 1);
-    release(&vllm->cache_config, 1);
+    mirrors_release(vllm->aliases, COUNT_OF(vllm->aliases));
+    mirrors_release(vllm->outcomes, COUNT_OF(vllm->outcomes));
+    mirrors_release(vllm->positions, COUNT_OF(vllm->positions));
+    mirrors_release(&vllm->inference_time, 1);
+    mirrors_release(&vllm->cache_config, 1);
     vllm->has_given_way = false;
 }
 
@@ -100,15 +85,9 @@ void vllm_note_metric(struct model *model, const struct family_spec *spec) {
 static struct series *show(struct model *model, struct mirror *mirror, const struct family_spec *spec,
                            struct bounds bounds, const struct label *own) {
     struct store *store = model->models->store;
-    if (mirror->series || model->vllm->has_given_way ||
-        (mirror->was_refused && mirror->vacancies == store_vacancies(store)))
+    if (mirror->series || model->vllm->has_given_way)
         return mirror->series;
-    enum loss refusal;
-    struct family *family = store_claim_family(store, spec, &refusal);
-    if (!family && !mirror->was_refused)
-        loss_count(refusal, 1, spec->name, NULL);
-    mirror->was_refused = !family;
-    mirror->vacancies = store_vacancies(store);
+    struct family *family = mirror_claim(mirror, model, spec);
     if (!family)
         return NULL;
 
@@ -126,9 +105,7 @@ static struct series *show(struct model *model, struct mirror *mirror, const str
         labels_add(&labels, "producer_engine", own_engine && *own_engine ? own_engine : "none");
         loss_count(LOSS_LABEL_CLASH, 1, "engine", NULL);
     }
-    mirror->series = spec->type == TYPE_GAUGE ? store_hold_gauge(family, &labels) : store_hold(family, &labels, bounds);
-    owner_add(&model->owner, mirror->series);
-    store_release_family(family);
+    mirror_show(mirror, model, family, &labels, bounds);
     buffer_free(&renamed);
     return mirror->series;
 }
@@ -204,7 +181,7 @@ static void refresh_cache_config(struct model *model) {
     uint64_t blocks = model->scheduler.kv_total;
     uint64_t block_tokens = model->kv_block_tokens;
     if (blocks != vllm->shown_blocks || block_tokens != vllm->shown_block_tokens)
-        release(&vllm->cache_config, 1);
+        mirrors_release(&vllm->cache_config, 1);
     vllm->shown_blocks = blocks;
     vllm->shown_block_tokens = block_tokens;
     if (!blocks || !block_tokens)

@@ -1,6 +1,6 @@
 #include "explain/waits.h"
 
-static void add(struct waits **waits, struct stage wait) {
+static void add(struct waits **waits, struct timed_part wait) {
     size_t count = *waits ? (*waits)->count : 0;
     if (count == MOST_WAITS || time_is_before(wait.when.to_ns, wait.when.from_ns))
         return;
@@ -12,7 +12,7 @@ static void add(struct waits **waits, struct stage wait) {
 struct waits *waits_of_leg(const struct milestones *milestones, const struct buffer *preemptions) {
     struct waits *waits = NULL;
     if (milestones->sent_ns && milestones->arrived_ns)
-        add(&waits, (struct stage){PART_TRANSFER, {milestones->sent_ns, milestones->arrived_ns}});
+        add(&waits, (struct timed_part){PART_TRANSFER, {milestones->sent_ns, milestones->arrived_ns}});
     ARRAY_EACH(struct preemption, preemption, *preemptions) {
         struct interval when = preemption->when;
         /* Otherwise it did resume, and the record of that was dropped. */
@@ -21,7 +21,7 @@ struct waits *waits_of_leg(const struct milestones *milestones, const struct buf
         if (!when.to_ns && ended_in_it)
             when.to_ns = milestones->end_ns;
         if (when.to_ns)
-            add(&waits, (struct stage){PART_PREEMPTED, when});
+            add(&waits, (struct timed_part){PART_PREEMPTED, when});
     }
     return waits;
 }

@@ -5,14 +5,14 @@
 
 enum { MOST_WAITS = 16 };
 
-struct stage {
+struct timed_part {
     enum part part;
     struct interval when;
 };
 
 struct waits {
     size_t count;
-    struct stage items[];
+    struct timed_part items[];
 };
 
 /* Those of one leg, or NULL. `preemptions` is as account_advance takes it. */

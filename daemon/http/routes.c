@@ -37,7 +37,7 @@ static bool may_see_ids(const struct call *call) {
     const struct access *access = call->routes->access;
     struct MHD_Connection *connection = call->request->connection;
     const union MHD_ConnectionInfo *peer = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
-    if (access->token.size)
+    if (access->token.text.size)
         return !call->lacks_token;
     if (peer && !address_is_loopback(peer->client_addr))
         return true;

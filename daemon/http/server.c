@@ -169,7 +169,7 @@ static void take_connection(void *data, int fd, const struct sockaddr *peer, soc
 static bool start_library(struct http_server *server, struct buffer *error) {
     const struct http_settings *settings = server->settings;
     struct access *access = &server->access;
-    bool tls = access->tls_cert.size != 0;
+    bool tls = access->tls_cert.text.size != 0;
     /* The headers share a connection's memory with their index, and with the reply's headers. */
     size_t memory_bytes = 2 * settings->max_header_bytes;
     if (memory_bytes < MIN_CONNECTION_MEMORY_BYTES)
@@ -185,8 +185,8 @@ static bool start_library(struct http_server *server, struct buffer *error) {
         {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, server},
         {MHD_OPTION_URI_LOG_CALLBACK, (intptr_t)on_request_line, server},
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_answered, server},
-        {tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, buffer_text(&access->tls_cert)},
-        {MHD_OPTION_HTTPS_MEM_KEY, 0, buffer_text(&access->tls_key)},
+        {tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, buffer_text(&access->tls_cert.text)},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, buffer_text(&access->tls_key.text)},
         {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES},
         {MHD_OPTION_END, 0, NULL},
     };
@@ -223,11 +223,11 @@ bool http_start(struct http_server *server, uv_loop_t *loop, const struct http_s
         return false;
     }
     listeners_describe(&server->listeners, &server->address);
-    if (!server->access.token.size && listeners_reach_beyond_loopback(&server->listeners))
+    if (!server->access.token.text.size && listeners_reach_beyond_loopback(&server->listeners))
         LOG(LOG_LEVEL_WARN,
             "serving beyond loopback with no token: whoever can connect can read everything; see --token-file",
             LOG_TEXT("address", buffer_text(&server->address)));
-    if (server->access.token.size && settings->access.are_metrics_public)
+    if (server->access.token.text.size && settings->access.are_metrics_public)
         LOG(LOG_LEVEL_INFO, "--public-metrics: whoever can connect can read /metrics, without exemplars");
 
     uv_poll_init(loop, &server->watcher, MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
@@ -241,7 +241,7 @@ bool http_start(struct http_server *server, uv_loop_t *loop, const struct http_s
 }
 
 void http_reload(struct http_server *server) {
-    access_reload_token(&server->access, server->timer.loop);
+    secret_reload(&server->access.token, server->timer.loop);
 }
 
 void http_stop(struct http_server *server) {

@@ -13,7 +13,8 @@ struct reported {
 
 static bool goes_as_deltas(const struct collector *collector, const struct series *series) {
     enum metric_type type = series->family->spec.type;
-    return collector->settings->temporality != TEMPORALITY_CUMULATIVE && (type == TYPE_COUNTER || type == TYPE_HISTOGRAM);
+    return collector->settings->temporality != TEMPORALITY_CUMULATIVE &&
+           (type == TYPE_COUNTER || type == TYPE_HISTOGRAM);
 }
 
 static enum point_kind kind_of(const struct collector *collector, const struct point *point) {

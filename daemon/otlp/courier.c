@@ -113,7 +113,8 @@ static void drop_unpacked(struct courier *courier) {
 
 static void on_pack(uv_idle_t *packer) {
     struct courier *courier = packer->data;
-    for (uint64_t until_ns = monotonic_ns() + OTLP_TURN_NS; courier->unpacked->next(courier->unpacked, &courier->batch);)
+    for (uint64_t until_ns = monotonic_ns() + OTLP_TURN_NS;
+         courier->unpacked->next(courier->unpacked, &courier->batch);)
         if (monotonic_ns() >= until_ns)
             return;
     drop_unpacked(courier);
@@ -139,7 +140,8 @@ void courier_start(struct courier *courier, struct courier_office *office, enum 
                    void (*on_ready)(struct courier *courier)) {
     const struct signal_info *info = &SIGNALS[signal];
     uv_loop_t *loop = office->transfers.timer.loop;
-    *courier = (struct courier){.on_ready = on_ready, .office = office, .signal = signal, .backoff_ms = FIRST_BACKOFF_MS};
+    *courier =
+        (struct courier){.on_ready = on_ready, .office = office, .signal = signal, .backoff_ms = FIRST_BACKOFF_MS};
     courier->post = (struct post){.transfers = &office->transfers,
                                   .route = &office->settings->routes[signal],
                                   .headers_file = &office->headers_file,

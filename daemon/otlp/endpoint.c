@@ -46,8 +46,8 @@ static void describe(CURLU *url, struct endpoint *endpoint) {
 /* libcurl would take the path of http:///path for a host. */
 static bool starts_well(const char *text) {
     const char *slashes = strstr(text, "://");
-    bool is_http = strncasecmp(text, "http://", strlen("http://")) == 0 ||
-                   strncasecmp(text, "https://", strlen("https://")) == 0;
+    bool is_http =
+        strncasecmp(text, "http://", strlen("http://")) == 0 || strncasecmp(text, "https://", strlen("https://")) == 0;
     return is_http && slashes[strlen("://")] != '/';
 }
 

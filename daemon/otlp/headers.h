@@ -3,7 +3,7 @@
 
 #include "base/secret.h"
 
-/* Its bytes are the packed pairs. */
+/* Its text is the packed pairs. */
 extern const struct secret_kind HEADERS_FILE;
 
 /* Sets the pairs of a variable's "k=v,k=v", with their names in lower case. Returns NULL, or what is wrong. */

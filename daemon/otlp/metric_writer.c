@@ -18,7 +18,13 @@ enum { IS_DELTA = 1, IS_CUMULATIVE };
 enum { POINT_START = 2, POINT_TIME, POINT_COUNT, POINT_TOTAL };
 enum { NUMBER_VALUE = 4, NUMBER_FLAGS = 8, FLAG_NO_VALUE = 1 };
 enum { EXPLICIT_COUNTS = 6, EXPLICIT_BOUNDS };
-enum { EXPONENTIAL_SCALE = 6, EXPONENTIAL_ZEROS, EXPONENTIAL_POSITIVE, EXPONENTIAL_NEGATIVE, EXPONENTIAL_THRESHOLD = 14 };
+enum {
+    EXPONENTIAL_SCALE = 6,
+    EXPONENTIAL_ZEROS,
+    EXPONENTIAL_POSITIVE,
+    EXPONENTIAL_NEGATIVE,
+    EXPONENTIAL_THRESHOLD = 14
+};
 enum { SIDE_OFFSET = 1, SIDE_COUNTS };
 enum { EXEMPLAR_TIME = 2, EXEMPLAR_VALUE, EXEMPLAR_SPAN, EXEMPLAR_TRACE, EXEMPLAR_ATTRIBUTE = 7 };
 
@@ -35,7 +41,8 @@ static const struct point_fields {
 static const char *unit_of(const struct family_spec *spec) {
     static const struct {
         const char *ending, *unit;
-    } UNITS[] = {{"_seconds", "s"}, {"_bytes", "By"}, {"_joules", "J"}, {"_watts", "W"}, {"_celsius", "Cel"}, {"_hertz", "Hz"}};
+    } UNITS[] = {{"_seconds", "s"}, {"_bytes", "By"},    {"_joules", "J"},
+                 {"_watts", "W"},   {"_celsius", "Cel"}, {"_hertz", "Hz"}};
     size_t stem = family_stem_length(spec);
     for (size_t i = 0; i < COUNT_OF(UNITS); i++) {
         size_t length = strlen(UNITS[i].ending);
@@ -168,7 +175,8 @@ static int earliest_first(const void *left, const void *right) {
 static void add_exemplars(struct buffer *out, const struct point *point, const struct exemplar_choice *choice) {
     size_t most = point->kind == POINT_EXPONENTIAL ? MOST_EXEMPLARS : SIZE_MAX;
     struct buffer chosen = {0};
-    for (size_t bucket = series_exemplar_places(point->series); bucket-- && ARRAY_COUNT(struct exemplar, chosen) < most;) {
+    for (size_t bucket = series_exemplar_places(point->series);
+         bucket-- && ARRAY_COUNT(struct exemplar, chosen) < most;) {
         const struct exemplar *exemplar = series_exemplar(point->series, bucket);
         if (is_chosen(choice, exemplar))
             *ARRAY_APPEND(struct exemplar, chosen) = *exemplar;

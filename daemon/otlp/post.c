@@ -109,7 +109,7 @@ static void make_headers(struct post *post) {
     buffer_free(&post->user_headers);
     if (post->route->headers)
         headers_parse_list(post->route->headers, &post->user_headers);
-    const char *rest = post->headers_file->bytes.bytes;
+    const char *rest = post->headers_file->text.bytes;
     for (struct label header; labels_next(&rest, &header);)
         pairs_set(&post->user_headers, header.name, header.value);
 

@@ -78,8 +78,7 @@ static bool is_in_share(double share, const struct identity *identity) {
     return drawn >= (uint64_t)ldexp(1 - share, 4 * RANDOM_DIGITS);
 }
 
-enum kept sampling_judge(struct sampling *sampling, const struct model *model,
-                        const struct explained *request) {
+enum kept sampling_judge(struct sampling *sampling, const struct model *model, const struct explained *request) {
     const struct identity *identity = request->identity;
     if (explained_has_failed(request))
         return KEPT_FAILED;

@@ -193,7 +193,6 @@ static void read_sampler(struct otlp_settings *settings) {
     settings->share = share.ratio;
 }
 
-
 static void read_resource(struct otlp_settings *settings, const char *channel) {
     const char *name = NULL;
     const char *attributes = NULL;

@@ -20,7 +20,7 @@ enum { FLAG_SAMPLED = 1, FLAG_KNOWS_REMOTE = 1 << 8, FLAG_PARENT_IS_REMOTE = 1 <
 /* Queue, prefill and decode, and then its waits. */
 struct stages {
     size_t count;
-    struct stage items[3 + MOST_WAITS];
+    struct timed_part items[3 + MOST_WAITS];
 };
 
 /* What all the spans of a request share. */
@@ -39,7 +39,7 @@ void spans_give_ids(struct explained *request) {
 }
 
 /* A child stays within its parent, whatever the records say. */
-static void add_stage(struct stages *stages, const struct milestones *milestones, struct stage stage) {
+static void add_stage(struct stages *stages, const struct milestones *milestones, struct timed_part stage) {
     stage.when.from_ns = time_later(stage.when.from_ns, milestones->begin_ns);
     stage.when.to_ns = time_earlier(stage.when.to_ns, milestones->end_ns);
     if (time_is_before(stage.when.from_ns, stage.when.to_ns))
@@ -52,14 +52,14 @@ static struct stages stages_of(const struct explained *request) {
     uint64_t prefilled_ns = times->first_ns ? times->first_ns : times->end_ns;
     struct stages stages = {0};
     if (times->scheduled_ns) {
-        add_stage(&stages, times, (struct stage){PART_QUEUE, {times->begin_ns, times->scheduled_ns}});
-        add_stage(&stages, times, (struct stage){PART_PREFILL, {times->scheduled_ns, prefilled_ns}});
+        add_stage(&stages, times, (struct timed_part){PART_QUEUE, {times->begin_ns, times->scheduled_ns}});
+        add_stage(&stages, times, (struct timed_part){PART_PREFILL, {times->scheduled_ns, prefilled_ns}});
     } else if (!times->first_ns && times->waits_to_be_scheduled) {
-        add_stage(&stages, times, (struct stage){PART_QUEUE, {times->begin_ns, times->end_ns}});
+        add_stage(&stages, times, (struct timed_part){PART_QUEUE, {times->begin_ns, times->end_ns}});
     }
     uint64_t decoded_ns = times->last_ns && request->ending <= OUTCOME_LENGTH ? times->last_ns : times->end_ns;
     if (times->first_ns)
-        add_stage(&stages, times, (struct stage){PART_DECODE, {times->first_ns, decoded_ns}});
+        add_stage(&stages, times, (struct timed_part){PART_DECODE, {times->first_ns, decoded_ns}});
     for (size_t i = 0; request->waits && i < request->waits->count; i++)
         add_stage(&stages, times, request->waits->items[i]);
     return stages;
@@ -164,11 +164,13 @@ void spans_write(struct buffer *out, const struct explained *request, enum kept 
                  const struct model_settings *settings) {
     const struct identity *identity = request->identity;
     const struct milestones *times = &request->milestones;
-    struct trace trace = {.flags = identity->trace_flags | FLAG_SAMPLED | FLAG_KNOWS_REMOTE, .offset_ns = unix_offset_ns()};
+    struct trace trace = {.flags = identity->trace_flags | FLAG_SAMPLED | FLAG_KNOWS_REMOTE,
+                          .offset_ns = unix_offset_ns()};
     struct request_row row = request_row_of(request, trace.offset_ns);
     hex_decode(identity->trace_id, trace.id, sizeof trace.id);
 
-    size_t span = begin_span(out, &trace, identity->span_id, identity->parent_id, (struct interval){times->begin_ns, times->end_ns});
+    size_t span = begin_span(out, &trace, identity->span_id, identity->parent_id,
+                             (struct interval){times->begin_ns, times->end_ns});
     wire_unsigned(out, SPAN_KIND, KIND_SERVER);
     wire_fixed32(out, SPAN_FLAGS, trace.flags | (identity->parent_id ? FLAG_PARENT_IS_REMOTE : 0));
     add_name_and_labels(out, request, settings);
@@ -180,7 +182,7 @@ void spans_write(struct buffer *out, const struct explained *request, enum kept 
     wire_end(out, span);
 
     struct stages stages = stages_of(request);
-    for (const struct stage *stage = stages.items; stage < stages.items + stages.count; stage++) {
+    for (const struct timed_part *stage = stages.items; stage < stages.items + stages.count; stage++) {
         span = begin_span(out, &trace, random_number(), identity->span_id, stage->when);
         wire_string(out, SPAN_NAME, PART_NAMES[stage->part]);
         wire_unsigned(out, SPAN_KIND, KIND_INTERNAL);

@@ -109,7 +109,8 @@ static void enqueue(struct trace_export *export, struct kept_request item) {
 static void on_legs_timer(uv_timer_t *timer);
 
 static void enqueue_unreceived(struct trace_export *export, uint64_t now_ns) {
-    for (struct kept_request leg; sent_legs_take_unreceived(&export->sent_legs, now_ns, &leg); explained_drop(leg.request))
+    for (struct kept_request leg; sent_legs_take_unreceived(&export->sent_legs, now_ns, &leg);
+         explained_drop(leg.request))
         enqueue(export, leg);
     if (export->sent_legs.halves && !uv_is_active((uv_handle_t *)&export->legs_timer))
         uv_timer_start(&export->legs_timer, on_legs_timer, LEGS_CHECK_MS, 0);

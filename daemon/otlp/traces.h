@@ -22,7 +22,6 @@ struct trace_export {
 /* `export` must outlast the loop. */
 void trace_export_start(struct trace_export *export, struct courier_office *office, struct models *models);
 
-
 /* For a stop: sends all that waits. */
 void trace_export_hurry(struct trace_export *export);
 bool trace_export_is_done(const struct trace_export *export);

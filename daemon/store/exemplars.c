@@ -82,11 +82,16 @@ void series_set_exemplar(struct series *series, struct exemplar exemplar) {
     size_t replaced_bytes = replaced ? replaced->bytes : 0;
     exemplars->bytes = exemplars->bytes - replaced_bytes + exemplar.labels->bytes;
     store->exemplar_bytes = store->exemplar_bytes - replaced_bytes + exemplar.labels->bytes;
+    exemplar.number = ++store->last_exemplar;
     exemplars->places[bucket] = exemplar;
     exemplar.labels->references++;
     exemplar_labels_drop(replaced);
     while (store->exemplar_bytes > EXEMPLARS_MAX_BYTES)
         loss_count(LOSS_EXEMPLAR_MEMORY, discard_all(store, store->exemplars), NULL, NULL);
+}
+
+uint64_t store_last_exemplar(const struct store *store) {
+    return store->last_exemplar;
 }
 
 /* What has been served is no part of what a series says, so a reader may change it. */

@@ -23,6 +23,7 @@ struct exemplar {
     double value;
     uint64_t unix_ns;
     struct exemplar_labels *labels;
+    uint64_t number; /* the store gives it, and it rises with each */
 };
 
 /* Those of one series. The fields are the store's own. */
@@ -51,6 +52,9 @@ static inline const struct exemplar *series_exemplar(const struct series *series
 static inline size_t series_exemplar_places(const struct series *series) {
     return series->histogram ? series->histogram->bounds->count + 1 : 1;
 }
+
+/* The number of the latest exemplar, or 0. */
+uint64_t store_last_exemplar(const struct store *store);
 
 /* Tells the store that a reader now has the series' exemplars, if there are any. */
 void series_mark_exemplars_served(const struct series *series);

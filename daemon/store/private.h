@@ -32,6 +32,7 @@ struct store {
     struct histogram_pool histograms;
     struct exemplars *exemplars; /* of each series that has any; first those that were given one longest ago */
     size_t exemplar_bytes;
+    uint64_t last_exemplar;
     struct coarsening {
         struct store_cursor walk; /* open if it has a store */
         uint32_t coarseness;
