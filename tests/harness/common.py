@@ -1,4 +1,5 @@
 import os
+import subprocess
 import time
 from pathlib import Path
 
@@ -22,11 +23,11 @@ def wait_until(condition, timeout=20.0):
 
 
 def environment(channel, extra=None):
-    """The caller's environment with no infermeter settings but the test's own.
+    """The caller's environment with no settings of ours or of OpenTelemetry but the test's own.
 
     A daemon leaves this machine's GPU alone, or its figures and faults would be in every test's answers.
     """
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("INFERMETER_")}
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("INFERMETER_", "OTEL_"))}
     if HAS_GPU_DRIVER and str(DOUBLES) not in str((extra or {}).get("LD_LIBRARY_PATH")):
         kept["INFERMETER_GPU"] = "off"
     return {**kept, "INFERMETER_CHANNEL": channel, **(extra or {})}
@@ -34,3 +35,12 @@ def environment(channel, extra=None):
 
 def segments(channel):
     return sorted(Path("/dev/shm").glob(f"infermeter.{channel}.*"))
+
+
+def make_key_pair(directory):
+    """A certificate for 127.0.0.1 and its key, under their names as credentials."""
+    certificate, key = directory / "tls-cert", directory / "tls-key"
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -days 2 -addext"
+    arguments = [*command.split(), "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
+    subprocess.run(arguments, capture_output=True, check=True)
+    return certificate, key

@@ -1,9 +1,12 @@
-/* Preloaded into a daemon, to set its wall clock and to make SQLite's disk hang or fail. The file that TROUBLES
- * names holds a struct troubles, which the test changes while the daemon runs. */
+/* Preloaded into a daemon, to set its wall clock, and to make SQLite's disk or a name's lookup hang or fail. The file
+ * that TROUBLES names holds a struct troubles, which the test changes while the daemon runs. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <netdb.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -11,7 +14,7 @@
 
 static volatile struct troubles {
     int64_t clock_seconds; /* added to the time */
-    int64_t hangs;         /* reads and writes wait while this is set */
+    int64_t hangs;         /* reads, writes and lookups wait while this is set */
     int64_t write_error;   /* an errno, or 0 */
     int64_t hung_count;    /* of the calls that have waited */
 } none, *troubles = &none;
@@ -26,7 +29,7 @@ __attribute__((constructor)) static void map_file(void) {
     syscall(SYS_close, fd);
 }
 
-static void wait_for_disk(void) {
+static void wait_while_hung(void) {
     troubles->hung_count += troubles->hangs;
     while (troubles->hangs)
         syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 5000000}, NULL);
@@ -41,15 +44,25 @@ int clock_gettime(clockid_t clock, struct timespec *now) {
 }
 
 ssize_t pread64(int fd, void *bytes, size_t size, off64_t offset) {
-    wait_for_disk();
+    wait_while_hung();
     return syscall(SYS_pread64, fd, bytes, size, offset);
 }
 
 ssize_t pwrite64(int fd, const void *bytes, size_t size, off64_t offset) {
-    wait_for_disk();
+    wait_while_hung();
     if (!troubles->write_error)
         return syscall(SYS_pwrite64, fd, bytes, size, offset);
     errno = (int)troubles->write_error;
     return -1;
+}
+
+/* A name under .hangs.test is never found, and no server is asked for it. */
+int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints, struct addrinfo **found) {
+    if (name && strstr(name, ".hangs.test")) {
+        wait_while_hung();
+        return EAI_AGAIN;
+    }
+    __typeof__(getaddrinfo) *real = __extension__(__typeof__(getaddrinfo) *) dlsym(RTLD_NEXT, "getaddrinfo");
+    return real(name, service, hints, found);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

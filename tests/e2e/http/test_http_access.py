@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from harness import Daemon, Scrape
+from harness.common import make_key_pair
 
 TOKEN = "s3cret-Token_+/=="
 
@@ -51,12 +52,7 @@ def token_file(tmp_path):
 
 @pytest.fixture
 def key_pair(tmp_path):
-    """A certificate for 127.0.0.1 and its key, under their names as credentials."""
-    certificate, key = tmp_path / "tls-cert", tmp_path / "tls-key"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -days 2 -addext"
-    arguments = [*command.split(), "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
-    subprocess.run(arguments, capture_output=True, check=True)
-    return certificate, key
+    return make_key_pair(tmp_path)
 
 
 def test_ipv6(listen_on):
