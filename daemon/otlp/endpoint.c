@@ -35,6 +35,7 @@ static void describe(CURLU *url, struct endpoint *endpoint) {
     static const CURLUPart SECRET_PARTS[] = {CURLUPART_USER, CURLUPART_PASSWORD, CURLUPART_QUERY, CURLUPART_FRAGMENT};
     char *host = copy_part(url, CURLUPART_HOST);
     endpoint->url = copy_part(url, CURLUPART_URL);
+    endpoint->query = copy_part(url, CURLUPART_QUERY);
     endpoint->is_on_this_host = host_is_this_one(host);
     endpoint->has_grpc_port = part_is(url, CURLUPART_PORT, "4317");
     for (size_t i = 0; i < COUNT_OF(SECRET_PARTS); i++)
@@ -65,6 +66,7 @@ const char *endpoint_parse(const char *text, const char *path, struct endpoint *
 
 void endpoint_free(struct endpoint *endpoint) {
     free(endpoint->url);
+    free(endpoint->query);
     free(endpoint->shown);
 }
 

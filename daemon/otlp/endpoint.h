@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 struct endpoint {
-    char *url;
+    char *url, *query;
     char *shown; /* for logs: with no user, password or query */
     bool is_on_this_host;
     bool has_grpc_port;

@@ -6,8 +6,6 @@
 
 #include <ctype.h>
 
-enum { MOST_BYTES = 64 << 10, SHORTEST_SECRET = 4 };
-
 static bool is_name(const char *name) {
     for (const char *c = name; *c; c++)
         if (!isalnum((unsigned char)*c) && !strchr("!#$%&'*+-.^_`|~", *c))
@@ -37,7 +35,7 @@ static const char *set_header(struct buffer *packed, const char *name, const cha
         *c = (char)tolower((unsigned char)*c);
     pairs_set(packed, lower, value);
     free(lower);
-    return packed->size > MOST_BYTES ? "the headers take more than 64 KiB" : NULL;
+    return packed->size > HEADERS_MAX_BYTES ? "the headers take more than 64 KiB" : NULL;
 }
 
 const char *headers_parse_list(const char *text, struct buffer *packed) {
@@ -77,21 +75,3 @@ static const char *parse_file(struct buffer *file) {
 }
 
 const struct secret_kind HEADERS_FILE = {"OTLP headers file", "--otlp-headers-file", "otlp-headers", parse_file};
-
-static void hide(struct buffer *text, const char *word, size_t length) {
-    char *end = buffer_text(text) + text->size;
-    for (char *at = text->bytes; (at = memmem(at, (size_t)(end - at), word, length)); at += length)
-        memset(at, '*', length);
-}
-
-/* Word by word, since the key of "Bearer KEY" may be repeated alone. */
-void headers_hide(const char *packed, struct buffer *text) {
-    for (struct label pair; labels_next(&packed, &pair);) {
-        for (const char *word = pair.value; *word; word += strspn(word, " ")) {
-            size_t length = strcspn(word, " ");
-            if (length >= SHORTEST_SECRET)
-                hide(text, word, length);
-            word += length;
-        }
-    }
-}

@@ -3,11 +3,10 @@
 
 #include "base/secret.h"
 
+enum { HEADERS_MAX_BYTES = 64 << 10 };
+
 /* Its text is the packed pairs. */
 extern const struct secret_kind HEADERS_FILE;
 
 /* Sets the pairs of a variable's "k=v,k=v", with their names in lower case. Returns NULL, or what is wrong. */
 const char *headers_parse_list(const char *text, struct buffer *packed);
-
-/* Blanks out any of their values that a receiver has repeated in `text`. */
-void headers_hide(const char *packed, struct buffer *text);

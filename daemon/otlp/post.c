@@ -8,7 +8,7 @@
 #include "otlp/headers.h"
 #include "otlp/pairs.h"
 
-enum { MOST_REPLY_BYTES = 4 << 20, MOST_SHOWN_BYTES = 300, LONGEST_WAIT_SECONDS = 3600 };
+enum { MOST_REPLY_BYTES = 4 << 20, MOST_SHOWN_BYTES = 300, SHORTEST_SECRET = 4, LONGEST_WAIT_SECONDS = 3600 };
 
 static size_t on_header(const char *bytes, size_t one, size_t size, void *data) {
     (void)bytes;
@@ -41,8 +41,24 @@ static struct answer find_answer(struct post *post, CURLcode result) {
     return answer;
 }
 
+/* Word by word, since the key of "Bearer KEY" may be repeated alone. */
+static void hide_words(struct buffer *text, const char *secret, const char *separators) {
+    char *end = buffer_text(text) + text->size;
+    for (const char *word = secret; *word; word += strspn(word, separators)) {
+        size_t length = strcspn(word, separators);
+        for (char *at = text->bytes; length >= SHORTEST_SECRET && (at = memmem(at, (size_t)(end - at), word, length)); at += length)
+            memset(at, '*', length);
+        word += length;
+    }
+}
+
+/* A receiver may repeat what it was sent. */
 static void add_safe_message(const struct post *post, struct buffer *message, struct buffer *out) {
-    headers_hide(post->user_headers.bytes, message);
+    const char *headers = post->user_headers.bytes;
+    message->size = least(message->size, MOST_SHOWN_BYTES + HEADERS_MAX_BYTES);
+    for (struct label header; labels_next(&headers, &header);)
+        hide_words(message, header.value, " ");
+    hide_words(message, post->route->endpoint.query, "&=");
     message->size = least(message->size, MOST_SHOWN_BYTES);
     text_add_utf8(out, text_trim(buffer_text(message)));
 }

@@ -127,7 +127,7 @@ def test_a_series_that_lacks_fine_buckets_goes_with_its_classic_ones(
     daemon.stop()
     lines = read_lines(path := tmp_path / f"{channel}.state")
     (lacking,) = [line for line in lines if line.get("labels", {}).get("case") == "lacking"]
-    lacking["buckets"] = ""
+    lacking["fine"] = []
     write_lines(path, lines)
     export_metrics("--state-dir", tmp_path).stop()
     kinds = {point.labels["case"]: (point.kind, point.amount) for point in receiver.points("values")}

@@ -195,7 +195,7 @@ def test_sighup_reads_the_headers_again_and_keeps_them_if_it_cannot(export_metri
 
 
 def test_no_secret_is_logged_though_the_receiver_repeats_it(export_metrics, receiver):
-    receiver.reply = Reply(401, b"the key s3cret-key is unknown", {"Content-Type": "text/plain"})
+    receiver.reply = Reply(401, b"the key s3cret-key is unknown at /?key=s3cret-query", {"Content-Type": "text/plain"})
     url = f"http://user:s3cret-password@127.0.0.1:{receiver.port}/?key=s3cret-query"
     flags = ("--otlp-endpoint", url, "--log-level", "debug")
     daemon = export_metrics(*flags, to=None, EXPORTER_OTLP_HEADERS="x-key=Bearer s3cret-key")
