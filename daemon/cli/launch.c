@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "cli/notice.h"
 #include "cli/program.h"
 #include "cli/styled.h"
 
@@ -18,7 +19,7 @@
 #define DAEMON_NAME "infermeterd"
 #define ERROR_PREFIX DAEMON_NAME ": "
 
-enum { KEPT_BYTES = 4 << 10, READ_BYTES = 64 << 10 };
+enum { KEPT_BYTES = 4 << 10, READ_BYTES = 64 << 10, MOST_PASSED_ON = 8 };
 
 /* The one beside us comes first, since it is of our version. */
 static const char *find_daemon(void) {
@@ -157,11 +158,27 @@ void launch_start(struct launch *launch, const struct launch_flags *flags) {
     }
 }
 
+/* Nobody else sees its log, and an export that fails would show in no other way. */
+static void pass_on_export_warnings(struct launch *launch, const char *lines) {
+    while (*lines && launch->passed_on_count < MOST_PASSED_ON) {
+        const char *line = take_line(&lines);
+        const char *text_start = strstr(line, "level=warn msg=");
+        bool is_warning = text_start || strstr(line, "\"level\":\"warn\"");
+        if (!is_warning || !(strstr(line, "OTLP") || strstr(line, "OTEL_")))
+            continue;
+        notice(WARN "the daemon warns:" PLAIN " %s",
+               printable(text_start ? text_start + strlen("level=warn msg=") : line));
+        launch->passed_on_count++;
+    }
+}
+
 static void read_log(struct launch *launch) {
     struct buffer *words = &launch->words;
     ssize_t size = read(launch->log, buffer_reserve(words, READ_BYTES), READ_BYTES);
-    if (size > 0)
+    if (size > 0) {
         words->size += (size_t)size;
+        pass_on_export_warnings(launch, buffer_text(words) + words->size - size);
+    }
     if (words->size > KEPT_BYTES) {
         memmove(words->bytes, words->bytes + words->size - KEPT_BYTES, KEPT_BYTES);
         words->size = KEPT_BYTES;

@@ -15,6 +15,7 @@ struct launch {
     int log, notifications;
     char address[128];   /* once it is ready: as --listen would give it */
     struct buffer words; /* the end of its standard error, or why it could not be executed */
+    int passed_on_count; /* of its warnings */
 };
 
 /* The daemon's flags. Those that are NULL, and its other settings, come from the environment. */

@@ -157,7 +157,7 @@ void courier_start(struct courier *courier, struct courier_office *office, enum 
 
     LOG(LOG_LEVEL_INFO, "exporting over OTLP", LOG_TEXT("signal", info->name), LOG_TEXT("url", shown_url(courier)));
     if (courier->post.route->endpoint.has_grpc_port)
-        LOG_ONCE(NULL, LOG_LEVEL_WARN, "port 4317 is usually for gRPC, and the daemon speaks HTTP: try 4318",
+        LOG_ONCE(NULL, LOG_LEVEL_WARN, "port 4317 is usually for OTLP over gRPC, and the daemon speaks HTTP: try 4318",
                  LOG_TEXT("url", shown_url(courier)));
 }
 

@@ -3,15 +3,14 @@
 #include "base/address.h"
 #include "base/alloc.h"
 #include "base/text.h"
-
-#include <curl/curl.h>
+#include "otlp/libcurl.h"
 
 /* For the caller to free. It is empty if the URL lacks that part. */
 static char *copy_part(CURLU *url, CURLUPart part) {
     char *text = NULL;
-    curl_url_get(url, part, &text, 0);
+    libcurl.url_get(url, part, &text, 0);
     char *copy = copy_text(text ? text : "");
-    curl_free(text);
+    libcurl.free(text);
     return copy;
 }
 
@@ -26,7 +25,7 @@ static void add_path(CURLU *url, const char *path) {
     char *base = copy_part(url, CURLUPART_PATH);
     struct buffer whole = {0};
     buffer_printf(&whole, "%s%s%s", base, *base && base[strlen(base) - 1] == '/' ? "" : "/", path);
-    curl_url_set(url, CURLUPART_PATH, buffer_text(&whole), 0);
+    libcurl.url_set(url, CURLUPART_PATH, buffer_text(&whole), 0);
     buffer_free(&whole);
     free(base);
 }
@@ -39,7 +38,7 @@ static void describe(CURLU *url, struct endpoint *endpoint) {
     endpoint->is_on_this_host = host_is_this_one(host);
     endpoint->has_grpc_port = part_is(url, CURLUPART_PORT, "4317");
     for (size_t i = 0; i < COUNT_OF(SECRET_PARTS); i++)
-        curl_url_set(url, SECRET_PARTS[i], NULL, 0);
+        libcurl.url_set(url, SECRET_PARTS[i], NULL, 0);
     endpoint->shown = copy_part(url, CURLUPART_URL);
     free(host);
 }
@@ -53,14 +52,14 @@ static bool starts_well(const char *text) {
 }
 
 const char *endpoint_parse(const char *text, const char *path, struct endpoint *endpoint) {
-    CURLU *url = must(curl_url());
-    bool is_valid = starts_well(text) && curl_url_set(url, CURLUPART_URL, text, 0) == CURLUE_OK &&
+    CURLU *url = must(libcurl.url());
+    bool is_valid = starts_well(text) && libcurl.url_set(url, CURLUPART_URL, text, 0) == CURLUE_OK &&
                     !part_is(url, CURLUPART_PORT, "0");
     if (is_valid && path)
         add_path(url, path);
     if (is_valid)
         describe(url, endpoint);
-    curl_url_cleanup(url);
+    libcurl.url_cleanup(url);
     return is_valid ? NULL : "a URL such as http://HOST:4318 or https://HOST/PATH";
 }
 

@@ -12,7 +12,8 @@ struct endpoint {
     bool has_grpc_port;
 };
 
-/* `path` goes after the URL's own, unless it is NULL. Returns NULL, or what an endpoint takes. */
+/* libcurl must be loaded. `path` goes after the URL's own, unless it is NULL. Returns NULL, or what an endpoint takes.
+ */
 const char *endpoint_parse(const char *text, const char *path, struct endpoint *endpoint);
 void endpoint_free(struct endpoint *endpoint);
 

@@ -28,15 +28,15 @@ static struct answer find_answer(struct post *post, CURLcode result) {
     struct answer answer = {.verdict = BATCH_TO_RETRY};
     long status = 0;
     const char *type = NULL;
-    curl_easy_getinfo(post->transfer.easy, CURLINFO_RESPONSE_CODE, &status);
-    curl_easy_getinfo(post->transfer.easy, CURLINFO_CONTENT_TYPE, &type);
+    libcurl.easy_getinfo(post->transfer.easy, CURLINFO_RESPONSE_CODE, &status);
+    libcurl.easy_getinfo(post->transfer.easy, CURLINFO_CONTENT_TYPE, &type);
     if (post->reply_bytes > MOST_REPLY_BYTES) {
         answer.verdict = BATCH_REFUSED;
         buffer_add_text(&answer.message, "its reply is longer than 4 MiB, and was cut off");
     } else if (status >= 200) {
         answer = answer_read(status, type, &post->reply);
     } else {
-        buffer_add_text(&answer.message, *post->error ? post->error : curl_easy_strerror(result));
+        buffer_add_text(&answer.message, *post->error ? post->error : libcurl.easy_strerror(result));
     }
     return answer;
 }
@@ -46,7 +46,8 @@ static void hide_words(struct buffer *text, const char *secret, const char *sepa
     char *end = buffer_text(text) + text->size;
     for (const char *word = secret; *word; word += strspn(word, separators)) {
         size_t length = strcspn(word, separators);
-        for (char *at = text->bytes; length >= SHORTEST_SECRET && (at = memmem(at, (size_t)(end - at), word, length)); at += length)
+        for (char *at = text->bytes; length >= SHORTEST_SECRET && (at = memmem(at, (size_t)(end - at), word, length));
+             at += length)
             memset(at, '*', length);
         word += length;
     }
@@ -68,7 +69,7 @@ static void on_done(struct transfer *transfer, CURLcode result) {
     struct answer answer = find_answer(post, result);
     struct buffer why = {0};
     curl_off_t seconds = 0;
-    curl_easy_getinfo(transfer->easy, CURLINFO_RETRY_AFTER, &seconds);
+    libcurl.easy_getinfo(transfer->easy, CURLINFO_RETRY_AFTER, &seconds);
     add_safe_message(post, &answer.message, &why);
     buffer_free(&post->reply);
     post->on_answer(post, &answer, buffer_text(&why),
@@ -80,44 +81,44 @@ static void on_done(struct transfer *transfer, CURLcode result) {
 static void use_tls(CURL *easy, const struct otlp_route *route) {
     const char *authorities = route->certificate;
     if (authorities)
-        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+        libcurl.easy_setopt(easy, CURLOPT_CAPATH, NULL);
     else
-        authorities = authorities_replacing(curl_version_info(CURLVERSION_NOW)->cainfo);
+        authorities = authorities_replacing(libcurl.version_info(CURLVERSION_NOW)->cainfo);
     if (authorities)
-        curl_easy_setopt(easy, CURLOPT_CAINFO, authorities);
-    curl_easy_setopt(easy, CURLOPT_SSLCERT, route->client_certificate);
-    curl_easy_setopt(easy, CURLOPT_SSLKEY, route->client_key);
+        libcurl.easy_setopt(easy, CURLOPT_CAINFO, authorities);
+    libcurl.easy_setopt(easy, CURLOPT_SSLCERT, route->client_certificate);
+    libcurl.easy_setopt(easy, CURLOPT_SSLKEY, route->client_key);
     /* Or OpenSSL would ask the terminal for the passphrase of a key that has one. */
-    curl_easy_setopt(easy, CURLOPT_KEYPASSWD, "");
+    libcurl.easy_setopt(easy, CURLOPT_KEYPASSWD, "");
 }
 
 void post_open(struct post *post) {
-    CURL *easy = must(curl_easy_init());
+    CURL *easy = must(libcurl.easy_init());
     const struct endpoint *endpoint = &post->route->endpoint;
     post->transfer = (struct transfer){easy, on_done};
-    curl_easy_setopt(easy, CURLOPT_URL, endpoint->url);
-    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    curl_easy_setopt(easy, CURLOPT_USERAGENT, "infermeter-OTLP-Exporter-C/" INFERMETER_VERSION);
+    libcurl.easy_setopt(easy, CURLOPT_URL, endpoint->url);
+    libcurl.easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    libcurl.easy_setopt(easy, CURLOPT_USERAGENT, "infermeter-OTLP-Exporter-C/" INFERMETER_VERSION);
     /* A proxy from the environment is for other hosts: its localhost is not ours. */
-    curl_easy_setopt(easy, CURLOPT_NOPROXY, endpoint->is_on_this_host ? "*" : NULL);
-    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
-    curl_easy_setopt(easy, CURLOPT_HEADERDATA, post);
-    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
-    curl_easy_setopt(easy, CURLOPT_WRITEDATA, post);
-    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, post->error);
+    libcurl.easy_setopt(easy, CURLOPT_NOPROXY, endpoint->is_on_this_host ? "*" : NULL);
+    libcurl.easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
+    libcurl.easy_setopt(easy, CURLOPT_HEADERDATA, post);
+    libcurl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    libcurl.easy_setopt(easy, CURLOPT_WRITEDATA, post);
+    libcurl.easy_setopt(easy, CURLOPT_ERRORBUFFER, post->error);
     use_tls(easy, post->route);
 }
 
 void post_close(struct post *post) {
     transfer_cancel(post->transfers, &post->transfer);
-    curl_easy_cleanup(post->transfer.easy);
-    curl_slist_free_all(post->headers);
+    libcurl.easy_cleanup(post->transfer.easy);
+    libcurl.slist_free_all(post->headers);
     buffer_free(&post->user_headers);
     buffer_free(&post->reply);
 }
 
 static void add_header(struct post *post, const char *line) {
-    post->headers = must(curl_slist_append(post->headers, line));
+    post->headers = must(libcurl.slist_append(post->headers, line));
 }
 
 /* Anew for each try, since the file may have been read again. It wins over the variable. */
@@ -129,7 +130,7 @@ static void make_headers(struct post *post) {
     for (struct label header; labels_next(&rest, &header);)
         pairs_set(&post->user_headers, header.name, header.value);
 
-    curl_slist_free_all(post->headers);
+    libcurl.slist_free_all(post->headers);
     post->headers = NULL;
     add_header(post, "Content-Type: application/x-protobuf");
     add_header(post, "Expect:");
@@ -150,9 +151,9 @@ void post_send(struct post *post, const struct buffer *body, uint64_t timeout_ms
     make_headers(post);
     post->reply_bytes = 0;
     *post->error = '\0';
-    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, post->headers);
-    curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->size);
-    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, body->bytes);
-    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)timeout_ms);
+    libcurl.easy_setopt(easy, CURLOPT_HTTPHEADER, post->headers);
+    libcurl.easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->size);
+    libcurl.easy_setopt(easy, CURLOPT_POSTFIELDS, body->bytes);
+    libcurl.easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)timeout_ms);
     transfer_begin(post->transfers, &post->transfer);
 }

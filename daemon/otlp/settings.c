@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "otlp/headers.h"
+#include "otlp/libcurl.h"
 #include "otlp/pairs.h"
 
 #include <limits.h>
@@ -228,7 +229,10 @@ static bool find_endpoint(struct otlp_settings *settings, enum otlp_signal signa
                                        &settings->routes[signal].endpoint);
     if (!takes)
         return true;
-    if (settings->endpoint)
+    const char *ours = options_find_variable(&settings->borrowed, "INFERMETER_OTLP_ENDPOINT");
+    if (settings->endpoint && ours && strcmp(ours, settings->endpoint) == 0)
+        buffer_printf(error, "INFERMETER_OTLP_ENDPOINT takes %s, not ", takes);
+    else if (settings->endpoint)
         buffer_printf(error, "--otlp-endpoint takes %s, not ", takes);
     else
         buffer_printf(error, "%sENDPOINT takes %s, not ", is_own ? SIGNAL_PREFIXES[signal] : GENERAL_PREFIX, takes);
@@ -246,6 +250,8 @@ bool otlp_settings_complete(struct otlp_settings *settings, const char *channel,
     settings->is_on &= !is_disabled;
     if (!settings->is_on)
         return true;
+    if (!libcurl_load(error))
+        return false;
     read_signals(settings);
     read_sampler(settings);
     read_resource(settings, channel);

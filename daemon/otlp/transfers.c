@@ -10,10 +10,10 @@ struct watched_socket {
 
 static void act(struct transfers *transfers, curl_socket_t fd, int events) {
     int count;
-    curl_multi_socket_action(transfers->multi, fd, events, &count);
-    for (CURLMsg *message; (message = curl_multi_info_read(transfers->multi, &count));) {
+    libcurl.multi_socket_action(transfers->multi, fd, events, &count);
+    for (CURLMsg *message; (message = libcurl.multi_info_read(transfers->multi, &count));) {
         char *private;
-        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &private);
+        libcurl.easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &private);
         struct transfer *transfer = (void *)private;
         CURLcode result = message->data.result;
         transfer_cancel(transfers, transfer);
@@ -41,7 +41,7 @@ static struct watched_socket *watch(struct transfers *transfers, curl_socket_t f
     watched->poll.data = watched;
     watched->fd = fd;
     watched->transfers = transfers;
-    curl_multi_assign(transfers->multi, fd, watched);
+    libcurl.multi_assign(transfers->multi, fd, watched);
     return watched;
 }
 
@@ -73,33 +73,31 @@ static int on_timer_change(CURLM *multi, long ms, void *data) {
 }
 
 void transfers_start(struct transfers *transfers, uv_loop_t *loop) {
-    curl_global_init(CURL_GLOBAL_DEFAULT);
     uv_timer_init(loop, &transfers->timer);
     transfers->timer.data = transfers;
-    transfers->multi = must(curl_multi_init());
-    curl_multi_setopt(transfers->multi, CURLMOPT_SOCKETFUNCTION, on_socket_change);
-    curl_multi_setopt(transfers->multi, CURLMOPT_SOCKETDATA, transfers);
-    curl_multi_setopt(transfers->multi, CURLMOPT_TIMERFUNCTION, on_timer_change);
-    curl_multi_setopt(transfers->multi, CURLMOPT_TIMERDATA, transfers);
+    transfers->multi = must(libcurl.multi_init());
+    libcurl.multi_setopt(transfers->multi, CURLMOPT_SOCKETFUNCTION, on_socket_change);
+    libcurl.multi_setopt(transfers->multi, CURLMOPT_SOCKETDATA, transfers);
+    libcurl.multi_setopt(transfers->multi, CURLMOPT_TIMERFUNCTION, on_timer_change);
+    libcurl.multi_setopt(transfers->multi, CURLMOPT_TIMERDATA, transfers);
 }
 
-/* With no curl_global_cleanup, since a thread that looks up a name may have been left behind. */
 void transfers_stop(struct transfers *transfers) {
-    curl_multi_cleanup(transfers->multi);
+    libcurl.multi_cleanup(transfers->multi);
     uv_close((uv_handle_t *)&transfers->timer, NULL);
 }
 
 void transfer_begin(struct transfers *transfers, struct transfer *transfer) {
-    curl_easy_setopt(transfer->easy, CURLOPT_PRIVATE, transfer);
-    curl_easy_setopt(transfer->easy, CURLOPT_NOSIGNAL, 1L);
+    libcurl.easy_setopt(transfer->easy, CURLOPT_PRIVATE, transfer);
+    libcurl.easy_setopt(transfer->easy, CURLOPT_NOSIGNAL, 1L);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
     /* Without this, a timeout waits for the thread that looks up the name, and the loop with it. */
-    curl_easy_setopt(transfer->easy, CURLOPT_QUICK_EXIT, 1L);
+    libcurl.easy_setopt(transfer->easy, CURLOPT_QUICK_EXIT, 1L);
 #endif
-    if (curl_multi_add_handle(transfers->multi, transfer->easy) != CURLM_OK)
+    if (libcurl.multi_add_handle(transfers->multi, transfer->easy) != CURLM_OK)
         out_of_memory();
 }
 
 void transfer_cancel(struct transfers *transfers, struct transfer *transfer) {
-    curl_multi_remove_handle(transfers->multi, transfer->easy);
+    libcurl.multi_remove_handle(transfers->multi, transfer->easy);
 }

@@ -1,7 +1,8 @@
 /* libcurl's transfers, driven by the loop. */
 #pragma once
 
-#include <curl/curl.h>
+#include "otlp/libcurl.h"
+
 #include <uv.h>
 
 struct transfers {

@@ -226,3 +226,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot keep its history"
           description: Metrics are not harmed. Most often the disk is nearly full. `infermeter doctor` prints the fix.
+
+      - alert: InfermeterExportLosing
+        expr: |
+          sum without (reason) (increase(infermeter_otlp_points_lost_total[5m])) > 0
+          or sum without (reason) (increase(infermeter_otlp_spans_lost_total[5m])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} cannot export over OTLP"
+          description: The receiver is down or refuses it. The daemon's log has the receiver's answer.

@@ -83,7 +83,7 @@ class Scraper:
 class Daemon:
     def __init__(self, stack: contextlib.ExitStack, build: Path, prefix: Sequence[str], flags: Sequence[str]) -> None:
         self.stack, self.build, self.channel = stack, build, f"bench-{secrets.token_hex(4)}"
-        self.environment = {k: v for k, v in os.environ.items() if not k.startswith("INFERMETER_")}
+        self.environment = {k: v for k, v in os.environ.items() if not k.startswith(("INFERMETER_", "OTEL_"))}
         self.environment["INFERMETER_CHANNEL"] = self.channel
         command = [*prefix, str(build / "infermeterd"), "--listen", "127.0.0.1:0", *flags]
         stack.callback(self.remove_segments)

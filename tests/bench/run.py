@@ -13,6 +13,7 @@ import release
 import stalls
 from explanations import explanations
 from history import history
+from otlp import otlp
 from proxy import proxy
 from rig import BUILD, daemon, duration, faster, row, summary, within
 from work import (
@@ -195,6 +196,7 @@ def main() -> None:
         scaling,
         explanations,
         history,
+        otlp,
         proxy,
         release.release,
     )

@@ -1,4 +1,4 @@
-/* The daemon's settings. A line that starts with INFERMETER_ is a variable, and any other is an
+/* The daemon's settings. A line that starts with INFERMETER_ or OTEL_ is a variable, and any other is an
  * argument. A refusal must be one printable line, and settings that are taken must serve a producer.
  * No file or address that they name is opened. */
 #include "forgery.h"
@@ -7,6 +7,13 @@
 #include "target.h"
 
 enum { MAX_LINES = 32, MAX_RECORDER_BYTES = 1 << 16 };
+
+/* Those that name PEM files are not, since they are opened to be checked. */
+static bool is_variable(const char *line) {
+    bool names_file = strstr(line, "CERTIFICATE=") || strstr(line, "KEY=");
+    return strncmp(line, "INFERMETER_", strlen("INFERMETER_")) == 0 ||
+           (strncmp(line, "OTEL_", strlen("OTEL_")) == 0 && !names_file);
+}
 
 static void serve(struct rig *rig) {
     struct forgery producer;
@@ -25,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     int line_count = 0, argc = 1, variable_count = 0;
     for (struct input input = {bytes, bytes + size}; input.at < input.end && line_count < MAX_LINES;) {
         char *line = lines[line_count++] = input_line(&input);
-        if (strncmp(line, "INFERMETER_", strlen("INFERMETER_")) == 0)
+        if (is_variable(line))
             variables[variable_count++] = line;
         else
             argv[argc++] = line;

@@ -68,7 +68,9 @@ def test_the_collectors_receiver_takes_both_signals(export, engine, channel, tmp
     terminal = Terminal(channel, tmp_path, 200, 70)
     cleanup.callback(terminal.close)
     terminal.press(shlex.join([*map(str, command), "--disable-internal-metrics"]), "Enter")
-    daemon = export("--otlp-endpoint", wait_for_port(http), to=None, METRIC_EXPORT_INTERVAL=1000, BSP_SCHEDULE_DELAY=10, **variables)
+    daemon = export(
+        "--otlp-endpoint", wait_for_port(http), to=None, METRIC_EXPORT_INTERVAL=1000, BSP_SCHEDULE_DELAY=10, **variables
+    )
 
     engine.serve("chatcmpl-7", traceparent=SAMPLED)
     terminal.wait_for("chat m")
@@ -112,7 +114,9 @@ def test_rotel_reads_the_buckets_edges_and_the_exemplars(export, engine, start_r
 def test_victoriametrics_answers_with_our_values(export_metrics, engine, start_receiver, tmp_path):
     (port,) = free_ports(1)
     flags = [f"-httpListenAddr=127.0.0.1:{port}", f"-storageDataPath={tmp_path}/data", "-search.disableCache"]
-    url = start_receiver(port, installed("victoria-metrics-trixie/victoria-metrics"), *flags, "-search.latencyOffset=1ms")
+    url = start_receiver(
+        port, installed("victoria-metrics-trixie/victoria-metrics"), *flags, "-search.latencyOffset=1ms"
+    )
 
     def ask(query):
         urllib.request.urlopen(f"{url}/internal/force_flush").close()
@@ -125,7 +129,9 @@ def test_victoriametrics_answers_with_our_values(export_metrics, engine, start_r
     engine.tick(4, 2, 30)
     wait_until(lambda: ask("infermeter_requests_waiting") == [4])
     assert ask("infermeter_generated_tokens_total") == [daemon.scrape()("infermeter_generated_tokens_total")] == [459]
-    assert ask("histogram_quantile(0.5, infermeter_request_duration_seconds_bucket)") == [pytest.approx(0.52, rel=0.022)]
+    assert ask("histogram_quantile(0.5, infermeter_request_duration_seconds_bucket)") == [
+        pytest.approx(0.52, rel=0.022)
+    ]
     assert ask('{__name__="gen_ai.server.request.duration_count"}') == [9]
     engine.producer.kill()
     wait_until(lambda: not ask("infermeter_requests_waiting"))

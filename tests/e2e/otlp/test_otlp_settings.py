@@ -4,6 +4,7 @@ import signal
 import socket
 import ssl
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -35,6 +36,7 @@ def test_the_standard_variables_alone_export_nothing(export, receiver, engine, h
     options = {"to": None} if how == "no flag" else {"SDK_DISABLED": "TRUE"}
     daemon = export(EXPORTER_OTLP_ENDPOINT=receiver.url, BSP_MAX_QUEUE_SIZE="many", **options)
     assert "otlp" not in daemon.get("/metrics")
+    assert "libcurl" not in Path(f"/proc/{daemon.process.pid}/maps").read_text()
     assert paths(daemon, engine, receiver) == []
     assert "BSP" not in daemon.log() and ("OTEL_SDK_DISABLED" in daemon.log()) == (how == "disabled")
 
@@ -66,7 +68,7 @@ def test_the_default_endpoint_and_grpcs_port_are_logged(start_daemon, unshare):
     prefix = [*unshare("--net"), "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
     daemon = start_daemon("--otlp", prefix=prefix, env={"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": "http://localhost:4317"})
     assert "signal=metrics url=http://localhost:4318/v1/metrics" in daemon.log()
-    assert "4317 is usually for gRPC" in daemon.log()
+    assert "4317 is usually for OTLP over gRPC" in daemon.log()
 
 
 @pytest.mark.parametrize(
@@ -87,7 +89,9 @@ def test_a_bad_endpoint_stops_the_start_with_its_name(refuse, url):
     assert status == 2 and "--otlp-endpoint takes a URL such as http://HOST:4318" in said and f'"{url}"' in said
 
 
-@pytest.mark.parametrize("name", ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT"])
+@pytest.mark.parametrize(
+    "name", ["INFERMETER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT"]
+)
 def test_so_does_a_bad_one_in_a_variable_and_its_secrets_are_not_shown(refuse, name):
     status, said = refuse("--otlp", **{name: "htp://user:s3cret@host/?key=s3cret"})
     assert status == 2 and f"{name} takes" in said and '"htp://***@host/"' in said
@@ -228,3 +232,9 @@ def test_tls_checks_the_receiver_and_shows_it_a_certificate(export_metrics, clea
         assert not receiver.posts and (lacking != "CERTIFICATE" or "certificate" in line)
     else:
         assert wait_until(lambda: receiver.points("infermeter_build_info"))
+
+
+def test_a_libcurl_that_cannot_be_loaded_stops_the_start(refuse, receiver, tmp_path):
+    (tmp_path / "libcurl.so.4").touch()
+    status, said = refuse("--otlp-endpoint", receiver.url, LD_LIBRARY_PATH=str(tmp_path))
+    assert status == 2 and f"export over OTLP needs libcurl: {tmp_path}/libcurl.so.4" in said

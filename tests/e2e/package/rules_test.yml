@@ -238,6 +238,27 @@ tests:
               summary: a drops 5% of its records
               description: Totals stay exact, but histograms miss samples. `infermeter doctor` names the cause.
 
+  - name: an export that goes on losing either signal alerts once, and one that has recovered does not
+    interval: 1m
+    input_series:
+      - { series: 'infermeter_otlp_points_lost_total{instance="down",reason="timeout"}', values: 0+200x20 }
+      - { series: 'infermeter_otlp_spans_lost_total{instance="down",reason="timeout"}', values: 0+60x20 }
+      - { series: 'infermeter_otlp_points_lost_total{instance="metrics-only",reason="refused"}', values: 0+0x20 }
+      - { series: 'infermeter_otlp_spans_lost_total{instance="metrics-only",reason="refused"}', values: 0+60x20 }
+      - { series: 'infermeter_otlp_spans_lost_total{instance="back",reason="timeout"}', values: 0+0x5 600+0x14 }
+    alert_rule_test:
+      - alertname: InfermeterExportLosing
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: down }
+            exp_annotations:
+              summary: down cannot export over OTLP
+              description: The receiver is down or refuses it. The daemon's log has the receiver's answer.
+          - exp_labels: { severity: warning, instance: metrics-only }
+            exp_annotations:
+              summary: metrics-only cannot export over OTLP
+              description: The receiver is down or refuses it. The daemon's log has the receiver's answer.
+
   - name: a history that goes on losing alerts, and one that lost something once does not
     interval: 1m
     input_series:

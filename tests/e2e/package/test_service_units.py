@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from e2e.otlp.receiver import Receiver
 from harness import BUILD, REPOSITORY, wait_until
 
 pytestmark = pytest.mark.unsanitized
@@ -148,6 +149,19 @@ def test_settings_and_a_token_work_as_an_editor_on_windows_saves_them(host):
     assert host.wait_for_journal('"listening"')
 
 
+def test_the_sandbox_lets_it_export_by_a_name_with_the_credentials_headers(host, cleanup):
+    receiver = Receiver(cleanup, on=host.socket()).listen()
+    host.run("echo '127.0.0.1 collector.test' >>/etc/hosts")
+    host.write("/etc/infermeter/default.env", f"INFERMETER_OTLP_ENDPOINT=http://collector.test:{receiver.port}\n")
+    host.write("/etc/infermeter/otlp-headers", "Authorization: Bearer s3cret\n")
+    host.write(DROP_IN, "[Service]\nLoadCredential=otlp-headers:/etc/infermeter/otlp-headers\n")
+    host.run("chmod 600 /etc/infermeter/otlp-headers")
+    start(host)
+    host.run("systemctl stop infermeterd")
+    assert receiver.points("infermeter_build_info") and receiver.posts[0].headers["Authorization"] == "Bearer s3cret"
+    assert "s3cret" not in host.journal()
+
+
 def test_a_bad_setting_stops_the_start_for_good_and_is_named(host):
     host.write("/etc/infermeter/default.env", "INFERMETER_COMPAT=vlm\n")
     assert "failed" in host.run("systemctl daemon-reload && systemctl start infermeterd", check=False)
@@ -222,10 +236,14 @@ def test_the_settings_files_line_gives_a_history_that_outlasts_a_restart_and_may
     assert host.show("Result") == "success"
 
 
-def test_the_examples_in_the_environment_file_are_settings_that_work(start_daemon, tmp_path):
+def test_the_examples_in_the_environment_file_are_settings_that_work(start_daemon, tmp_path, cleanup):
     lines = (REPOSITORY / "systemd/units/default.env").read_text().split("\n")
     settings = dict(line[1:].split("=", 1) for line in lines if line.startswith("#INFERMETER_"))
     guide = (REPOSITORY / "docs/operations.md").read_text()
     assert [name for name in settings if f"| `{name}` |" not in guide] == []
+    port = Receiver(cleanup).listen().port
+    settings["INFERMETER_OTLP_ENDPOINT"] = settings["INFERMETER_OTLP_ENDPOINT"].replace(
+        "localhost:4318", f"127.0.0.1:{port}"
+    )
     daemon = start_daemon("--state-dir", tmp_path, env=settings)  # as the unit gives it
     assert daemon.scrape()("infermeter_producers", cluster="east", rack="12") == 0

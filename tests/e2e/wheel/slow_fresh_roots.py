@@ -10,6 +10,7 @@ import subprocess
 
 import pytest
 
+from e2e.otlp.receiver import Receiver
 from e2e.wheel.installed import RECORD, assert_recorded, library_folders, run
 from e2e.wheel.root import Root
 from harness import REPOSITORY, wait_until
@@ -40,6 +41,15 @@ def test_a_user_starts_the_daemon_records_and_looks(root, start_daemon):
     assert "Chart.js v" in daemon.get("/")
     assert "tiny-model" in root.run("infermeter", "top", "--once")
     assert "All is well" in root.run("infermeter", "doctor")
+
+
+def test_the_daemon_exports_with_the_wheels_own_libcurl(root, start_daemon, cleanup):
+    receiver = Receiver(cleanup).listen()
+    daemon = start_daemon("--otlp-endpoint", receiver.url, prefix=root.prefix(), program="infermeterd")
+    assert library_folders(daemon.process.pid) == {root.path.resolve() / "home/user/venv/libexec/infermeter"}
+    root.run("python", "-c", RECORD)
+    daemon.stop()
+    assert receiver.total("infermeter_generated_tokens_total") == 7
 
 
 def test_run_starts_the_wheels_daemon_sums_up_and_leaves_a_history(root, start_daemon):
