@@ -1,4 +1,23 @@
+from typing import NamedTuple
+
+from prometheus_client.openmetrics import parser as openmetrics_parser
 from prometheus_client.parser import text_string_to_metric_families
+
+
+class Exemplar(NamedTuple):
+    labels: dict
+    value: float
+    unix_ms: int
+
+
+def read_exemplars(text):
+    """(the sample's name, its labels, Exemplar) for each in an OpenMetrics body. The parser holds them to its rules."""
+    return [
+        (sample.name, sample.labels, Exemplar(found.labels, found.value, round(float(found.timestamp) * 1000)))
+        for family in openmetrics_parser.text_string_to_metric_families(text)
+        for sample in family.samples
+        if (found := sample.exemplar)
+    ]
 
 
 class Scrape:

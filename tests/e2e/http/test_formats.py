@@ -1,6 +1,7 @@
 """The three exposition formats, judged by readers that share no code with the daemon."""
 
 import ast
+import contextlib
 import gzip
 import json
 import math
@@ -15,6 +16,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families as parse_openmetrics
 
+from e2e.daemon.test_state import resealed
 from harness import Scrape, wait_until
 
 TEXT = "text/plain; version=0.0.4; charset=utf-8"
@@ -215,6 +217,40 @@ def test_classic_buckets_go_alone_when_asked(daemon, producer, protoc):
     assert not found.keys() & {"schema", "zero_threshold", "positive_span"}
 
 
+def start_with_classic_only_series(start_daemon, producer, directory, *flags):
+    """Of t_mixed{n="0"} to n="5", 0, 2, 3 and 5 have no fine buckets, as release 0.1.0 saved some at its memory limit."""
+
+    def drop_fine_buckets(lines):
+        saved = [json.loads(line) for line in lines.splitlines()]
+        for line in saved:
+            if "fine" in line and line["labels"].get("n") in ("0", "2", "3", "5"):
+                line["fine"] = []
+        return "".join(json.dumps(line) + "\n" for line in saved).encode()
+
+    first = start_daemon("--state-dir", directory)
+    for n in range(6):
+        producer.observe(producer.histogram("t_mixed", [1, 2], n=n), n / 2 + 0.25)
+    first.catch_up()
+    first.stop()
+    (path,) = directory.glob("*.state")
+    path.write_bytes(resealed(path.read_bytes(), drop_fine_buckets))
+    return start_daemon("--state-dir", directory, *flags)
+
+
+def test_native_and_classic_only_histograms_never_share_a_message(start_daemon, producer, protoc, tmp_path):
+    daemon = start_with_classic_only_series(start_daemon, producer, tmp_path)
+
+    def messages(query):
+        return [
+            [(metric["label"][0]["value"][0], "schema" in metric["histogram"][0]) for metric in family["metric"]]
+            for family in protoc(fetch(daemon, PROTOBUF, query))
+        ]
+
+    runs = [[("0", False)], [("1", True)], [("2", False), ("3", False)], [("4", True)], [("5", False)]]
+    assert messages("?name=t_mixed") == runs
+    assert messages("?name=t_mixed&native=false") == [[(str(n), False) for n in range(6)]]
+
+
 def test_a_large_scrape_is_whole_in_every_format(daemon, producer, protoc):
     producer.many("histogram", "big", 0, 1500)
     producer.observe(producer.histogram("big", n="0"), -2)
@@ -290,13 +326,20 @@ class FixedAccept(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def as_text(daemon):
+@contextlib.contextmanager
+def relay_as_text(daemon):
     with HTTPServer(("127.0.0.1", 0), FixedAccept) as relay:
         relay.target, relay.port = daemon, relay.server_port
         threading.Thread(target=relay.serve_forever, args=[0.05]).start()
-        yield relay
-        relay.shutdown()
+        try:
+            yield relay
+        finally:
+            relay.shutdown()
+
+
+@pytest.fixture
+def as_text(daemon, cleanup):
+    return cleanup.enter_context(relay_as_text(daemon))
 
 
 @pytest.mark.unsanitized
