@@ -61,7 +61,7 @@ struct imshm_entry {
     uint8_t reserved[14];
 };
 
-static_assert(IMSHM_AT(entry, text_bytes, 32) && sizeof(struct imshm_entry) == 48, "an entry's layout is frozen");
+static_assert(offsetof(struct imshm_entry, text_bytes) == 32 && sizeof(struct imshm_entry) == 48, "a frozen layout");
 
 /* A reference names one life of one entry: generation << 40 | block << 16, blocks counted from
  * the start of the segment. It is laid out to be a record's first word, and is never 0. */

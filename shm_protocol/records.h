@@ -58,7 +58,11 @@
  *                 if those are not known, and 0 for both outputs' times if those are not.
  * REQUEST_SEND    from a proxy withdraws a request, which then counts for nothing.
  *
- * Laid out for calls in bulk, which no client makes yet. Each element stands for one call.
+ * Since 1.2:
+ * EXEMPLAR        counter or     value (double), time on CLOCK_REALTIME, then (key NUL value NUL)+, padded with
+ *                 histogram      NULs. It follows its sample, and adds nothing to any count, nor to the ledger.
+ *
+ * Kinds 27 to 29 are kept for calls in bulk, which no client makes yet. Each element stands for one call.
  * OBSERVE_ALL     histogram      value (double)...
  * OUTPUTS         -              this output, then for each request: its previous output, tokens
  * VERIFIES        -              drafted:accepted... */
@@ -66,7 +70,7 @@ enum { IMSHM_ADD = 1, IMSHM_OBSERVE, IMSHM_OBSERVE_MANY, IMSHM_SPAN, IMSHM_TOKEN
 enum { IMSHM_REQUEST_BEGIN = 8, IMSHM_REQUEST_ADMIT, IMSHM_REQUEST_FIRST, IMSHM_REQUEST_OUTPUT, IMSHM_REQUEST_END };
 enum { IMSHM_STEP = 13, IMSHM_PREFIX_LOOKUP, IMSHM_DRAFT, IMSHM_LOG, IMSHM_REQUEST_NAME, IMSHM_REQUEST_PROMPT };
 enum { IMSHM_REQUEST_PREEMPT = 19, IMSHM_REQUEST_RESUME, IMSHM_REQUEST_SEND, IMSHM_REQUEST_RECEIVE, IMSHM_BATCH };
-enum { IMSHM_ARRIVE = 24, IMSHM_CPU_WAIT, IMSHM_NAN_OUTPUTS, IMSHM_OBSERVE_ALL, IMSHM_OUTPUTS, IMSHM_VERIFIES };
+enum { IMSHM_ARRIVE = 24, IMSHM_CPU_WAIT, IMSHM_NAN_OUTPUTS, IMSHM_EXEMPLAR = 30 };
 
 /* Set in the id of a request that came from another clock. Its times start where it was received. */
 #define IMSHM_LATER_LEG (UINT64_C(1) << 63)

@@ -33,7 +33,7 @@
 #define IMSHM_PREFIX "infermeter."
 
 /* The signature is magic | major << 32 | minor << 48. The magic reads "IFMT". */
-enum { IMSHM_MAGIC = 0x544d4649, IMSHM_MAJOR = 1, IMSHM_MINOR = 1 };
+enum { IMSHM_MAGIC = 0x544d4649, IMSHM_MAJOR = 1, IMSHM_MINOR = 2 };
 #define IMSHM_SIGNATURE ((uint64_t)IMSHM_MAGIC | (uint64_t)IMSHM_MAJOR << 32 | (uint64_t)IMSHM_MINOR << 48)
 
 enum { IMSHM_HEADER_BYTES = 4096, IMSHM_MAX_DICTIONARY_END = 64 << 20, IMSHM_MAX_RINGS = 128, IMSHM_TALLIES = 64 };
@@ -58,7 +58,9 @@ enum imshm_tally {
     IMSHM_INVALID_VALUE = 40, IMSHM_INVALID_HANDLE, IMSHM_INVALID_ORDER, IMSHM_INVALID_ENDED, IMSHM_INVALID_SCHEDULER,
     IMSHM_INVALID_BRACKET, IMSHM_INVALID_GPU_TIME, IMSHM_INVALID_FOREIGN, IMSHM_INVALID_RESUME, IMSHM_INVALID_RECEIVE,
     /* Notices. */
-    IMSHM_REFUSED_ARGUMENT = 56, IMSHM_REFUSED_NO_ROOM, IMSHM_BAD_SETTING, IMSHM_DISCARDED, IMSHM_DUMPS_REQUESTED
+    IMSHM_REFUSED_ARGUMENT = 56, IMSHM_REFUSED_NO_ROOM, IMSHM_BAD_SETTING, IMSHM_DISCARDED, IMSHM_DUMPS_REQUESTED,
+    /* Since 1.2. These are outside the ledger, which has the exemplar's sample. */
+    IMSHM_EXEMPLARS_DROPPED, IMSHM_EXEMPLARS_REFUSED
 };
 /* clang-format on */
 
@@ -105,8 +107,7 @@ struct imshm_header {
 };
 
 /* tests/unit/layout.c holds every field in its place. */
-#define IMSHM_AT(type, field, at) (offsetof(struct imshm_##type, field) == (at))
-static_assert(IMSHM_AT(header, notes, 1536) && sizeof(struct imshm_header) == IMSHM_HEADER_BYTES, "a frozen layout");
+static_assert(offsetof(struct imshm_header, notes) == 1536 && sizeof(struct imshm_header) == 4096, "a frozen layout");
 
 enum { IMSHM_LEVELS = 4 };
 

@@ -61,6 +61,8 @@ enum event_kind {
     EVENT_NAN_OUTPUTS,       /* count */
     EVENT_LOG,               /* log */
 
+    EVENT_EXEMPLAR, /* exemplar: it follows its sample, and is no call of its own */
+
     /* Many calls at once. */
     EVENT_SAMPLE_RUN, /* run: observations of weight 1 and increments that follow each other */
     EVENT_SPAN_RUN,   /* run: spans that do */
@@ -99,6 +101,14 @@ struct plain_sample {
     entry_id entry;
     bool is_increment; /* else an observation */
     double value;
+};
+
+struct exemplar_event {
+    entry_id entry; /* of a counter, a histogram or a summary */
+    bool has_repaired_name, has_repaired_utf8;
+    double value;
+    uint64_t unix_ns;   /* at most a second ahead */
+    const char *labels; /* packed, and fit to serve. They may hold ids, so they are not for the log. */
 };
 
 /* What a proxy adds to a request's end. A time is NOT_STATED unless the server gave it. */
@@ -211,6 +221,7 @@ struct event {
             uint32_t weight; /* of an observation; it may be 0 */
             double value;
         } sample;
+        struct exemplar_event exemplar;
         struct plain_span span;
         struct {
             uint32_t drafted, accepted;

@@ -4,6 +4,7 @@
 #include "engine/explaining.h"
 #include "engine/health.h"
 #include "engine/vllm.h"
+#include "store/exemplars.h"
 
 void dispatch_name_producer(struct feed *feed) {
     struct producer *producer = &feed->producer;
@@ -80,6 +81,21 @@ static void add(struct feed *feed, const struct event *event) {
     counter_add(feed->bindings.by_entry[event->sample.entry].series, event->sample.value);
 }
 
+static void apply_exemplar(struct feed *feed, const struct exemplar_event *exemplar) {
+    struct series *series = feed->bindings.by_entry[exemplar->entry].series;
+    if (!series->holds || series == series->family->overflow || series->family->spec.type == TYPE_SUMMARY) {
+        count_loss(feed, LOSS_EXEMPLAR_PLACE, 1, exemplar->entry);
+        return;
+    }
+    struct exemplar_labels *labels = exemplar_labels_new(exemplar->labels);
+    series_set_exemplar(series, (struct exemplar){exemplar->value, exemplar->unix_ns, labels});
+    exemplar_labels_drop(labels);
+    if (exemplar->has_repaired_name)
+        count_loss(feed, LOSS_REPAIRED_NAME, 1, exemplar->entry);
+    if (exemplar->has_repaired_utf8)
+        count_loss(feed, LOSS_REPAIRED_UTF8, 1, exemplar->entry);
+}
+
 static void apply_call(struct feed *feed, const struct event *event) {
     count_call(feed, producer_apply(&feed->producer, event));
 }
@@ -107,6 +123,9 @@ static void dispatch(struct feed *feed, const struct event *event) {
         break;
     case EVENT_OBSERVE:
         observe(feed, event);
+        break;
+    case EVENT_EXEMPLAR:
+        apply_exemplar(feed, &event->exemplar);
         break;
     case EVENT_SPAN:
         timers_apply_spans(&feed->timers, feed->name, &event->span, 1, event->thread_id);

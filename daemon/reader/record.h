@@ -15,6 +15,10 @@ struct record {
             uint64_t weight;
         } sample;
         struct {
+            double value;
+            uint64_t unix_ns;
+        } exemplar; /* the labels follow */
+        struct {
             uint64_t start_ns, end_ns;
         } span;
         struct {

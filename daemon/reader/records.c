@@ -1,6 +1,7 @@
 #include "reader/records.h"
 
 #include "base/alloc.h"
+#include "reader/exemplar_record.h"
 #include "reader/log_text.h"
 #include "reader/request_records.h"
 #include "reader/runs.h"
@@ -33,6 +34,13 @@ static const uint8_t WORDS[UINT8_MAX + 1] = {
     [IMSHM_ARRIVE] = 3,
     [IMSHM_CPU_WAIT] = 2,
     [IMSHM_NAN_OUTPUTS] = 1,
+    [IMSHM_EXEMPLAR] = 4,
+};
+
+/* Room for what one logged event or one exemplar borrows. So either ends its batch. */
+struct texts {
+    struct log_field fields[LOG_TEXT_MAX_FIELDS];
+    struct exemplar_text exemplar;
 };
 
 /* Each of these fills in an event, and returns LOSS_NONE, or else why the record comes to nothing. */
@@ -187,7 +195,7 @@ static enum loss decode_log(const struct decoder *decoder, const struct record *
     return event->log.message ? LOSS_NONE : LOSS_MALFORMED;
 }
 
-static enum loss decode(const struct decoder *decoder, const struct record *record, struct log_field *fields,
+static enum loss decode(const struct decoder *decoder, const struct record *record, struct texts *texts,
                         struct event *event) {
     switch (kind_of(record)) {
     case IMSHM_ADD:
@@ -220,7 +228,9 @@ static enum loss decode(const struct decoder *decoder, const struct record *reco
     case IMSHM_NAN_OUTPUTS:
         return decode_nan_outputs(record, event);
     case IMSHM_LOG:
-        return decode_log(decoder, record, fields, event);
+        return decode_log(decoder, record, texts->fields, event);
+    case IMSHM_EXEMPLAR:
+        return exemplar_record_decode(decoder, record, &texts->exemplar, event);
     default:
         return request_record_decode(decoder, record, event);
     }
@@ -229,7 +239,8 @@ static enum loss decode(const struct decoder *decoder, const struct record *reco
 __attribute__((cold, noinline)) static void note_loss(const struct decoder *decoder, const struct record *record,
                                                       enum loss loss, struct event *event) {
     *event = (struct event){.kind = EVENT_LOST, .loss = loss, .thread_id = decoder->thread_id, .lost.count = 1};
-    bool names_an_entry = kind_of(record) >= IMSHM_ADD && kind_of(record) <= IMSHM_SPAN;
+    unsigned kind = kind_of(record);
+    bool names_an_entry = (kind >= IMSHM_ADD && kind <= IMSHM_SPAN) || kind == IMSHM_EXEMPLAR;
     if (names_an_entry && entry_kind_of(decoder, record))
         event->lost.entry = IMSHM_REF_BLOCK(record->head);
 }
@@ -241,7 +252,8 @@ size_t records_decode(const struct decoder *decoder, const uint64_t *words, size
     struct event events[BATCH];
     struct event *event = events;
     struct run_items items;
-    struct log_field fields[LOG_TEXT_MAX_FIELDS]; /* of one logged event, which so ends its batch */
+    struct texts texts;
+    texts.exemplar = (struct exemplar_text){0};
     size_t at = 0;
     while (at < starts) {
         const struct record *record = (const struct record *)&words[at];
@@ -252,16 +264,17 @@ size_t records_decode(const struct decoder *decoder, const uint64_t *words, size
         event->thread_id = own.thread_id;
         size_t run_words = decode_run(&own, words, at, starts, &items, event);
         if (!run_words) {
-            enum loss loss = length < WORDS[kind_of(record)] ? LOSS_MALFORMED : decode(&own, record, fields, event);
+            enum loss loss = length < WORDS[kind_of(record)] ? LOSS_MALFORMED : decode(&own, record, &texts, event);
             if (loss)
                 note_loss(decoder, record, loss, event);
         }
         at += run_words ? run_words : length;
-        if (++event == events + BATCH || kind_of(record) == IMSHM_LOG) {
+        if (++event == events + BATCH || kind_of(record) == IMSHM_LOG || kind_of(record) == IMSHM_EXEMPLAR) {
             own.sink->handle(own.sink, events, (size_t)(event - events));
             event = events;
         }
     }
     own.sink->handle(own.sink, events, (size_t)(event - events));
+    exemplar_text_free(&texts.exemplar);
     return at;
 }

@@ -45,6 +45,8 @@ static const struct meaning {
     [IMSHM_REFUSED_NO_ROOM] = {.loss = LOSS_REFUSED_NO_ROOM},
     [IMSHM_BAD_SETTING] = {.loss = LOSS_BAD_SETTING},
     [IMSHM_DISCARDED] = {.loss = LOSS_DISCARDED},
+    [IMSHM_EXEMPLARS_DROPPED] = {.loss = LOSS_EXEMPLAR_ROOM},
+    [IMSHM_EXEMPLARS_REFUSED] = {.loss = LOSS_BAD_EXEMPLAR},
 };
 
 static bool is_outcome(unsigned tally) {

@@ -2,7 +2,7 @@
 #include "shm_protocol/dictionary.h"
 #include "shm_protocol/ring.h"
 
-#define FROZEN(type, field, at) static_assert(IMSHM_AT(type, field, at), #field " has moved")
+#define FROZEN(type, field, at) static_assert(offsetof(struct imshm_##type, field) == (at), #field " has moved")
 
 /* Protocol 1.0. */
 FROZEN(header, signature, 0);

@@ -168,4 +168,11 @@ class Metric(_native.Metric):
                 if (child := self._children.pop(key, None)) is not None:
                     child._stop()
 
-    _check_exemplar = staticmethod(validation.check_exemplar)
+    @staticmethod
+    def _encode_exemplar(exemplar: Mapping[str, str]) -> list[bytes]:
+        """For the extension, which reads the plain ones itself."""
+        labels = list(exemplar.items()) if exemplar else []
+        validation.check_exemplar(labels)
+        # Unlike a series' label, a member of an Enum of str gives its value here, as in prometheus_client.
+        texts = [str.__str__(text) if isinstance(text, str) else text for label in labels for text in label]
+        return [_series.encode(text) for text in texts]

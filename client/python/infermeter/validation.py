@@ -2,7 +2,7 @@
 
 import collections
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from . import _environment
 
@@ -60,9 +60,9 @@ def check_label_names(names: Sequence[str], reserved: str | None) -> None:
         raise ValueError(f"Duplicate label names: {repeated}")
 
 
-def check_exemplar(exemplar: Mapping[str, str]) -> None:
+def check_exemplar(labels: Sequence[tuple[str, str]]) -> None:
     characters = 0
-    for name, value in (exemplar or {}).items():
+    for name, value in labels:
         _check_label_name(name)
         characters += len(name) + len(value)
     if characters > _MAX_EXEMPLAR_CHARACTERS:

@@ -1,6 +1,8 @@
 /* inc, dec, set and observe. */
 #include "native.h"
 
+#include <infermeter/exemplar.h>
+
 #include <float.h>
 
 static __attribute__((noinline, cold)) bool prepare_slowly(struct metric *self, bool allowed, const char *method) {
@@ -45,11 +47,23 @@ static inline bool read_update(const struct signature *signature, PyObject *cons
     return (!keywords && !count && !signature->required) || read_any_update(signature, args, count, keywords, update);
 }
 
-/* Exemplars are not recorded, but one that prometheus_client would refuse is still a mistake. */
-static inline PyObject *check_exemplar(struct metric *self, PyObject *exemplar) {
-    if (LIKELY(!exemplar || exemplar == Py_None))
-        Py_RETURN_NONE;
-    return PyObject_CallMethod((PyObject *)self, "_check_exemplar", "(O)", exemplar);
+static inline bool has_exemplar(const struct update *update) {
+    return !LIKELY(!update->extra || update->extra == Py_None);
+}
+
+/* As in prometheus_client, a wrong exemplar raises, and its sample counts all the same. */
+static __attribute__((noinline)) PyObject *record_with_exemplar(struct metric *self, struct update update,
+                                                                bool is_counter) {
+    const char *labels[EXEMPLAR_TEXTS + 1];
+    PyObject *owner = read_exemplar(self, update.extra, labels);
+    if (is_counter)
+        infermeter_add_with_exemplar(shared_handle, (infermeter_counter_id){self->ref}, update.amount, labels);
+    else
+        infermeter_observe_with_exemplar(shared_handle, (infermeter_histogram_id){self->ref}, update.amount, labels);
+    if (!owner)
+        return NULL;
+    Py_DECREF(owner);
+    Py_RETURN_NONE;
 }
 
 static PyObject *counter_inc(struct metric *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
@@ -60,8 +74,10 @@ static PyObject *counter_inc(struct metric *self, PyObject *const *args, Py_ssiz
     if (strict && !check_value(update.amount >= 0 && update.amount <= DBL_MAX,
                                "Counters can only be incremented by finite, non-negative amounts."))
         return NULL;
+    if (has_exemplar(&update))
+        return record_with_exemplar(self, update, true);
     infermeter_add(shared_handle, (infermeter_counter_id){self->ref}, update.amount);
-    return check_exemplar(self, update.extra);
+    Py_RETURN_NONE;
 }
 
 static inline PyObject *adjust(struct metric *self, const struct signature *signature, double sign,
@@ -138,8 +154,11 @@ static PyObject *histogram_observe(struct metric *self, PyObject *const *args, P
     struct update update;
     if (!read_observation(self, &SIGNATURE, args, count, keywords, &update))
         return NULL;
+    /* prometheus_client does not look at the exemplar of a NaN. */
+    if (has_exemplar(&update) && !isnan(update.amount))
+        return record_with_exemplar(self, update, false);
     infermeter_observe(shared_handle, (infermeter_histogram_id){self->ref}, update.amount);
-    return check_exemplar(self, update.extra);
+    Py_RETURN_NONE;
 }
 
 static PyObject *observe_weighted(struct metric *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {

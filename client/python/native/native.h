@@ -182,6 +182,14 @@ extern PyType_Spec SUMMARY_SPEC;
 extern PyType_Spec HISTOGRAM_SPEC;
 extern PyTypeObject *metric_type;
 
+/* exemplar.c */
+
+enum { EXEMPLAR_CHARACTERS = 128, EXEMPLAR_TEXTS = 2 * EXEMPLAR_CHARACTERS };
+
+/* Returns a new reference to what `labels` borrow from, which holds until Python code next runs. For a wrong
+ * exemplar it raises, and leaves no labels. */
+PyObject *read_exemplar(struct metric *metric, PyObject *given, const char *labels[EXEMPLAR_TEXTS + 1]);
+
 /* Meter, and what it makes. A handle is never unmapped, so those keep no reference to their Meter. */
 
 enum span_kind { SPAN_PHASE, SPAN_LANE, SPAN_PAUSE, SPAN_STEP };

@@ -3,6 +3,7 @@
 #include "require.h"
 
 #include <infermeter.h>
+#include <infermeter/exemplar.h>
 #include <infermeter/host.h>
 #include <infermeter/log.h>
 #include <infermeter/rank.h>
@@ -83,6 +84,8 @@ static void make_every_call(void) {
     infermeter_adjust(m, gauge, 1);
     infermeter_observe(m, histogram, 1);
     infermeter_observe_weighted(m, histogram, 1, 2);
+    infermeter_add_with_exemplar(m, counter, 0, (const char *[]){"id", "7", NULL});
+    infermeter_observe_with_exemplar(m, histogram, 1, (const char *[]){"id", "7", NULL});
     infermeter_lane_span(m, lane, t, t);
     infermeter_tokens(m, 1);
     infermeter_spec_verify(m, 1, 1);

@@ -5,6 +5,7 @@
  * by number. The answer is one integer. */
 #include <infermeter.h>
 #include <infermeter/dump.h>
+#include <infermeter/exemplar.h>
 #include <infermeter/host.h>
 #include <infermeter/log.h>
 #include <infermeter/rank.h>
@@ -290,6 +291,10 @@ static bool call_for_effect(void) {
         infermeter_observe(m, ID(histogram, 0), real(1));
     else if (is("observe_weighted"))
         infermeter_observe_weighted(m, ID(histogram, 0), real(1), u32(2));
+    else if (is("add_with_exemplar"))
+        infermeter_add_with_exemplar(m, ID(counter, 0), real(1), &args[2]);
+    else if (is("observe_with_exemplar"))
+        infermeter_observe_with_exemplar(m, ID(histogram, 0), real(1), &args[2]);
     else if (is("phase_span"))
         infermeter_phase_span(m, ID(phase, 0), u64(1), u64(2));
     else if (is("lane_span"))

@@ -1,5 +1,6 @@
 /* A program as a user writes it, valid as both C and C++. */
 #include <infermeter.h>
+#include <infermeter/exemplar.h>
 #include <infermeter/host.h>
 #include <infermeter/log.h>
 #include <infermeter/rank.h>
@@ -82,6 +83,8 @@ int main(void) {
     infermeter_add(m, infermeter_counter(m, "events", NULL, NULL), 1.0);
     infermeter_set(m, infermeter_gauge(m, "gauge", "Help.", labels, INFERMETER_GAUGE_LAST), 0.5);
     infermeter_observe(m, infermeter_histogram(m, "samples", "Help.", labels, bounds, 2), 0.012);
+    infermeter_add_with_exemplar(m, infermeter_counter(m, "traced_total", NULL, NULL), 1.0, labels);
+    infermeter_observe_with_exemplar(m, infermeter_histogram(m, "traced_seconds", NULL, NULL, NULL, 0), 0.012, labels);
     infermeter_request_begin(m, &r, 10, t);
     infermeter_request_scheduled(m, &r, t);
     infermeter_request_output(m, &r, 1, t);
