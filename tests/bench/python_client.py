@@ -49,6 +49,10 @@ def histogram(library):
     return {"h": library.Histogram("bench_seconds", "", registry=None), "values": latencies}
 
 
+def traced_histogram(library):
+    return {**histogram(library), "trace": {"trace_id": "0af7651916cd43dd8448eb211c80319c"}}
+
+
 def counter(library):
     return {"c": library.Counter("bench", "", registry=None), "values": [1] * UNROLLED}
 
@@ -81,6 +85,8 @@ CASES = (
     Case("the same, over 10 children", "g.labels(**{}).set(0.5)", lambda lib: gauge(lib, 10), 10_000, goal=10),
     Case("`inc()`", "c.inc({})", counter, 20_000),
 )
+# Apart from those, which are also timed on 0.1.0. These calls fit the quarter of a ring that exemplars may take.
+EXEMPLAR = Case("`observe()` with an exemplar", "h.observe({}, trace)", traced_histogram, 2_500)
 
 
 def timer(case, library):
@@ -131,7 +137,7 @@ def rows(case):
 
 
 def main(folder, daemon):
-    cases = list(CASES)
+    cases = [*CASES, EXEMPLAR]
     peers = f"prometheus_client {importlib.metadata.version('prometheus_client')}"
     if importlib.util.find_spec("vllm"):
         work = f"vLLM {importlib.metadata.version('vllm')} `record()`, batch {BATCH}"

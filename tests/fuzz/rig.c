@@ -58,7 +58,7 @@ static void check(struct body *body, void (*expect_sound)(struct buffer *)) {
 
 void rig_check_outputs(struct rig *rig) {
     const struct view *view = &rig->pipeline.view;
-    struct exposition_options options = {.created = true, .max_native_buckets = 4};
+    struct exposition_options options = {.created = true, .has_exemplars = true, .max_native_buckets = 4};
     pipeline_refresh_now(&rig->pipeline);
     check(text_body(view, &options), expect_sound_text);
     check(openmetrics_body(view, &options), expect_sound_text);

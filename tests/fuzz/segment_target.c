@@ -119,7 +119,7 @@ static void add_record(struct script *script) {
     uint64_t words[IMSHM_MAX_RECORD_WORDS] = {0}, argument;
     uint8_t kind = take_byte(script) % 32, shape = take_byte(script);
     uint32_t block, count = shape % 8;
-    if (kind <= IMSHM_SPAN) {
+    if (kind <= IMSHM_SPAN || kind == IMSHM_EXEMPLAR) {
         uint32_t tag = take_entry(script, &block)->tag;
         argument = IMSHM_REF(block, tag);
     } else {
@@ -127,7 +127,7 @@ static void add_record(struct script *script) {
     }
     for (uint32_t i = 0; i < count; i++)
         words[i] = take_word(script);
-    if (kind == IMSHM_LOG) {
+    if (kind == IMSHM_LOG || kind == IMSHM_EXEMPLAR) {
         struct input text = input_until(&script->input, '\n');
         for (; text.at < text.end && count < IMSHM_MAX_RECORD_WORDS - 1; count++)
             words[count] = input_number(&text, 8);

@@ -4,6 +4,7 @@
 #include "target.h"
 
 #include <jansson.h>
+#include <math.h>
 
 #define LABEL_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789"
 
@@ -43,6 +44,33 @@ static const char *skip_labels(const char *at, const char *line) {
     return at + 1;
 }
 
+static const char *skip_number(const char *at, const char *line) {
+    char *end;
+    (void)strtod(at, &end);
+    EXPECT(*at == ' ' && end != at, line);
+    return end;
+}
+
+/* Of the names and values between two braces, with an escape as one. */
+static size_t count_label_characters(const char *at, const char *end) {
+    size_t count = 0;
+    bool is_quoted = false;
+    for (; at < end; at += 1 + (*at == '\\')) {
+        if (*at == '"')
+            is_quoted = !is_quoted;
+        else
+            count += is_quoted ? (*at & 0xc0) != 0x80 : !strchr("{=,}", *at);
+    }
+    return count;
+}
+
+/* From its opening brace: labels, a finite value and a time. */
+static const char *skip_exemplar(const char *at, const char *line) {
+    const char *end = at[1] == '}' ? at + 2 : skip_labels(at, line);
+    EXPECT(count_label_characters(at, end) <= 128 && isfinite(strtod(end, NULL)), line);
+    return skip_number(skip_number(end, line), line);
+}
+
 static void expect_sound_line(struct buffer *seen, const char *line) {
     enum { KEYWORD_BYTES = sizeof "# HELP " - 1 };
     if (strcmp(line, "# EOF") == 0)
@@ -56,9 +84,10 @@ static void expect_sound_line(struct buffer *seen, const char *line) {
     if (*at == '{')
         at = skip_labels(at, line);
     expect_new(seen, line, at, line);
-    char *end;
-    (void)strtod(at, &end);
-    EXPECT(*at == ' ' && end != at && !*end, line);
+    at = skip_number(at, line);
+    if (strncmp(at, " # {", 4) == 0)
+        at = skip_exemplar(at + 3, line);
+    EXPECT(!*at, line);
 }
 
 void expect_sound_text(struct buffer *body) {

@@ -43,3 +43,14 @@ def test_it_reads_gauges_that_are_pinned_and_use_room_again(start_released, prod
             producer.remove(gauge)
     scrape = daemon.scrape()
     assert (scrape.find("g"), scrape.ledger()) == ([({"n": "599"}, 599)], (0, 0, 0))
+
+
+def test_it_skips_an_exemplar_and_counts_its_sample(start_released, producer):
+    daemon = start_released()
+    counter, histogram = producer.counter("c_total"), producer.histogram("h")
+    producer.add_with_exemplar(counter, 2, "id", "7")
+    producer.observe_with_exemplar(histogram, 3, "id", "7")
+    producer.add_with_exemplar(counter, 2, "", "refused by the client")
+    scrape = daemon.scrape()
+    assert (scrape("c_total"), scrape("h_sum"), scrape.ledger()) == (4, 3, (3, 2, 0))
+    assert scrape("infermeter_records_dropped_total", reason="unknown_kind") == 2

@@ -2,6 +2,7 @@
 
 import pytest
 
+from e2e.client.exemplars import openmetrics, samples_with_exemplars
 from e2e.python.interpreter import comparable, metadata
 
 
@@ -22,6 +23,29 @@ def test_random_calls_with_removals_give_the_same_samples(daemon, python, seed):
     assert metadata(daemon.get("/metrics"), "t_") == [
         line for line in metadata(stock_text, "t_") if any(name.startswith(line[2]) for name, _ in stock)
     ]
+
+
+def stored_exemplars(text):
+    """As Prometheus would store them, but for their times."""
+
+    def stored(labels):
+        return frozenset(label for label in labels.items() if label[1])
+
+    return {
+        (sample.name, stored(sample.labels)): (stored(sample.exemplar.labels), sample.exemplar.value)
+        for sample in samples_with_exemplars(text)
+    }
+
+
+def test_random_calls_give_the_same_exemplars(daemon, python):
+    python("from both_libraries import *; pairs = declare(between_processes=False)")
+    for turn in range(2):
+        python(f"play_exemplars(pairs, {turn}, 400)")
+        stock = stored_exemplars(python("openmetrics()"))
+        assert stored_exemplars(openmetrics(daemon)) == stock
+    assert len(stock) > 80
+    ours, stock = both(python, daemon, between_processes=False)
+    assert ours == stock
 
 
 def test_random_calls_from_threads_give_the_same_samples(daemon, python):
@@ -112,6 +136,10 @@ SAME_MESSAGES = [
     "Counter('c', 'h', [''])",
     "Counter('c', 'h', ['b', 'a', 'b', 'a'])",
     "Counter('c', 'h').inc(1, {'a': 'b' * 128})",
+    "Counter('c', 'h').inc(1, {'a': 1})",
+    "Counter('c', 'h').inc(1, {'': 'b'})",
+    "Histogram('h', 'h').observe(1, {'__a': 'b'})",
+    "Histogram('h', 'h').observe(1, ['a'])",
     "Counter('c', 'h').labels()",
     "Counter('c', 'h', ['a']).inc()",
     "Counter('c', 'h', ['a']).labels(1).labels(1)",

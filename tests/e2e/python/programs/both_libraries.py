@@ -2,12 +2,15 @@
 
 import enum
 import multiprocessing
+import operator
 import random
 import sys
 import threading
+import types
 
 import prometheus_client
 from prometheus_client import multiprocess
+from prometheus_client.openmetrics import exposition as openmetrics_format
 
 import infermeter
 
@@ -69,17 +72,33 @@ def failing(counter):
     counter.count_exceptions(KeyError)(lambda: {}[0])()
 
 
+def some_exemplar(rng):
+    """Plain ones, those that need care, those that count as none, and mistakes."""
+    text = f"{rng.getrandbits(64):x}"
+    right = [
+        {"trace_id": text},
+        {"b": text, "a": 'q"\\\né☃', "le": ""},
+        {"http.route": text, "colour": Colour.RED},
+        {"a": "😀" * 127},
+        types.MappingProxyType({"id": text}),
+    ]
+    absent = [None, {}, "", 0]
+    wrong = [{"a": "7" * 128}, {"id": 7}, {"id": None}, {7: text}, {"": text}, {"__id": text}, [("id", text)], text]
+    return rng.choice(rng.choice([right, right, absent, wrong]))
+
+
 def updates(rng, kind, *, ordered):
     """Sums of these amounts are exact in any order."""
     amount = rng.choice([rng.randrange(64) / 8, rng.randrange(5), True, 2**20])
     facts = {rng.choice(["v", "w", "x"]): rng.choice(["1", "2", "", None]) for _ in range(rng.randrange(3))}
     state = rng.choice("abcd")
+    exemplar = some_exemplar(rng)
     observe = [lambda m: m.observe(amount), lambda m: m.observe(amount=-amount)]
     any_order = {
-        "Counter": [lambda m: m.inc(), lambda m: m.inc(amount), lambda m: m.inc(amount, {"id": "7"}), failing],
+        "Counter": [lambda m: m.inc(), lambda m: m.inc(amount), lambda m: m.inc(amount, exemplar), failing],
         "Gauge": [lambda m: m.inc(amount), lambda m: m.dec(amount=amount), lambda m: m.dec(), in_progress],
         "Summary": observe,
-        "Histogram": [*observe, lambda m: m.observe(amount, exemplar={"id": "7" * 200})],
+        "Histogram": [*observe, lambda m: m.observe(amount, exemplar=exemplar)],
     }
     in_order = {
         "Gauge": [lambda m: m.set(amount), lambda m: m.set(value=-amount), lambda m: m.set("2.5")],
@@ -178,3 +197,22 @@ def exposition(*, between_processes):
     if between_processes:
         multiprocess.MultiProcessCollector(registry)
     return prometheus_client.generate_latest(registry).decode()
+
+
+def play_exemplars(pairs, seed, calls):
+    """With no negative sum, for which the daemon would serve a histogram untyped, and so without exemplars."""
+    rng = random.Random(seed)
+    pairs = [pair for pair in pairs if pair.kind in ("Counter", "Histogram")]
+    for _ in range(calls):
+        pair = rng.choice(pairs)
+        find, exemplar = lookups(rng, pair.labelnames), some_exemplar(rng)
+        amount = rng.choice([rng.randrange(64) / 8, 0, True, 2**21])
+        method = "inc" if pair.kind == "Counter" else "observe"
+        if rng.random() < 0.1:
+            pair.call(rng.choice(removals(rng, pair)))
+        else:
+            pair.call(lambda m, find=find, call=operator.methodcaller(method, amount, exemplar): call(find(m)))
+
+
+def openmetrics():
+    return openmetrics_format.generate_latest(prometheus_client.REGISTRY).decode()
