@@ -5,6 +5,12 @@ global:
 rule_files:
   - rules.yml
 
+# To keep exemplars, which lead from a latency to a request and its trace, start the server with
+# --enable-feature=exemplar-storage. It holds the latest 100,000, unless this says otherwise.
+# storage:
+#   exemplars:
+#     max_exemplars: 1000000
+
 scrape_configs:
   # The alert InfermeterDown looks for this name.
   - job_name: infermeter

@@ -237,13 +237,14 @@ def test_a_new_exemplar_is_later_than_all_that_the_series_has_served(daemon, pro
     assert of_durations(daemon) == [first, second]
 
 
-def protobuf_exemplars(families):
-    def read(exemplar):
-        (timestamp,) = exemplar["timestamp"]
-        labels = {pair["name"][0]: pair["value"][0] for pair in exemplar["label"]}
-        unix_ms = timestamp["seconds"][0] * 1000 + timestamp.get("nanos", [0])[0] / MS
-        return Exemplar(labels, exemplar["value"][0], unix_ms)
+def read(exemplar):
+    (timestamp,) = exemplar["timestamp"]
+    labels = {pair["name"][0]: pair["value"][0] for pair in exemplar["label"]}
+    unix_ms = timestamp["seconds"][0] * 1000 + timestamp.get("nanos", [0])[0] / MS
+    return Exemplar(labels, exemplar["value"][0], unix_ms)
 
+
+def protobuf_exemplars(families):
     return [
         (f"{family['name'][0]}_bucket", bucket["upper_bound"][0], bucket["cumulative_count"][0], read(exemplar))
         for family in families
@@ -262,6 +263,16 @@ def test_protobuf_has_the_same_exemplars_and_a_bucket_for_infinity_if_needed(dae
     expected = [(name, float(has["le"]), scrape(name, **has), exemplar) for name, has, exemplar in served(daemon)]
     assert (f"{PER_TOKEN}_bucket", math.inf, 2) in [each[:3] for each in expected]
     assert protobuf_exemplars(protoc(fetch(daemon, PROTOBUF, query))) == expected
+
+
+def test_a_counter_that_openmetrics_has_no_type_for_has_its_exemplar_in_protobuf_alone(daemon, producer, protoc):
+    for name in ("c_total", "c_bare"):
+        producer.add_with_exemplar(producer.counter(name), 2.5, "of", name)
+    ((name, _, exemplar),) = served(daemon)
+    assert (name, exemplar.labels, exemplar.value) == ("c_total", {"of": "c_total"}, 2.5)
+    families = protoc(fetch(daemon, PROTOBUF, "?name=c_*"))
+    typed, bare = (read(family["metric"][0]["counter"][0]["exemplar"][0]) for family in families)
+    assert (typed, bare.labels) == (exemplar, {"of": "c_bare"})
 
 
 def test_exemplars_change_no_sample_and_are_not_in_plain_text(daemon, producer):

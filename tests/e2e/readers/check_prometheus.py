@@ -74,6 +74,7 @@ def scrapes(prometheus):
 def keep_busy(producer, prometheus):
     """Requests end many at one instant, and up to 5 s before others that were recorded sooner."""
     generator, numbers = random.Random(3), itertools.count()
+    counter, histogram = producer.counter("own_total"), producer.histogram("own_seconds", [0.1, 0.5])
     enough = scrapes(prometheus) + BUSY_SCRAPES
 
     def serve_some():
@@ -84,6 +85,8 @@ def keep_busy(producer, prometheus):
             traceparent = generator.choice([None, f"00-{number + 1:032x}-00f067aa0ba902b7-01"])
             times = {part: 10 ** generator.uniform(0, 3.5) for part in ("queue_ms", "prefill_ms", "decode_ms")}
             calls += request_calls(name, end, traceparent, tokens=generator.choice([1, 2, 50]), **times)
+            calls.append(("add_with_exemplar", counter, 0.5, "job_number", number))
+            calls.append(("observe_with_exemplar", histogram, generator.random(), "job_number", number))
         producer.call_all(calls)
         return scrapes(prometheus) >= enough
 
@@ -128,6 +131,7 @@ def check_exemplars(daemon, prometheus, version, form, natives):
         return
     ours, seen_natives = served(daemon), set()
     assert len(ours) > 100
+    assert {"own_total", "own_seconds_bucket"} <= {name for name, _, _ in ours}
     assert any(labels.get("le") == "+Inf" for _, labels, _ in ours)
     for name, labels, exemplar in ours:
         key = key_of(name, labels)
