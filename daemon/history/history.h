@@ -32,8 +32,8 @@ struct history_source {
 struct history *history_start(uv_loop_t *loop, const struct history_settings *settings,
                               const struct history_source *source, struct buffer *error);
 
-/* Hands the writer all that is left, and gives up the disk that it held for the state file. Nothing may be
- * drained after this. */
+/* Hands the writer all that is left, and gives up the disk that it held for the state file. The pipeline must
+ * have been halted. */
 void history_finish(struct history *history);
 
 /* Waits for the writer, but not for a disk that has stopped answering. It is freed when the loop next runs. */
