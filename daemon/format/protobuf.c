@@ -96,9 +96,11 @@ static void add_timestamp(struct buffer *out, unsigned field, uint64_t unix_time
     wire_end(out, timestamp);
 }
 
-static void add_labels(struct buffer *out, unsigned field, const char *packed) {
+static_assert((int)SAMPLE_LABEL == EXEMPLAR_LABEL, "add_labels serves both");
+
+static void add_labels(struct buffer *out, const char *packed) {
     for (struct label label; labels_next(&packed, &label);) {
-        size_t pair = wire_begin_field(out, field);
+        size_t pair = wire_begin_field(out, SAMPLE_LABEL);
         wire_string(out, PAIR_NAME, label.name);
         wire_string(out, PAIR_VALUE, label.value);
         wire_end(out, pair);
@@ -107,7 +109,7 @@ static void add_labels(struct buffer *out, unsigned field, const char *packed) {
 
 static void add_exemplar(struct buffer *out, unsigned field, const struct exemplar *exemplar) {
     size_t message = wire_begin_field(out, field);
-    add_labels(out, EXEMPLAR_LABEL, exemplar->labels->packed);
+    add_labels(out, exemplar->labels->packed);
     wire_double(out, EXEMPLAR_VALUE, exemplar->value);
     add_timestamp(out, EXEMPLAR_TIMESTAMP, exemplar->unix_ns / NS_PER_MS);
     wire_end(out, message);
@@ -149,7 +151,7 @@ static void add_series(const struct protobuf_body *protobuf, const struct series
     enum metric_type type = series->family->spec.type;
     bool has_exemplars = protobuf->has_exemplars && series->exemplars;
     size_t metric = wire_begin_field(out, FAMILY_METRIC);
-    add_labels(out, SAMPLE_LABEL, series->labels);
+    add_labels(out, series->labels);
     size_t value = wire_begin_field(out, TYPES[type].value_field);
     if (series->histogram) {
         wire_unsigned(out, DISTRIBUTION_COUNT, histogram_count(series->histogram));

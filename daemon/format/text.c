@@ -131,12 +131,12 @@ static void add_exemplar(const struct exemplar *exemplar, struct buffer *out) {
     buffer_commit(out, at);
 }
 
-/* Into the lines that have just been written from `start`, which are first one for each place. Doing so
- * afterwards spares every other series a test for each bucket. */
-static void insert_exemplars(struct text_body *text, const struct series *series, size_t start, struct buffer *out) {
+/* A series' lines start with one for each place. Adding to those afterwards, and out of line, keeps the work
+ * off the path of every other series. */
+__attribute__((noinline)) static void add_series_with_exemplars(struct text_body *text, const struct series *series,
+                                                                struct buffer *out) {
     text->plain_lines.size = 0;
-    buffer_add(&text->plain_lines, out->bytes + start, out->size - start);
-    out->size = start;
+    add_series(text, series, &text->plain_lines);
     const char *line = buffer_text(&text->plain_lines);
     for (size_t i = 0; i < series_exemplar_places(series); i++) {
         const struct exemplar *exemplar = series_exemplar(series, i);
@@ -201,7 +201,7 @@ static bool move_on(struct text_body *text, struct buffer *out) {
     return filter_next_family(&text->names, &text->cursor);
 }
 
-static bool next(struct body *body, struct buffer *out) {
+__attribute__((flatten)) static bool next(struct body *body, struct buffer *out) {
     struct text_body *text = (struct text_body *)body;
     size_t enough = out->size + PIECE_BYTES;
     for (int families = 0; out->size < enough && families < PIECE_FAMILIES;) {
@@ -209,10 +209,10 @@ static bool next(struct body *body, struct buffer *out) {
         if (series) {
             if (!text->has_begun)
                 begin_family(text, series->family, out);
-            size_t start = out->size;
-            add_series(text, series, out);
-            if (text->shows_exemplars && series->exemplars)
-                insert_exemplars(text, series, start, out);
+            if (series->exemplars && text->shows_exemplars)
+                add_series_with_exemplars(text, series, out);
+            else
+                add_series(text, series, out);
             if (text->is_delivered)
                 series_mark_seen(series);
         } else if (move_on(text, out)) {

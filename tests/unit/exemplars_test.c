@@ -26,7 +26,7 @@ static struct series *hold(struct store *store, const char *name, enum metric_ty
 
 static void set(struct series *series, double value, uint64_t unix_ns) {
     struct exemplar_labels *labels = exemplar_labels_new("id\0a\"b\0");
-    series_set_exemplar(series, (struct exemplar){value, unix_ns, labels});
+    series_set_exemplar(series, (struct exemplar){.value = value, .unix_ns = unix_ns, .labels = labels});
     exemplar_labels_drop(labels);
 }
 
@@ -62,7 +62,7 @@ START_TEST(at_the_limit_the_series_longest_without_a_new_one_gives_way) {
     enum { SERIES = 600, LABEL_BYTES = 64 << 10 }; /* far larger than real ones, so that few are needed */
     static char packed[LABEL_BYTES] = "id";
     memset(packed + 3, 'x', LABEL_BYTES - 5);
-    struct exemplar exemplar = {1, SOME_UNIX_NS, exemplar_labels_new(packed)};
+    struct exemplar exemplar = {.value = 1, .unix_ns = SOME_UNIX_NS, .labels = exemplar_labels_new(packed)};
     struct store *store = store_new(&SETTINGS);
     struct series *all[SERIES];
     loss_take(LOSS_EXEMPLAR_MEMORY);
