@@ -86,7 +86,7 @@ void series_set_exemplar(struct series *series, struct exemplar exemplar) {
     exemplars->places[bucket] = exemplar;
     exemplar.labels->references++;
     exemplar_labels_drop(replaced);
-    while (store->exemplar_bytes > EXEMPLARS_MAX_BYTES)
+    while (store->exemplars && store->exemplar_bytes > EXEMPLARS_MAX_BYTES)
         loss_count(LOSS_EXEMPLAR_MEMORY, discard_all(store, store->exemplars), NULL, NULL);
 }
 

@@ -218,7 +218,7 @@ def test_classic_buckets_go_alone_when_asked(daemon, producer, protoc):
 
 
 def start_with_classic_only_series(start_daemon, producer, directory, *flags):
-    """Of t_mixed{n="0"} to n="5", 0, 2, 3 and 5 have no fine buckets, as release 0.1.0 saved some at its memory limit."""
+    """Of six series of t_mixed, 0, 2, 3 and 5 have no fine buckets, as 0.1.0 saved some at its memory limit."""
 
     def drop_fine_buckets(lines):
         saved = [json.loads(line) for line in lines.splitlines()]
