@@ -99,6 +99,13 @@ bool text_is_utf8(const char *text) {
     return code != TEXT_INVALID;
 }
 
+size_t text_count_characters(const char *text) {
+    size_t count = 0;
+    for (; *text; text++)
+        count += (*text & 0xc0) != 0x80;
+    return count;
+}
+
 void text_narrow_utf16(struct buffer *file) {
     bool little = file->size >= 2 && memcmp(file->bytes, "\xff\xfe", 2) == 0;
     bool big = file->size >= 2 && memcmp(file->bytes, "\xfe\xff", 2) == 0;

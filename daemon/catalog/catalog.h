@@ -40,6 +40,9 @@ struct bounds {
 /* A larger sample could overflow a sum, which would then be lost for good. */
 #define SAMPLE_MAX_MAGNITUDE 0x1p960
 
+/* OpenMetrics's limit on all the names and values of an exemplar's labels. */
+enum { EXEMPLAR_MAX_CODE_POINTS = 128 };
+
 #define BOUNDS_OF(...) \
     { (const double[]){__VA_ARGS__}, sizeof((const double[]){__VA_ARGS__}) / sizeof(double) }
 

@@ -1,5 +1,7 @@
 #include "engine/request_exemplars.h"
 
+#include "base/least.h"
+#include "base/text.h"
 #include "engine/genai.h"
 #include "engine/observe.h"
 
@@ -9,14 +11,6 @@ static const enum metric METRICS[LATENCY_INFERENCE] = {
     [LATENCY_QUEUE] = METRIC_QUEUE_TIME, [LATENCY_PREFILL] = METRIC_PREFILL_TIME,
     [LATENCY_FIRST_TOKEN] = METRIC_TTFT, [LATENCY_DECODE] = METRIC_DECODE_TIME,
     [LATENCY_PER_TOKEN] = METRIC_TPOT,   [LATENCY_WHOLE] = METRIC_REQUEST_TIME};
-
-/* Of valid UTF-8. */
-static size_t code_points(const char *text) {
-    size_t count = 0;
-    for (; *text; text++)
-        count += (*text & 0xc0) != 0x80;
-    return count;
-}
 
 static bool take_room(size_t *room, size_t needed) {
     if (needed > *room)
@@ -42,7 +36,7 @@ struct exemplar_labels *request_exemplar_labels(const struct explained *request)
     const struct identity *identity = request->identity;
     size_t room = EXEMPLAR_MAX_CODE_POINTS;
     bool has_trace = *identity->trace_id && take_room(&room, strlen(EXEMPLAR_TRACE_ID) + TRACE_ID_DIGITS);
-    bool has_id = identity->name && take_room(&room, strlen(EXEMPLAR_REQUEST_ID) + code_points(identity->name));
+    bool has_id = identity->name && take_room(&room, strlen(EXEMPLAR_REQUEST_ID) + text_count_characters(identity->name));
     bool has_span = has_trace && identity->span_id && take_room(&room, strlen(EXEMPLAR_SPAN_ID) + SPAN_ID_DIGITS);
     if (!has_trace && !has_id)
         return NULL;
@@ -67,9 +61,9 @@ void request_observe_latency(struct producer *producer, struct request *row, enu
 
 /* A producer may give a time a little ahead, or any way back. */
 static uint64_t unix_ns_of_past(uint64_t time_ns) {
-    uint64_t age_ns = time_between(time_ns, monotonic_ns());
+    uint64_t age_ns = (uint64_t)time_between(time_ns, monotonic_ns());
     uint64_t now_ns = clock_ns(CLOCK_REALTIME);
-    return now_ns - lesser(age_ns, now_ns);
+    return now_ns - least(age_ns, now_ns);
 }
 
 /* NULL if the mirror has since given way to a real vLLM. */

@@ -3,17 +3,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-/* OpenMetrics' limit on the names and values together, in code points. */
-enum { MAX_CHARACTERS = 128 };
-
-/* For text that is UTF-8. */
-static size_t count_characters(const char *text) {
-    size_t count = 0;
-    for (; *text; text++)
-        count += (*text & 0xc0) != 0x80;
-    return count;
-}
-
 static bool is_padding(const char *at, const char *end) {
     while (at < end && !*at)
         at++;
@@ -43,8 +32,8 @@ static bool pack_pairs(const char *pairs, struct buffer *out) {
     size_t characters = 0;
     labels_clear(&labels);
     for (struct label label; labels_next(&pairs, &label);) {
-        characters += strlen(label.name) + count_characters(label.value);
-        if (characters > MAX_CHARACTERS || label_name_is_internal(label.name))
+        characters += strlen(label.name) + text_count_characters(label.value);
+        if (characters > EXEMPLAR_MAX_CODE_POINTS || label_name_is_internal(label.name))
             return false;
         if (!labels_add(&labels, label.name, label.value))
             return false;

@@ -8,10 +8,8 @@
 #define EXEMPLAR_TRACE_ID "trace_id"
 #define EXEMPLAR_SPAN_ID "span_id"
 
-enum {
-    EXEMPLAR_MAX_CODE_POINTS = 128, /* OpenMetrics's limit on all the names and values of one's labels */
-    EXEMPLARS_MAX_BYTES = 32 << 20  /* of a store. Beyond that, the series that was given one longest ago loses all */
-};
+/* Of a store. Beyond that, the series that was given one longest ago loses all of its own. */
+enum { EXEMPLARS_MAX_BYTES = 32 << 20 };
 
 /* They never change, and all the exemplars of one request share them. */
 struct exemplar_labels {

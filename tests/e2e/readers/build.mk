@@ -14,4 +14,4 @@ test-readers-prometheus:
 	$(PYTEST) tests/e2e/readers/check_prometheus.py $(PYTEST_FLAGS)
 
 build/tools/prometheus-%/prometheus:
-	@tests/e2e/readers/unpack-prometheus.sh $* $(@D)
+	@tests/e2e/readers/unpack-program.sh prometheus $* $(@D)

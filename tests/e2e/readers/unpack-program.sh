@@ -1,17 +1,17 @@
 #!/bin/sh
-# unpack-prometheus.sh SUITE DIRECTORY
+# unpack-program.sh NAME SUITE DIRECTORY
 #
-# Puts the prometheus of a Debian suite in DIRECTORY. apt runs on private lists with this machine's own
+# Puts the program of a Debian package of that name in DIRECTORY. apt runs on private lists with this machine's own
 # settings and keys, so this needs no root and the machine gains no source. Where that fails, the reason is left
 # in DIRECTORY/missing for the tests to skip with.
 set -eu
-suite=$1
-rm -rf "$2"
-mkdir -p "$2/apt/lists/partial" "$2/apt/nothing"
-cd "$2"
+name=$1 suite=$2 directory=$3
+rm -rf "$directory"
+mkdir -p "$directory/apt/lists/partial" "$directory/apt/nothing"
+cd "$directory"
 
 give_up() {
-    echo "no prometheus from $suite: $1" | tee missing >&2
+    echo "no $name from $suite: $1" | tee missing >&2
     rm -rf apt
     exit 0
 }
@@ -28,13 +28,13 @@ mirror=${DEBIAN_MIRROR:-$(sed -n 's/^\(URIs:\|deb\) *\([^ ]*\/debian\)\/\{0,1\}\
     /etc/apt/sources.list /etc/apt/sources.list.d/debian.sources 2>/dev/null | head -n 1)}
 [ -n "$mirror" ] || give_up "apt's sources name no Debian mirror: set DEBIAN_MIRROR"
 
-echo "Unpacking prometheus from $suite into $PWD"
+echo "Unpacking $name from $suite into $PWD"
 : >apt/status
 echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" >apt/sources.list
 private_apt update --error-on=any
-private_apt download prometheus
-dpkg-deb -x prometheus_*.deb apt/unpacked
-rm prometheus_*.deb
-apt/unpacked/usr/bin/prometheus --version >apt/errors 2>&1 || give_up "it does not run here: $(cat apt/errors)"
-mv apt/unpacked/usr/bin/prometheus .
+private_apt download "$name"
+dpkg-deb -x "$name"_*.deb apt/unpacked
+rm "$name"_*.deb
+"apt/unpacked/usr/bin/$name" --version >apt/errors 2>&1 || give_up "it does not run here: $(cat apt/errors)"
+mv "apt/unpacked/usr/bin/$name" .
 rm -rf apt
