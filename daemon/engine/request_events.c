@@ -4,11 +4,13 @@
 
 #include "engine/energy.h"
 #include "engine/explaining.h"
+#include "engine/genai.h"
 #include "engine/health.h"
 #include "engine/objectives.h"
 #include "engine/observe.h"
 #include "engine/request_exemplars.h"
 #include "engine/request_name.h"
+#include "engine/request_watcher.h"
 #include "engine/requests.h"
 
 enum { RECENT_TRANSFERS = 4096 };
@@ -142,9 +144,13 @@ static enum loss apply_receive(struct producer *producer, const struct event *ev
     if (is_second_receive(producer->model->models, given->transfer))
         return LOSS_RECEIVE;
     producer_add(producer, METRIC_RECEIVED, 1);
-    if (!event->loss && given->sent_ns)
-        observe_ns(producer, METRIC_TRANSFER_TIME, given->end_ns - given->sent_ns);
-    return event->loss;
+    if (event->loss || !given->sent_ns)
+        return event->loss;
+    observe_ns(producer, METRIC_TRANSFER_TIME, given->end_ns - given->sent_ns);
+    struct request_watcher *watcher = producer->model->models->watcher;
+    if (watcher)
+        watcher->on_received(watcher, given->begin_ns, given->sent_ns);
+    return LOSS_NONE;
 }
 
 /* For an end or a send. */
@@ -201,7 +207,7 @@ static void apply_end(struct producer *producer, const struct event *event) {
     producer_add(producer, METRIC_FINISHED_TOKENS, tokens);
     struct request *request = note_times(producer, event);
     close_request(producer, request, event);
-    objectives_judge(producer, given, !event->loss);
+    request->has_missed_objective = objectives_judge(producer, given, !event->loss);
     if (event->loss)
         return;
     if (given->outcome <= OUTCOME_LENGTH) {
@@ -217,6 +223,8 @@ static void apply_end(struct producer *producer, const struct event *event) {
         apply_proxied(producer, request, given);
     if (producer->model->vllm && request_has_timed_output(given) && !given->is_later_leg)
         vllm_request_ended(producer, given, &request->latencies);
+    if (producer->model->genai)
+        genai_request_ended(producer, given, &request->latencies);
 }
 
 void request_event_settled(struct producer *producer, struct request *request) {

@@ -13,10 +13,11 @@ enum latency {
     LATENCY_PER_TOKEN,
     LATENCY_WHOLE,
     LATENCY_INFERENCE, /* only vLLM has this one */
-    LATENCY_COUNT
+    LATENCY_GENAI,     /* and these only OpenTelemetry: one for each genai_metric */
+    LATENCY_COUNT = LATENCY_GENAI + 3
 };
 
-/* Our own histogram of a latency, and the one under vLLM's name. */
+/* Our own histogram of a latency, and the one under another project's name. */
 enum { SAMPLED_OWN = 1, SAMPLED_MIRROR = 2 };
 
 struct request_latencies {
