@@ -1,26 +1,16 @@
-"""Exemplars, as prometheus_client's strict parser of OpenMetrics finds them."""
+"""What the daemon has made of producers' exemplars."""
 
-from prometheus_client.openmetrics.parser import text_string_to_metric_families
-
-OPENMETRICS = "application/openmetrics-text; version=1.0.0"
-
-
-def openmetrics(daemon):
-    response = daemon.request("/metrics", headers={"Accept": OPENMETRICS})
-    assert response.status == 200, response.body
-    return response.body.decode()
+from e2e.http.test_formats import OPENMETRICS, fetch
+from harness.exposition import read_exemplars
 
 
-def samples_with_exemplars(text):
-    return [sample for family in text_string_to_metric_families(text) for sample in family.samples if sample.exemplar]
+def served(daemon):
+    return read_exemplars(fetch(daemon, OPENMETRICS).decode())
 
 
 def exemplars(daemon):
     """{(name, its labels' values...): (the exemplar's labels, its value)}"""
-    return {
-        (sample.name, *sample.labels.values()): (sample.exemplar.labels, sample.exemplar.value)
-        for sample in samples_with_exemplars(openmetrics(daemon))
-    }
+    return {(name, *labels.values()): (found.labels, found.value) for name, labels, found in served(daemon)}
 
 
 def repairs(daemon):

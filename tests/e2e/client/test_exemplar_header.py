@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from e2e.client.exemplars import exemplars, openmetrics, repairs, samples_with_exemplars
+from e2e.client.exemplars import exemplars, repairs, served
 from harness import segments
 from harness.segment import SegmentFile
 
@@ -29,8 +29,8 @@ def test_a_counter_and_each_bucket_keep_their_latest(daemon, producer):
         ("h_bucket", "1.0"): ({"id": "1"}, 1),
         ("h_bucket", "+Inf"): ({"id": "7"}, 7),
     }
-    for sample in samples_with_exemplars(openmetrics(daemon)):
-        assert before - 0.002 <= float(sample.exemplar.timestamp) <= after
+    for _, _, exemplar in served(daemon):
+        assert before - 0.002 <= exemplar.unix_ms / 1000 <= after
     scrape = daemon.scrape()
     assert (scrape("c_total"), scrape("h_count"), scrape.ledger(), repairs(daemon)) == (6, 4, (7, 0, 0), {})
 

@@ -2,8 +2,9 @@
 
 import pytest
 
-from e2e.client.exemplars import openmetrics, samples_with_exemplars
+from e2e.client.exemplars import served
 from e2e.python.interpreter import comparable, metadata
+from harness.exposition import read_exemplars
 
 
 def both(python, daemon, *, between_processes):
@@ -25,24 +26,21 @@ def test_random_calls_with_removals_give_the_same_samples(daemon, python, seed):
     ]
 
 
-def stored_exemplars(text):
+def stored_exemplars(found):
     """As Prometheus would store them, but for their times."""
 
     def stored(labels):
         return frozenset(label for label in labels.items() if label[1])
 
-    return {
-        (sample.name, stored(sample.labels)): (stored(sample.exemplar.labels), sample.exemplar.value)
-        for sample in samples_with_exemplars(text)
-    }
+    return {(name, stored(labels)): (stored(exemplar.labels), exemplar.value) for name, labels, exemplar in found}
 
 
 def test_random_calls_give_the_same_exemplars(daemon, python):
     python("from both_libraries import *; pairs = declare(between_processes=False)")
     for turn in range(2):
         python(f"play_exemplars(pairs, {turn}, 400)")
-        stock = stored_exemplars(python("openmetrics()"))
-        assert stored_exemplars(openmetrics(daemon)) == stock
+        stock = stored_exemplars(read_exemplars(python("openmetrics()")))
+        assert stored_exemplars(served(daemon)) == stock
     assert len(stock) > 80
     ours, stock = both(python, daemon, between_processes=False)
     assert ours == stock
