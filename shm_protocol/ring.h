@@ -32,8 +32,7 @@ struct imshm_ring {
     uint8_t reserved1[120];
 };
 
-static_assert(offsetof(struct imshm_ring, tail) == 128 && sizeof(struct imshm_ring) == 256,
-              "a ring's layout is frozen");
+static_assert(offsetof(struct imshm_ring, tail) == 128 && sizeof(struct imshm_ring) == 256, "a frozen layout");
 
 /* Each side passes its own copy of the size, so damaged positions cannot lead out of the ring. */
 #define IMSHM_RING_AT(ring, bytes, position) ((uint64_t *)(void *)((char *)((ring) + 1) + ((position) & ((bytes)-1))))

@@ -88,7 +88,8 @@ static void apply_exemplar(struct feed *feed, const struct exemplar_event *exemp
         return;
     }
     struct exemplar_labels *labels = exemplar_labels_new(exemplar->labels);
-    series_set_exemplar(series, (struct exemplar){exemplar->value, exemplar->unix_ns, labels});
+    series_set_exemplar(series,
+                        (struct exemplar){.value = exemplar->value, .unix_ns = exemplar->unix_ns, .labels = labels});
     exemplar_labels_drop(labels);
     if (exemplar->has_repaired_name)
         count_loss(feed, LOSS_REPAIRED_NAME, 1, exemplar->entry);
