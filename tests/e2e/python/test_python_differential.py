@@ -35,6 +35,7 @@ def stored_exemplars(found):
     return {(name, stored(labels)): (stored(exemplar.labels), exemplar.value) for name, labels, exemplar in found}
 
 
+@pytest.mark.unsanitized
 def test_random_calls_give_the_same_exemplars(daemon, python):
     python("from both_libraries import *; pairs = declare(between_processes=False)")
     for turn in range(2):
