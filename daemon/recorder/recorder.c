@@ -1,7 +1,6 @@
 #include "recorder/recorder.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 /* Logged events have an eighth of the memory, so that the flow of spans does not wash them out. The
  * names of producers that have ended have as much. */
@@ -9,19 +8,14 @@ enum { SHARE = 8 };
 
 struct recorder *recorder_new(const struct recorder_settings *settings, struct buffer *error) {
     size_t share_bytes = settings->memory_bytes / SHARE;
-    size_t capacity = (settings->memory_bytes - 2 * share_bytes) / sizeof(struct timed_span);
-    capacity += !capacity;
-    /* The kernel may well promise more than it has, and the spans would fill it in time. */
-    size_t machine_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    struct timed_span *spans = settings->memory_bytes <= machine_bytes ? calloc(capacity, sizeof *spans) : NULL;
-    if (!spans) {
+    struct span_pool spans;
+    if (!span_pool_init(&spans, settings->memory_bytes - 2 * share_bytes)) {
         buffer_printf(error, "--recorder-memory: %" PRIu64 " MiB is more memory than the daemon can have here",
                       settings->memory_bytes >> 20);
         return NULL;
     }
     struct recorder *recorder = alloc_zeroed(sizeof *recorder);
-    *recorder = (struct recorder){
-        .spans = spans, .capacity = capacity, .max_event_bytes = share_bytes, .max_retired_bytes = share_bytes};
+    *recorder = (struct recorder){.spans = spans, .max_event_bytes = share_bytes, .max_retired_bytes = share_bytes};
     recorder->overflow_name = recorder_add_name(recorder, "overflow", 0);
     return recorder;
 }
@@ -36,17 +30,17 @@ static void free_name(struct recorder *recorder, struct recorded_name *name) {
     free(name);
 }
 
-static void forget_oldest_name(struct recorder *recorder) {
-    struct recorded_name *oldest = recorder->retired;
-    DL_DELETE(recorder->retired, oldest);
-    recorder->retired_bytes -= name_bytes(oldest);
-    free_name(recorder, oldest);
+static void forget_name(struct recorder *recorder, struct recorded_name *retired) {
+    DL_DELETE(recorder->retired, retired);
+    recorder->retired_bytes -= name_bytes(retired);
+    free_name(recorder, retired);
 }
 
 static void forget_oldest_event(struct recorder *recorder) {
     struct logged_event *oldest = recorder->events;
     DL_DELETE(recorder->events, oldest);
     recorder->event_bytes -= oldest->bytes;
+    keep_latest(&recorder->events_forgotten_until_ns, oldest->time_ns);
     free(oldest->producer);
     free(oldest);
 }
@@ -55,9 +49,9 @@ void recorder_free(struct recorder *recorder) {
     while (recorder->events)
         forget_oldest_event(recorder);
     while (recorder->retired)
-        forget_oldest_name(recorder);
+        forget_name(recorder, recorder->retired);
     free_name(recorder, recorder->overflow_name);
-    free(recorder->spans);
+    span_pool_free(&recorder->spans);
     free(recorder);
 }
 
@@ -79,25 +73,49 @@ const struct recorded_name *recorder_find_name(const struct recorder *recorder, 
 void recorder_keep_name(struct recorder *recorder, uint64_t id) {
     struct recorded_name *name;
     HASH_FIND(hh, recorder->names, &id, sizeof id, name);
-    if (name)
-        name->last_span = recorder->span_count;
+    if (!name)
+        return;
+    name->last_spans[QUEUE_STEPS] = recorder->spans.queues[QUEUE_STEPS].count;
+    name->last_spans[QUEUE_PHASES] = recorder->spans.queues[QUEUE_PHASES].count;
+}
+
+static bool is_in_use(const struct recorder *recorder, const struct recorded_name *name) {
+    for (int queue = 0; queue < QUEUE_COUNT; queue++)
+        if (name->last_spans[queue] > recorder->spans.queues[queue].forgotten_count)
+            return true;
+    return false;
+}
+
+/* Queues move at different speeds, so a name that is in use can lie before many that are not. It frees
+ * more than it must, to make this walk rare. */
+static void make_room_for_names(struct recorder *recorder) {
+    struct recorded_name *name;
+    struct recorded_name *following;
+    DL_FOREACH_SAFE(recorder->retired, name, following) {
+        if (!is_in_use(recorder, name))
+            forget_name(recorder, name);
+    }
+    size_t wanted_bytes = recorder->max_retired_bytes - recorder->max_retired_bytes / 16;
+    while (recorder->retired && recorder->retired_bytes > wanted_bytes)
+        forget_name(recorder, recorder->retired);
 }
 
 void recorder_retire_name(struct recorder *recorder, struct recorded_name *name) {
-    if (!recorder_span(recorder, name->last_span)) {
+    if (!is_in_use(recorder, name)) {
         free_name(recorder, name);
         return;
     }
     DL_APPEND(recorder->retired, name);
     recorder->retired_bytes += name_bytes(name);
-    while (recorder->retired && (recorder->retired_bytes > recorder->max_retired_bytes ||
-                                 !recorder_span(recorder, recorder->retired->last_span)))
-        forget_oldest_name(recorder);
+    while (recorder->retired && !is_in_use(recorder, recorder->retired))
+        forget_name(recorder, recorder->retired);
+    if (recorder->retired_bytes > recorder->max_retired_bytes)
+        make_room_for_names(recorder);
 }
 
 void recorder_add_spans(struct recorder *recorder, const struct timed_span *spans, size_t count) {
     for (size_t i = 0; i < count; i++)
-        *recorder_take_place(recorder) = spans[i];
+        *recorder_take_place(recorder, spans[i].kind) = spans[i];
 }
 
 void recorder_add_step(struct recorder *recorder, struct recorded_name *producer, const struct event *event,

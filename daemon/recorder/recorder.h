@@ -1,9 +1,9 @@
 /* The flight recorder: a bounded memory of what every producer did last. It outlives them, so it
- * holds the moments before a crash. When it is full, the oldest goes. */
+ * holds the moments before a crash. When it is full, the oldest of some kind goes. */
 #pragma once
 
 #include "base/containers.h"
-#include "event/event.h"
+#include "recorder/span_pool.h"
 
 struct recorder_settings {
     uint64_t memory_bytes;
@@ -13,66 +13,12 @@ struct recorder_settings {
  * nothing that the store can forget. A span has its id, and goes when it does. */
 struct recorded_name {
     uint64_t id;
-    uint32_t pid;       /* of a producer */
-    uint64_t last_span; /* no span with a higher number has it */
+    uint32_t pid;                     /* of a producer */
+    uint64_t last_spans[QUEUE_COUNT]; /* no span with a higher number has it */
     struct recorded_name *prev, *next;
     UT_hash_handle hh;
     char text[];
 };
-
-enum span_kind {
-    SPAN_STEP,
-    SPAN_PHASE,
-    SPAN_LANE,
-    SPAN_PAUSE,
-    /* A request's parts, and then the whole. */
-    SPAN_QUEUE,
-    SPAN_PREFILL,
-    SPAN_DECODE,
-    SPAN_PREEMPTED,
-    SPAN_TRANSFER,
-    SPAN_REQUEST,
-    /* No spans, but text for the request that follows them: see request_spans.h. */
-    SPAN_NAME_TEXT,
-    SPAN_TRACE_ID_TEXT
-};
-
-static_assert(OUTCOME_COUNT <= 8, "a span has three bits for it");
-
-enum { SPAN_IS_OPEN = 1, SPAN_WAS_SENT = 2, SPAN_HAS_BATCH = 4, SPAN_IS_PROXIED = 8, SPAN_HAS_ESTIMATES = 16 };
-
-struct timed_span {
-    union {
-        struct {
-            uint64_t start_ns, end_ns;
-            union {
-                uint64_t name_id; /* of a phase, lane or pause */
-                uint64_t request_id, sequence_length;
-            };
-            uint64_t producer_id;
-        };
-        char text[TRACE_ID_DIGITS]; /* with no NUL if it is full */
-    };
-    union {
-        uint32_t thread_id;
-        uint32_t cached_tokens; /* of a whole request */
-    };
-    uint8_t kind;
-    uint8_t outcome : 3, flags : 5;
-    uint16_t preemptions;
-    union {
-        struct {
-            uint32_t prompt_tokens, output_tokens;
-        };
-        struct {
-            uint32_t prefill_tokens, decode_requests; /* of a step */
-        };
-    };
-};
-
-static inline bool span_is_text(const struct timed_span *span) {
-    return span->kind >= SPAN_NAME_TEXT;
-}
 
 struct logged_event {
     struct logged_event *prev, *next;
@@ -85,11 +31,12 @@ struct logged_event {
 };
 
 struct recorder {
-    struct timed_span *spans;
-    size_t capacity, next; /* `next` is span_count modulo the capacity */
-    uint64_t span_count;   /* ever recorded */
+    struct span_pool spans;
+    uint64_t span_count;                  /* ever recorded */
+    uint64_t batched_counts[QUEUE_COUNT]; /* each queue's count at the end of the last batch */
     struct logged_event *events;
     uint64_t event_count;
+    uint64_t events_forgotten_until_ns; /* the latest time of one that has gone, or 0 */
     size_t event_bytes, max_event_bytes;
     struct recorded_name *names;   /* by id */
     struct recorded_name *retired; /* the oldest first */
@@ -106,24 +53,22 @@ void recorder_free(struct recorder *recorder);
 struct recorded_name *recorder_add_name(struct recorder *recorder, const char *text, uint32_t pid);
 void recorder_retire_name(struct recorder *recorder, struct recorded_name *name);
 
-/* Has a name, if there is one with this id, last as long as the latest span. */
+/* Has a name, if there is one with this id, last as long as the latest phase and pause. */
 void recorder_keep_name(struct recorder *recorder, uint64_t id);
 
 /* NULL if it has been forgotten. */
 const struct recorded_name *recorder_find_name(const struct recorder *recorder, uint64_t id);
 
-static inline struct timed_span *recorder_take_place(struct recorder *recorder) {
-    struct timed_span *span = &recorder->spans[recorder->next];
-    recorder->next = recorder->next + 1 == recorder->capacity ? 0 : recorder->next + 1;
+static inline struct timed_span *recorder_take_place(struct recorder *recorder, enum span_kind kind) {
     recorder->span_count++;
-    return span;
+    return span_pool_take_place(&recorder->spans, queue_of(kind));
 }
 
 /* Returns the new span, for the caller to fill in what its kind has besides. */
 static inline struct timed_span *recorder_add_span(struct recorder *recorder, struct recorded_name *producer,
                                                    uint32_t thread_id, enum span_kind kind, uint64_t start_ns,
                                                    uint64_t end_ns) {
-    struct timed_span *span = recorder_take_place(recorder);
+    struct timed_span *span = recorder_take_place(recorder, kind);
     *span = (struct timed_span){.start_ns = start_ns,
                                 .end_ns = end_ns,
                                 .producer_id = producer->id,
@@ -136,14 +81,20 @@ static inline void recorder_add_named_span(struct recorder *recorder, struct rec
                                            uint32_t thread_id, enum span_kind kind, uint64_t start_ns, uint64_t end_ns,
                                            struct recorded_name *name) {
     recorder_add_span(recorder, producer, thread_id, kind, start_ns, end_ns)->name_id = name->id;
-    name->last_span = recorder->span_count;
+    name->last_spans[queue_of(kind)] = recorder->spans.queues[queue_of(kind)].count;
 }
 
 /* Call this after adding a producer's spans, with the span_count from before, so that its name lasts as they do. */
-static inline void recorder_end_batch(const struct recorder *recorder, struct recorded_name *producer,
+static inline void recorder_end_batch(struct recorder *recorder, struct recorded_name *producer,
                                       uint64_t count_before) {
-    if (recorder->span_count != count_before)
-        producer->last_span = recorder->span_count;
+    if (recorder->span_count == count_before)
+        return;
+    for (int queue = 0; queue < QUEUE_COUNT; queue++) {
+        uint64_t count = recorder->spans.queues[queue].count;
+        if (count != recorder->batched_counts[queue])
+            producer->last_spans[queue] = count;
+        recorder->batched_counts[queue] = count;
+    }
 }
 
 void recorder_add_spans(struct recorder *recorder, const struct timed_span *spans, size_t count);
@@ -158,10 +109,3 @@ void recorder_add_request_part(struct recorder *recorder, struct recorded_name *
 
 void recorder_add_log(struct recorder *recorder, const struct recorded_name *producer, uint32_t thread_id,
                       uint64_t time_ns, const struct log_event *line);
-
-/* Spans are numbered from 1 as they arrive. NULL if that one is forgotten, or if `number` is 0. */
-static inline const struct timed_span *recorder_span(const struct recorder *recorder, uint64_t number) {
-    if (!number || recorder->span_count - number >= recorder->capacity)
-        return NULL;
-    return &recorder->spans[(number - 1) % recorder->capacity];
-}

@@ -30,9 +30,14 @@ function stagesOf(subject) {
   ].filter((stage) => stage.end - stage.start > 1e-6);
 }
 
-// The daemon writes each span of a request as a begin and, next, its end.
+// The daemon writes the begins and ends of a request's spans so that they nest.
 function pairSpans(events) {
-  return events.flatMap((event, i) => (event.ph === "b" ? [{ ...event, dur: events[i + 1].ts - event.ts }] : []));
+  const [spans, open] = [[], []];
+  for (const event of events) {
+    if (event.ph === "b") open.push(event);
+    else spans.push({ ...open.at(-1), dur: event.ts - open.pop().ts });
+  }
+  return spans.sort((a, b) => a.ts - b.ts);
 }
 
 // Every rank of a group marks the same steps, so one process's stand for all: the one that says most about them.
@@ -100,18 +105,20 @@ function readTrace(subject, trace) {
     stages: [...stages, ...preemptions, ...transfers].map(titled),
     stops: overlapping(stops, { start: 0, end: subject.duration_seconds }),
     steps,
-    missingText: trace && missingStepsText(subject, steps, Boolean(whole), transfers.length > 0),
+    missingText: trace && missingStepsText(subject, steps, trace.otherData.cuts, transfers.length > 0),
   };
 }
 
-// The recorder forgets in order, and a first token comes from a step.
-function missingStepsText(subject, steps, hasRequest, hasTransfer) {
+// The recorder forgets steps in order, and a first token comes from a step.
+function missingStepsText(subject, steps, cuts, hasTransfer) {
   if (subject.proxied) return null;
+  const isCut = cuts.some((cut) => cut.of === "steps");
   const remedy = "Its parts were worked out beforehand. A larger --recorder-memory keeps steps for longer.";
-  if (!steps.length && !hasRequest) return `The flight recorder has forgotten this request's steps. ${remedy}`;
+  if (!steps.length && isCut) return `The flight recorder has forgotten this request's steps. ${remedy}`;
   if (!steps.length) return "The flight recorder has no steps from this time: none were marked, or they are forgotten.";
   if (steps[0].start <= (subject.time_to_first_token_seconds ?? Infinity)) return null;
-  // The transfer is older than the steps that followed it, so those are all still there.
-  if (hasTransfer) return "It was handed over from another process, and these are the last engine's steps alone.";
+  if (hasTransfer && !isCut) {
+    return "It was handed over from another process, and these are the last engine's steps alone.";
+  }
   return `The steps of its first ${formatSeconds(steps[0].start)} are forgotten, or were never recorded. ${remedy}`;
 }

@@ -3,35 +3,69 @@
 import json
 import re
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
+
+import pytest
 
 MS = 10**6
 HOSTILE = '../../<b>"\x1b[2J\n'
 
 
+def nanoseconds(microseconds):
+    return round(microseconds * 1000)
+
+
+def pair_edges(events):
+    """Each begin, with its length. As in a viewer, edges of one time count in the order of the file."""
+    stacks = defaultdict(list)
+    for edge in sorted((e for e in events if e["ph"] in "be"), key=lambda e: e["ts"]):
+        stack = stacks[edge["pid"], edge["id2"]["local"]]
+        if edge["ph"] == "b":
+            stack.append(edge)
+            continue
+        begin = stack.pop()
+        assert begin["name"] == edge["name"]
+        yield {**begin, "dur": edge["ts"] - begin["ts"]}
+    assert not any(stacks.values())
+
+
+def check_nesting(spans):
+    """A viewer drops a span that crosses another on its row, or that lies very deep."""
+    stacks = defaultdict(list)
+    for span in sorted(spans, key=lambda e: (e["ts"], -e["dur"])):
+        ends = stacks[span["pid"], span["tid"]]
+        start = nanoseconds(span["ts"])
+        end = start + nanoseconds(span["dur"])
+        while ends and ends[-1] <= start and ends[-1] < end:
+            ends.pop()
+        assert not ends or end <= ends[-1], span
+        ends.append(end)
+        assert len(ends) < 100
+
+
 def slices(trace):
-    """(process, track, name, start ms, duration ms, args) of each event, oldest first.
+    """(process, track, name, start ms, duration ms, args) of each of the producers' events, oldest first.
 
     It also checks the events against the Trace Event Format.
     """
     events = trace["traceEvents"]
+    assert all(e["ph"] == "M" or (e["ph"] in "Xbei" and e["ts"] >= 0) for e in events)
+    check_nesting(e for e in events if e["ph"] == "X")
     names = {(e["name"], e["pid"], e["tid"]): e["args"]["name"] for e in events if e["ph"] == "M"}
-    ends = defaultdict(list)
-    for e in events:
-        if e["ph"] == "e":
-            ends[e["pid"], e["id2"]["local"], e["name"]].append(e["ts"])
     found = []
-    for e in events:
-        assert e["ph"] in "MXbei"
-        if e["ph"] in "Xbi":
-            assert e["ts"] >= 0
-            duration = (
-                ends[e["pid"], e["id2"]["local"], e["name"]].pop(0) - e["ts"] if e["ph"] == "b" else e.get("dur", 0)
-            )
-            where = names["process_name", e["pid"], e["pid"]], names["thread_name", e["pid"], e["tid"]]
-            found.append((*where, e["name"], round(e["ts"] / 1000, 6), round(duration / 1000, 6), e.get("args", {})))
-    assert not any(ends.values())
-    return sorted(found, key=lambda row: (row[3], -row[4]))
+    for e in [*pair_edges(events), *(e for e in events if e["ph"] in "Xi" and e["cat"] != "cut")]:
+        where = names["process_name", e["pid"], e["pid"]], names["thread_name", e["pid"], e["tid"]]
+        when = round(e["ts"] / 1000, 6), round(e.get("dur", 0) / 1000, 6)
+        found.append((*where, e["name"], *when, e.get("args", {})))
+    return sorted(found, key=lambda row: (row[3], -row[4], row[2] != "request"))
+
+
+def cuts(trace):
+    """The limit that has cut each kind. Each must also show as an event."""
+    stated = trace["otherData"]["cuts"]
+    shown = [e["name"].split() for e in trace["traceEvents"] if e.get("cat") == "cut"]
+    assert [words[-1] for words in shown] == [cut["limit"] for cut in stated]
+    return {cut["of"]: cut["limit"] for cut in stated}
 
 
 def trace(daemon, query=""):
@@ -86,10 +120,98 @@ def test_its_memory_is_bounded_and_keeps_the_newest(start_daemon, producer):
     producer.mark(producer.phase("early"), producer.now(), times=5000)
     producer.mark(producer.phase("late"), producer.now(), times=100)
     names = [row[2] for row in trace(daemon, "?seconds=600")]
-    assert (names.count("first"), names.count("late"), names.count("early")) == (1, 100, 924)
+    # It has 1,024 places, in blocks of 16.
+    assert (names.count("first"), names.count("late"), names.count("early")) == (1, 100, 924 - -5100 % 16)
     producer.log(0, "flood", times=1000)
     names = [row[2] for row in trace(daemon, "?seconds=600")]
     assert (names.count("first"), 30 < names.count("flood") < 100) == (0, True)
+    assert cuts(json.loads(daemon.get("/trace?seconds=600"))) == dict.fromkeys(["phases", "logs"], "--recorder-memory")
+
+
+def test_a_request_and_a_step_outlast_a_flood_of_phases_and_the_cut_is_stated(daemon, start_producer):
+    producer = start_producer(opened=False, env={"INFERMETER_RING_KB": "4096"})
+    producer.open_labelled("m", "zone", "a")
+    t = producer.now() - 100 * MS
+    producer.finished(0, t, t + MS, t + 3 * MS, t + 6 * MS, t + 6 * MS, 10, 2)
+    producer.step_begin(0, 1, t + MS)
+    producer.step_end(0, t + 2 * MS)
+    producer.phase_span(producer.phase("flood"), t - 40_000 * MS, t - 40_000 * MS, times=70_000)
+    assert cuts(json.loads(daemon.get("/trace?seconds=39"))) == {}
+    found = json.loads(daemon.get("/trace?seconds=600"))
+    assert cuts(found) == {"phases": "--recorder-memory"}
+    assert [event["name"] for event in found["traceEvents"]].count("flood") == 65_536 - 2 * 256 - -70_000 % 256
+    assert [row[2:5] for row in trace(daemon, "?seconds=39")] == [
+        ("request", 0, 6),
+        ("queue", 0, 1),
+        ("prefill", 1, 2),
+        ("step", 1, 1),
+        ("decode", 3, 3),
+    ]
+    assert {row[0] for row in trace(daemon, "?seconds=39")} == {f'm{{zone="a"}} (pid {producer.process.pid})'}
+
+
+def test_each_kind_has_its_share_and_a_cut_says_until_when(start_daemon, producer):
+    daemon = start_daemon("--recorder-memory", "4K")
+    phase, t = producer.phase("p"), producer.now() - 1000 * MS
+    for end in range(t + MS, t + 101 * MS, MS):
+        producer.call_all(
+            [
+                ("begin", 0, 1, end - MS),
+                ("step_begin", 0, 1, end - MS),
+                ("phase_span", phase, end - MS, end),
+                ("step_end", 0, end),
+                ("end", 0, 0, end),
+            ]
+        )
+    found = json.loads(daemon.get("/trace?seconds=600"))
+    assert Counter(row[2] for row in slices(found)) == {"step": 16, "p": 32, "request": 16}
+    zero = found["otherData"]["zero_unix_seconds"]
+    assert [event["dur"] for event in found["traceEvents"] if event.get("cat") == "cut"] == [16_000, 0, 16_000]
+    assert [(cut["of"], cut["until_unix_seconds"]) for cut in found["otherData"]["cuts"]] == [
+        (kind, pytest.approx(zero + later, abs=0.5))
+        for kind, later in (("steps", 0.016), ("phases", 0), ("requests", 0.016))
+    ]
+
+
+def test_a_request_has_the_parts_that_ended_before_the_time_asked_for(daemon, producer):
+    t = producer.now() - 40_000 * MS
+    producer.finished(0, t, t + MS, t + 3 * MS, t + 6 * MS, t + 40_000 * MS, 10, 2)
+    assert [row[2] for row in trace(daemon, "?seconds=39")] == ["request", "queue", "prefill", "decode"]
+
+
+def test_a_request_shows_its_latest_preemptions_and_counts_the_rest(daemon, producer):
+    t = producer.now() - 1000 * MS
+    producer.begin(0, 1, t)
+    producer.scheduled(0, t)
+    producer.call_all([(call, 0, t + n * MS) for n in range(520) for call in ("preempted", "resumed")])
+    producer.end(0, 0, t + 520 * MS)
+    request, queue, *preemptions = trace(daemon, "?seconds=600")
+    assert (request[5]["preemptions"], request[5]["parts_left_out"], queue[2]) == (520, 20, "queue")
+    assert [row[3] for row in preemptions] == list(range(20, 520))
+
+
+def test_an_ended_producer_keeps_its_name_while_its_request_is_kept(start_daemon, start_producer):
+    daemon, producer = start_daemon("--recorder-memory", "64K"), start_producer("early")
+    producer.begin(0, 1, producer.now())
+    producer.end(0, 0, producer.now())
+    producer.close()
+    for visit in range(12):
+        daemon.catch_up()
+        producer.open("visitor")
+        for name in range(10):
+            producer.mark(producer.phase(f"p{visit}-{name}"), producer.now(), times=100)
+        producer.close()
+    assert [row[0].split()[0] for row in trace(daemon, "?seconds=600") if row[2] == "request"] == ["early"]
+
+
+def test_spans_whose_names_are_forgotten_are_a_cut(start_daemon, producer):
+    daemon = start_daemon("--recorder-memory", "64K")
+    for number in range(200):
+        producer.mark(producer.phase(f"p{number}"), producer.now())
+    producer.close()
+    daemon.catch_up()
+    found = json.loads(daemon.get("/trace?seconds=600"))
+    assert (0 < len(slices(found)) < 200, cuts(found)) == (True, {"phases": "--recorder-memory"})
 
 
 def test_a_producer_killed_in_a_step_leaves_a_dump_with_its_last_phases(start_daemon, start_producer, tmp_path):
@@ -141,6 +263,7 @@ def test_dumps_are_capped_in_number_and_size(start_daemon, producer, tmp_path):
     assert ("20200103" in kept.name, all(path.exists() for path in others)) == (True, True)
     assert 19000 < newest.stat().st_size <= 20480
     assert slices(json.loads(newest.read_text()))[-1][2] == "last"
+    assert cuts(json.loads(newest.read_text())) == {"phases": "--max-dump-size"}
     assert not dumps(tmp_path, ".snapshot.json")
     daemon.wait_for_log("--max-dump-size")
 
