@@ -1,11 +1,13 @@
 """The files for a fleet, against a real Prometheus and a real daemon wherever they can be."""
 
+import itertools
 import json
 import math
 import re
 import subprocess
 import time
 from pathlib import Path
+from urllib.parse import parse_qs, quote, urlsplit
 
 import pytest
 import yaml
@@ -44,7 +46,42 @@ def dashboard_queries():
     for variable in DASHBOARD["templating"]["list"]:
         if found := re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]):
             queries.append(f'{found[1]} and on ({found[2]}) {{{found[2]}!=""}}')
-    return [re.sub(r"\$\w+", lambda name: VARIABLES[name[0]], query) for query in queries]
+    return [with_variables(query) for query in queries]
+
+
+def with_variables(query):
+    return re.sub(r"\$\w+", lambda name: VARIABLES[name[0]], query)
+
+
+def exemplar_queries():
+    """By their panels' titles. Grafana sends such a query, unchanged, to /api/v1/query_exemplars too."""
+    targets = [(panel["title"], target) for panel in DASHBOARD["panels"] for target in panel.get("targets", [])]
+    return {title: with_variables(target["expr"]) for title, target in targets if target.get("exemplar")}
+
+
+def check_exemplar_link(daemon, series, exemplar):
+    """The data source's link, at the daemon that the shipped config scrapes, is an exemplar's request's page."""
+    (source,) = load("grafana/datasource.yml")["datasources"]
+    (link,) = source["jsonData"]["exemplarTraceIdDestinations"]
+    (scraped,) = load("prometheus/prometheus.yml")["scrape_configs"][0]["static_configs"]
+    url = link["url"].replace(scraped["targets"][0], series["instance"])
+    address = urlsplit(url.replace("$${__value.raw:percentencode}", quote(exemplar.labels[link["name"]], safe="")))
+    assert f"{address.scheme}://{address.netloc}{address.path}" == f"{daemon.url}/"
+    (name,) = parse_qs(address.fragment)["request"]
+    assert [request["id"] for request in json.loads(daemon.get(f"/requests?id={quote(name)}"))["requests"]] == [name]
+
+
+def test_the_dashboards_panels_have_places_and_ids_of_their_own():
+    panels = DASHBOARD["panels"]
+    cells = [
+        cell
+        for place in (panel["gridPos"] for panel in panels)
+        for cell in itertools.product(
+            range(place["x"], place["x"] + place["w"]), range(place["y"], place["y"] + place["h"])
+        )
+    ]
+    assert (len(set(cells)), max(x for x, _ in cells)) == (len(cells), 23)
+    assert len({panel["id"] for panel in panels}) == len(panels)
 
 
 def test_promtool_accepts_the_config_and_the_rules_do_what_their_tests_say():
@@ -67,7 +104,7 @@ def test_every_query_has_data_from_the_demo(native, channel, cleanup, start_daem
     cleanup.callback(engine.terminate)
     (job,) = load("prometheus/prometheus.yml")["scrape_configs"]
     del job["static_configs"]
-    flags = ["--enable-feature=native-histograms"] if native else []
+    flags = ["--enable-feature=exemplar-storage", *(["--enable-feature=native-histograms"] if native else [])]
     prometheus = start_prometheus(
         [daemon], *flags, labels={"namespace": "default"}, job=job, config={"rule_files": [str(RULES)]}
     )
@@ -95,6 +132,25 @@ def test_every_query_has_data_from_the_demo(native, channel, cleanup, start_daem
             pytest.fail(f"no data from {query}: {error}")
     assert has_data("infermeter_time_to_first_token_seconds_bucket") != native
     assert has_data("histogram_count(infermeter_time_to_first_token_seconds)") == native
+
+    latencies = {
+        "Time to first token",
+        "Request duration",
+        "Prefill",
+        "Decode",
+        "Time per output token",
+        "Time in queue",
+    }
+    assert set(exemplar_queries()) == latencies
+    for query in exemplar_queries().values():
+        series, exemplar = wait_until(lambda query=query: prometheus.exemplars(query), timeout=60)[0]
+        assert f"rate({series['__name__']}{{" in query
+        check_exemplar_link(daemon, series, exemplar)
+    shares, means = (
+        with_variables(panel["targets"][0]["expr"]) for panel in DASHBOARD["panels"] if "by part" in panel["title"]
+    )
+    assert prometheus.value(f"sum({shares})") == pytest.approx(1)
+    assert {"queue", "prefill", "decode"} <= {result["metric"]["part"] for result in prometheus.query(means)}
 
 
 def test_the_rules_count_a_real_daemons_embeddings_and_timeouts(start_daemon, start_prometheus, producer):
