@@ -33,6 +33,11 @@ class Handler(http.server.SimpleHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(self.server.trace)
 
+    def end_headers(self):
+        # The page would otherwise ask other hosts, and look for a trace processor on another port.
+        self.send_header("Content-Security-Policy", "default-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:")
+        super().end_headers()
+
     def log_message(self, *_):
         pass
 
@@ -52,7 +57,7 @@ class Viewer:
     def load(self, text):
         self._server.trace = text.encode()
         if not self.browser.evaluate("Boolean(window.app)"):
-            self.browser.open(f"http://127.0.0.1:{self._server.server_port}/?testing=1")
+            self.browser.open(f"http://127.0.0.1:{self._server.server_port}/?testing=1#!/viewer")
             self.browser.wait_until(lambda: self.browser.evaluate("Boolean(window.app)"))
         self._await(LOAD)
 
