@@ -14,7 +14,7 @@ struct span_queue {
     struct timed_span *next, *end; /* the room in its newest block */
     uint64_t count, forgotten_count;
     uint64_t forgotten_until_ns; /* the latest end of a span that has gone, or 0 */
-    struct timed_span **blocks;  /* a ring, with room for all of the pool's */
+    struct span_block *blocks;   /* a ring, with room for all of the pool's */
     size_t block_count;
 };
 

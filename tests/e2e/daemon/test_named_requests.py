@@ -141,8 +141,8 @@ def test_an_id_that_the_recorder_has_half_forgotten_is_left_out(start_daemon, pr
     name_one(producer, "x" * 100)
     seen = set()
     for _ in range(16):
-        seen |= {request.get("id") for request in requests(daemon)}
-        producer.mark(producer.phase("p"), producer.now())
+        seen |= {request.get("id") for request in requests(daemon) if request["request"] == 1}
+        name_one(producer, None)
     assert seen == {"x" * 100, None}
 
 

@@ -150,6 +150,18 @@ def test_a_request_and_a_step_outlast_a_flood_of_phases_and_the_cut_is_stated(da
     assert {row[0] for row in trace(daemon, "?seconds=39")} == {f'm{{zone="a"}} (pid {producer.process.pid})'}
 
 
+def test_what_is_overwritten_before_a_slow_reader_gets_it_is_a_cut(daemon, start_producer, read_slowly):
+    producer = start_producer("m", env={"INFERMETER_RING_KB": "4096"})
+    t = producer.now()
+    producer.phase_span(producer.phase("\x01" * 100), t - MS, t, times=60_000)
+    rest = read_slowly(daemon, "/trace?seconds=600")
+    producer.mark(producer.phase("later"), t, times=70_000)
+    daemon.catch_up()
+    found = json.loads(rest())
+    assert cuts(found) == {"phases": "--recorder-memory"}
+    assert (0 < len(slices(found)) < 60_000, "later" in {row[2] for row in slices(found)}) == (True, False)
+
+
 def test_each_kind_has_its_share_and_a_cut_says_until_when(start_daemon, producer):
     daemon = start_daemon("--recorder-memory", "4K")
     phase, t = producer.phase("p"), producer.now() - 1000 * MS
