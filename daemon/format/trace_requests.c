@@ -21,6 +21,7 @@ struct writer {
 static struct traced_request *find(const struct traced_requests *requests, const struct timed_span *span) {
     struct request_key key = {span->producer_id, span->request_id};
     struct traced_request *request;
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the key has no padding */
     HASH_FIND(hh, requests->by_key, &key, sizeof key, request);
     return request;
 }

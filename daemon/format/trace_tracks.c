@@ -55,6 +55,7 @@ static uint64_t take_number(struct tracks *tracks) {
 static struct track *get_track(struct tracks *tracks, struct track_name name) {
     struct track_key key = {name.producer->id, name.kind, name.within};
     struct track *track;
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the key has no padding */
     HASH_FIND(hh, tracks->by_key, &key, sizeof key, track);
     if (track)
         return track;
