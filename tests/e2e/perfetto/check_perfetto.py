@@ -103,15 +103,26 @@ def test_a_request_outlasts_a_flood_and_each_cut_shows(viewer, start_daemon, sta
     assert cuts(viewer) == ["phases and lanes cut by --max-dump-size", "requests cut by --max-dump-size"]
 
 
+@pytest.fixture
+def start_engine(channel, cleanup):
+    """Returns once the daemon has seen it serve some requests."""
+
+    def start(daemon, flags):
+        engine = subprocess.Popen([BUILD / "examples/simulated_engine", *flags.split(), "0"], env=environment(channel))
+        cleanup.callback(engine.wait)
+        cleanup.callback(engine.terminate)
+        wait_until(lambda: len(json.loads(daemon.get("/requests?limit=30"))["requests"]) == 30, timeout=120)
+        return engine
+
+    return start
+
+
 @pytest.mark.parametrize("flags", ["--chunked", "--ranks 2", "--disaggregate"])
-def test_the_simulated_engine(viewer, start_daemon, channel, cleanup, tmp_path, flags):
-    daemon = start_daemon("--dump-dir", tmp_path, "--stall-after", "1h")
-    engine = subprocess.Popen([BUILD / "examples/simulated_engine", *flags.split(), "0"], env=environment(channel))
-    cleanup.callback(engine.wait)
-    cleanup.callback(engine.terminate)
-    wait_until(lambda: len(json.loads(daemon.get("/requests?limit=30"))["requests"]) == 30, timeout=120)
+def test_the_simulated_engine_and_one_of_its_requests(viewer, daemon, start_engine, flags):
+    start_engine(daemon, flags)
     found = load(viewer, daemon.get("/trace?seconds=600"))
     assert {"step", "request", "queue", "prefill", "decode"} <= {row[1] for row in found}
+    assert ("transfer" in {row[1] for row in found}) == (flags == "--disaggregate")
 
     request = json.loads(daemon.get("/requests?outcome=completed&limit=1"))["requests"][0]
     for more in ("", "&brief=true"):
@@ -119,6 +130,12 @@ def test_the_simulated_engine(viewer, start_daemon, channel, cleanup, tmp_path, 
         lengths = viewer.select("dur", f"slice where extract_arg(arg_set_id, 'args.id') = '{request['id']}'")
         assert max(lengths)[0] / 1e9 == pytest.approx(request["duration_seconds"], rel=1e-4, abs=1e-6)
 
+
+def test_the_dump_of_a_simulated_engine_that_is_killed(viewer, start_daemon, start_engine, tmp_path):
+    daemon = start_daemon("--dump-dir", tmp_path, "--stall-after", "1h")
+    engine = start_engine(daemon, "")
     wait_until(lambda: daemon.model()["requests"]["open"] > 3, timeout=120)
     engine.kill()
-    assert len(load(viewer, first_dump(daemon, tmp_path))) > len(found) / 2
+    load(viewer, first_dump(daemon, tmp_path))
+    outcomes = viewer.select("extract_arg(arg_set_id, 'args.outcome')", "slice where name = 'request'")
+    assert {("completed",), ("abandoned",)} <= set(outcomes)
