@@ -16,7 +16,7 @@ TSAN = BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='$(SANITIZED_CFLAGS)'
 # and NVML's reader, through reloads, restarts, open streams and stops. Also those in which the proxy's two threads do.
 RACE_TESTS = $(addprefix tests/e2e/,daemon/test_logs.py daemon/test_recorder.py daemon/test_service.py \
 	daemon/test_state.py gpu/test_devices.py http/test_events.py http/test_http.py http/test_http_access.py \
-	promises/test_fresh.py proxy/test_command.py history/test_disk.py history/test_file.py)
+	promises/test_fresh.py proxy/test_command.py history/test_disk.py history/test_file.py otlp/test_otlp_settings.py)
 RACE_PROGRAMS = $(addprefix $(BUILD)/,infermeterd infermeter tests/driver tests/ring_race tests/troubles.so \
 	tests/doubles/libnvidia-ml.so.1)
 RACE_REPORTS = $(abspath $(BUILD))/reports

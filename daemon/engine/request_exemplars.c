@@ -36,7 +36,8 @@ struct exemplar_labels *request_exemplar_labels(const struct explained *request)
     const struct identity *identity = request->identity;
     size_t room = EXEMPLAR_MAX_CODE_POINTS;
     bool has_trace = *identity->trace_id && take_room(&room, strlen(EXEMPLAR_TRACE_ID) + TRACE_ID_DIGITS);
-    bool has_id = identity->name && take_room(&room, strlen(EXEMPLAR_REQUEST_ID) + text_count_characters(identity->name));
+    bool has_id =
+        identity->name && take_room(&room, strlen(EXEMPLAR_REQUEST_ID) + text_count_characters(identity->name));
     bool has_span = has_trace && identity->span_id && take_room(&room, strlen(EXEMPLAR_SPAN_ID) + SPAN_ID_DIGITS);
     if (!has_trace && !has_id)
         return NULL;

@@ -1,9 +1,4 @@
-/* Export over OTLP/HTTP, all on the loop:
- *
- *     store ─► collector ─► metric_writer ───┐
- *                                            ├─► courier ─► post ─► libcurl
- *     requests ─► sampling ─► queue ─► spans ┘
- */
+/* Export over OTLP/HTTP. docs/architecture.md has its shape. */
 #pragma once
 
 #include "otlp/metrics.h"

@@ -13,6 +13,7 @@ from urllib.parse import parse_qs, quote, urlsplit
 import pytest
 import yaml
 
+from e2e.otlp.receiver import Receiver
 from harness import BUILD, REPOSITORY, Scrape, promtool, wait_until
 from harness.common import environment
 
@@ -98,7 +99,8 @@ def test_promtool_accepts_the_config_and_the_rules_do_what_their_tests_say():
 
 @pytest.mark.parametrize("native", [False, True], ids=["classic", "native"])
 def test_every_query_has_data_from_the_demo(native, channel, cleanup, start_daemon, start_prometheus, run_program):
-    daemon = start_daemon("--slo-ttft=500ms", "--slo-tpot=15ms", env={"LD_LIBRARY_PATH": str(BUILD / "tests/doubles")})
+    settings = ("--slo-ttft=500ms", "--slo-tpot=15ms", "--otlp-endpoint", Receiver(cleanup).listen().url)
+    daemon = start_daemon(*settings, env={"LD_LIBRARY_PATH": str(BUILD / "tests/doubles")})
     command = [BUILD / "examples/simulated_engine", "--ranks", "2", "0", "llama-3-8b"]
     engine = subprocess.Popen(command, env=environment(channel))
     cleanup.callback(engine.wait)
