@@ -5,7 +5,7 @@
  *
  * The daemon keeps the latest for a counter, and for each bucket of a histogram. `labels` is key, value, key,
  * value, ..., NULL, with at most 128 characters in all, and is copied. NULL, or no labels, is no exemplar.
- * Whatever becomes of an exemplar, its sample counts just as it would without one. */
+ * Its sample counts whatever becomes of it. Exemplars may take up to a quarter of a ring. */
 #ifndef INFERMETER_EXEMPLAR_H
 #define INFERMETER_EXEMPLAR_H
 

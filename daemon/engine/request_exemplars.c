@@ -51,7 +51,9 @@ struct exemplar_labels *request_exemplar_labels(const struct explained *request)
     if (has_trace)
         at = put_label(at, EXEMPLAR_TRACE_ID, identity->trace_id);
     *at = '\0';
-    return exemplar_labels_new(packed);
+    struct exemplar_labels *labels = exemplar_labels_new(packed);
+    labels->is_unsampled = !identity->span_id && !(identity->trace_flags & TRACE_IS_SAMPLED);
+    return labels;
 }
 
 void request_observe_latency(struct producer *producer, struct request *row, enum latency latency, double seconds) {

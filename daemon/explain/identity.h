@@ -6,6 +6,7 @@
 #include "event/event.h"
 
 enum { MOST_EARLIER_SERIALS = 3 };
+enum { TRACE_IS_SAMPLED = 1 }; /* among the trace flags */
 
 struct identity {
     uint64_t serial;                                /* among all that this daemon has seen, from 1 */

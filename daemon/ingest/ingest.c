@@ -258,6 +258,7 @@ void ingest_drain(struct ingest *ingest) {
 
 void ingest_halt(struct ingest *ingest) {
     ingest->is_halted = true;
+    discovery_halt(ingest->discovery);
     uv_timer_stop(&ingest->poll_timer);
     uv_timer_stop(&ingest->upkeep_timer);
     uv_idle_stop(&ingest->backlog);

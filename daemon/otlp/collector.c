@@ -2,12 +2,17 @@
 
 #include "base/least.h"
 #include "engine/genai.h"
+#include "store/store.h"
+
+/* After this, a reader takes a gauge for stale by itself. */
+#define STALE_AFTER_NS (300 * NS_PER_SECOND)
 
 /* It has a reference to its series. */
 struct reported {
     const struct series *series;
     uint64_t round, unix_ns;
-    struct amounts totals; /* of one that goes as deltas */
+    uint64_t gone_since_ns; /* of a gauge whose going has been reported, and may not have arrived */
+    struct amounts totals;  /* of one that goes as deltas */
     UT_hash_handle hh;
 };
 
@@ -40,6 +45,7 @@ static struct reported *find_or_add(struct collector *collector, const struct se
         HASH_ADD_PTR(collector->reported, series, reported);
     }
     reported->round = collector->round;
+    reported->gone_since_ns = 0;
     return reported;
 }
 
@@ -65,11 +71,23 @@ static uint64_t created_unix_ns(const struct series *series) {
     return (uint64_t)(series->created_unix_seconds * 1e9);
 }
 
+/* A start that moves says that the total was reset, so after the clock is set back it moves only once. */
+static uint64_t start_unix_ns(struct collector *collector, const struct series *series, uint64_t now_unix_ns) {
+    uint64_t start_ns = created_unix_ns(series);
+    if (series->id <= collector->set_back_last_id)
+        start_ns = least(start_ns, collector->set_back_unix_ns);
+    if (start_ns < now_unix_ns)
+        return start_ns;
+    collector->set_back_unix_ns = now_unix_ns - 1;
+    collector->set_back_last_id = store_last_id(collector->store);
+    return collector->set_back_unix_ns;
+}
+
 /* The caller frees its amounts. */
 static struct point take_point(struct collector *collector, const struct series *series) {
     struct point point = {.series = series, .unix_ns = clock_ns(CLOCK_REALTIME), .amounts = amounts_of(series)};
     point.kind = kind_of(collector, &point);
-    point.start_unix_ns = least(created_unix_ns(series), point.unix_ns - 1);
+    point.start_unix_ns = start_unix_ns(collector, series, point.unix_ns);
     if (goes_as_deltas(collector, series))
         make_delta(find_or_add(collector, series), &point);
     else if (point.kind == POINT_GAUGE)
@@ -84,46 +102,54 @@ static const struct series *find_successor(const struct collector *collector, co
     return other && series_is_present(other) ? other : NULL;
 }
 
-/* Of a series that has gone. Returns false if there is nothing more to say of it. */
-static bool take_last_point(struct collector *collector, const struct series *series, struct point *point) {
-    if (series->family->spec.type == TYPE_GAUGE) {
-        *point = (struct point){series, POINT_GAUGE, .unix_ns = clock_ns(CLOCK_REALTIME), .is_gone = true};
-        return !find_successor(collector, series);
-    }
-    *point = take_point(collector, series);
+/* It says so in each round until one has arrived. Returns false once it need say so no more. */
+static bool report_gone_gauge(const struct collector *collector, struct reported *reported, point_taker *take,
+                              void *data) {
+    uint64_t since_ns = reported->gone_since_ns;
+    bool is_known = since_ns && (collector->has_last_round_arrived || monotonic_ns() - since_ns > STALE_AFTER_NS);
+    if (is_known || find_successor(collector, reported->series))
+        return false;
+    take(data, &(struct point){reported->series, POINT_GAUGE, .unix_ns = clock_ns(CLOCK_REALTIME), .is_gone = true});
+    reported->gone_since_ns = since_ns ? since_ns : monotonic_ns();
+    return true;
+}
+
+static void report_last_delta(struct collector *collector, const struct series *series, point_taker *take, void *data) {
+    struct point point = take_point(collector, series);
     /* So that its time does not overlap that of the next. */
     const struct series *successor = find_successor(collector, series);
     uint64_t replaced_ns = successor ? created_unix_ns(successor) : 0;
-    if (replaced_ns > point->start_unix_ns)
-        point->unix_ns = least(point->unix_ns, replaced_ns);
+    if (replaced_ns > point.start_unix_ns)
+        point.unix_ns = least(point.unix_ns, replaced_ns);
     /* What was folded is reported by the overflow series. */
-    return !series->was_folded && (point->amounts.value || point->amounts.samples.moments.count);
+    if (!series->was_folded && (point.amounts.value || point.amounts.samples.moments.count))
+        take(data, &point);
+    amounts_free(&point.amounts);
 }
 
-static void check_next(struct collector *collector, void (*on_point)(void *data, const struct point *point),
-                       void *data) {
+static void check_next(struct collector *collector, point_taker *take, void *data) {
     struct reported *reported = collector->unchecked;
     collector->unchecked = reported->hh.next;
     if (reported->round == collector->round)
         return;
-    struct point point;
-    if (take_last_point(collector, reported->series, &point))
-        on_point(data, &point);
-    amounts_free(&point.amounts);
+    if (reported->series->family->spec.type != TYPE_GAUGE)
+        report_last_delta(collector, reported->series, take, data);
+    else if (report_gone_gauge(collector, reported, take, data))
+        return;
     assert(collector->reported);
     HASH_DEL(collector->reported, reported);
     free_reported(reported);
 }
 
-void collector_step(struct collector *collector, void (*on_point)(void *data, const struct point *point), void *data) {
+void collector_step(struct collector *collector, point_taker *take, void *data) {
     if (!collector->cursor.store) {
-        check_next(collector, on_point, data);
+        check_next(collector, take, data);
         return;
     }
     const struct series *series = cursor_next_series(&collector->cursor);
     if (series) {
         struct point point = take_point(collector, series);
-        on_point(data, &point);
+        take(data, &point);
         amounts_free(&point.amounts);
     } else if (!cursor_next_family(&collector->cursor)) {
         cursor_close(&collector->cursor);
@@ -131,7 +157,8 @@ void collector_step(struct collector *collector, void (*on_point)(void *data, co
     }
 }
 
-void collector_begin_round(struct collector *collector) {
+void collector_begin_round(struct collector *collector, bool has_last_round_arrived) {
+    collector->has_last_round_arrived = has_last_round_arrived;
     collector->round++;
     cursor_open(&collector->cursor, collector->store);
 }
@@ -145,7 +172,7 @@ void collector_start(struct collector *collector, const struct otlp_settings *se
     *collector = (struct collector){.settings = settings, .store = store};
     if (settings->temporality == TEMPORALITY_CUMULATIVE)
         return;
-    collector_begin_round(collector);
+    collector_begin_round(collector, true);
     while (collector_has_more(collector))
         collector_step(collector, ignore, NULL);
 }

@@ -136,6 +136,11 @@ void courier_hurry(struct courier *courier) {
         start_timer(courier, 0);
 }
 
+bool courier_waits_until(const struct courier *courier, uint64_t time_ns) {
+    uint64_t wait_ns = uv_timer_get_due_in(&courier->timer) * NS_PER_MS;
+    return courier->stage >= COURIER_WAITING && monotonic_ns() + wait_ns > time_ns;
+}
+
 void courier_start(struct courier *courier, struct courier_office *office, enum otlp_signal signal,
                    void (*on_ready)(struct courier *courier)) {
     const struct signal_info *info = &SIGNALS[signal];

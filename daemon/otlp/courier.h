@@ -61,5 +61,8 @@ void courier_send(struct courier *courier, struct buffer *items, uint64_t count,
 /* For a stop: from now on each batch gets one try, and at once, unless the receiver has asked for a wait. */
 void courier_hurry(struct courier *courier);
 
+/* Whether the receiver has asked for a wait that lasts past that time. */
+bool courier_waits_until(const struct courier *courier, uint64_t time_ns);
+
 /* Counts what its sender gave up for want of time. */
 void courier_count_late(const struct courier *courier, uint64_t count);

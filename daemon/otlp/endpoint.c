@@ -30,17 +30,27 @@ static void add_path(CURLU *url, const char *path) {
     free(base);
 }
 
+static void add_secret(CURLU *url, CURLUPart part, struct buffer *secrets) {
+    static const unsigned FORMS[] = {0, CURLU_URLDECODE};
+    for (size_t i = 0; i < COUNT_OF(FORMS); i++) {
+        char *text = NULL;
+        libcurl.url_get(url, part, &text, FORMS[i]);
+        buffer_printf(secrets, "%s&", text ? text : "");
+        libcurl.free(text);
+    }
+}
+
 static void describe(CURLU *url, struct endpoint *endpoint) {
     static const CURLUPart SECRET_PARTS[] = {CURLUPART_USER, CURLUPART_PASSWORD, CURLUPART_QUERY, CURLUPART_FRAGMENT};
-    char *host = copy_part(url, CURLUPART_HOST);
+    endpoint->host = copy_part(url, CURLUPART_HOST);
     endpoint->url = copy_part(url, CURLUPART_URL);
-    endpoint->query = copy_part(url, CURLUPART_QUERY);
-    endpoint->is_on_this_host = host_is_this_one(host);
+    add_secret(url, CURLUPART_PASSWORD, &endpoint->secrets);
+    add_secret(url, CURLUPART_QUERY, &endpoint->secrets);
+    endpoint->is_on_this_host = host_is_this_one(endpoint->host);
     endpoint->has_grpc_port = part_is(url, CURLUPART_PORT, "4317");
     for (size_t i = 0; i < COUNT_OF(SECRET_PARTS); i++)
         libcurl.url_set(url, SECRET_PARTS[i], NULL, 0);
     endpoint->shown = copy_part(url, CURLUPART_URL);
-    free(host);
 }
 
 /* libcurl would take the path of http:///path for a host. */
@@ -65,20 +75,34 @@ const char *endpoint_parse(const char *text, const char *path, struct endpoint *
 
 void endpoint_free(struct endpoint *endpoint) {
     free(endpoint->url);
-    free(endpoint->query);
+    free(endpoint->host);
+    buffer_free(&endpoint->secrets);
     free(endpoint->shown);
 }
 
+bool endpoint_is_on_host_of(const struct endpoint *endpoint, const char *other) {
+    CURLU *url = must(libcurl.url());
+    libcurl.url_set(url, CURLUPART_URL, other, CURLU_DEFAULT_SCHEME | CURLU_NON_SUPPORT_SCHEME);
+    char *host = copy_part(url, CURLUPART_HOST);
+    bool is_same = strcasecmp(host, endpoint->host) == 0 || (endpoint->is_on_this_host && host_is_this_one(host));
+    free(host);
+    libcurl.url_cleanup(url);
+    return is_same;
+}
+
+/* It is malformed, so a password may hold any character, and a query too. */
 void endpoint_add_quoted(struct buffer *out, const char *text) {
-    const char *slashes = strstr(text, "://");
+    size_t scheme_length = strcspn(text, ":@?#");
+    bool has_scheme = strncmp(text + scheme_length, "://", strlen("://")) == 0;
+    const char *end = text + strcspn(text, "?#");
     const char *at_sign = strrchr(text, '@');
     struct buffer shown = {0};
     if (at_sign) {
-        buffer_add(&shown, text, slashes && slashes < at_sign ? (size_t)(slashes - text) + strlen("://") : 0);
+        buffer_add(&shown, text, has_scheme ? scheme_length + strlen("://") : 0);
         buffer_add_text(&shown, "***");
-        text = at_sign;
+        text = at_sign < end ? at_sign : end;
     }
-    buffer_add(&shown, text, strcspn(text, "?"));
+    buffer_add(&shown, text, (size_t)(end - text));
     text_add_quoted(out, buffer_text(&shown));
     buffer_free(&shown);
 }

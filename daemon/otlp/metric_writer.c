@@ -161,8 +161,10 @@ static void add_exemplar(struct buffer *out, unsigned field, const struct exempl
 }
 
 static bool is_chosen(const struct exemplar_choice *choice, const struct exemplar *exemplar) {
-    return exemplar && exemplar->number > choice->after && exemplar->number <= choice->last &&
-           (!choice->needs_trace || labels_find(exemplar->labels->packed, EXEMPLAR_TRACE_ID));
+    if (!exemplar || exemplar->number <= choice->after || exemplar->number > choice->last)
+        return false;
+    const struct exemplar_labels *labels = exemplar->labels;
+    return !choice->needs_trace || (labels_find(labels->packed, EXEMPLAR_TRACE_ID) && !labels->is_unsampled);
 }
 
 static int earliest_first(const void *left, const void *right) {

@@ -1,9 +1,17 @@
 #include "otlp/metrics.h"
 
+#include "base/array.h"
 #include "store/exemplars.h"
 
-/* Receivers refuse requests of some MiB, and not all of them say why. */
-enum { BATCH_BYTES = 1 << 20, STEPS_BETWEEN_LOOKS = 16 };
+/* A batch ends with the point that passes this, and is to stay within the 1 MiB that nginx allows by default. */
+enum { BATCH_BYTES = 896 << 10, STEPS_BETWEEN_LOOKS = 16 };
+
+/* Totals that are on their way. It has a reference to its series. */
+struct unconfirmed {
+    const struct series *series;
+    double value;
+    uint64_t *classic;
+};
 
 static const struct otlp_settings *settings_of(const struct metric_export *export) {
     return export->collector.settings;
@@ -13,6 +21,31 @@ static bool sends_deltas(const struct metric_export *export) {
     return settings_of(export)->temporality != TEMPORALITY_CUMULATIVE;
 }
 
+/* What has been seen is not counted again in the overflow series when its own is forgotten. A delta will arrive
+ * some time, but totals may be given up. */
+static void note_seen(struct metric_export *export, const struct point *point) {
+    const struct series *series = point->series;
+    if (point->is_delta) {
+        series_mark_seen(series);
+    } else if (series_has_unseen(series)) {
+        const struct amounts *amounts = &point->amounts;
+        series_reference(series);
+        *ARRAY_APPEND(struct unconfirmed, export->unconfirmed) =
+            (struct unconfirmed){series, series->histogram ? amounts->samples.moments.sum : amounts->value,
+                                 series->histogram ? classic_copy(series, amounts->classic) : NULL};
+    }
+}
+
+static void confirm_batch(struct metric_export *export, bool was_accepted) {
+    ARRAY_EACH(struct unconfirmed, totals, export->unconfirmed) {
+        if (was_accepted)
+            series_mark_seen_as(totals->series, totals->value, totals->classic);
+        series_unreference(totals->series);
+        free(totals->classic);
+    }
+    buffer_free(&export->unconfirmed);
+}
+
 static void on_point(void *data, const struct point *point) {
     struct metric_export *export = data;
     if (export->is_given_up) {
@@ -20,9 +53,7 @@ static void on_point(void *data, const struct point *point) {
         return;
     }
     metric_writer_add(&export->writer, point);
-    /* As for a scrape, so that forgetting the series will not count it again in the overflow series. */
-    if (sends_deltas(export) || !export->courier.is_failing)
-        series_mark_seen(point->series);
+    note_seen(export, point);
 }
 
 static void begin_round(struct metric_export *export) {
@@ -35,9 +66,9 @@ static void begin_round(struct metric_export *export) {
     /* The next round makes up for totals, but nothing would for a delta. While one waits, the store counts on. */
     uint64_t allowed_ns = settings->routes[SIGNAL_METRICS].export_ms * NS_PER_MS;
     export->deadline_ns = sends_deltas(export) ? NO_DEADLINE : monotonic_ns() + allowed_ns;
-    export->is_given_up = false;
     export->stage = EXPORT_COLLECTING;
-    collector_begin_round(&export->collector);
+    collector_begin_round(&export->collector, !export->is_given_up);
+    export->is_given_up = false;
 }
 
 /* Returns whether the batch is full, or the round over. */
@@ -79,7 +110,9 @@ static void on_work(uv_idle_t *worker) {
 
 static void on_ready(struct courier *courier) {
     struct metric_export *export = CONTAINER_OF(courier, struct metric_export, courier);
-    export->is_given_up = courier->was_late || monotonic_ns() >= export->deadline_ns;
+    bool is_out_of_time = export->stage == EXPORT_COLLECTING && monotonic_ns() >= export->deadline_ns;
+    confirm_batch(export, !courier->is_failing);
+    export->is_given_up = courier->was_late || is_out_of_time;
     uv_idle_start(&export->worker, on_work);
 }
 
@@ -122,9 +155,10 @@ void metric_export_stop(struct metric_export *export) {
     courier_count_late(&export->courier, export->writer.point_count);
     give_up_round(export);
     if (export->is_due || export->stage == EXPORT_REFRESHING) {
-        collector_begin_round(&export->collector);
+        collector_begin_round(&export->collector, true);
         give_up_round(export);
     }
+    confirm_batch(export, !export->courier.is_failing && !export->courier.item_count && !export->writer.point_count);
     courier_stop(&export->courier);
     collector_stop(&export->collector);
     buffer_free(&export->writer.items);

@@ -37,8 +37,13 @@ void otlp_start(struct otlp *otlp, uv_loop_t *loop, struct pipeline *pipeline) {
 
 static void on_stop_check(uv_timer_t *timer) {
     const struct otlp *otlp = timer->data;
-    bool is_done = trace_export_is_done(&otlp->traces) && metric_export_is_done(&otlp->metrics);
-    if (is_done || monotonic_ns() >= otlp->stop_by_ns)
+    uint64_t by_ns = otlp->stop_by_ns;
+    bool is_done = (trace_export_is_done(&otlp->traces) || courier_waits_until(&otlp->traces.courier, by_ns)) &&
+                   (metric_export_is_done(&otlp->metrics) || courier_waits_until(&otlp->metrics.courier, by_ns));
+    bool is_late = !is_done && monotonic_ns() >= by_ns;
+    if (is_late)
+        LOG(LOG_LEVEL_WARN, "stopping while the OTLP receiver has not answered");
+    if (is_done || is_late)
         uv_stop(timer->loop);
 }
 

@@ -4,12 +4,16 @@ static size_t classic_count(const struct series *series) {
     return series->histogram->bounds->count + 1;
 }
 
+uint64_t *classic_copy(const struct series *series, const uint64_t *classic) {
+    return copy_bytes(classic, classic_count(series) * sizeof *classic);
+}
+
 struct amounts amounts_of(const struct series *series) {
     const struct histogram *histogram = series->histogram;
     if (!histogram)
         return (struct amounts){.value = series_value(series)};
     return (struct amounts){.samples = histogram_since_start(histogram),
-                            .classic = copy_bytes(histogram->classic, classic_count(series) * sizeof(uint64_t))};
+                            .classic = classic_copy(series, histogram->classic)};
 }
 
 void amounts_free(struct amounts *amounts) {
@@ -50,7 +54,7 @@ struct amounts amounts_between(const struct series *series, const struct amounts
     if (!between.samples.moments.count)
         between.samples.moments.sum = 0;
     between.samples.buckets = buckets_between(&earlier->samples.buckets, &later->samples.buckets);
-    between.classic = copy_bytes(later->classic, classic_count(series) * sizeof *between.classic);
+    between.classic = classic_copy(series, later->classic);
     for (size_t i = 0; earlier->classic && i < classic_count(series); i++)
         between.classic[i] -= earlier->classic[i];
     return between;

@@ -22,6 +22,9 @@ struct point {
     bool is_gone; /* a gauge that has no value any more */
 };
 
+/* For the caller to free. */
+uint64_t *classic_copy(const struct series *series, const uint64_t *classic);
+
 /* A copy of what the series has now. */
 struct amounts amounts_of(const struct series *series);
 void amounts_free(struct amounts *amounts);

@@ -53,13 +53,22 @@ static void hide_words(struct buffer *text, const char *secret, const char *sepa
     }
 }
 
+/* libcurl makes those of a URL's user and password. */
+static void hide_basic_credentials(struct buffer *text) {
+    for (char *at = buffer_text(text); (at = strstr(at, "Basic "));) {
+        at += strlen("Basic ");
+        memset(at, '*', strcspn(at, " \"',;\n"));
+    }
+}
+
 /* A receiver may repeat what it was sent. */
 static void add_safe_message(const struct post *post, struct buffer *message, struct buffer *out) {
     const char *headers = post->user_headers.bytes;
     message->size = least(message->size, MOST_SHOWN_BYTES + HEADERS_MAX_BYTES);
     for (struct label header; labels_next(&headers, &header);)
         hide_words(message, header.value, " ");
-    hide_words(message, post->route->endpoint.query, "&=");
+    hide_words(message, post->route->endpoint.secrets.bytes, "&=");
+    hide_basic_credentials(message);
     message->size = least(message->size, MOST_SHOWN_BYTES);
     text_add_utf8(out, text_trim(buffer_text(message)));
 }
@@ -79,13 +88,13 @@ static void on_done(struct transfer *transfer, CURLcode result) {
 }
 
 static void use_tls(CURL *easy, const struct otlp_route *route) {
-    const char *authorities = route->certificate;
-    if (authorities)
-        libcurl.easy_setopt(easy, CURLOPT_CAPATH, NULL);
-    else
-        authorities = authorities_replacing(libcurl.version_info(CURLVERSION_NOW)->cainfo);
+    const char *built_in = libcurl.version_info(CURLVERSION_NOW)->cainfo;
+    const char *authorities = route->certificate ? route->certificate : authorities_replacing(built_in);
     if (authorities)
         libcurl.easy_setopt(easy, CURLOPT_CAINFO, authorities);
+    /* With a folder of them too, libcurl would read the file anew for each connection, which takes 50 ms. */
+    if (authorities || built_in)
+        libcurl.easy_setopt(easy, CURLOPT_CAPATH, NULL);
     libcurl.easy_setopt(easy, CURLOPT_SSLCERT, route->client_certificate);
     libcurl.easy_setopt(easy, CURLOPT_SSLKEY, route->client_key);
     /* Or OpenSSL would ask the terminal for the passphrase of a key that has one. */

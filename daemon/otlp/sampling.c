@@ -11,7 +11,7 @@ enum { MOST_COMPARED = 1000, FEWEST_COMPARED = 20, ONE_IN = 100 };
 #define LEAST_DELAY_NS (100 * NS_PER_MS)
 
 /* W3C Trace Context has the last 7 bytes of a trace's id be random. */
-enum { W3C_SAMPLED = 1, RANDOM_DIGITS = 14 };
+enum { RANDOM_DIGITS = 14 };
 
 const char *const KEPT_NAMES[NOT_KEPT] = {"failed", "slow", "caller", "share"};
 
@@ -61,14 +61,14 @@ static bool was_held_up(const struct explained *request) {
     return delay_ns >= LEAST_DELAY_NS && (double)delay_ns >= LEAST_DELAY_SHARE * (double)explained_duration_ns(request);
 }
 
-static bool is_slow(struct sampling *sampling, const struct model *model, const struct explained *request) {
+static bool is_unusually_slow(struct sampling *sampling, const struct model *model, const struct explained *request) {
     struct usual_times *usual;
     HASH_FIND(hh, sampling->usual, &model->id, sizeof model->id, usual);
     if (!usual)
         usual = add_model(sampling, model);
     bool is_long = is_unusual(&usual->durations, explained_duration_ns(request));
     bool has_waited_long = is_unusual(&usual->first_tokens, explained_first_token_wait_ns(request));
-    return is_long || has_waited_long || request->has_missed_objective || was_held_up(request);
+    return is_long || has_waited_long;
 }
 
 /* By its trace's id if it has one, as OpenTelemetry's samplers do, so that every host decides alike. */
@@ -78,17 +78,23 @@ static bool is_in_share(double share, const struct identity *identity) {
     return drawn >= (uint64_t)ldexp(1 - share, 4 * RANDOM_DIGITS);
 }
 
-enum kept sampling_judge(struct sampling *sampling, const struct model *model, const struct explained *request) {
+enum kept sampling_judge_again(const struct sampling *sampling, const struct explained *request, enum kept before) {
     const struct identity *identity = request->identity;
-    if (explained_has_failed(request))
-        return KEPT_FAILED;
-    if (is_slow(sampling, model, request))
+    if (before < KEPT_BY_CALLER)
+        return before;
+    if (request->has_missed_objective || was_held_up(request))
         return KEPT_SLOW;
-    if (identity->trace_flags & W3C_SAMPLED)
+    if (identity->trace_flags & TRACE_IS_SAMPLED)
         return KEPT_BY_CALLER;
     if (identity->parent_id && sampling->settings->follows_callers)
         return NOT_KEPT;
     return is_in_share(sampling->settings->share, identity) ? KEPT_BY_SHARE : NOT_KEPT;
+}
+
+enum kept sampling_judge(struct sampling *sampling, const struct model *model, const struct explained *request) {
+    if (explained_has_failed(request))
+        return KEPT_FAILED;
+    return is_unusually_slow(sampling, model, request) ? KEPT_SLOW : sampling_judge_again(sampling, request, NOT_KEPT);
 }
 
 void sampling_free(struct sampling *sampling) {

@@ -19,4 +19,7 @@ struct sampling {
 /* Each request must be judged once, since later ones are compared with it. */
 enum kept sampling_judge(struct sampling *sampling, const struct model *model, const struct explained *request);
 
+/* For one to which an earlier leg has been joined since. */
+enum kept sampling_judge_again(const struct sampling *sampling, const struct explained *request, enum kept before);
+
 void sampling_free(struct sampling *sampling);

@@ -92,7 +92,7 @@ static const char *parse_pem(const struct option_spec *spec, const char *text, v
 }
 
 #define MILLISECONDS "a whole number of milliseconds"
-#define PEM_FILE "a PEM file that the daemon can read"
+#define PEM_FILE "the name of a PEM file that the daemon can read"
 
 /* Each of these follows a prefix: the general one, or a signal's own, which wins. */
 static const struct option_spec ROUTE_VARIABLES[] = {
@@ -141,6 +141,9 @@ static void read_variable(struct otlp_settings *settings, const char *prefix, co
     buffer_printf(warnings, "%s%s is ignored: ", prefix, spec->name);
     if (spec->parse == parse_headers) {
         buffer_add_text(warnings, takes);
+    } else if (spec->parse == parse_pem) {
+        /* It may be the key itself, in place of its file's name. */
+        buffer_printf(warnings, "it takes %s", takes);
     } else {
         buffer_printf(warnings, "it takes %s, not ", takes);
         text_add_quoted(warnings, text);
@@ -219,6 +222,18 @@ static void read_resource(struct otlp_settings *settings, const char *channel) {
     buffer_free(&instance);
 }
 
+/* The variables' endpoint is then the engine's, and so are their keys. */
+static void drop_headers_for_other_host(struct otlp_settings *settings, enum otlp_signal signal, const char *theirs) {
+    struct otlp_route *route = &settings->routes[signal];
+    if (!route->headers || !theirs || endpoint_is_on_host_of(&route->endpoint, theirs))
+        return;
+    route->headers = NULL;
+    buffer_printf(&settings->warnings,
+                  "the OTEL_ variables' headers are not sent to %s, since their endpoint is on another host: use "
+                  "--otlp-headers-file%c",
+                  route->endpoint.shown, '\0');
+}
+
 /* Unlike any other bad variable, this one stops the start: ignoring it would send the headers somewhere else. */
 static bool find_endpoint(struct otlp_settings *settings, enum otlp_signal signal, struct buffer *error) {
     const char *own = find_variable(settings, SIGNAL_PREFIXES[signal], "ENDPOINT");
@@ -227,6 +242,8 @@ static bool find_endpoint(struct otlp_settings *settings, enum otlp_signal signa
     const char *text = settings->endpoint ? settings->endpoint : own ? own : general;
     const char *takes = endpoint_parse(text ? text : "http://localhost:4318", is_own ? NULL : SIGNAL_PATHS[signal],
                                        &settings->routes[signal].endpoint);
+    if (!takes && settings->endpoint)
+        drop_headers_for_other_host(settings, signal, own ? own : general);
     if (!takes)
         return true;
     const char *ours = options_find_variable(&settings->borrowed, "INFERMETER_OTLP_ENDPOINT");

@@ -15,7 +15,7 @@ enum { SPAN_TRACE = 1, SPAN_ID, SPAN_PARENT = 4, SPAN_NAME, SPAN_KIND, SPAN_STAR
 enum { SPAN_STATUS = 15, SPAN_FLAGS };
 enum { KIND_INTERNAL = 1, KIND_SERVER };
 enum { STATUS_MESSAGE = 2, STATUS_CODE, CODE_ERROR = 2 };
-enum { FLAG_SAMPLED = 1, FLAG_KNOWS_REMOTE = 1 << 8, FLAG_PARENT_IS_REMOTE = 1 << 9 };
+enum { FLAG_KNOWS_REMOTE = 1 << 8, FLAG_PARENT_IS_REMOTE = 1 << 9 };
 
 /* Queue, prefill and decode, and then its waits. */
 struct stages {
@@ -164,7 +164,7 @@ void spans_write(struct buffer *out, const struct explained *request, enum kept 
                  const struct model_settings *settings) {
     const struct identity *identity = request->identity;
     const struct milestones *times = &request->milestones;
-    struct trace trace = {.flags = identity->trace_flags | FLAG_SAMPLED | FLAG_KNOWS_REMOTE,
+    struct trace trace = {.flags = identity->trace_flags | TRACE_IS_SAMPLED | FLAG_KNOWS_REMOTE,
                           .offset_ns = unix_offset_ns()};
     struct request_row row = request_row_of(request, trace.offset_ns);
     hex_decode(identity->trace_id, trace.id, sizeof trace.id);

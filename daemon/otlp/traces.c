@@ -20,8 +20,8 @@ static struct queued **queue_for(struct trace_export *export, enum kept kept) {
     return kept < KEPT_BY_CALLER ? &export->notable : &export->ordinary;
 }
 
-static struct queued *next_to_go(const struct trace_export *export) {
-    return export->notable ? export->notable : export->ordinary;
+static struct queued **first_queue(struct trace_export *export) {
+    return export->notable ? &export->notable : &export->ordinary;
 }
 
 static void dequeue(struct trace_export *export, struct queued *queued) {
@@ -37,7 +37,9 @@ static void send_batch(struct trace_export *export) {
     const struct otlp_settings *settings = settings_of(export);
     struct buffer items = {0};
     uint64_t count = 0;
-    for (struct queued *queued; (queued = next_to_go(export)) && items.size < BATCH_BYTES; dequeue(export, queued)) {
+    struct queued **queue = first_queue(export);
+    for (; *queue && items.size < BATCH_BYTES; dequeue(export, *queue)) {
+        const struct queued *queued = *queue;
         size_t more = spans_count(queued->item.request);
         if (count && count + more > settings->max_batch_spans)
             break;
@@ -46,7 +48,9 @@ static void send_batch(struct trace_export *export) {
     }
     export->is_due &= export->queued_spans != 0;
     uint64_t allowed_ns = settings->routes[SIGNAL_TRACES].export_ms * NS_PER_MS;
-    courier_send(&export->courier, &items, count, monotonic_ns() + allowed_ns);
+    /* They go first, so with a deadline an outage would lose just the requests that matter most. */
+    courier_send(&export->courier, &items, count,
+                 queue == &export->notable ? NO_DEADLINE : monotonic_ns() + allowed_ns);
 }
 
 static bool has_batch(const struct trace_export *export) {
@@ -108,33 +112,42 @@ static void enqueue(struct trace_export *export, struct kept_request item) {
 
 static void on_legs_timer(uv_timer_t *timer);
 
-static void enqueue_unreceived(struct trace_export *export, uint64_t now_ns) {
-    for (struct kept_request leg; sent_legs_take_unreceived(&export->sent_legs, now_ns, &leg);
-         explained_drop(leg.request))
-        enqueue(export, leg);
-    if (export->sent_legs.halves && !uv_is_active((uv_handle_t *)&export->legs_timer))
+static void enqueue_due_legs(struct trace_export *export, uint64_t now_ns) {
+    struct kept_request item;
+    while (legs_take_unreceived(&export->legs, now_ns, &item)) {
+        enqueue(export, item);
+        explained_drop(item.request);
+    }
+    while (legs_take_joined(&export->legs, now_ns, &item)) {
+        item.kept = sampling_judge_again(&export->sampling, item.request, item.kept);
+        enqueue(export, item);
+        explained_drop(item.request);
+    }
+    if (legs_are_waiting(&export->legs) && !uv_is_active((uv_handle_t *)&export->legs_timer))
         uv_timer_start(&export->legs_timer, on_legs_timer, LEGS_CHECK_MS, 0);
 }
 
 static void on_legs_timer(uv_timer_t *timer) {
-    enqueue_unreceived(timer->data, monotonic_ns());
+    enqueue_due_legs(timer->data, monotonic_ns());
 }
 
 static void on_explained(struct request_watcher *watcher, const struct model *model, struct explained *request) {
     struct trace_export *export = CONTAINER_OF(watcher, struct trace_export, watcher);
     struct kept_request item = {request, sampling_judge(&export->sampling, model, request)};
-    if (request->ending != ENDING_SENT) {
+    if (request->ending == ENDING_SENT)
+        legs_add_sent(&export->legs, item);
+    else if (request->milestones.sent_ns)
+        legs_add_unjoined(&export->legs, item);
+    else
         enqueue(export, item);
-        return;
-    }
-    sent_legs_add(&export->sent_legs, item);
-    enqueue_unreceived(export, monotonic_ns());
+    if (legs_are_waiting(&export->legs))
+        enqueue_due_legs(export, monotonic_ns());
 }
 
 static void on_received(struct request_watcher *watcher, uint64_t begin_ns, uint64_t sent_ns) {
     struct trace_export *export = CONTAINER_OF(watcher, struct trace_export, watcher);
-    sent_legs_add_receipt(&export->sent_legs, begin_ns, sent_ns);
-    enqueue_unreceived(export, monotonic_ns());
+    legs_add_receipt(&export->legs, begin_ns, sent_ns);
+    enqueue_due_legs(export, monotonic_ns());
 }
 
 void trace_export_start(struct trace_export *export, struct courier_office *office, struct models *models) {
@@ -153,7 +166,7 @@ void trace_export_start(struct trace_export *export, struct courier_office *offi
 
 void trace_export_hurry(struct trace_export *export) {
     export->models->watcher = NULL;
-    enqueue_unreceived(export, UINT64_MAX);
+    enqueue_due_legs(export, UINT64_MAX);
     courier_hurry(&export->courier);
     on_batch_timer(&export->batch_timer);
 }
@@ -164,8 +177,8 @@ bool trace_export_is_done(const struct trace_export *export) {
 
 void trace_export_stop(struct trace_export *export) {
     courier_count_late(&export->courier, export->queued_spans);
-    while (next_to_go(export))
-        dequeue(export, next_to_go(export));
+    while (*first_queue(export))
+        dequeue(export, *first_queue(export));
     courier_stop(&export->courier);
     sampling_free(&export->sampling);
     uv_close((uv_handle_t *)&export->batch_timer, NULL);

@@ -4,14 +4,14 @@
 
 #include "engine/request_watcher.h"
 #include "otlp/courier.h"
-#include "otlp/sent_legs.h"
+#include "otlp/legs.h"
 
 struct trace_export {
     struct courier courier;
     struct request_watcher watcher;
     struct models *models;
     struct sampling sampling;
-    struct sent_legs sent_legs;
+    struct legs legs;
     struct queued *notable, *ordinary; /* the failed and the slow, which go first; and the rest */
     uint64_t queued_spans;
     bool is_due; /* what is queued is not to wait for a full batch */

@@ -327,6 +327,11 @@ static void on_closed(uv_handle_t *watcher) {
     free(discovery);
 }
 
+void discovery_halt(struct discovery *discovery) {
+    if (discovery->inotify >= 0)
+        uv_poll_stop(&discovery->watcher);
+}
+
 void discovery_stop(struct discovery *discovery) {
     while (discovery->by_name)
         forget(discovery, discovery->by_name);

@@ -11,6 +11,9 @@
 struct discovery *discovery_start(uv_loop_t *loop, const char *channel, void (*on_news)(void *), void *data,
                                   struct buffer *error);
 
+/* It tells of no more news. */
+void discovery_halt(struct discovery *discovery);
+
 /* Every reader must have been released. It is freed when the loop next runs. */
 void discovery_stop(struct discovery *discovery);
 

@@ -72,6 +72,13 @@ void series_mark_seen(const struct series *series) {
         ((struct series *)series)->seen_value = series->value;
 }
 
+void series_mark_seen_as(const struct series *series, double value, const uint64_t *classic) {
+    if (series->histogram)
+        histogram_mark_seen_as(series->histogram, value, classic);
+    else if (series->family->spec.type == TYPE_COUNTER && series->seen_value < value)
+        ((struct series *)series)->seen_value = value;
+}
+
 void cursors_skip_series(struct store *store, const struct series *series) {
     for (struct store_cursor *cursor = store->cursors; cursor; cursor = cursor->next)
         if (cursor->next_series == series)

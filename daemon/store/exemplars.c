@@ -10,6 +10,7 @@ struct exemplar_labels *exemplar_labels_new(const char *packed) {
     size_t packed_bytes = labels_size(packed);
     struct exemplar_labels *labels = alloc_resized(NULL, sizeof *labels + packed_bytes);
     labels->references = 1;
+    labels->is_unsampled = false;
     labels->bytes = sizeof *labels + packed_bytes;
     memcpy(labels->packed, packed, packed_bytes);
     return labels;
@@ -74,8 +75,10 @@ static struct exemplars *touch(struct store *store, struct series *series) {
 
 void series_set_exemplar(struct series *series, struct exemplar exemplar) {
     struct store *store = series->family->store;
-    if (!put_in_order(series, &exemplar))
+    if (!put_in_order(series, &exemplar)) {
+        loss_count(LOSS_EXEMPLAR_AGE, 1, NULL, series->family->spec.name);
         return;
+    }
     struct exemplars *exemplars = touch(store, series);
     size_t bucket = series->histogram ? bound_set_index(series->histogram->bounds, exemplar.value) : 0;
     struct exemplar_labels *replaced = exemplars->places[bucket].labels;

@@ -14,6 +14,7 @@ enum { EXEMPLARS_MAX_BYTES = 32 << 20 };
 /* They never change, and all the exemplars of one request share them. */
 struct exemplar_labels {
     size_t references, bytes;
+    bool is_unsampled; /* they name a trace that nobody is known to keep */
     char packed[];
 };
 

@@ -227,6 +227,16 @@ void histogram_restore_seen(struct histogram *h, double sum, const uint64_t *cla
     }
 }
 
+void histogram_mark_seen_as(struct histogram *h, double sum, const uint64_t *classic) {
+    uint64_t count = 0;
+    for (size_t i = 0; i <= h->bounds->count; i++)
+        count += classic[i];
+    if (count <= h->seen_count)
+        return;
+    histogram_mark_unseen(h);
+    histogram_restore_seen(h, sum, classic);
+}
+
 void histogram_fold(struct histogram *into, struct histogram *from) {
     struct distribution all = histogram_since_start(from);
     uint64_t count = all.moments.count - from->seen_count;

@@ -84,6 +84,9 @@ void histogram_mark_seen(struct histogram *histogram);
 void histogram_mark_unseen(struct histogram *histogram);
 void histogram_restore_seen(struct histogram *histogram, double sum, const uint64_t *classic);
 
+/* Notes that a reader has it as it once was, unless one has seen more. */
+void histogram_mark_seen_as(struct histogram *histogram, double sum, const uint64_t *classic);
+
 /* Adds what no scrape has seen of `from`, which then counts as seen. Count, sum and classic buckets
  * are exact. For the quantiles, those samples are taken to be distributed like all of `from`. */
 void histogram_fold(struct histogram *into, struct histogram *from);

@@ -20,6 +20,7 @@ class Reply:
     status: int = 200
     body: bytes = b"\x0a\x00"  # as the Collector's: partial_success is there, and empty
     headers: dict = field(default_factory=lambda: {"Content-Type": PROTOBUF})
+    after: threading.Event | None = None  # it is held back until this is set
 
 
 STALL, HANG_UP, ENDLESS = object(), object(), object()
@@ -83,6 +84,8 @@ class Handler(BaseHTTPRequestHandler):
                 self.wfile.write(bytes(1 << 20))
                 self.server.receiver.endless_mib += 1
         elif reply is not HANG_UP:
+            if reply.after:
+                reply.after.wait(120)
             self.send_response(reply.status)
             for name, value in {**reply.headers, "Content-Length": len(reply.body)}.items():
                 self.send_header(name, value)

@@ -2,12 +2,15 @@
 
 import email.utils
 import signal
+import threading
 import time
 
 import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from e2e.cli.running import state_of
+from e2e.explain.scripted import ERROR
 from e2e.history.troubles import Troubles
 from e2e.otlp.receiver import ENDLESS, HANG_UP, STALL, Receiver, Reply
 from harness import wait_until
@@ -130,7 +133,7 @@ def test_retry_after_is_obeyed_even_once_its_batch_is_given_up(export_traces, re
     receiver.script = [Reply(503, headers={"Retry-After": when})]
     engine.finish("A")
     receiver.wait_for_posts(1)
-    engine.serve("B")
+    engine.serve("B", outcome=ERROR)
     second = receiver.wait_for_posts(2)[1]
     assert second.time - began >= 2
     expect_tally(daemon, **({"exported": 6, "retries": 1} if form == "date" else {"exported": 3, "timeout": 3}))
@@ -155,13 +158,25 @@ def test_spans_wait_for_a_receiver_that_is_down(export_traces, engine, cleanup):
     wait_until(lambda: list(receiver.kept()) == ["A", "B"])
 
 
+def test_an_outage_that_outlasts_the_timeout_loses_no_failed_request(export_traces, engine, cleanup):
+    receiver = Receiver(cleanup)
+    daemon = export_traces(to=receiver, BSP_EXPORT_TIMEOUT=1)
+    engine.serve("ordinary")
+    expect_tally(daemon, timeout=3)
+    engine.serve("failed", outcome=ERROR)
+    wait_until(lambda: tally(daemon).get("retries"))
+    receiver.listen()
+    assert wait_until(receiver.kept, timeout=60) == {"failed": "failed"}
+
+
 def test_points_are_counted_as_spans_are(export_metrics, receiver):
     partial = ExportMetricsServiceResponse(partial_success={"rejected_data_points": 5}).SerializeToString()
     receiver.script = [Reply(400), Reply(body=partial), Reply(429, headers={"Retry-After": 3600})]
     daemon = export_metrics(METRIC_EXPORT_INTERVAL=20)
     refused, partly, late = (len(post.items) for post in receiver.wait_for_posts(3))
     wait_until(lambda: tally(daemon, "metrics") == {"refused": refused + 5, "exported": partly - 5, "timeout": late})
-    daemon.kill()
+    daemon.stop()
+    assert len(receiver.posts) == 3 and "has not answered" not in daemon.log()
 
 
 @pytest.mark.unsanitized
@@ -227,7 +242,19 @@ def test_a_stalled_receiver_cannot_keep_the_daemon_from_stopping(export, receive
         daemon.process.terminate()
     assert daemon.process.wait(timeout=30) == 0, daemon.log()
     assert "did not take spans in time" in daemon.log()
+    assert ("stopping while the OTLP receiver has not answered" in daemon.log()) == (signals == 1)
 
     receiver.reply = Reply()
     export("--state-dir", tmp_path).stop()
     assert list(receiver.kept()) == ["B"], "what came during the stop is left for the next daemon"
+
+
+def test_a_producer_that_starts_during_the_last_export_costs_no_cpu(export, receiver, start_producer):
+    receiver.reply = Reply(after=(gate := threading.Event()))
+    daemon = export()
+    daemon.process.terminate()
+    receiver.wait_for_posts(1)
+    start_producer("late")
+    wait_until(lambda: state_of(daemon.process.pid) == "S", timeout=4)
+    gate.set()
+    assert daemon.process.wait(timeout=30) == 0

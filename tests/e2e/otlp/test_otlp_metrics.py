@@ -4,12 +4,14 @@ import collections
 import itertools
 import math
 import random
+import threading
 
 import pytest
 
 from e2e.daemon.state_file import read_lines, write_lines
+from e2e.history.troubles import Troubles
 from e2e.otlp.decoded import CUMULATIVE, DELTA, attributes, bucket_index
-from e2e.otlp.receiver import Receiver, Reply
+from e2e.otlp.receiver import STALL, Receiver, Reply
 from harness import wait_until
 
 EXPLICIT = {"EXPORTER_OTLP_METRICS_DEFAULT_HISTOGRAM_AGGREGATION": "explicit_bucket_histogram"}
@@ -224,16 +226,39 @@ def test_what_is_forgotten_at_a_limit_counts_once(export_metrics, receiver, star
     assert (receiver.total("jobs_total") if variables else sum(latest.values())) == 33
 
 
-def test_a_refused_export_has_seen_no_count(export_metrics, receiver, start_producer):
-    receiver.reply = Reply(404)
-    daemon = export_metrics("--max-family-series", 1, **OFTEN)
-    daemon.wait_for_log("an OTLP export has failed")
+@pytest.mark.parametrize("last", [200, 404])
+def test_only_totals_that_arrived_count_as_seen(export_metrics, receiver, start_producer, last):
+    """The export before has the other answer, and the one after never gets any."""
+    gate = threading.Event()
+    receiver.script = [Reply(200 + 404 - last, after=gate), Reply(last)]
+    receiver.reply = STALL
+    daemon = export_metrics("--max-family-series", 1, EXPORTER_OTLP_TIMEOUT=0, METRIC_EXPORT_TIMEOUT=0, **OFTEN)
+    receiver.wait_for_posts(1)
     for user in "ab":
         producer = start_producer()
         producer.add(producer.counter("jobs_total", user=user), 1)
+        producer.observe(producer.histogram("values", user=user), 1)
         producer.finish()
-        receiver.wait_for_posts(len(receiver.posts) + 2)
-    assert daemon.scrape()("jobs_total") == 2
+        gate.set()
+        receiver.wait_for_posts(3)
+    scrape = daemon.scrape()
+    folded = None if last == 200 else 1
+    assert (scrape("jobs_total", overflow="true"), scrape("values_count", overflow="true")) == (folded, folded)
+    daemon.kill()
+
+
+def test_a_clock_that_is_set_back_moves_a_start_once(export_metrics, receiver, tmp_path):
+    troubles = Troubles.at(tmp_path / "troubles")
+    export_metrics(env=troubles.env, **OFTEN)
+    first = receiver.wait_for_point("infermeter_records_total").data
+    troubles.clock_seconds = -3600
+
+    def starts():
+        points = [point.data for point in receiver.points("infermeter_records_total")]
+        return [point.start_time_unix_nano for point in points if point.time_unix_nano < first.time_unix_nano]
+
+    wait_until(lambda: len(starts()) >= 3)
+    assert len(set(starts())) == 1
 
 
 def test_a_dead_producers_gauge_is_marked_as_gone_once(export_metrics, receiver, producer):
@@ -247,6 +272,17 @@ def test_a_dead_producers_gauge_is_marked_as_gone_once(export_metrics, receiver,
     assert last.is_gone and not any(point.is_gone for point in values)
 
 
+def test_it_is_marked_again_if_that_export_was_given_up(export_metrics, receiver, producer):
+    gate = threading.Event()
+    receiver.script = [Reply(after=gate), Reply(503, headers={"Retry-After": 2})]
+    producer.set(producer.gauge("depth"), 3)
+    export_metrics(METRIC_EXPORT_TIMEOUT=1999, **OFTEN)
+    receiver.wait_for_posts(1)
+    producer.kill()
+    gate.set()
+    receiver.wait_for_point("depth", lambda point: point.is_gone)
+
+
 @pytest.mark.parametrize("compression", ["none", "gzip"])
 def test_a_large_store_goes_in_batches_with_each_series_once(export_metrics, receiver, producer, compression):
     daemon = export_metrics(EXPORTER_OTLP_COMPRESSION=compression)
@@ -255,7 +291,7 @@ def test_a_large_store_goes_in_batches_with_each_series_once(export_metrics, rec
     daemon.stop()
     assert sorted(int(point.labels["n"]) for point in receiver.points("jobs_total")) == list(range(3000))
     assert len(receiver.posts) == 2
-    assert len(receiver.posts[0].body) < (1 << 16 if compression == "gzip" else 1.01 * (1 << 20))
+    assert len(receiver.posts[0].body) < (1 << 16 if compression == "gzip" else 1 << 20)
     assert len({post.client_port for post in receiver.posts}) == 1
 
 
@@ -277,11 +313,12 @@ def test_an_exemplar_leads_to_its_requests_span_and_is_sent_once(export, receive
         ]
 
 
-@pytest.mark.parametrize(("chosen", "wanted"), [("", "AB"), ("trace_based", "A"), ("always_off", "")])
+@pytest.mark.parametrize(("chosen", "wanted"), [("", "ABC"), ("trace_based", "A"), ("always_off", "")])
 def test_the_filter_chooses_exemplars(export_metrics, receiver, engine, chosen, wanted):
     daemon = export_metrics(METRICS_EXEMPLAR_FILTER=chosen)
     engine.serve("A", traceparent=f"00-{TRACE}-{PARENT}-01")
     engine.serve("B", prompt=25000)
+    engine.serve("C", prompt=250000, traceparent=f"00-{TRACE}-{PARENT}-00")
     daemon.stop()
     exemplars = exemplars_of(receiver, "infermeter_request_duration_seconds")
     assert "".join(labels["request_id"] for *_, labels in exemplars) == wanted

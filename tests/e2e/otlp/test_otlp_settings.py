@@ -97,6 +97,19 @@ def test_so_does_a_bad_one_in_a_variable_and_its_secrets_are_not_shown(refuse, n
     assert status == 2 and f"{name} takes" in said and '"htp://***@host/"' in said
 
 
+@pytest.mark.parametrize("url", ["host/?user=a@b&key=s3cret", "host/#key=s3cret", "u:s3cret?@host", "u:s3cret://@host"])
+def test_nor_are_they_however_it_is_malformed(refuse, url):
+    status, said = refuse("--otlp-endpoint", url)
+    assert status == 2 and "s3cret" not in said
+
+
+@pytest.mark.parametrize(("theirs", "is_sent"), [("https://vendor.test", False), ("localhost:4317", True)])
+def test_headers_for_another_host_are_not_sent_to_ours(export_metrics, receiver, theirs, is_sent):
+    daemon = export_metrics(EXPORTER_OTLP_ENDPOINT=theirs, EXPORTER_OTLP_HEADERS="key=s3cret")
+    daemon.stop()
+    assert ("key" in receiver.posts[0].headers, "headers are not sent" in daemon.log()) == (is_sent, not is_sent)
+
+
 @pytest.mark.parametrize("share", ["1.5", "-1", "half", "0.5x"])
 def test_a_bad_share_stops_the_start(refuse, share):
     status, said = refuse("--otlp-trace-share", share)
@@ -109,6 +122,7 @@ def test_each_bad_variable_is_warned_about_once_and_ignored(export, receiver, en
         "EXPORTER_OTLP_TIMEOUT": "10s",
         "EXPORTER_OTLP_TRACES_COMPRESSION": "zstd",
         "EXPORTER_OTLP_CERTIFICATE": "/dev/null",
+        "EXPORTER_OTLP_CLIENT_KEY": "-----BEGIN PRIVATE KEY-----\ns3cret",
         "EXPORTER_OTLP_HEADERS": "key=s3cret%0D%0AX-Other: 1",
         "EXPORTER_OTLP_TRACES_HEADERS": "s3cret",
         "EXPORTER_OTLP_METRICS_HEADERS": "Content-Type=s3cret",
@@ -199,8 +213,12 @@ def test_sighup_reads_the_headers_again_and_keeps_them_if_it_cannot(export_metri
 
 
 def test_no_secret_is_logged_though_the_receiver_repeats_it(export_metrics, receiver):
-    receiver.reply = Reply(401, b"the key s3cret-key is unknown at /?key=s3cret-query", {"Content-Type": "text/plain"})
-    url = f"http://user:s3cret-password@127.0.0.1:{receiver.port}/?key=s3cret-query"
+    receiver.reply = Reply(
+        401,
+        b"the key s3cret-key is unknown at /?key=s3cret%2Bquery (s3cret+query), s3cret-password, Basic s3cret==",
+        {"Content-Type": "text/plain"},
+    )
+    url = f"http://user:s3cret-password@127.0.0.1:{receiver.port}/?key=s3cret%2Bquery"
     flags = ("--otlp-endpoint", url, "--log-level", "debug")
     daemon = export_metrics(*flags, to=None, EXPORTER_OTLP_HEADERS="x-key=Bearer s3cret-key")
     shown = daemon.get("/snapshot") + daemon.get("/metrics")

@@ -1,6 +1,7 @@
 """Which requests become spans, and what those say."""
 
 import random
+import threading
 
 import pytest
 
@@ -124,6 +125,21 @@ def test_a_request_that_moves_between_processes_has_one_span(export_traces, rece
     assert request.stages() == [("prefill", 0, 20), ("decode", 20, 200), ("transfer", 20, 100)]
 
 
+@pytest.mark.parametrize("first", ["prefiller", "decoder"])
+def test_it_has_its_callers_trace_whichever_leg_is_explained_first(export_traces, receiver, start_producer, first):
+    daemon = export_traces(*NO_SHARE)
+    engines = {}
+    for name in dict.fromkeys([first, "prefiller", "decoder"]):
+        engines[name] = Engine(start_producer(name))
+        daemon.catch_up()
+    with one_drain(daemon):
+        engines["prefiller"].start("A", traceparent=SAMPLED)
+        engines["prefiller"].send("A", engines["decoder"], ms=1)
+        engines["decoder"].finish("A")
+    span = receiver.wait_for_request("A").span
+    assert (span.trace_id.hex(), span.parent_span_id.hex(), find(daemon, "A")["trace_id"]) == (TRACE, PARENT, TRACE)
+
+
 def test_a_request_that_leaves_the_host_has_a_span_for_each_leg(export_traces, receiver, engine, start_producer):
     daemon = export_traces()
     remote = Engine(start_producer("remote"))
@@ -225,8 +241,8 @@ def test_a_burst_goes_whole_in_batches_and_does_not_wait_for_the_delay(export_tr
 
 
 def test_at_a_full_queue_failures_push_out_the_rest(export_traces, receiver, engine):
-    receiver.script = [Reply(429, headers={"Retry-After": 1})]
-    daemon = export_traces(BSP_MAX_QUEUE_SIZE=30)
+    receiver.script = [Reply(after=(gate := threading.Event()))]
+    daemon = export_traces(BSP_MAX_QUEUE_SIZE=30, EXPORTER_OTLP_TIMEOUT=0, BSP_EXPORT_TIMEOUT=0)
     engine.serve("first")
     receiver.wait_for_posts(1)
     with one_drain(daemon):
@@ -235,5 +251,6 @@ def test_at_a_full_queue_failures_push_out_the_rest(export_traces, receiver, eng
             engine.serve(f"failed {number}", outcome=ERROR)
         engine.finish_many(2, ms=5)
     assert daemon.scrape()("infermeter_otlp_spans_lost_total", reason="queue_full") == 3 * (10 + 1 + 2)
+    gate.set()
     daemon.stop()
     assert [request.id for request in receiver.requests()] == ["first", *(f"failed {number}" for number in range(10))]
