@@ -35,7 +35,7 @@ def rpc_status(message):
 
 
 @pytest.mark.parametrize(
-    "reply", [*map(Reply, (429, 502, 503, 504)), HANG_UP, STALL], ids="429 502 503 504 closed silent".split()
+    "reply", [*map(Reply, (429, 502, 503, 504)), HANG_UP, STALL], ids=["429", "502", "503", "504", "closed", "silent"]
 )
 def test_a_batch_is_sent_again_after_a_passing_failure(export_traces, receiver, engine, reply):
     receiver.script = [reply]

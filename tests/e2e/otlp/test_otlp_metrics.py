@@ -162,7 +162,7 @@ def test_each_delta_has_what_came_since_the_one_before(export_metrics, receiver,
         more = [chance.choice([-1, 0, 1, 1]) * chance.lognormvariate(0, 1) for _ in range(200)]
         samples += more
         producer.call_all([call for sample in more for call in (("observe", histogram, sample), ("add", jobs, 1))])
-        wait_until(lambda: receiver.total("values") == len(samples))
+        wait_until(lambda samples=samples: receiver.total("values") == len(samples))
     assert bool(daemon.scrape()("infermeter_quantiles_coarsened_total")) == bool(flags)
     daemon.stop()
 
