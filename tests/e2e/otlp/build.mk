@@ -18,7 +18,7 @@ $(OTEL_TUI):
 	@! command -v micromamba >/dev/null || \
 	    micromamba create --quiet --yes --prefix $(abspath $(@D)/..) --override-channels --channel conda-forge otel-tui=0.7.1
 
-$(ROTEL): | $(VENV)/ready
+$(ROTEL): | build/tools/venv/ready
 	@$(VENV)/bin/pip install --quiet --disable-pip-version-check --no-deps --target $(abspath $(@D)/..) rotel==0.0.1a15
 	@chmod +x $@
 
