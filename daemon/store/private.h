@@ -30,6 +30,9 @@ struct store {
     struct series *losses[LOSS_COUNT];
     struct series *own[METRIC_COUNT];
     struct histogram_pool histograms;
+    struct exemplars *exemplars; /* of each series that has any; first those that were given one longest ago */
+    size_t exemplar_bytes;
+    uint64_t last_exemplar;
     struct coarsening {
         struct store_cursor walk; /* open if it has a store */
         uint32_t coarseness;

@@ -49,12 +49,13 @@ struct series {
     };
     double stored_value; /* how much of a counter is not news to the history */
     struct histogram *histogram;
-    struct exemplar *exemplars; /* NULL until it has one: see exemplars.h */
+    struct exemplars *exemplars; /* NULL until it has one: see exemplars.h */
     struct gauge_source *sources;
     struct family *family;
     uint64_t id;
     uint32_t text_length;
     bool is_listed, is_set;
+    bool was_folded;    /* some of its counts have gone to an overflow series too */
     bool is_removed;    /* it is not to outlive its holds */
     bool counts_as_own; /* against --max-series */
     uint32_t holds, references;
