@@ -5,10 +5,13 @@ import signal
 import socket
 import ssl
 import subprocess
+import time
 
 import pytest
 
-from harness import Daemon, Scrape
+from e2e.http.test_exemplars import TRACE_ID, TRACEPARENT, request_calls
+from e2e.http.test_formats import OPENMETRICS, PROTOBUF
+from harness import Daemon, Scrape, wait_until
 
 TOKEN = "s3cret-Token_+/=="
 
@@ -118,6 +121,19 @@ def test_public_metrics_opens_that_route_alone_and_not_to_a_wrong_token(start_da
     assert {status(daemon, path) for path in ("/snapshot", "/events", "/trace", "/requests", "/history")} == {401}
     assert daemon.scrape()("infermeter_http_rejected_total", reason="token") == 8
     assert daemon.wait_for_log("--public-metrics")
+
+
+@pytest.mark.parametrize("accept", [OPENMETRICS, PROTOBUF], ids=["openmetrics", "protobuf"])
+def test_public_metrics_show_ids_only_with_the_token(start_daemon, producer, token_file, accept):
+    daemon = start_daemon("--token-file", token_file, "--public-metrics")
+    producer.call_all(request_calls("private-id", time.monotonic_ns(), TRACEPARENT))
+
+    def shown(**headers):
+        body = daemon.request("/metrics", headers={"Accept": accept, **headers}).body
+        return [text.encode() in body for text in ("request_duration_seconds", "private-id", TRACE_ID)]
+
+    wait_until(lambda: shown(Authorization=f"Bearer {TOKEN}") == [True, True, True])
+    assert shown() == [True, False, False]
 
 
 @pytest.mark.parametrize(("first_scraper", "unseen"), [({}, 1), ({"Authorization": f"Bearer {TOKEN}"}, 4)])
