@@ -16,7 +16,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#ifndef MAP_ANONYMOUS
+#ifndef MADV_NORMAL
 #error "infermeter.h needs -D_DEFAULT_SOURCE under a strict -std=c11 (pkg-config supplies it)"
 #endif
 
