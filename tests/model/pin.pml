@@ -5,10 +5,11 @@
  * to another unless it is pinned. Each writer's change is a plain access of its own here, so that
  * spin finds one that is not ordered before the clearing of the cell. */
 
-#define RELAXED_PIN 1        /* shm_protocol/dictionary.h imshm_pin: atomicrmw add acq_rel pins */
-#define RELAXED_UNPIN 2      /* shm_protocol/dictionary.h imshm_unpin: atomicrmw add acq_rel pins */
-#define RELAXED_CHECK 3      /* client/infermeter/remove.h imcore_is_pinned: atomicrmw acq_rel pins */
-#define CHECK_IS_A_LOAD 4    /* client/infermeter/remove.h imcore_is_pinned: atomicrmw add pins */
+/* imshm_entry.3 is `pins`. */
+#define RELAXED_PIN 1        /* shm_protocol/dictionary.h imshm_pin: atomicrmw add acq_rel imshm_entry.3 */
+#define RELAXED_UNPIN 2      /* shm_protocol/dictionary.h imshm_unpin: atomicrmw add acq_rel imshm_entry.3 */
+#define RELAXED_CHECK 3      /* client/infermeter/remove.h imcore_is_pinned: atomicrmw acq_rel imshm_entry.3 */
+#define CHECK_IS_A_LOAD 4    /* client/infermeter/remove.h imcore_is_pinned: atomicrmw add imshm_entry.3 */
 #define TAG_NOT_READ_AGAIN 5 /* shm_protocol/dictionary.h imshm_pin: load atomic tag */
 #define PINS_IGNORED 6       /* client/infermeter/remove.h imcore_queue_for_reuse: call imcore_is_pinned */
 

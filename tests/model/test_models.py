@@ -4,7 +4,7 @@ A fault is a line `#define NAME number /* fault */`. In place of `fault`, the co
 fault would take out of the C, as `FILE FUNCTION: WORDS`. A test then compiles the file, and looks in
 that function for one LLVM instruction with all the words: its operation and order, such as
 `store atomic release`, and the members, constant indices, variables and functions that its operands
-come from.
+come from. A member of an anonymous union has no name there, so it goes by its place, as `STRUCT.NUMBER`.
 """
 
 import functools
@@ -87,6 +87,8 @@ def instructions(function):
         for value in re.findall(r"%[\w.]+", text):
             yield re.sub(r"\d*(\.addr)?$", "", value[1:])
             yield from re.findall(r"^getelementptr .* i64 (\d+)$", definitions.get(value, ""))
+            if member := re.search(r"^getelementptr .*?%struct\.(\w+), .* i32 (\d+)$", definitions.get(value, "")):
+                yield f"{member[1]}.{member[2]}"
             yield from sources(definitions.get(value, ""))
 
     lines = re.findall(r"^ +(?:%[\w.]+ = )?(.*)", function, re.MULTILINE)
