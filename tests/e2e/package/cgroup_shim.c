@@ -1,7 +1,9 @@
 /* Preloaded into systemd, so that it takes a tmpfs for the cgroup tree and leaves the real one alone.
  * What cgroups enforce, such as MemoryMax, is therefore not tested. */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <spawn.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <string.h>
@@ -41,4 +43,13 @@ int openat64(int directory, const char *path, int flags, ...) {
     va_end(rest);
     return open_or_discard(directory, path, flags, mode);
 }
+
+#ifdef POSIX_SPAWN_SETCGROUP
+/* The kernel would refuse to start a process in a folder that is no cgroup. */
+int posix_spawnattr_setflags(posix_spawnattr_t *attributes, short flags) {
+    int (*real)(posix_spawnattr_t *, short);
+    *(void **)&real = dlsym(RTLD_NEXT, "posix_spawnattr_setflags");
+    return real(attributes, (short)(flags & ~POSIX_SPAWN_SETCGROUP));
+}
+#endif
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
