@@ -54,9 +54,9 @@ mount --rbind /dev "$root/dev"
 for empty in dev/shm tmp; do
     mount -t tmpfs tmpfs "$root/$empty"
 done
-for file in /etc/hosts /etc/resolv.conf /etc/pip.conf; do
-    lend "$file" "$file"
-done
+# Copied, since the tests' overlays of this root would not see a mount.
+cp /etc/hosts /etc/resolv.conf "$root/etc"
+lend /etc/pip.conf /etc/pip.conf
 lend "${PIP_CERT:-}" /etc/pip.crt
 
 # Not chroot, under which the tests could not make user namespaces.
