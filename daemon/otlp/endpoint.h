@@ -6,13 +6,14 @@
 #include <stdbool.h>
 
 struct endpoint {
-    char *url;
+    char *url, *query;
     char *shown; /* for logs: with no user, password or query */
     bool is_on_this_host;
     bool has_grpc_port;
 };
 
-/* `path` goes after the URL's own, unless it is NULL. Returns NULL, or what an endpoint takes. */
+/* libcurl must be loaded. `path` goes after the URL's own, unless it is NULL. Returns NULL, or what an endpoint takes.
+ */
 const char *endpoint_parse(const char *text, const char *path, struct endpoint *endpoint);
 void endpoint_free(struct endpoint *endpoint);
 
