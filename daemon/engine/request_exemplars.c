@@ -36,7 +36,8 @@ struct exemplar_labels *request_exemplar_labels(const struct explained *request)
     const struct identity *identity = request->identity;
     size_t room = EXEMPLAR_MAX_CODE_POINTS;
     bool has_trace = *identity->trace_id && take_room(&room, strlen(EXEMPLAR_TRACE_ID) + TRACE_ID_DIGITS);
-    bool has_id = identity->name && take_room(&room, strlen(EXEMPLAR_REQUEST_ID) + text_count_characters(identity->name));
+    bool has_id =
+        identity->name && take_room(&room, strlen(EXEMPLAR_REQUEST_ID) + text_count_characters(identity->name));
     bool has_span = has_trace && identity->span_id && take_room(&room, strlen(EXEMPLAR_SPAN_ID) + SPAN_ID_DIGITS);
     if (!has_trace && !has_id)
         return NULL;
@@ -50,7 +51,9 @@ struct exemplar_labels *request_exemplar_labels(const struct explained *request)
     if (has_trace)
         at = put_label(at, EXEMPLAR_TRACE_ID, identity->trace_id);
     *at = '\0';
-    return exemplar_labels_new(packed);
+    struct exemplar_labels *labels = exemplar_labels_new(packed);
+    labels->is_unsampled = !identity->span_id && !(identity->trace_flags & TRACE_IS_SAMPLED);
+    return labels;
 }
 
 void request_observe_latency(struct producer *producer, struct request *row, enum latency latency, double seconds) {
