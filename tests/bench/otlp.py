@@ -12,7 +12,7 @@ from explanations import STEPS, start_engine
 from rig import Daemon, Scraper, daemon, duration, row, within
 from work import cpu_for
 
-SPANS_PER_REQUEST = 4
+ROUNDS, SPANS_PER_REQUEST = 30, 4
 GROUPS_IN_50000_SERIES = 7150
 INTERVAL_SECONDS, INTERVALS = 1, 10
 
@@ -47,18 +47,17 @@ def requests() -> None:
         exporter("--otlp-trace-share", "0", BSP_SCHEDULE_DELAY=0) as notable,
         exporter(BSP_SCHEDULE_DELAY=0) as every,
     ):
-        rigs = {
-            name: (d, start_engine(d, 32), d.scraper())
-            for name, d in (("off", off), ("notable", notable), ("every", every))
-        }
-        for _ in range(40):
-            for name, (d, engine, _) in rigs.items():
-                # The wait is for the drain and the export, with no scrape whose cost would be in the figure.
-                began = d.cpu_ns()
+        rigs = {name: (d, start_engine(d, 32)) for name, d in (("off", off), ("notable", notable), ("every", every))}
+        for _ in range(ROUNDS):
+            began = {name: d.cpu_ns() for name, (d, _) in rigs.items()}
+            for _, engine in rigs.values():
                 engine.again(f"{STEPS} 1")
-                time.sleep(0.15)
-                t[name].append((d.cpu_ns() - began) / STEPS)
-        if exported(rigs["every"][2], "traces") < 0.75 * 39 * STEPS * SPANS_PER_REQUEST:
+                time.sleep(0.1)
+            # Long enough for the daemon to explain and export them, with no scrape to add to the figure.
+            time.sleep(0.6)
+            for name, (d, _) in rigs.items():
+                t[name].append((d.cpu_ns() - began[name]) / STEPS)
+        if exported(every.scraper(), "traces") < 0.75 * (ROUNDS - 1) * STEPS * SPANS_PER_REQUEST:
             sys.exit("not every request was exported, so this run's figures mean nothing")
     work = "Daemon CPU for a request and its step"
     within(f"{work}, tracing the slow and the failed", t["notable"][10:], "with no export", t["off"][10:])
@@ -71,9 +70,9 @@ def series() -> None:
         with exporter(METRIC_EXPORT_INTERVAL=1000 * INTERVAL_SECONDS, **variables) as d, daemon() as plain:
             for each in (d, plain):
                 each.load("groups", GROUPS_IN_50000_SERIES)
-            prober, scraper = d.scraper(), plain.scraper()
             time.sleep(2 * INTERVAL_SECONDS)
             exports = [cpu_for(d, lambda: time.sleep(INTERVAL_SECONDS)) for _ in range(INTERVALS)]
+            prober, scraper = d.scraper(), plain.scraper()
             scrapes = [cpu_for(plain, scraper.scrape) for _ in range(INTERVALS)]
             waits = []
             until = time.monotonic() + 3 * INTERVAL_SECONDS
