@@ -83,6 +83,8 @@ static void note_health(struct courier *courier, bool is_failing, const char *wh
     if (!is_failing && courier->is_failing)
         LOG(LOG_LEVEL_INFO, "OTLP export works again", LOG_TEXT("url", shown_url(courier)));
     courier->is_failing = is_failing;
+    if (is_failing && courier->on_failure)
+        courier->on_failure(courier);
 }
 
 static void on_answer(struct post *post, const struct answer *answer, const char *why, uint64_t wait_ms) {

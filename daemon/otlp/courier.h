@@ -26,6 +26,8 @@ struct courier_office {
 struct courier {
     /* Told when it can take another batch. */
     void (*on_ready)(struct courier *courier);
+    /* Told when a try has failed. May be NULL. */
+    void (*on_failure)(struct courier *courier);
     bool is_failing; /* the latest try did not succeed */
     bool was_late;   /* the latest batch was given up for want of time */
 

@@ -1,6 +1,5 @@
 #include "otlp/metrics.h"
 
-#include "base/array.h"
 #include "store/exemplars.h"
 
 /* A batch ends with the point that passes this, and is to stay within the 1 MiB that nginx allows by default. */
@@ -9,8 +8,8 @@ enum { BATCH_BYTES = 896 << 10, STEPS_BETWEEN_LOOKS = 16 };
 /* Totals that are on their way. It has a reference to its series. */
 struct unconfirmed {
     const struct series *series;
-    double value;
-    uint64_t *classic;
+    struct sent_totals totals;
+    struct unconfirmed *next;
 };
 
 static const struct otlp_settings *settings_of(const struct metric_export *export) {
@@ -25,25 +24,32 @@ static bool sends_deltas(const struct metric_export *export) {
  * some time, but totals may be given up. */
 static void note_seen(struct metric_export *export, const struct point *point) {
     const struct series *series = point->series;
-    if (point->is_delta) {
+    if (point->is_delta)
         series_mark_seen(series);
-    } else if (series_has_unseen(series)) {
-        const struct amounts *amounts = &point->amounts;
-        series_reference(series);
-        *ARRAY_APPEND(struct unconfirmed, export->unconfirmed) =
-            (struct unconfirmed){series, series->histogram ? amounts->samples.moments.sum : amounts->value,
-                                 series->histogram ? classic_copy(series, amounts->classic) : NULL};
-    }
+    if (!series_has_unseen(series))
+        return;
+    const struct amounts *amounts = &point->amounts;
+    struct unconfirmed *sent = alloc_zeroed(sizeof *sent);
+    sent->series = series;
+    sent->totals.value = series->histogram ? amounts->samples.moments.sum : amounts->value;
+    sent->totals.classic = series->histogram ? classic_copy(series, amounts->classic) : NULL;
+    series_reference(series);
+    LL_PREPEND(export->unconfirmed, sent);
+    if (!export->courier.is_failing)
+        series_expect_seen(series, &sent->totals);
 }
 
 static void confirm_batch(struct metric_export *export, bool was_accepted) {
-    ARRAY_EACH(struct unconfirmed, totals, export->unconfirmed) {
+    while (export->unconfirmed) {
+        struct unconfirmed *sent = export->unconfirmed;
+        export->unconfirmed = sent->next;
         if (was_accepted)
-            series_mark_seen_as(totals->series, totals->value, totals->classic);
-        series_unreference(totals->series);
-        free(totals->classic);
+            series_mark_seen_as(sent->series, &sent->totals);
+        series_expect_seen(sent->series, NULL);
+        series_unreference(sent->series);
+        free(sent->totals.classic);
+        free(sent);
     }
-    buffer_free(&export->unconfirmed);
 }
 
 static void on_point(void *data, const struct point *point) {
@@ -108,6 +114,12 @@ static void on_work(uv_idle_t *worker) {
     }
 }
 
+static void on_failure(struct courier *courier) {
+    const struct metric_export *export = CONTAINER_OF(courier, struct metric_export, courier);
+    for (const struct unconfirmed *sent = export->unconfirmed; sent; sent = sent->next)
+        series_expect_seen(sent->series, NULL);
+}
+
 static void on_ready(struct courier *courier) {
     struct metric_export *export = CONTAINER_OF(courier, struct metric_export, courier);
     bool is_out_of_time = export->stage == EXPORT_COLLECTING && monotonic_ns() >= export->deadline_ns;
@@ -127,6 +139,7 @@ void metric_export_start(struct metric_export *export, struct courier_office *of
     uint64_t period_ms = office->settings->routes[SIGNAL_METRICS].period_ms;
     *export = (struct metric_export){.pipeline = pipeline};
     courier_start(&export->courier, office, SIGNAL_METRICS, on_ready);
+    export->courier.on_failure = on_failure;
     collector_start(&export->collector, office->settings, pipeline->store);
     uv_timer_init(loop, &export->timer);
     uv_idle_init(loop, &export->worker);

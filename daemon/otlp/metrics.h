@@ -12,7 +12,7 @@ struct metric_export {
     struct pipeline *pipeline;
     struct collector collector;
     struct metric_writer writer;
-    struct buffer unconfirmed; /* the totals in the batch, until it is answered */
+    struct unconfirmed *unconfirmed; /* the totals in the batch, until it is answered */
     enum { EXPORT_RESTING, EXPORT_REFRESHING, EXPORT_COLLECTING } stage;
     bool is_due;
     bool is_given_up; /* the rest of the round is only counted */

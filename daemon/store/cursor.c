@@ -72,11 +72,15 @@ void series_mark_seen(const struct series *series) {
         ((struct series *)series)->seen_value = series->value;
 }
 
-void series_mark_seen_as(const struct series *series, double value, const uint64_t *classic) {
+void series_mark_seen_as(const struct series *series, const struct sent_totals *totals) {
     if (series->histogram)
-        histogram_mark_seen_as(series->histogram, value, classic);
-    else if (series->family->spec.type == TYPE_COUNTER && series->seen_value < value)
-        ((struct series *)series)->seen_value = value;
+        histogram_mark_seen_as(series->histogram, totals->value, totals->classic);
+    else if (series->family->spec.type == TYPE_COUNTER && series->seen_value < totals->value)
+        ((struct series *)series)->seen_value = totals->value;
+}
+
+void series_expect_seen(const struct series *series, const struct sent_totals *totals) {
+    ((struct series *)series)->expected = totals;
 }
 
 void cursors_skip_series(struct store *store, const struct series *series) {

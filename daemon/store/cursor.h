@@ -35,5 +35,9 @@ void cursor_leave_family(struct store_cursor *cursor);
 /* Tells the store that a scrape now has this series' counts, so that forgetting it would lose none. */
 void series_mark_seen(const struct series *series);
 
-/* The same for the counts that it had earlier: a counter's value, or a histogram's sum and classic buckets. */
-void series_mark_seen_as(const struct series *series, double value, const uint64_t *classic);
+/* The same for the counts that it had earlier. */
+void series_mark_seen_as(const struct series *series, const struct sent_totals *totals);
+
+/* For totals that are on their way and will most likely arrive: they count as seen if the series is forgotten
+ * meanwhile. NULL takes that back. */
+void series_expect_seen(const struct series *series, const struct sent_totals *totals);

@@ -12,7 +12,13 @@ static struct series *series_of(struct ended *ended) {
     return CONTAINER_OF(ended, struct series, ended);
 }
 
+static void take_expected_for_seen(const struct series *series) {
+    if (series->expected)
+        series_mark_seen_as(series, series->expected);
+}
+
 void series_fold(struct series *into, struct series *from) {
+    take_expected_for_seen(from);
     if (!series_has_unseen(from))
         return;
     if (from->histogram) {
@@ -31,6 +37,7 @@ static bool is_mirror(const struct series *series) {
 }
 
 void series_forget(struct series *series) {
+    take_expected_for_seen(series);
     if (series_has_unseen(series) && !is_mirror(series)) {
         struct bounds bounds = series->histogram ? bound_set_bounds(series->histogram->bounds) : (struct bounds){0};
         struct series *overflow = series_hold_overflow(series->family, bounds);

@@ -41,6 +41,12 @@ struct series_owner {
     bool has_history;
 };
 
+/* What a series had when a reader was sent it: a counter's value, or a histogram's sum and classic buckets. */
+struct sent_totals {
+    double value;
+    uint64_t *classic;
+};
+
 struct series {
     double value; /* of a counter, or of a gauge that the daemon sets */
     union {
@@ -49,7 +55,8 @@ struct series {
     };
     double stored_value; /* how much of a counter is not news to the history */
     struct histogram *histogram;
-    struct exemplars *exemplars; /* NULL until it has one: see exemplars.h */
+    struct exemplars *exemplars;        /* NULL until it has one: see exemplars.h */
+    const struct sent_totals *expected; /* see series_expect_seen */
     struct gauge_source *sources;
     struct family *family;
     uint64_t id;

@@ -1,5 +1,6 @@
-# Real OTLP receivers. They are downloads, so they are no part of `make test`.
+TEST_PACKAGES += iproute2
 
+# Real OTLP receivers. They are downloads, so they are no part of `make test`.
 OTEL_TUI := build/tools/otel-tui/bin/otel-tui
 ROTEL := build/tools/rotel/rotel/rotel-agent
 

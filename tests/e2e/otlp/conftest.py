@@ -16,7 +16,7 @@ def export(start_daemon, receiver):
     def start(*flags, to=receiver, env=None, **variables):
         variables = {f"OTEL_{name}": str(value) for name, value in variables.items()}
         endpoint = ("--otlp-endpoint", to.url) if to else ()
-        return start_daemon(*endpoint, *flags, env={**variables, **(env or {})})
+        return start_daemon(*endpoint, *flags, env={"no_proxy": "*", **variables, **(env or {})})
 
     return start
 

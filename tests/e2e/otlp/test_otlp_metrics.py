@@ -247,6 +247,21 @@ def test_only_totals_that_arrived_count_as_seen(export_metrics, receiver, start_
     daemon.kill()
 
 
+def test_totals_that_are_on_their_way_are_not_folded_too(export_metrics, receiver, start_producer):
+    receiver.reply = STALL
+    old = start_producer()
+    jobs = old.counter("jobs_total", user="a")
+    old.add(jobs, 1)
+    daemon = export_metrics("--max-family-series", 1, EXPORTER_OTLP_TIMEOUT=0, METRIC_EXPORT_TIMEOUT=0, **OFTEN)
+    receiver.wait_for_posts(1)
+    old.add(jobs, 10)
+    old.finish()
+    daemon.catch_up()
+    start_producer().counter("jobs_total", user="b")
+    assert daemon.scrape()("jobs_total", overflow="true") == 10
+    daemon.kill()
+
+
 def test_a_clock_that_is_set_back_moves_a_start_once(export_metrics, receiver, tmp_path):
     troubles = Troubles.at(tmp_path / "troubles")
     export_metrics(env=troubles.env, **OFTEN)
