@@ -13,6 +13,7 @@ KV_BLOCKS = 100
 TOKENS_PER_MS = 25
 DECODE_MS = 10
 SLOTS = 1024
+CLOCK_WORD, CLOCK_BIT = 9, 1 << 40  # in a request's bytes, part of the id of the clock that it was sent on
 
 
 def ask(daemon, **parameters):
@@ -176,4 +177,12 @@ class Engine:
         self.tell("send", name)
         self.producer.copy_request(self.slots[name], other.producer, other.place(name, self.prompts[name]))
         other.time = self.time + ms * MS
+        other.tell("receive", name)
+
+    def send_to_another_host(self, name, other):
+        """The other engine receives it at its own time, as if from another clock."""
+        self.tell("send", name)
+        slot = other.place(name, self.prompts[name])
+        self.producer.copy_request(self.slots[name], other.producer, slot)
+        other.producer.request_word(slot, CLOCK_WORD, other.producer.request_word(slot, CLOCK_WORD) ^ CLOCK_BIT)
         other.tell("receive", name)

@@ -7,7 +7,6 @@ import pytest
 from e2e.explain.scripted import Engine, ask, counted, find, ids, one_drain, parts, verdict
 
 OWN = {"prefill": 20, "decode": 100}
-CLOCK_WORD, CLOCK_BIT = 9, 1 << 40  # in a request's bytes, part of the id of the clock that it was sent on
 
 
 @pytest.fixture
@@ -148,11 +147,7 @@ def test_a_culprit_that_was_sent_on_is_found_by_its_reference(daemon, prefiller,
 def test_a_leg_from_another_host_has_only_its_own_time_explained(daemon, prefiller, decoder):
     prefiller.start("A")
     prefiller.decode("A", steps=3)
-    prefiller.tell("send", "A")
-    slot = decoder.place("A", 500)
-    prefiller.producer.copy_request(prefiller.slots["A"], decoder.producer, slot)
-    decoder.producer.request_word(slot, CLOCK_WORD, decoder.producer.request_word(slot, CLOCK_WORD) ^ CLOCK_BIT)
-    decoder.tell("receive", "A")
+    prefiller.send_to_another_host("A", decoder)
     decoder.finish("A")
     (request,) = ask(daemon, model="decoder")["requests"]
     assert (parts(request), request["time_to_first_token_seconds"]) == ({"other": 30, "decode": 100}, None)

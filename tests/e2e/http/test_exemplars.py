@@ -6,7 +6,6 @@ import time
 import pytest
 
 from e2e.explain.scripted import MS, Engine, find, one_drain
-from e2e.explain.test_transfers import CLOCK_BIT, CLOCK_WORD
 from e2e.http.test_formats import NATIVE, OPENMETRICS, PROTOBUF, TEXT, fetch, openmetrics, protoc, samples
 from e2e.proxy.figures import only_ended
 from harness import wait_until
@@ -181,12 +180,8 @@ def test_each_leg_leaves_its_own_samples_in_its_own_model(daemon, start_engine, 
 def test_a_leg_from_another_host_has_no_duration_to_show(daemon, start_engine):
     prefiller, decoder = start_engine("prefiller"), start_engine("decoder")
     prefiller.start("A")
-    prefiller.tell("send", "A")
-    slot = decoder.place("A", 500)
-    prefiller.producer.copy_request(prefiller.slots["A"], decoder.producer, slot)
-    decoder.producer.request_word(slot, CLOCK_WORD, decoder.producer.request_word(slot, CLOCK_WORD) ^ CLOCK_BIT)
-    decoder.tell("receive", "A")
-    decoder.producer.identify(slot, "A", None)
+    prefiller.send_to_another_host("A", decoder)
+    decoder.producer.identify(decoder.slots["A"], "A", None)
     decoder.finish("A")
     assert values(daemon, model_name="decoder").keys() == {DECODE, PER_TOKEN}
 

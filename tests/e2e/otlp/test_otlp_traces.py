@@ -6,7 +6,6 @@ import threading
 import pytest
 
 from e2e.explain.scripted import CANCELLED, ERROR, LENGTH, MS, TIMEOUT, Engine, find, one_drain
-from e2e.explain.test_transfers import CLOCK_BIT, CLOCK_WORD
 from e2e.otlp.receiver import Reply
 from harness import wait_until
 
@@ -144,12 +143,8 @@ def test_a_request_that_leaves_the_host_has_a_span_for_each_leg(export_traces, r
     daemon = export_traces()
     remote = Engine(start_producer("remote"))
     engine.start("A", traceparent=SAMPLED)
-    engine.tell("send", "A")
-    slot = remote.place("A", 500)
-    engine.producer.copy_request(engine.slots["A"], remote.producer, slot)
-    remote.producer.request_word(slot, CLOCK_WORD, remote.producer.request_word(slot, CLOCK_WORD) ^ CLOCK_BIT)
-    remote.tell("receive", "A")
-    remote.producer.identify(slot, "A", SAMPLED)
+    engine.send_to_another_host("A", remote)
+    remote.producer.identify(remote.slots["A"], "A", SAMPLED)
     remote.finish("A")
     daemon.stop()
     legs = {request.span.name: request.attributes["infermeter.outcome"] for request in receiver.requests()}
