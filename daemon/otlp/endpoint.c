@@ -46,6 +46,7 @@ static void describe(CURLU *url, struct endpoint *endpoint) {
     endpoint->url = copy_part(url, CURLUPART_URL);
     add_secret(url, CURLUPART_PASSWORD, &endpoint->secrets);
     add_secret(url, CURLUPART_QUERY, &endpoint->secrets);
+    buffer_add_char(&endpoint->secrets, '\0');
     endpoint->is_on_this_host = host_is_this_one(endpoint->host);
     endpoint->has_grpc_port = part_is(url, CURLUPART_PORT, "4317");
     for (size_t i = 0; i < COUNT_OF(SECRET_PARTS); i++)
