@@ -30,7 +30,7 @@ def two_servers(start_producer):
 
 def test_each_series_of_a_family_has_its_own_bounds(daemon, two_servers):
     scrape = daemon.scrape()
-    assert scrape.find("h_count") == [({"model_name": "five"}, 40), ({"model_name": "seven"}, 40)]
+    assert {labels["model_name"]: count for labels, count in scrape.find("h_count")} == {"five": 40, "seven": 40}
     assert buckets(scrape, model_name="five") == expected_buckets(FIVE, [2.25] * 40)
     assert buckets(scrape, model_name="seven") == expected_buckets(SEVEN, [2.25] * 40)
     assert (scrape(CONFLICTS), scrape(REPAIRED), scrape.text.count("# TYPE h ")) == (0, 0, 1)
@@ -41,6 +41,7 @@ def test_every_format_has_mixed_bounds(daemon, two_servers, protoc):
     assert samples(openmetrics(daemon, "?name[]=h")) == text.samples
     assert promtool("check", "metrics", text=text.text).returncode == 0
     metrics = [metric for family in protoc(fetch(daemon, PROTOBUF, "?name[]=h")) for metric in family["metric"]]
+    metrics.sort(key=lambda metric: metric["label"][0]["value"])
     assert [
         {bucket["upper_bound"][0]: bucket["cumulative_count"][0] for bucket in metric["histogram"][0]["bucket"]}
         for metric in metrics
