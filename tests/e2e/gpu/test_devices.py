@@ -141,7 +141,7 @@ def test_a_lost_gpu_goes_down_alone_and_comes_back(start, nvml):
 def test_with_no_driver_or_no_access_up_is_0_and_host_metrics_flow(start, producer, script, cause):
     daemon = start(script)
     producer.tokens(3)
-    scrape = scrape_when(daemon, lambda scrape: scrape(FAULTS))
+    scrape = scrape_when(daemon, lambda scrape: scrape(FAULTS) and scrape.find(UP))
     assert (scrape.find(UP), scrape("infermeter_generated_tokens_total")) == ([({}, 0)], 3)
     gpu = daemon.snapshot()["gpu"]
     assert (gpu["status"], gpu["devices"], cause in gpu["detail"]) == ("failed", [], True)
