@@ -12,7 +12,7 @@ static const char *const FILES[] = {
     NULL,
 };
 
-const char *authorities_find_file(void) {
+static const char *find_file(void) {
     for (const char *const *file = FILES; *file; file++)
         if (access(*file, R_OK) == 0)
             return *file;
@@ -20,5 +20,5 @@ const char *authorities_find_file(void) {
 }
 
 const char *authorities_replacing(const char *built_in) {
-    return built_in && access(built_in, R_OK) != 0 ? authorities_find_file() : NULL;
+    return built_in && access(built_in, R_OK) != 0 ? find_file() : NULL;
 }

@@ -2,7 +2,7 @@
 
 static_assert(LATENCY_GENAI + GENAI_METRICS == LATENCY_COUNT, "each has a place among a request's latencies");
 
-const struct genai_name GENAI_METRIC_NAMES[GENAI_METRICS] = {
+static const struct genai_name GENAI_METRIC_NAMES[GENAI_METRICS] = {
     [GENAI_DURATION] = {"gen_ai_server_request_duration_seconds", "gen_ai.server.request.duration"},
     [GENAI_FIRST_TOKEN] = {"gen_ai_server_time_to_first_token_seconds", "gen_ai.server.time_to_first_token"},
     [GENAI_PER_TOKEN] = {"gen_ai_server_time_per_output_token_seconds", "gen_ai.server.time_per_output_token"}};

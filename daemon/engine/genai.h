@@ -13,7 +13,7 @@ struct genai_name {
     const char *in_store, *in_otlp;
 };
 
-extern const struct genai_name GENAI_METRIC_NAMES[GENAI_METRICS], GENAI_LABEL_NAMES[GENAI_LABELS];
+extern const struct genai_name GENAI_LABEL_NAMES[GENAI_LABELS];
 
 /* The name in OTLP of one of those metrics, or of one of their labels; else NULL. */
 const char *genai_metric_in_otlp(const char *name);
