@@ -2,6 +2,7 @@
  * completes it, whatever has been dropped and whatever the table holds. */
 #include "engine/request_events.h"
 
+#include "base/least.h"
 #include "engine/energy.h"
 #include "engine/explaining.h"
 #include "engine/genai.h"
@@ -61,8 +62,13 @@ static void apply_prompt(struct producer *producer, const struct event *event) {
     struct request *request = requests_get(producer, event->prompt.id);
     producer_add(producer, METRIC_PROMPT_TOKENS, event->prompt.new_prompt_tokens);
     producer_add(producer, METRIC_CACHED_TOKENS, event->prompt.new_cached_tokens);
-    request->prompt_tokens = event->prompt.prompt_tokens;
-    request->cached_tokens = event->prompt.cached_tokens;
+    /* These have no times to tell the latest by. So an end has the last word on the prompt, and the cached tokens are
+     * the most that were said, as in their counter. */
+    if (request->stage == REQUEST_OPEN)
+        request->prompt_tokens = event->prompt.prompt_tokens;
+    if (request->cached_tokens < event->prompt.cached_tokens)
+        request->cached_tokens = event->prompt.cached_tokens;
+    request->cached_tokens = (uint32_t)least(request->cached_tokens, request->prompt_tokens);
 }
 
 static void apply_scheduled(struct producer *producer, const struct event *event) {
@@ -133,7 +139,8 @@ static enum loss apply_receive(struct producer *producer, const struct event *ev
     const struct request_event *given = &event->request;
     struct request *request = note_times(producer, event);
     request->was_served_elsewhere = given->was_scheduled || given->output_tokens;
-    request->prompt_tokens = given->prompt_tokens;
+    if (!request->prompt_tokens)
+        request->prompt_tokens = given->prompt_tokens;
     if (!event->loss) {
         request->was_received = true;
         request->sent_ns = given->sent_ns;

@@ -40,6 +40,11 @@ void series_free_exemplars(struct series *series) {
         discard_all(series->family->store, series->exemplars);
 }
 
+/* Such a time would hold back every true one until the clock had caught up. */
+static bool is_from_before_clock_was_set_back(uint64_t unix_ns) {
+    return unix_ns > clock_ns(CLOCK_REALTIME) + NS_PER_SECOND;
+}
+
 /* Returns false if the exemplar is too old to be served after those that have been. */
 static bool put_in_order(struct series *series, struct exemplar *exemplar) {
     uint64_t soonest_ns = series->exemplars ? series->exemplars->soonest_unix_ns : 0;
@@ -49,8 +54,7 @@ static bool put_in_order(struct series *series, struct exemplar *exemplar) {
         exemplar->unix_ns = soonest_ns;
         return true;
     }
-    /* Times that lie ahead would hold back every true one until the clock had caught up. */
-    bool was_clock_set_back = soonest_ns > clock_ns(CLOCK_REALTIME) + NS_PER_SECOND;
+    bool was_clock_set_back = is_from_before_clock_was_set_back(soonest_ns);
     if (was_clock_set_back)
         series_free_exemplars(series);
     return was_clock_set_back;
@@ -79,8 +83,12 @@ void series_set_exemplar(struct series *series, struct exemplar exemplar) {
         loss_count(LOSS_EXEMPLAR_AGE, 1, NULL, series->family->spec.name);
         return;
     }
-    struct exemplars *exemplars = touch(store, series);
     size_t bucket = series->histogram ? bound_set_index(series->histogram->bounds, exemplar.value) : 0;
+    /* Rings are drained one after another, so the last to come need not be the latest. */
+    const struct exemplar *held = series_exemplar(series, bucket);
+    if (held && held->unix_ns > exemplar.unix_ns && !is_from_before_clock_was_set_back(held->unix_ns))
+        return;
+    struct exemplars *exemplars = touch(store, series);
     struct exemplar_labels *replaced = exemplars->places[bucket].labels;
     size_t replaced_bytes = replaced ? replaced->bytes : 0;
     exemplars->bytes = exemplars->bytes - replaced_bytes + exemplar.labels->bytes;

@@ -35,6 +35,14 @@ def test_a_counter_and_each_bucket_keep_their_latest(daemon, producer):
     assert (scrape("c_total"), scrape("h_count"), scrape.ledger(), repairs(daemon)) == (6, 4, (7, 0, 0), {})
 
 
+def test_the_latest_wins_though_its_ring_is_drained_first(start_daemon, producer):
+    counter = producer.counter("c_total")
+    for thread, name in ((0, "first"), (1, "second"), (0, "third")):
+        producer.thread(thread)
+        producer.add_with_exemplar(counter, 1, "id", name)
+    assert exemplars(start_daemon()) == {("c_total",): ({"id": "third"}, 1)}
+
+
 def test_it_goes_to_its_bucket_among_the_bounds_that_another_producer_set(daemon, producer, start_producer):
     producer.histogram("h", [10])
     daemon.catch_up()

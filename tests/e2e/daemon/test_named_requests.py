@@ -256,6 +256,19 @@ def test_a_send_at_level_off_is_no_abandonment(daemon, producer, channel, t):
     assert (daemon.scrape()("infermeter_requests_total"), daemon.scrape()("infermeter_requests_sent_total")) == (0, 1)
 
 
+def test_a_requests_sizes_are_its_last_though_another_ring_is_drained_later(start_daemon, producer, t):
+    producer.begin(0, 10, t(0))
+    producer.send(0, t(1))
+    producer.thread(1)
+    producer.receive(0, t(2))
+    producer.prompt(0, 20, 5)
+    producer.thread(0)
+    producer.prompt(0, 30, 8)
+    producer.end(0, COMPLETED, t(3))
+    (request,) = json.loads(start_daemon().get("/requests"))["requests"]
+    assert (request["prompt_tokens"], request["cached_tokens"]) == (30, 8)
+
+
 def test_a_full_ring_loses_none_of_the_new_totals(start_daemon, start_producer, t):
     producer = start_producer("m", env={"INFERMETER_RING_KB": "4"})
     producer.tokens(0, times=512)
