@@ -1,4 +1,5 @@
-/* About the host process: labels for one handle, its wait for a CPU, and whether its health can be judged. */
+/* About the host process: labels for one handle, its daemon, its wait for a CPU, and whether its health can be
+ * judged. */
 #ifndef INFERMETER_HOST_H
 #define INFERMETER_HOST_H
 
@@ -13,6 +14,20 @@ IMCORE_COLD infermeter *infermeter_open_labelled(const char *model, const char *
         imcore_start(m, model, labels);
     errno = host_error;
     return m;
+}
+
+/* Whether a daemon holds this handle's channel now. Having none is no error: records wait for one while
+ * there is room. It makes system calls. */
+IMCORE_COLD bool infermeter_has_daemon(const infermeter *m) {
+    if (!IMCORE_USABLE(m) || !m->inherited.channel[0])
+        return false;
+    int host_error = errno;
+    int directory = open(IMSHM_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool is_served = directory >= 0 && imshm_is_locked(directory, imshm_channel_byte(m->inherited.channel));
+    if (directory >= 0)
+        close(directory);
+    errno = host_error;
+    return is_served;
 }
 
 /* Says that this producer cannot record all that health needs, as when a plugin has lost a hook. Its

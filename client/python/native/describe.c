@@ -1,14 +1,7 @@
 /* The state of a handle, for diagnose(). */
 #include "native.h"
 
-static bool daemon_serves(const char *channel) {
-    int directory = open(IMSHM_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (directory < 0)
-        return false;
-    bool served = imshm_is_locked(directory, imshm_channel_byte(channel));
-    close(directory);
-    return served;
-}
+#include <infermeter/host.h>
 
 /* The name in the entry at `block`, as bytes. The daemon gave the block, so nothing there is trusted. */
 static PyObject *name_at(infermeter *m, uint32_t block) {
@@ -37,7 +30,7 @@ PyObject *describe_handle(infermeter *m) {
     int level = header ? (int)infermeter_get_level(m) : -1;
     const char *channel = m ? m->inherited.channel : "";
     return Py_BuildValue("izisN(KKK)(NNN)", infermeter_error(m), infermeter_error_text(m), level, channel,
-                         PyBool_FromLong(daemon_serves(channel)), read_tally(header, IMSHM_DROPPED_RING_FULL),
+                         PyBool_FromLong(infermeter_has_daemon(m)), read_tally(header, IMSHM_DROPPED_RING_FULL),
                          read_tally(header, IMSHM_DROPPED_RING_BUSY), read_tally(header, IMSHM_DROPPED_NO_RING),
                          describe_verdict(m, header, 0), describe_verdict(m, header, 1),
                          describe_verdict(m, header, 2));

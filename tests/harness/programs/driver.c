@@ -196,6 +196,8 @@ static bool call_for_result(uint64_t *result) {
         *result = infermeter_mark(m, ID(phase, 0), u64(1));
     else if (is("error"))
         *result = (uint64_t)infermeter_error(m);
+    else if (is("has_daemon"))
+        *result = infermeter_has_daemon(m);
     else if (is("level"))
         *result = infermeter_get_level(m);
     else if (is("pid"))
