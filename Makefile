@@ -4,6 +4,8 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 CXXFLAGS ?= -O2 -g
 JOBS ?= $(shell nproc)
+# Where cargo and go are looked for first.
+TOOLCHAIN_PATH ?= /usr/bin
 
 VERSION := $(shell sed -n 's/^.define INFERMETER_VERSION "\(.*\)"/\1/p' client/infermeter.h)
 WARNINGS = -Wall -Wextra -Wpedantic -Wshadow -Wundef $(WERROR)
@@ -26,7 +28,7 @@ include client/build.mk daemon/build.mk
 include $(wildcard client/*/build.mk client/examples/*/build.mk tests/*/build.mk tests/*/*/build.mk systemd/build.mk)
 include tests/build.mk .ci/lint.mk
 
-all: $(HEADERS) $(PROGRAMS) $(EXAMPLES) ## Build the daemon, the tool, the headers and the examples
+all: $(HEADERS) $(CLIENT_LIBRARIES) $(PROGRAMS) $(EXAMPLES) ## Build the daemon, the tool, the headers, the library and the examples
 
 deps: ## Install what building and testing need (Debian and Ubuntu), or name it
 	@.ci/deps $(BUILD_PACKAGES) $(TEST_PACKAGES)

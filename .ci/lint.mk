@@ -14,10 +14,10 @@ TIDIED = $(filter-out $(TIDY_SKIP),$(call sources,-name '*.c' -o -name '*.cc'))
 
 lint: ## Check formatting, static analysis and types
 	@$(SUBMAKE) deps TEST_PACKAGES='$(TEST_PACKAGES) $(LINT_PACKAGES)'
-	@$(SUBMAKE) lint-format lint-python lint-tidy lint-werror
+	@$(SUBMAKE) lint-format lint-python lint-rust lint-go lint-tidy lint-werror
 	@$(SUBMAKE) lint-structure
 
-format: $(VENV)/ready ## Format the C and Python sources in place
+format: $(VENV)/ready format-rust format-go ## Format the C, Python, Rust and Go sources in place
 	@clang-format -i $(FORMATTED)
 	@$(VENV)/bin/ruff format --quiet .
 

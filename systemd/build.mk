@@ -16,6 +16,8 @@ MANDIR = $(DATADIR)/man
 DOCDIR = $(DATADIR)/doc/infermeter
 UNITDIR = $(PREFIX)/lib/systemd/system
 PKGCONFIGDIR = $(LIBDIR)/pkgconfig
+# For the library, whose pkg-config file finds it by its own place.
+ARCHLIBDIR = $(LIBDIR)
 CMAKEDIR = $(LIBDIR)/cmake/infermeter
 ZSHDIR = $(DATADIR)/zsh/site-functions
 # A prefix of one's own, such as ~/.local, is not written outside of.
@@ -72,6 +74,9 @@ DATA_FILES = systemd/units/infermeter.sysusers:$(PREFIX)/lib/sysusers.d/infermet
 HEADER_FILES = $(foreach header,$(HEADERS),$(header):$(header:$(BUILD)/%=$(PREFIX)/%)) \
 	$(foreach file,$(filter %.cmake,$(LIBRARY_FILES)),$(file):$(CMAKEDIR)/$(notdir $(file))) \
 	$(STAGE)/infermeter.pc:$(PKGCONFIGDIR)/infermeter.pc $(STAGE)/infermeter.h.3:$(MANDIR)/man3/infermeter.h.3
+LINKED_FILES = $(foreach file,$(STATIC_LIBRARY) $(SHARED_LIBRARY),$(file):$(ARCHLIBDIR)/$(notdir $(file))) \
+	$(STAGE)/libinfermeter.pc:$(ARCHLIBDIR)/pkgconfig/libinfermeter.pc
+LINKS = $(foreach link,$(LIBRARY_LINKS),$(notdir $(SHARED_LIBRARY)):$(ARCHLIBDIR)/$(notdir $(link)))
 CUPTI_FILE = $(BUILD)/libinfermeter-cupti.so:$(LIBDIR)/libinfermeter-cupti.so
 # It can be built only where the CUDA toolkit is.
 BUILT_CUPTI = $(filter $(BUILD)/libinfermeter-cupti.so,$(EXAMPLES))
@@ -83,9 +88,9 @@ put = $(foreach pair,$(2),install -D -m $(1) $(call source_of,$(pair)) $(call de
 put_if_absent = ([ -e $(call destination_of,$(1)) ] || install -D -m 644 $(call source_of,$(1)) $(call destination_of,$(1)))
 remove_if_unchanged = (! cmp -s $(call source_of,$(1)) $(call destination_of,$(1)) || rm $(call destination_of,$(1)))
 
-.PHONY: install install-programs install-headers uninstall check-prefix deb docs-settings
+.PHONY: install install-programs install-headers install-library uninstall check-prefix deb docs-settings
 
-install: install-programs install-headers ## Install under PREFIX (/usr/local), staged in DESTDIR if that is set
+install: install-programs install-headers install-library ## Install under PREFIX (/usr/local), staged in DESTDIR if that is set
 	@echo "Installed in $(DESTDIR)$(PREFIX). To run it as a service, see $(DOCDIR)/operations.md."
 
 check-prefix:
@@ -102,8 +107,13 @@ install-programs: check-prefix $(PROGRAMS) $(BUILT_CUPTI) $(STAGED)
 install-headers: check-prefix $(HEADERS) $(STAGED)
 	@$(call put,644,$(HEADER_FILES))
 
+install-library: check-prefix $(CLIENT_LIBRARIES) $(STAGED)
+	@$(call put,644,$(LINKED_FILES))
+	@$(foreach pair,$(LINKS),ln -sf $(call source_of,$(pair)) $(call destination_of,$(pair)) &&) true
+
 uninstall: check-prefix ## Remove what install put there, except settings that were changed
-	@rm -f $(foreach pair,$(PROGRAM_FILES) $(UNIT_FILES) $(DATA_FILES) $(HEADER_FILES) $(CUPTI_FILE),$(call destination_of,$(pair)))
+	@rm -f $(foreach pair,$(PROGRAM_FILES) $(UNIT_FILES) $(DATA_FILES) $(HEADER_FILES) $(CUPTI_FILE) \
+		$(LINKED_FILES) $(LINKS),$(call destination_of,$(pair)))
 	@$(foreach pair,$(SETTINGS_FILES),$(call remove_if_unchanged,$(pair)) &&) true
 	@for ours in $(PREFIX)/include/infermeter $(CMAKEDIR) $(DOCDIR) $(SYSCONFDIR)/infermeter; do \
 		[ ! -d '$(DESTDIR)'$$ours ] || find '$(DESTDIR)'$$ours -type d -empty -delete; done

@@ -13,6 +13,7 @@ import pytest
 from harness import BUILD, Daemon, Producer, Prometheus, segments
 from harness.common import environment
 from harness.proxy import Proxy, Upstream
+from harness.small_shm import Shm
 
 
 def pytest_collection_modifyitems(items):
@@ -155,3 +156,12 @@ def unshare():
         return command
 
     return words
+
+
+@pytest.fixture
+def shm(unshare, cleanup):
+    script = "mount -t tmpfs -o size=64m tmpfs /dev/shm && echo mounted && exec cat"
+    command = [*unshare("--mount"), "sh", "-c", script]
+    holder = cleanup.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+    assert holder.stdout.readline() == b"mounted\n"
+    return Shm(holder.pid)

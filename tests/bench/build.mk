@@ -2,7 +2,7 @@
 
 BENCH_PACKAGES = prometheus-cpp-dev
 LINT_PACKAGES += $(BENCH_PACKAGES)
-TYPED_PYTHON += $(addprefix tests/bench/,explanations.py history.py otlp.py peer_python.py proxy.py relays.py release.py rig.py run.py stalls.py work.py)
+TYPED_PYTHON += $(addprefix tests/bench/,explanations.py history.py languages.py otlp.py peer_python.py proxy.py relays.py release.py rig.py run.py stalls.py work.py)
 BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls engine_load paced_engine peer_render load recorder_cost stream_load)
 
 # The release to measure beside. tests/e2e/compat/build.mk unpacks and builds it.
@@ -15,11 +15,15 @@ TIDY_SKIP += tests/bench/otel.cc
 OTEL_BUILD = -DWITH_OTEL tests/bench/otel.cc -isystem $(OTEL_PREFIX)/include -L$(OTEL_PREFIX)/lib \
 	-Wl,-rpath,$(OTEL_PREFIX)/lib -lopentelemetry_metrics -lopentelemetry_resources -lopentelemetry_common
 
+BENCHES_LANGUAGES = $(filter languages,$(or $(BENCH_FLAGS),languages))
+
 .PHONY: bench bench-programs bench-release
 bench: ## Measure speed and memory beside the peers and the last release (about 15 minutes); BENCH_FLAGS='calls release:drain' picks parts
-	@$(SUBMAKE) deps TEST_PACKAGES='g++ curl git python3-dev python3-venv util-linux $(BENCH_PACKAGES)'
+	@$(SUBMAKE) deps TEST_PACKAGES='g++ curl git python3-dev python3-venv util-linux $(BENCH_PACKAGES) \
+		$(if $(BENCHES_LANGUAGES),rustc cargo golang-go $(RUST_PEER_PACKAGES) $(GO_PEER_PACKAGES))'
 	@$(SUBMAKE) -s bench-programs $(if $(filter release% latency%,$(or $(BENCH_FLAGS),release)),bench-release) \
-		$(if $(filter proxy,$(or $(BENCH_FLAGS),proxy)),$(BUILD)/bench/nginx) $(VENV)/ready >&2
+		$(if $(filter proxy,$(or $(BENCH_FLAGS),proxy)),$(BUILD)/bench/nginx) \
+		$(if $(BENCHES_LANGUAGES),$(BUILD)/bench/rust_calls $(BUILD)/bench/go_calls) $(VENV)/ready >&2
 	@$(VENV)/bin/python tests/bench/run.py $(BUILD) $(RELEASE_BUILD) $(BENCH_FLAGS)
 	@$(if $(BENCH_FLAGS),,$(MAKE) -s --no-print-directory bench-python)
 
@@ -60,6 +64,12 @@ $(BUILD)/bench/recorder_cost: $(BUILD)/obj/tests/bench/recorder_cost.o $(LIBRARY
 
 $(BUILD)/bench/stream_load: $(BUILD)/obj/tests/bench/stream_load.o $(LIBRARY)
 	$(call SAY,LINK) $(LINK) $(PROXY_LIBS)
+
+$(BUILD)/bench/rust_calls: tests/bench/rust/Cargo.toml tests/bench/rust/src/main.rs $(RUST_SOURCES)
+	$(call SAY,RUST) $(CARGO) build --manifest-path $< $(CARGO_FLAGS) && cp $(CARGO_TARGET)/release/$(@F) $@
+
+$(BUILD)/bench/go_calls: tests/bench/go/calls.go $(GO_SOURCES) | build/gopath/src/infermeter
+	$(call SAY,GO) $(GO_WITH_PEERS) build -tags peers -o $@ $<
 
 $(BUILD)/bench/nginx:
 	@mkdir -p $(@D)

@@ -13,6 +13,7 @@ import release
 import stalls
 from explanations import explanations
 from history import history
+from languages import languages
 from otlp import otlp
 from proxy import proxy
 from rig import BUILD, daemon, duration, faster, row, summary, within
@@ -186,6 +187,7 @@ def scaling() -> None:
 def main() -> None:
     whole = (
         calls,
+        languages,
         scrapes,
         upkeep,
         latency,

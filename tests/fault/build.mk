@@ -1,15 +1,19 @@
 # The fault test. `make test` has a short run of it, with the other Python tests.
-TEST_PROGRAMS += $(BUILD)/tests/fault_host $(BUILD)/tests/numbered_engine
+FAULT_HOSTS := $(BUILD)/tests/fault_host $(BUILD)/tests/go_fault_host
+TEST_PROGRAMS += $(FAULT_HOSTS) $(BUILD)/tests/numbered_engine
 FAULT_PYTEST = INFERMETER_TEST_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -c tests/pytest.ini -s $(PYTEST_FLAGS)
 
 $(BUILD)/tests/fault_host: tests/fault/host.c tests/harness/programs/require.h $(HEADERS)
 	$(call SAY,CC) $(CLIENT_CC) -D_GNU_SOURCE $< -o $@ -lrt
 
+$(BUILD)/tests/go_fault_host: $(wildcard tests/fault/gohost/*.go) $(GO_SOURCES)
+	$(call SAY,GO) $(GO_BUILD)
+
 $(BUILD)/tests/numbered_engine: tests/fault/numbered_engine.c tests/harness/programs/require.h $(HEADERS)
 	$(call SAY,CC) $(CLIENT_CC) -D_GNU_SOURCE $< -o $@
 
 .PHONY: fault-programs soak test-mutants test-kills
-fault-programs: $(BUILD)/infermeterd $(BUILD)/tests/fault_host
+fault-programs: $(BUILD)/infermeterd $(FAULT_HOSTS)
 
 soak: ## Run the fault test for 10 minutes, or SOAK_SECONDS, and watch memory and descriptors
 	@$(SUBMAKE) -s deps fault-programs $(VENV)/ready

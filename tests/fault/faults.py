@@ -18,7 +18,7 @@ from .hosts import FOR_EVER, PTRACE_SEIZE, PTRACE_SINGLESTEP
 DEAD_SEGMENTS_SPARED = 8
 
 # Enough instructions for a few whole calls.
-STEPS = range(150, 250)
+STEPS = {"C": range(150, 250), "Go": range(600, 1000)}
 
 
 def kill_hosts(stage):
@@ -43,14 +43,14 @@ def stop_a_host(stage):
         stage.bury(host)
 
 
-def step_a_host(stage):
+def step_a_host(stage, language="C"):
     """The daemon drains after each of its instructions. An interrupt all but never lands between two stores."""
-    host = stage.take_resident()
+    host = stage.take_resident(language)
     host.give(stage.order(threads=1, calls=FOR_EVER, pause_us=0, fuse_us=50, fuse_signal=signal.SIGSTOP))
     host.wait_until_stopped()
     if host.trace(PTRACE_SEIZE):
         with contextlib.closing(stage.daemon.connect()) as connection:
-            for _ in range(stage.random.choice(STEPS)):
+            for _ in range(stage.random.choice(STEPS[language])):
                 assert host.trace(PTRACE_SINGLESTEP)
                 connection.request("GET", "/readyz")
                 connection.getresponse().read()
@@ -60,9 +60,13 @@ def step_a_host(stage):
     stage.bury(host)
 
 
+def step_a_go_host(stage):
+    step_a_host(stage, "Go")
+
+
 def fork_a_host(stage):
     """One child is killed before its parent, and another outlives it."""
-    parent = stage.take_resident()
+    parent = stage.take_resident("C")
     stage.bury(stage.hosts.fork(parent, stage.order(), stage.last_order()))
     parent.wait_until_idle()
     stage.residents.append(stage.hosts.fork(parent, stage.last_order(), stage.order()))
@@ -107,7 +111,7 @@ def fill_shm(stage):
 
     Hosts then open, fork and start threads.
     """
-    parent, ballast = stage.take_resident(), Path("/dev/shm/ballast")
+    parent, ballast = stage.take_resident("C"), Path("/dev/shm/ballast")
     with ballast.open("wb", buffering=0) as file:
         for step in (1 << 20, 4096):
             try:
@@ -121,7 +125,7 @@ def fill_shm(stage):
         spare = int(shm.f_blocks * shm.f_frsize * share) + stage.random.choice([0, stage.random.randrange(400_000)])
         file.truncate(max(0, ballast.stat().st_size - spare))
     heir = stage.hosts.fork(parent, stage.order(threads=3), stage.order())
-    stage.residents += [parent, heir, stage.start(stage.order())]
+    stage.residents += [parent, heir, stage.start(stage.order(), "C"), stage.start(stage.order(), "Go")]
     stage.churn(4)
     for host in stage.residents:
         host.wait_until_idle()
@@ -190,6 +194,7 @@ OTHERS = [
     kill_hosts,
     stop_a_host,
     step_a_host,
+    step_a_go_host,
     fork_a_host,
     pause_the_daemon,
     fill_shm,

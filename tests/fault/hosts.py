@@ -1,4 +1,4 @@
-"""Starts and steers the producers of host.c, and reads their accounts."""
+"""Starts and steers the producers of host.c and gohost/, and reads their accounts."""
 
 import ctypes
 import mmap
@@ -36,6 +36,7 @@ SAMPLES = (
     "steps",
 )
 QUANTITIES = ("nothing", "calls", "invalid", *TOTALS, "begins", "handoffs", "cut preemptions", *OUTCOMES, *SAMPLES)
+PROGRAMS = {"C": BUILD / "tests/fault_host", "Go": BUILD / "tests/go_fault_host"}
 FOR_EVER = 2**63
 PR_SET_CHILD_SUBREAPER, PTRACE_SINGLESTEP, PTRACE_SEIZE = 36, 9, 0x4206
 LIBC = ctypes.CDLL(None)
@@ -89,8 +90,9 @@ def soon(condition, failure):
 
 
 class Host:
-    def __init__(self, number, seat):
+    def __init__(self, number, seat, language):
         self.number, self.seat, self.orders = number, seat, 1
+        self.language = language
         self.model = f"m{seat.model}"
         self.status = None
 
@@ -152,20 +154,20 @@ class Hosts:
     def __iter__(self):
         return iter(list(self.seated.values()))
 
-    def _seat(self, model, order):
+    def _seat(self, model, order, language):
         number = min(set(range(1, SEATS)) - set(self.seated))
         self.seats[number] = Seat(order=order, model=model)
-        self.seated[number] = Host(number, self.seats[number])
+        self.seated[number] = Host(number, self.seats[number], language)
         return self.seated[number]
 
-    def start(self, model, ring_kb, order):
-        host, program = self._seat(model, order), BUILD / "tests/fault_host"
-        settings = environment(self.channel, {"INFERMETER_RING_KB": str(ring_kb)})
+    def start(self, language, model, ring_kb, order):
+        host, program = self._seat(model, order, language), PROGRAMS[language]
+        settings = environment(self.channel, {"INFERMETER_RING_KB": str(ring_kb), "GORACE": "halt_on_error=1"})
         host.seat.pid = os.posix_spawn(program, [program, self.path, str(host.number)], settings)
         return host
 
     def fork(self, parent, parents_order, heirs_order):
-        heir = self._seat(parent.seat.model, heirs_order)
+        heir = self._seat(parent.seat.model, heirs_order, parent.language)
         parents_order.heir = heir.number
         parent.give(parents_order)
         soon(lambda: heir.seat.pid, "harmed: a host could not fork")

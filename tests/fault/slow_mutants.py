@@ -28,6 +28,18 @@ MUTANTS = {
         "    IMSHM_RELEASE(&ring->head, head + (uint64_t)(rest_words + 1) * 8);\n    record[0] = first",
         "harmed|lost|counted twice",
     ),
+    "publish order, in Go": Mutant(
+        "client/go/internal/shm/samples.go",
+        "record[0] = first",
+        "release64(&ring.Head, head+16)\n\t\t\trecord[0] = first",
+        "harmed|lost|counted twice",
+    ),
+    "spill: Go drops an amount that finds the ring full": Mutant(
+        "client/go/internal/shm/cells.go",
+        "addFloat(&cell.Value, amount)",
+        "addFloat(&cell.Value, 0)",
+        r"lost: \('events'",
+    ),
     "spill: the client drops tokens that find the ring full": Mutant(
         "client/core/engine.h",
         "IMCORE_TALLY(header, IMSHM_SPILL_GENERATED_TOKENS, count)",

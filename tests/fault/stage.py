@@ -63,13 +63,16 @@ class Stage:
             fuse_before_open=self.random.random() < 0.2,
         )
 
-    def start(self, order):
-        return self.hosts.start(self.random.randrange(MODELS), self.random.choice([4, 16, 256, 1024]), order)
+    def start(self, order, language=None):
+        language = language or self.random.choice(["C", "C", "Go"])
+        return self.hosts.start(language, self.random.randrange(MODELS), self.random.choice([4, 16, 256, 1024]), order)
 
     def bury(self, host, status=-signal.SIGKILL):
         self.hosts.bury(host, status)
         self.ledger.close_account(host)
         self.figures["producers killed" if status else "producers that exited"] += 1
+        self.figures[f"{host.language} producers"] += 1
+        self.figures[f"{host.language} calls"] += host.total("done")["calls"]
 
     def dismiss(self, host):
         """Has an idle host exit, with or without closing."""
@@ -81,8 +84,14 @@ class Stage:
         for host in [self.start(self.last_order()) for _ in range(count)]:
             self.bury(host)
 
-    def take_resident(self):
-        host = self.residents.pop(self.random.randrange(len(self.residents)))
+    def take_resident(self, language=None):
+        """If none is in that language, it starts one."""
+        choices = [host for host in self.residents if language in (None, host.language)]
+        if not choices:
+            choices = [self.start(self.order(), language)]
+            self.residents += choices
+        host = self.random.choice(choices)
+        self.residents.remove(host)
         host.wait_until_idle()
         return host
 

@@ -13,5 +13,6 @@ def test_every_call_is_accounted_for_through_every_fault(unshare, tmp_path):
     assert figures["calls cut short by a kill"] > 0
     assert figures["requests"] > figures["requests abandoned"] > 0
     assert min(figures["spans"], figures["preemptions"], figures["handoffs"]) > 0
+    assert min(figures["Go producers"], figures["C producers"]) >= 20 and figures["Go calls"] > 10_000
     if "instructions stepped" not in figures:
         pytest.skip("the other faults passed, but ptrace is refused here, so no host was single-stepped")

@@ -1,49 +1,18 @@
 """The client leaves /dev/shm to the host, and uses the rings of ended threads again."""
 
 import errno
-import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from harness import BUILD
 from harness.common import environment
-from harness.segment import FIRST_RING, RING_BYTES, RING_COUNT, SegmentFile
+from harness.segment import FIRST_RING, RING_BYTES, RING_COUNT
 
 # A sanitizer needs larger stacks, and far more memory for this many threads and processes.
 pytestmark = pytest.mark.unsanitized
 MIB = 1 << 20
 RING_STRIDE, THREAD_ID = 44, 20
-
-
-class Shm:
-    """A /dev/shm of the test's own. `prefix` runs a command where that is the one."""
-
-    def __init__(self, pid):
-        self.path = Path(f"/proc/{pid}/root/dev/shm")
-        as_its_root = [] if os.geteuid() == 0 else ["--user", "--preserve-credentials"]
-        self.prefix = ["nsenter", f"--target={pid}", "--mount", *as_its_root]
-
-    def free(self):
-        figures = os.statvfs(self.path)
-        return figures.f_bavail * figures.f_frsize
-
-    def fill_to(self, free):
-        with (self.path / f"host-{free}").open("wb") as file:
-            os.posix_fallocate(file.fileno(), 0, self.free() - free)
-
-    def segments(self):
-        return [SegmentFile(path) for path in self.path.glob("infermeter.*")]
-
-
-@pytest.fixture
-def shm(unshare, cleanup):
-    script = "mount -t tmpfs -o size=64m tmpfs /dev/shm && echo mounted && exec cat"
-    command = [*unshare("--mount"), "sh", "-c", script]
-    holder = cleanup.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
-    assert holder.stdout.readline() == b"mounted\n"
-    return Shm(holder.pid)
 
 
 @pytest.fixture

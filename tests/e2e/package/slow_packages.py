@@ -19,13 +19,13 @@ LEFTOVERS = "find /etc /run /usr/bin /usr/include /usr/lib /usr/share /var/lib /
 
 
 def build_and_run_programs_as_engine(machine):
-    """Once with each build tool, so that 200 tokens are recorded."""
+    """Once with each build tool, so that 300 tokens are recorded."""
     machine.run("usermod -aG infermeter engine")
     for tool, build in consumer.BUILDS.items():
         for name, text in consumer.FILES.items():
             machine.write(f"/tmp/{tool}/{name}", text)
         machine.run(f"cd /tmp/{tool} && {build} && umask 077 && runuser -u engine ./server")
-    assert machine.tokens_by_model() == {consumer.MODEL: 200}
+    assert machine.tokens_by_model() == {consumer.MODEL: 300}
 
 
 def test_the_packages_install_start_upgrade_and_purge(machine, cleanup):

@@ -1,0 +1,3 @@
+module infermeter
+
+go 1.19

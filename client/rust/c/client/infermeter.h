@@ -1,0 +1,1 @@
+../../../infermeter.h
