@@ -23,6 +23,8 @@
  *   dead       full   set         free       the daemon drains it, then unlinks or empties it
  *   emptied    0      -           free       its owner's next producer unlinks it
  *
+ * docs/writing-a-client.md specifies the steps that a producer takes, and the bytes of a hand-off.
+ *
  * Versions. A daemon reads every earlier version. A new minor version only gives meaning to
  * reserved bytes, tallies, entry types and record kinds, which older readers skip. */
 #pragma once

@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 from random import Random
 
-from rig import BUILD, Daemon, Worker, daemon, duration, faster, row, summary
+from rig import BUILD, Daemon, Worker, daemon, faster, row, summary
 
 ROUNDS = 100
 CALLS = {
@@ -49,7 +49,7 @@ def rust() -> None:
         t = take_turns(d, program, [*ours, "peer_observe", "peer_add", "peer_add_int", "peer_set"], in_c)
     for name in ours:
         more = statistics.median(rust - c for rust, c in zip(t[name], t[f"c_{name}"], strict=True))
-        difference = f"{duration(abs(more))} {'more' if more >= 0 else 'less'}"
+        difference = f"{abs(more):.1f} ns {'more' if more >= 0 else 'less'}"
         row(
             f"Rust: {CALLS[name]}",
             summary(t[name]),

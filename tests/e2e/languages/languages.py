@@ -15,8 +15,11 @@ DRIVERS = {
     "Rust": RUST_PROGRAMS / "driver",
     "Go": BUILD / "tests/go_driver",
 }
+# These are not built for a sanitizer, or for another machine.
 if SANITIZED:
-    del DRIVERS["Rust"]  # it is not built
+    del DRIVERS["Rust"]
+if BUILD.name == "emulated":
+    del DRIVERS["Rust"], DRIVERS["Python"]
 
 
 def built(*languages):

@@ -16,17 +16,6 @@ from harness.common import environment
 
 SHARED, STATIC = BUILD / "libinfermeter.so", BUILD / "libinfermeter.a"
 
-LOADED = """
-import ctypes, sys
-library = ctypes.CDLL(sys.argv[1])
-library.infermeter_open.restype = ctypes.c_void_p
-library.infermeter_counter.restype = ctypes.c_uint64
-m = ctypes.c_void_p(library.infermeter_open(b"loaded"))
-jobs = ctypes.c_uint64(library.infermeter_counter(m, b"jobs_total", b"Jobs.", None))
-library.infermeter_add(m, jobs, ctypes.c_double(2.5))
-library.infermeter_tokens(m, 3)
-"""
-
 
 def output(*command):
     return subprocess.check_output(command, text=True)
@@ -71,7 +60,9 @@ def test_a_program_links_it_with_no_header(flags, tmp_path, daemon, run_program)
     assert daemon.scrape()("infermeter_generated_tokens_total", model_name=consumer.MODEL) == 100
 
 
-def test_an_interpreter_loads_it(channel, daemon):
-    subprocess.run([sys.executable, "-c", LOADED, SHARED], env=environment(channel, sanitizer_settings()), check=True)
+def test_the_manuals_example_loads_it(channel, daemon):
+    source = re.search(r"```python\n(.*?)```", (REPOSITORY / "docs/library.md").read_text(), re.S)[1]
+    env = environment(channel, {"LD_LIBRARY_PATH": str(BUILD), **sanitizer_settings()})
+    subprocess.run([sys.executable, "-c", source], env=env, check=True)
     scrape = daemon.scrape()
-    assert (scrape("jobs_total"), scrape("infermeter_generated_tokens_total", model_name="loaded")) == (2.5, 3)
+    assert (scrape("jobs_total"), scrape("infermeter_generated_tokens_total", model_name="llama-3-8b")) == (2.5, 3)

@@ -1,5 +1,7 @@
 """The inference API."""
 
+import re
+
 import pytest
 
 from e2e.python.interpreter import figures
@@ -188,7 +190,9 @@ def test_requests_share_the_energy_of_the_gpu_that_is_named(start_daemon, python
     assert scrape("infermeter_gpu_energy_joules_total", gpu_uuid=uuid(0)) < 100
 
 
-@pytest.mark.parametrize("source", [s for s in snippets("python") if "import sglang" not in s.values[0]])
+@pytest.mark.parametrize(
+    "source", [s for s in snippets("python") if not re.search("import (sglang|ctypes)", s.values[0])]
+)
 def test_a_snippet_in_the_manual_records_something(daemon, python, source):
     python(source)
     applied, dropped, invalid = daemon.scrape().ledger()

@@ -4,11 +4,12 @@ AARCH64 := $(BUILD)/aarch64
 AARCH64_SYSROOT = $(abspath $(AARCH64))/sysroot
 AARCH64_PACKAGES = $(sort $(filter %-dev,$(BUILD_PACKAGES)) check libstdc++6)
 AARCH64_FLAGS = --sysroot=$(AARCH64_SYSROOT) -B$(AARCH64_SYSROOT)/usr/lib/aarch64-linux-gnu
-AARCH64_BUILD = BUILD=$(AARCH64)/cross AR=aarch64-linux-gnu-ar \
+AARCH64_BUILD = BUILD=$(AARCH64)/cross AR=aarch64-linux-gnu-ar GOARCH=arm64 \
 	CC='aarch64-linux-gnu-gcc $(AARCH64_FLAGS)' CXX='aarch64-linux-gnu-g++ $(AARCH64_FLAGS)'
 # Not the manual pages, which are made by running a program, nor what needs this machine's Python or CUDA.
 AARCH64_PROGRAMS = $(HEADERS) $(PROGRAMS) $(EXAMPLES) $(filter $(BUILD)/tests/%,$(TEST_PROGRAMS))
-AARCH64_TESTS ?= $(addprefix tests/e2e/,client daemon docs http promises gpu/test_devices.py)
+AARCH64_TESTS ?= $(addprefix tests/e2e/,client daemon docs http promises gpu/test_devices.py \
+	languages/test_go.py languages/test_as_in_c.py languages/test_same_scrape.py)
 
 .PHONY: test-aarch64 aarch64-programs
 

@@ -6,6 +6,7 @@ NO_POPULATE = "qemu-user reports success for MADV_POPULATE_WRITE and reserves no
 NO_DONTFORK = "qemu-user reports success for MADV_DONTFORK, and a child keeps the mapping and its lock"
 CAPPED = "its cap on the daemon's memory leaves no room for qemu itself"
 MEASURES_MEMORY = "it would measure qemu's memory too"
+NATIVE = "it uses this machine's compilers, so nothing would be emulated"
 
 # By the name of a test, or of its file.
 REASONS = {
@@ -25,7 +26,11 @@ REASONS = {
     "test_a_million_entries_cost_bounded_turns_and_memory": MEASURES_MEMORY,
     "test_the_file_stays_until_all_of_it_is_loaded": MEASURES_MEMORY,
     "test_a_huge_snapshot_comes_piece_by_piece_while_draining_goes_on": MEASURES_MEMORY,
-    "test_header.py": "it uses this machine's compilers, so nothing would be emulated",
+    "test_header.py": NATIVE,
+    "test_its_unit_tests_and_examples_pass": NATIVE,
+    "test_the_whole_engine_model_in_rust": NATIVE,
+    "test_with_little_room_it_runs_on_and_leaves_the_host_its_share": NO_POPULATE,
+    "test_series_stop_at_the_hosts_share_and_come_when_there_is_room_again": NO_POPULATE,
 }
 
 

@@ -8,7 +8,7 @@ qemu=$(realpath "$1") sysroot=$(realpath "$2") build=$(realpath "$3") wrapped=$4
 rm -rf "$wrapped"
 (cd "$build" && find . -name obj -prune -o ! -type d -print) | while read -r file; do
     mkdir -p "$(dirname "$wrapped/$file")"
-    if aarch64-linux-gnu-readelf -l "$build/$file" 2>/dev/null | grep -q INTERP; then
+    if aarch64-linux-gnu-readelf -l "$build/$file" 2>/dev/null | grep -q -e INTERP -e 'type is EXEC'; then
         printf '#!/bin/sh\nexec "%s" -L "%s" "%s" "$@"\n' "$qemu" "$sysroot" "$build/$file" >"$wrapped/$file"
         chmod +x "$wrapped/$file"
     else
