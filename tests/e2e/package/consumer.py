@@ -38,7 +38,7 @@ FILES = {
     """,
 }
 
-# Each leaves ./server. Those that include the header ask for strict C11, which needs the feature macro that they supply.
+# Each leaves ./server. The first two ask for strict C11, which needs the feature macro that they supply.
 BUILDS = {
     "pkg-config": "cc -std=c11 -Wall -Werror server.c $(pkg-config --cflags --libs infermeter) -o server",
     "cmake": "cmake . && make",
