@@ -11,7 +11,11 @@ static uint32_t read_ring_count(const struct segment *segment) {
 }
 
 bool rings_were_drained(const struct segment *segment) {
-    return read_ring_count(segment) && IMSHM_LOAD(&segment_ring(segment, 0)->tail);
+    uint32_t count = (uint32_t)least(read_ring_count(segment), IMSHM_MAX_RINGS);
+    for (uint32_t i = 0; i < count; i++)
+        if (IMSHM_LOAD(&segment_ring(segment, i)->tail))
+            return true;
+    return false;
 }
 
 bool rings_have_news(const struct rings *rings) {

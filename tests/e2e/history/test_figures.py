@@ -9,8 +9,9 @@ import pytest
 
 from e2e.explain.scripted import ERROR, MS, Engine
 from e2e.history.stored import ended, names, select, serve, span
-from harness import BUILD, wait_until
+from harness import BUILD, segments, wait_until
 from harness.common import environment
+from harness.segment import FIRST_RING, SegmentFile
 
 
 def since_start(value):
@@ -197,6 +198,19 @@ def test_incidents_tell_an_engines_life_and_a_restart_is_no_deploy(start, restar
     }
     assert kinds(daemon, model="other") == [kind for kind in life if kind.startswith("daemon")]
     assert kinds(daemon, from_=incidents[-1]["time_unix_seconds"]) == ["died"]
+
+
+def test_an_engine_whose_first_ring_is_unused_starts_only_once(start, restart, producer, channel):
+    """A Go program's rings belong to processors, any of which may stay idle."""
+    producer.tokens(0)
+    SegmentFile(*segments(channel)).put("Q", FIRST_RING, 0)
+    producer.thread(1)
+    producer.publish(0, 0)
+    daemon = start()
+    daemon.catch_up()
+    daemon = restart(daemon)
+    daemon.catch_up()
+    assert kinds(daemon).count("started") == 1
 
 
 def test_a_group_starts_and_stops_once_and_plain_metrics_never(daemon, start_producer):
