@@ -30,7 +30,7 @@ test: deps ## Run every test: unit and end-to-end, then again under the sanitize
 	@$(SUBMAKE) test-asan
 	@$(SUBMAKE) test-tsan
 
-test-programs: $(HEADERS) $(CLIENT_LIBRARIES) $(PROGRAMS) $(EXAMPLES) $(TEST_PROGRAMS)
+test-programs: $(HEADERS) $(PROGRAMS) $(EXAMPLES) $(TEST_PROGRAMS)
 
 race-programs: $(RACE_PROGRAMS)
 

@@ -29,11 +29,12 @@ type Autoscaler struct {
 
 // A Variant is that pack's part for one deployment of a model on one kind of accelerator.
 type Variant struct {
-	segment  *shm.Segment
-	current  Gauge
-	desired  Gauge
-	ratio    Gauge
-	scalings *CounterVec
+	segment                   *shm.Segment
+	current                   Gauge
+	desired                   Gauge
+	ratio                     Gauge
+	scalings                  *CounterVec
+	name, namespace, instance string
 }
 
 // NewAutoscaler registers the pack.
@@ -65,10 +66,12 @@ func (a Autoscaler) Optimize(status OptimizationStatus, models int, elapsed time
 // NewVariant registers a variant. Its gauges are absent until they are set, so that no rule scales it to 0. They
 // have the label controller_instance if CONTROLLER_INSTANCE is set.
 func (m *Meter) NewVariant(name, namespace, acceleratorType string) Variant {
-	labels := Labels{"variant_name": name, "namespace": namespace, "controller_instance": shm.Setting("CONTROLLER_INSTANCE")}
-	gaugeLabels := append(labels.flatten(), "accelerator_type", acceleratorType)
+	instance := shm.Setting("CONTROLLER_INSTANCE")
+	labels := []string{
+		"variant_name", name, "namespace", namespace, "controller_instance", instance, "accelerator_type", acceleratorType,
+	}
 	gauge := func(name, help string) Gauge {
-		return Gauge(m.newSeries(shm.Definition{Type: shm.TypeGauge, Name: name, Help: help, Labels: gaugeLabels}))
+		return Gauge(m.newSeries(shm.Definition{Type: shm.TypeGauge, Name: name, Help: help, Labels: labels}))
 	}
 	return Variant{
 		segment: m.shared(),
@@ -76,8 +79,11 @@ func (m *Meter) NewVariant(name, namespace, acceleratorType string) Variant {
 		desired: gauge("wva_desired_replicas", "Replicas that it should have."),
 		ratio:   gauge("wva_desired_ratio", "Desired over current replicas, or desired when there are none."),
 		scalings: m.NewCounterVec(
-			CounterOpts{Name: "wva_replica_scaling_total", Help: "Decisions to scale a variant.", ConstLabels: labels},
-			[]string{"direction", "reason"}),
+			CounterOpts{Name: "wva_replica_scaling_total", Help: "Decisions to scale a variant."},
+			[]string{"variant_name", "namespace", "controller_instance", "direction", "reason"}),
+		name:      name,
+		namespace: namespace,
+		instance:  instance,
 	}
 }
 
@@ -92,12 +98,13 @@ func (v Variant) SetReplicas(current, desired int) {
 
 // Scale counts a decision, such as "up" because of "saturation".
 func (v Variant) Scale(direction, reason string) {
-	v.scalings.WithLabelValues(direction, reason).Inc()
+	v.scalings.WithLabelValues(v.name, v.namespace, v.instance, direction, reason).Inc()
 }
 
-// Remove takes away the gauges of a variant that was deleted, so that no rule goes on reading them.
+// Remove takes away the series of a variant that was deleted, so that no rule goes on reading them.
 func (v Variant) Remove() {
 	v.current.Remove()
 	v.desired.Remove()
 	v.ratio.Remove()
+	v.scalings.DeletePartialMatch(Labels{"variant_name": v.name, "namespace": v.namespace})
 }

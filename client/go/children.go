@@ -52,6 +52,11 @@ func (c *child) has(values []string) bool {
 	return true
 }
 
+// isLive is false once its series has been removed other than through the vector.
+func (c *child) isLive() bool {
+	return c.series.segment.IsLive(c.series.ref)
+}
+
 // find returns the child with those values and the link that leads to it, or else nil.
 func (c *children) find(values []string) (*child, *link) {
 	hash := c.hash(values)
@@ -76,15 +81,21 @@ func (c *children) add(values []string, s series) {
 	for i, value := range values {
 		added.values[i] = strings.Clone(value)
 	}
-	if c.count++; c.count > len(*c.buckets.Load()) {
-		c.grow()
+	if c.count >= len(*c.buckets.Load()) {
+		c.makeRoom()
 	}
+	c.count++
 	push(*c.buckets.Load(), added)
 }
 
-// grow copies the children, since readers may still be following the old links.
-func (c *children) grow() {
+// makeRoom first lets go of those that have removed themselves. To grow, it copies the children, since readers may
+// still be following the old links.
+func (c *children) makeRoom() {
+	c.removeWhere(func(each *child) bool { return !each.isLive() })
 	old := *c.buckets.Load()
+	if c.count <= len(old)/2 {
+		return
+	}
 	buckets := make([]link, 2*len(old))
 	for i := range old {
 		for each := old[i].Load(); each != nil; each = each.next.Load() {
@@ -94,25 +105,27 @@ func (c *children) grow() {
 	c.buckets.Store(&buckets)
 }
 
-func (c *children) remove(removed *child, from *link) {
+// remove reports whether the series was still live.
+func (c *children) remove(removed *child, from *link) bool {
+	wasLive := removed.isLive()
 	from.Store(removed.next.Load())
 	c.count--
 	removed.series.segment.Remove(removed.series.ref)
+	return wasLive
 }
 
-// removeWhere returns how many it removed.
-func (c *children) removeWhere(matches func(values []string) bool) int {
-	before := c.count
+// removeWhere returns how many live series it removed.
+func (c *children) removeWhere(matches func(*child) bool) (count int) {
 	buckets := *c.buckets.Load()
 	for i := range buckets {
 		from := &buckets[i]
 		for each := from.Load(); each != nil; each = from.Load() {
-			if matches(each.values) {
-				c.remove(each, from)
-			} else {
+			if !matches(each) {
 				from = &each.next
+			} else if c.remove(each, from) {
+				count++
 			}
 		}
 	}
-	return before - c.count
+	return count
 }

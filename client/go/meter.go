@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"sort"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +18,7 @@ type Meter struct {
 	segment *shm.Segment // nil if it could not be made
 	channel string
 	problem atomic.Pointer[error]
+	vectors sync.Map // by their definitions and label names
 }
 
 // Labels are keys and their values. An empty value is no label.
@@ -50,13 +52,20 @@ func (m *Meter) Close() {
 	m.shared().Close()
 }
 
-// Err returns the latest thing that went wrong in opening or registering, or nil. It wraps a syscall.Errno, such as
-// ENOSPC when /dev/shm has no room.
+// Err returns the latest thing that went wrong in opening or registering. If nothing has, it says whether the daemon
+// refuses any live series, which that does when it has read it. It wraps a syscall.Errno, such as ENOSPC when /dev/shm
+// has no room.
 func (m *Meter) Err() error {
-	if m == nil || m.problem.Load() == nil {
+	if m == nil {
 		return nil
 	}
-	return *m.problem.Load()
+	if problem := m.problem.Load(); problem != nil {
+		return *problem
+	}
+	if refusal := m.segment.Refusal(); refusal != nil {
+		return fmt.Errorf("infermeter: %w", refusal)
+	}
+	return nil
 }
 
 // HasDaemon reports whether a daemon holds the Meter's channel now. Having none is no error: records wait for one

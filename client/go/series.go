@@ -91,7 +91,7 @@ func (c Counter) Remove() {
 
 // Set sets the value.
 func (g Gauge) Set(value float64) {
-	g.segment.WriteGauge(g.ref, value, false)
+	g.segment.SetGauge(g.ref, value)
 }
 
 // SetToCurrentTime sets it to the Unix time in seconds.

@@ -1,10 +1,13 @@
 package infermeter
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"infermeter/internal/shm"
 )
@@ -14,9 +17,15 @@ type Vec[Series Counter | Gauge | Histogram] struct {
 	meter      *Meter
 	definition shm.Definition
 	names      []string
+	misfit     error      // for labels that do not fit the names
 	lock       sync.Mutex // for changing the children
 	children   children
+	fullUntil  atomic.Uint64 // see noRoomFor
 }
+
+// After a refusal for lack of room, a vector refuses new series for this long without asking. Otherwise every
+// goroutine with such labels would queue for its lock, and make a system call.
+const noRoomFor = 10 * time.Millisecond
 
 // The vectors, under client_golang's names.
 type (
@@ -26,13 +35,19 @@ type (
 	SummaryVec   = Vec[Summary]
 )
 
+// newVec gives the same arguments the same vector, or one could not delete what another had made.
 func newVec[Series Counter | Gauge | Histogram](m *Meter, definition shm.Definition, names []string) *Vec[Series] {
 	v := &Vec[Series]{meter: m, definition: definition, names: append([]string(nil), names...)}
+	v.misfit = fmt.Errorf("infermeter: %.100q takes a value for each of %q: %w", definition.Name, names, syscall.EINVAL)
 	v.children.start()
-	return v
+	if m == nil {
+		return v
+	}
+	first, _ := m.vectors.LoadOrStore(fmt.Sprintf("%#v %q", definition, names), v)
+	return first.(*Vec[Series])
 }
 
-// NewCounterVec makes a vector of counters.
+// NewCounterVec makes a vector of counters, which lasts as long as the Meter. The same arguments give the same one.
 func (m *Meter) NewCounterVec(opts CounterOpts, labelNames []string) *CounterVec {
 	return newVec[Counter](m, define(shm.TypeCounter, opts), labelNames)
 }
@@ -73,8 +88,7 @@ func (v *Vec[Series]) GetMetricWithLabelValues(values ...string) (Series, error)
 	if len(values) != len(v.names) {
 		return Series{}, v.refuseLabels()
 	}
-	// It may have been removed by itself, or through another vector.
-	if found, _ := v.children.find(values); found != nil && found.series.segment.IsLive(found.series.ref) {
+	if found, _ := v.children.find(values); found != nil && found.isLive() {
 		return Series(found.series), nil
 	}
 	added, err := v.add(values)
@@ -103,10 +117,7 @@ func (v *Vec[Series]) DeleteLabelValues(values ...string) bool {
 	v.lock.Lock()
 	defer v.lock.Unlock()
 	found, from := v.children.find(values)
-	if found != nil {
-		v.children.remove(found, from)
-	}
-	return found != nil
+	return found != nil && v.children.remove(found, from)
 }
 
 // Delete is DeleteLabelValues, by name.
@@ -125,10 +136,10 @@ func (v *Vec[Series]) DeletePartialMatch(labels Labels) int {
 	}
 	v.lock.Lock()
 	defer v.lock.Unlock()
-	return v.children.removeWhere(func(values []string) bool {
+	return v.children.removeWhere(func(each *child) bool {
 		matched := 0
 		for i, name := range v.names {
-			if wanted, isGiven := labels[name]; isGiven && wanted == values[i] {
+			if wanted, isGiven := labels[name]; isGiven && wanted == each.values[i] {
 				matched++
 			}
 		}
@@ -159,15 +170,20 @@ func (v *Vec[Series]) inOrder(labels Labels, values []string) ([]string, bool) {
 
 func (v *Vec[Series]) refuseLabels() error {
 	v.meter.segment.Count(shm.RefusedArgument, 1)
-	return v.meter.report(fmt.Errorf("%.100q takes a value for each of %q: %w", v.definition.Name, v.names, syscall.EINVAL))
+	v.meter.problem.Store(&v.misfit)
+	return v.misfit
 }
 
-// add remembers no refusal, so that a series appears once there is room for it.
+// add keeps no refused series, so that one appears once there is room for it.
 func (v *Vec[Series]) add(values []string) (series, error) {
+	if shm.Now() < v.fullUntil.Load() {
+		v.meter.segment.Count(shm.RefusedNoRoom, 1)
+		return series{}, shm.ErrDictionaryFull
+	}
 	v.lock.Lock()
 	defer v.lock.Unlock()
 	if found, from := v.children.find(values); found != nil {
-		if found.series.segment.IsLive(found.series.ref) {
+		if found.isLive() {
 			return found.series, nil
 		}
 		v.children.remove(found, from)
@@ -181,6 +197,8 @@ func (v *Vec[Series]) add(values []string) (series, error) {
 	added, err := v.meter.register(&definition)
 	if added.segment != nil {
 		v.children.add(values, added)
+	} else if errors.Is(err, shm.ErrDictionaryFull) {
+		v.fullUntil.Store(shm.Now() + uint64(noRoomFor))
 	}
 	return added, err
 }

@@ -46,15 +46,36 @@ func TestAVectorHoldsWhatAMapWould(t *testing.T) {
 	}
 }
 
-func TestASeriesThatWasRemovedElsewhereStartsAgain(t *testing.T) {
+func TestTheSameArgumentsGiveTheSameVector(t *testing.T) {
 	m := open(t)
-	one, other := m.NewGaugeVec(GaugeOpts{Name: "g"}, []string{"k"}), m.NewGaugeVec(GaugeOpts{Name: "g"}, []string{"k"})
-	first := one.WithLabelValues("a")
-	if other.WithLabelValues("a") != first || !other.DeleteLabelValues("a") {
-		t.Fatal("two vectors of one name do not share the series")
+	one := m.NewGaugeVec(GaugeOpts{Name: "g"}, []string{"k"})
+	if one != m.NewGaugeVec(GaugeOpts{Name: "g"}, []string{"k"}) || one == m.NewGaugeVec(GaugeOpts{Name: "g"}, []string{"l"}) {
+		t.Error("vectors are not told apart by their arguments")
 	}
-	if again := one.WithLabelValues("a"); again == first || !again.segment.IsLive(again.ref) {
+}
+
+func TestASeriesThatRemovedItselfIsLetGoAndStartsAgain(t *testing.T) {
+	vec := open(t).NewGaugeVec(GaugeOpts{Name: "g"}, []string{"k"})
+	first := vec.WithLabelValues("a")
+	first.Remove()
+	if again := vec.WithLabelValues("a"); again == first || !again.segment.IsLive(again.ref) {
 		t.Error("the vector kept a dead series")
+	}
+	for pod := 0; pod < 1000; pod++ {
+		vec.WithLabelValues(fmt.Sprint(pod)).Remove()
+	}
+	if held := vec.children.count; held > 8 || vec.DeleteLabelValues("999") || vec.DeletePartialMatch(nil) != 1 {
+		t.Errorf("it holds %d, or counts dead ones as deleted", held)
+	}
+}
+
+func TestARemovedVariantLeavesNoSeries(t *testing.T) {
+	m := open(t)
+	m.NewVariant("stays", "ns", "H100").Scale("up", "load")
+	m.NewVariant("goes", "ns", "H100").Scale("up", "load")
+	variant := m.NewVariant("goes", "ns", "H100")
+	if variant.Remove(); variant.scalings.children.count != 1 {
+		t.Errorf("%d counters are left, of which one should be", variant.scalings.children.count)
 	}
 }
 

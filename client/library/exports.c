@@ -15,11 +15,18 @@
 #include <infermeter/step.h>
 #include <infermeter/tensor.h>
 
+/* The compiler assumes that calls within this file stay within it. The shared library is linked so that they do.
+ * The object may go into someone else's, so there they are protected. */
+#ifdef IMLIB_SHARED
+#define BIND_LOCALLY(call) ""
+#else
+#define BIND_LOCALLY(call) ".protected " #call
+#endif
+
 /* Taking a call's address makes the compiler emit it whole, under its own name, and the assembler then makes
- * that name global. So no signature is written twice. It is protected, since the compiler has assumed that
- * calls within this file stay within it. Link-time optimisation must be off. */
-#define EXPORT(call)                                \
-    __asm__(".globl " #call "\n.protected " #call); \
+ * that name global. So no signature is written twice. Link-time optimisation must be off. */
+#define EXPORT(call)                                  \
+    __asm__(".globl " #call "\n" BIND_LOCALLY(call)); \
     static __typeof__(call) *const keep_##call __attribute__((used)) = call
 
 /* infermeter.h */

@@ -31,6 +31,17 @@ fn tool(name: &str, default: &str) -> Command {
     command
 }
 
+/// The host's compiler would make an object for the wrong machine, or against the wrong C library.
+fn default_compiler() -> Result<String, env::VarError> {
+    let (host, arch) = (env::var("HOST")?, env::var("CARGO_CFG_TARGET_ARCH")?);
+    let libc = env::var("CARGO_CFG_TARGET_ENV")?;
+    Ok(match (host.starts_with(&arch), libc.as_str()) {
+        _ if host == env::var("TARGET")? => "cc".to_owned(),
+        (true, "musl") => "musl-gcc".to_owned(),
+        _ => format!("{arch}-linux-{libc}-gcc"),
+    })
+}
+
 fn run(command: &mut Command) -> Result<(), String> {
     let program = command.get_program().to_string_lossy().into_owned();
     match command.status() {
@@ -41,12 +52,12 @@ fn run(command: &mut Command) -> Result<(), String> {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    if env::var("CARGO_CFG_TARGET_OS")? != "linux" {
-        return Err("infermeter needs Linux: list it under [target.'cfg(target_os = \"linux\")'.dependencies]".into());
+    if env::var("CARGO_CFG_TARGET_OS")? != "linux" || env::var("CARGO_CFG_TARGET_POINTER_WIDTH")? != "64" {
+        return Err("infermeter needs 64-bit Linux: list it under a [target.'cfg(...)'.dependencies]".into());
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
     let object = out.join("exports.o");
-    run(tool("CC", "cc")
+    run(tool("CC", &default_compiler()?)
         .args(["-std=gnu11", "-O2", "-fPIC", "-ffunction-sections", "-fdata-sections", "-falign-functions=64"])
         .args(setting("CFLAGS", ""))
         .arg("-Dgetenv=imrust_getenv") // see src/environment.rs

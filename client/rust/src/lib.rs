@@ -26,8 +26,8 @@
 //!   [`Meter::error`] says what went wrong in opening or registering.
 //! - **A [`Meter`] and what it registers are `Copy`,** and any thread may use them.
 //! - **Any text will do.** A NUL in it becomes U+FFFD.
-//! - **A call that reads the clock has a twin** that ends in `_at` and takes a [`Time`], so that one reading can
-//!   serve a whole batch.
+//! - **A milestone, a begin and an end each have a twin** that ends in `_at` and takes a [`Time`], so that one
+//!   reading of the clock can serve a whole batch.
 
 #![warn(missing_docs, missing_debug_implementations, unsafe_op_in_unsafe_fn)]
 

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from e2e.languages.languages import DRIVERS, built
-from harness import segments
+from harness import segments, wait_until
 from harness.segment import LEVEL, RING_BYTES, SegmentFile
 
 every_language = pytest.mark.parametrize("language", built("C", "Rust", "Go"))
@@ -73,8 +73,11 @@ def test_series_stop_at_the_hosts_share_and_come_when_there_is_room_again(langua
         producer.add(producer.counter("wide_total", n=f"{number:04000}"), 1)
     assert producer.error() == errno.ENOSPC
     (shm.path / "host-0").unlink()
-    producer.add(producer.counter("wide_total", n=f"{19:04000}"), 100)
-    assert start_daemon(prefix=shm.prefix).scrape()("wide_total") == 14 + 100
+    daemon = start_daemon(prefix=shm.prefix)
+    wait_until(
+        lambda: producer.add(producer.counter("wide_total", n=f"{19:04000}"), 100) or daemon.scrape()("wide_total") > 14
+    )
+    assert daemon.scrape()("wide_total") == 14 + 100
 
 
 @every_language

@@ -1,5 +1,6 @@
 """What only the Go module has. In the sanitized run, its programs are built with the race detector."""
 
+import errno
 import json
 import re
 import subprocess
@@ -10,7 +11,7 @@ from e2e.compat.test_names import evaluate
 from e2e.languages.languages import run_tool
 from harness import BUILD, REPOSITORY, SANITIZED, segments
 from harness.common import environment
-from harness.segment import RING_COUNT, SegmentFile
+from harness.segment import LEVEL, RING_COUNT, SegmentFile
 
 MODULE = REPOSITORY / "client/go"
 GOROUTINES, ROUNDS = 300, 50
@@ -91,3 +92,29 @@ def test_a_gauge_starts_at_zero_but_takes_nothing_from_another_producers(start, 
         late.gauge(mode, mode)
     late.gauge("untouched")
     assert [daemon.scrape()(name) for name in ("last", "min", "max", "untouched")] == [5, 5, -5, 0]
+
+
+def test_a_gauge_that_is_lowered_at_level_off_is_right_afterwards(start, daemon, channel):
+    producer = start("Go")
+    gauge, file = producer.gauge("in_flight", "sum"), SegmentFile(*segments(channel))
+    producer.adjust(gauge, 3)
+    file.put("I", LEVEL, 0)
+    producer.adjust(gauge, -2)
+    file.put("I", LEVEL, 1)
+    assert daemon.scrape()("in_flight") == 1
+
+
+def test_it_can_ask_what_the_daemon_refuses(start, daemon):
+    producer = start("Go")
+    producer.gauge("taken")
+    for register, error in (
+        (lambda: producer.histogram("wait", [2, 1]), errno.EINVAL),
+        (lambda: producer.histogram("wait", le="1"), errno.EINVAL),
+        (lambda: producer.histogram("taken"), errno.EEXIST),
+    ):
+        series = register()
+        daemon.catch_up()
+        assert producer.error() == error
+        producer.remove(series)
+        daemon.catch_up()
+        assert producer.error() == 0

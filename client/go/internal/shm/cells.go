@@ -58,9 +58,21 @@ func (s *Segment) spill(counter Ref, amount float64) {
 	s.Count(outcome, 1)
 }
 
-// WriteGauge sets this producer's value, or moves it if relative.
+// SetGauge is WriteGauge, with a short way for a gauge that needs neither the clock nor a pin.
+func (s *Segment) SetGauge(gauge Ref, value float64) {
+	if !s.Active() || gauge&(gaugeIsTimed|gaugeIsPinned) != 0 || !s.IsLive(gauge) {
+		s.WriteGauge(gauge, value, false)
+		return
+	}
+	cell := s.entry(gauge.block())
+	release64(&cell.Value, math.Float64bits(value))
+	release64(&cell.Stamp, atomic.LoadUint64(&cell.Stamp)+1)
+}
+
+// WriteGauge sets this producer's value, or moves it if relative. It moves at level off too, or a gauge that is
+// raised and lowered would be wrong for ever after.
 func (s *Segment) WriteGauge(gauge Ref, value float64, relative bool) {
-	if !s.Active() {
+	if !s.Active() && !(relative && s.IsOpen()) {
 		return
 	}
 	cell := s.entry(gauge.block())

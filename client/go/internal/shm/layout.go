@@ -116,6 +116,8 @@ type Header struct {
 	_               [368]byte
 	Tally           [64]atomic.Uint64
 	TallyTaken      [64]uint64
+	_               [32]uint64
+	Verdicts        [288]atomic.Uint64
 }
 
 // Entry is struct imshm_entry.

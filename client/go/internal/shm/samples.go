@@ -7,6 +7,8 @@ import (
 )
 
 // Sample records an amount for a counter, or a value for a histogram. first is the series and the kind.
+//
+//go:nosplit
 func (s *Segment) Sample(first, bits uint64) {
 	if !s.Active() {
 		return

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 	"testing"
 )
@@ -62,6 +63,15 @@ func TestAGaugeThatIsWrittenWithoutAPinKeepsItsRoom(t *testing.T) {
 	}
 	if len(unpinned) != mostGaugesNotReused+reuseDelay+1 {
 		t.Errorf("they took %d rooms", len(unpinned))
+	}
+}
+
+func TestARefusalIsNamed(t *testing.T) {
+	s := create(t)
+	ref, _ := s.Register(&Definition{Type: TypeHistogram, Name: "wait", Help: "Help.", Bounds: []float64{2, 1}})
+	s.header.Verdicts[2].Store(Pair(ref.block(), 3))
+	if got := fmt.Sprint(s.Refusal()); !strings.HasPrefix(got, `the daemon refuses 3 series, such as "wait", because its`) {
+		t.Error(got)
 	}
 }
 
