@@ -21,3 +21,6 @@ const char *lane_name(uint32_t lane);
 
 void lanes_note_launch(uint32_t correlation_id);
 uint32_t lane_of_launch(uint32_t correlation_id);
+
+/* Every launch so far becomes unknown. Call it while launches are not being watched. */
+void lanes_forget_launches(void);

@@ -1,12 +1,13 @@
 /*            level kernel              window over
  *   DORMANT ------------> TRACING <----------------> RESTING
  *      ^                     |        next is due       |
- *      |                     +--- a CUPTI call fails ---+---> FAILED
+ *      |                     +------ any problem -------+---> FAILED
  *      +------------------------- level lowered --------+---------+
  */
 #include "sampler.h"
 
 #include "buffers.h"
+#include "coverage.h"
 #include "session.h"
 #include "settings.h"
 
@@ -20,9 +21,6 @@
 
 enum { DEFAULT_WINDOW_MS = 500, DEFAULT_PERIOD_MS = 30000, MAX_MS = 86400000, DEFAULT_NAMES = 500, MAX_NAMES = 10000 };
 
-/* A window can hold launches and no kernels by chance, as when it falls within a graph's capture. */
-enum { SILENT_WINDOWS_ALLOWED = 2 };
-
 struct sampler {
     infermeter *m;
     struct totals *totals;
@@ -31,8 +29,9 @@ struct sampler {
     uint64_t random;
     enum { DORMANT, TRACING, RESTING, FAILED } state;
     uint64_t due_ns;     /* when the window or the rest ends */
-    uint64_t counted_ns; /* the end of the time that has been counted as sampled */
-    unsigned silent_windows;
+    uint64_t counted_ns; /* the end of the traced time that the coverage has been given */
+    struct coverage coverage;
+    bool has_told_version;
     infermeter_gauge_id up;
     infermeter_counter_id sampled_seconds;
 };
@@ -79,38 +78,31 @@ static uint64_t next_rest_ns(struct sampler *sampler) {
     return mean_ns / 2 + (sampler->random >> 16) % mean_ns;
 }
 
-static void count_sampled_time(struct sampler *sampler) {
+static void count_traced_time(struct sampler *sampler) {
     uint64_t until_ns = now_ns();
     if (sampler->state != TRACING)
         return;
-    infermeter_add(sampler->m, sampler->sampled_seconds, (double)(until_ns - sampler->counted_ns) / 1e9);
+    coverage_add_time(&sampler->coverage, until_ns - sampler->counted_ns);
     sampler->counted_ns = until_ns;
 }
 
+/* Launches are asked about last, so that no record comes before the news of its launch. */
 static void read_buffers(struct sampler *sampler) {
-    if (buffers_read(sampler->totals)) {
-        if (sampler->silent_windows > SILENT_WINDOWS_ALLOWED)
-            infermeter_set(sampler->m, sampler->up, 1);
-        sampler->silent_windows = 0;
-    }
-    totals_publish(sampler->totals);
+    buffers_read(sampler->totals);
+    struct harvest harvest = totals_publish(sampler->totals);
+    uint64_t sampled_ns = coverage_add_records(&sampler->coverage, session_saw_launches(), harvest);
+    if (sampled_ns)
+        infermeter_add(sampler->m, sampler->sampled_seconds, (double)sampled_ns / 1e9);
 }
 
+/* It also undoes an attach that got half way. */
 static void detach(struct sampler *sampler) {
-    if (!sampler_is_attached(sampler))
-        return;
-    count_sampled_time(sampler);
+    count_traced_time(sampler);
     session_end();
-    read_buffers(sampler);
+    if (sampler_is_attached(sampler) && session_is_trusted())
+        read_buffers(sampler);
+    buffers_give_up();
     totals_rest(sampler->totals);
-}
-
-/* PyTorch's profiler takes over the buffers without subscribing, and this is the only sign of it. */
-static void check_for_silence(struct sampler *sampler) {
-    if (!session_saw_launches() || sampler->silent_windows++ != SILENT_WINDOWS_ALLOWED)
-        return;
-    infermeter_set(sampler->m, sampler->up, 0);
-    warn(sampler->m, "kernel tracing is not working", "launches give no records: another profiler may be taking them");
 }
 
 static const char *open_window(struct sampler *sampler) {
@@ -126,15 +118,35 @@ static const char *open_window(struct sampler *sampler) {
 
 static const char *close_window(struct sampler *sampler) {
     const char *problem = session_trace(false);
-    count_sampled_time(sampler);
+    count_traced_time(sampler);
     sampler->state = RESTING;
     sampler->due_ns = sampler->counted_ns + (sampler->period_ns > sampler->window_ns ? next_rest_ns(sampler) : 0);
     return problem;
 }
 
+static const char *known_fault(uint32_t version) {
+    if (version < CUPTI_STOPS_SAFELY)
+        return "before 13.0 Update 1, it can deadlock or crash as tracing stops";
+    if (version < CUPTI_KEEPS_GRAPH_IDS)
+        return "before 13.1 Update 1, it can lose the lanes of a graph's kernels after the first window";
+    return NULL;
+}
+
+static void tell_version(struct sampler *sampler) {
+    const char *fault = known_fault(cupti.version);
+    infermeter_field fields[] = {infermeter_integer("cupti_version", cupti.version), infermeter_text("detail", fault)};
+    if (sampler->has_told_version)
+        return;
+    sampler->has_told_version = true;
+    if (fault)
+        infermeter_log(sampler->m, INFERMETER_LOG_WARN, "kernel tracing has started on an old CUPTI", fields, 2);
+    else
+        infermeter_log(sampler->m, INFERMETER_LOG_INFO, "kernel tracing has started", fields, 1);
+}
+
 static const char *attach(struct sampler *sampler) {
     sampler->up.ref = totals_register(sampler->m, IMSHM_GAUGE, "infermeter_gpu_tracing_up", NULL);
-    sampler->silent_windows = 0;
+    sampler->coverage = (struct coverage){0};
     const char *problem = session_begin();
     if (!problem)
         problem = open_window(sampler);
@@ -142,6 +154,7 @@ static const char *attach(struct sampler *sampler) {
         return problem;
     sampler->sampled_seconds.ref =
         totals_register(sampler->m, IMSHM_COUNTER, "infermeter_gpu_sampled_seconds_total", NULL);
+    tell_version(sampler);
     infermeter_set(sampler->m, sampler->up, 1);
     return NULL;
 }
@@ -150,30 +163,39 @@ static bool is_settling(const struct sampler *sampler) {
     return buffers_are_out() && now_ns() - sampler->counted_ns < SETTLE_NS;
 }
 
-static const char *sample(struct sampler *sampler, bool wanted) {
-    const char *problem = NULL;
+static const char *move_window(struct sampler *sampler, bool wanted) {
     bool is_due = now_ns() >= sampler->due_ns;
     bool rests = sampler->period_ns > sampler->window_ns;
-    count_sampled_time(sampler);
-    if (sampler->state == TRACING && (!wanted || (is_due && rests))) {
-        problem = close_window(sampler);
-    } else if (wanted && is_due) {
-        check_for_silence(sampler);
-        problem = open_window(sampler);
+    count_traced_time(sampler);
+    if (sampler->state == TRACING && (!wanted || (is_due && rests)))
+        return close_window(sampler);
+    if (!wanted || !is_due)
+        return NULL;
+    coverage_next_window(&sampler->coverage, now_ns());
+    const char *problem = coverage_problem(&sampler->coverage, now_ns());
+    return problem ? problem : open_window(sampler);
+}
+
+static const char *sample(struct sampler *sampler, bool wanted) {
+    const char *problem = move_window(sampler, wanted);
+    if (problem)
+        return problem;
+    if (now_ns() - sampler->counted_ns >= SETTLE_NS && !buffers_are_out()) {
+        totals_rest(sampler->totals);
+        return session_check();
     }
     /* CUPTI hands back only full buffers unless it is asked. */
-    if (!problem && (now_ns() - sampler->counted_ns < SETTLE_NS || buffers_are_out())) {
-        problem = session_flush();
-        read_buffers(sampler);
-    } else if (!problem) {
-        totals_rest(sampler->totals);
-    }
-    return problem;
+    problem = session_flush();
+    if (problem)
+        return problem;
+    read_buffers(sampler);
+    return coverage_problem(&sampler->coverage, now_ns());
 }
 
 uint64_t sampler_tick(struct sampler *sampler) {
     bool wanted = infermeter_get_level(sampler->m) == INFERMETER_LEVEL_KERNEL;
     const char *problem = NULL;
+    session_tidy();
     if (sampler_is_attached(sampler))
         problem = sample(sampler, wanted);
     else if (wanted && sampler->state == DORMANT)
@@ -181,7 +203,6 @@ uint64_t sampler_tick(struct sampler *sampler) {
     if (problem) {
         warn(sampler->m, "kernel tracing is not working", problem);
         detach(sampler);
-        session_end(); /* an attach may have got half way */
         infermeter_set(sampler->m, sampler->up, 0);
         sampler->state = FAILED;
     }

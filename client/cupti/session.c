@@ -1,6 +1,7 @@
 #include "session.h"
 
 #include "buffers.h"
+#include "clock.h"
 #include "lanes.h"
 
 #include <stdatomic.h>
@@ -20,9 +21,15 @@ static const CUpti_CallbackId LAUNCH_CALLS[] = {
     CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz,
 };
 
+/* CUPTI takes up to 250 of its 3 MiB buffers on each GPU, and what leaks is not given back. */
+enum { DEVICE_BUFFER_LIMIT = 8 };
+
 static CUpti_SubscriberHandle subscriber;
 static bool subscribed;
 static bool tracing;
+static bool left_tracing;         /* on, for another tool */
+static const char *intrusion;     /* the sign that another tool is using CUPTI, once there is one */
+static size_t their_buffer_limit; /* to be put back, or 0 */
 static atomic_bool saw_launch;
 static atomic_bool died;
 
@@ -61,18 +68,40 @@ static const char *explain(const char *call, CUptiResult result) {
 
 #define TRY(call, ...) explain(#call, cupti.call(__VA_ARGS__))
 
-/* Subscribing comes first, as nothing else tells us that another tool is there. */
+static void set_buffer_limit(size_t limit) {
+    cupti.cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT, &(size_t){sizeof limit}, &limit);
+}
+
+static void cap_the_leak(void) {
+    size_t limit = 0;
+    if (cupti.version >= CUPTI_FREES_GRAPH_MEMORY)
+        return;
+    cupti.cuptiActivityGetAttribute(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT, &(size_t){sizeof limit}, &limit);
+    their_buffer_limit = limit;
+    set_buffer_limit(DEVICE_BUFFER_LIMIT);
+}
+
+/* Nothing is changed until we know that no other tool is there. An older PyTorch shows by holding the
+ * subscription, and a newer one only by its clock. */
 const char *session_begin(void) {
     const char *problem = cupti_load();
     died = false;
+    intrusion = NULL;
     if (!problem)
         problem = TRY(cuptiSubscribe, &subscriber, on_callback, NULL);
     if (problem)
         return problem;
     subscribed = true;
+    if (!clock_is_sound()) {
+        intrusion = "another profiler has given CUPTI a clock of its own, which stays until the process ends";
+        return intrusion;
+    }
 #if HAS_STATE_CALLBACKS
     cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
 #endif
+    left_tracing = false;
+    buffers_met_a_foreign_one();
+    cap_the_leak();
     return TRY(cuptiActivityRegisterCallbacks, buffers_lend, buffers_take_back);
 }
 
@@ -83,13 +112,26 @@ static const char *watch_launches(bool on) {
     return problem;
 }
 
-static const char *check_alive(void) {
-    return died ? "CUPTI met a fatal error and has shut itself down" : NULL;
+const char *session_check(void) {
+    if (died)
+        return "CUPTI met a fatal error and has shut itself down";
+    if (!intrusion && buffers_met_a_foreign_one())
+        intrusion = "CUPTI handed us the buffers of another profiler, which was running already";
+    if (!intrusion && !clock_is_still_sound())
+        intrusion = "another profiler has started, and has given CUPTI a clock of its own";
+    return intrusion;
+}
+
+bool session_is_trusted(void) {
+    return !intrusion;
 }
 
 /* Launches are watched for a little longer at both ends, so that each traced kernel has its lane. The
  * plain KERNEL kind is not for us: it would make kernels run one at a time. */
 static const char *start_tracing(void) {
+    /* Such a CUPTI may give a kernel the id of a launch from an earlier window, in another lane. */
+    if (cupti.version < CUPTI_KEEPS_GRAPH_IDS)
+        lanes_forget_launches();
     const char *problem = watch_launches(true);
     return problem ? problem : TRY(cuptiActivityEnable, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
 }
@@ -100,7 +142,7 @@ static const char *stop_tracing(void) {
 }
 
 const char *session_trace(bool on) {
-    const char *problem = check_alive();
+    const char *problem = session_check();
     if (problem || on == tracing)
         return problem;
     problem = on ? start_tracing() : stop_tracing();
@@ -109,21 +151,46 @@ const char *session_trace(bool on) {
     return problem;
 }
 
+/* CUPTI puts the GPU's times on its clock as it flushes, so the clock is checked on both sides of that. */
 const char *session_flush(void) {
-    return died ? check_alive() : TRY(cuptiActivityFlushAll, 0);
+    const char *problem = session_check();
+    if (!problem)
+        problem = TRY(cuptiActivityFlushAll, 0);
+    return problem ? problem : session_check();
 }
 
 bool session_saw_launches(void) {
     return atomic_exchange(&saw_launch, false);
 }
 
+static void take_back_records(void) {
+    if (tracing)
+        cupti.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+    cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    session_check();
+}
+
+/* Beside another tool we neither stop the kernel records nor flush, as either would spoil its profile. */
 void session_end(void) {
     if (subscribed && !died) {
-        if (tracing)
-            cupti.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
-        cupti.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+        if (session_check())
+            left_tracing |= tracing;
+        else
+            take_back_records();
+        if (their_buffer_limit)
+            set_buffer_limit(their_buffer_limit);
         cupti.cuptiUnsubscribe(subscriber);
     }
+    buffers_were_asked_for();
+    their_buffer_limit = 0;
     subscribed = false;
     tracing = false;
+}
+
+/* If the records still come to us then nobody else is reading them, and nobody else will stop them. */
+void session_tidy(void) {
+    if (!left_tracing || !buffers_were_asked_for())
+        return;
+    cupti.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+    left_tracing = false;
 }

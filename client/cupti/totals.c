@@ -1,6 +1,7 @@
 #include "totals.h"
 
 #include "busy.h"
+#include "driver.h"
 #include "lanes.h"
 #include "names.h"
 
@@ -19,15 +20,23 @@ struct kernel {
     infermeter_counter_id launches;
 };
 
-struct lane {
+/* Kernels on two GPUs overlap without keeping each other waiting, so each GPU has a union of its own. */
+struct device {
+    struct device *next;
+    uint32_t number;
     struct busy busy;
+    infermeter_counter_id busy_seconds;
+};
+
+struct lane {
+    struct device *devices;
     infermeter_counter_id busy_seconds;
     struct kernel overflow;
 };
 
 struct totals {
     infermeter *m;
-    uint64_t invalid;
+    struct harvest harvest;
     uint64_t lost;
     bool warned_of_overflow;
     bool warned_of_lateness;
@@ -53,6 +62,13 @@ struct totals *totals_new(infermeter *m, uint32_t limit) {
 
 void totals_free(struct totals *totals) {
     totals_rest(totals);
+    for (struct lane *lane = totals->lanes; lane < totals->lanes + LANE_LIMIT; lane++) {
+        while (lane->devices) {
+            struct device *next = lane->devices->next;
+            free(lane->devices);
+            lane->devices = next;
+        }
+    }
     for (uint32_t i = 0; i < totals->slot_count; i++)
         free(totals->slots[i].mangled);
     free(totals);
@@ -98,15 +114,40 @@ static struct kernel *kernel_of(struct totals *totals, uint32_t lane, const char
     return kernel;
 }
 
-void totals_add(struct totals *totals, uint32_t lane, const char *mangled, uint64_t start_ns, uint64_t end_ns) {
-    if (!start_ns || end_ns < start_ns || end_ns - start_ns > LONGEST_KERNEL_NS) {
-        totals->invalid++;
+/* NULL if there is no memory. */
+static struct device *device_of(struct totals *totals, const struct kernel_run *run) {
+    struct device **link = &totals->lanes[run->lane].devices;
+    while (*link && (*link)->number != run->device)
+        link = &(*link)->next;
+    if (*link)
+        return *link;
+    struct device *device = calloc(1, sizeof *device);
+    char uuid[DRIVER_UUID_BYTES];
+    if (!device)
+        return NULL;
+    device->number = run->device;
+    if (driver_device_uuid(run->device, uuid)) {
+        const char *labels[] = {"gpu_uuid", uuid, "lane", lane_name(run->lane), NULL};
+        device->busy_seconds.ref =
+            totals_register(totals->m, IMSHM_COUNTER, "infermeter_gpu_device_busy_seconds_total", labels);
+    }
+    *link = device;
+    return device;
+}
+
+void totals_add(struct totals *totals, const struct kernel_run *run) {
+    if (!run->start_ns || run->end_ns < run->start_ns || run->end_ns - run->start_ns > LONGEST_KERNEL_NS) {
+        totals->harvest.untimed++;
+        totals->harvest.untimed_at_end++;
         return;
     }
-    struct kernel *kernel = kernel_of(totals, lane, mangled && *mangled ? mangled : "(unknown)");
-    kernel->new_ns += end_ns - start_ns;
+    totals->harvest.timed++;
+    totals->harvest.untimed_at_end = 0;
+    struct kernel *kernel = kernel_of(totals, run->lane, run->mangled && *run->mangled ? run->mangled : "(unknown)");
+    kernel->new_ns += run->end_ns - run->start_ns;
     kernel->new_launches++;
-    if (!busy_add(&totals->lanes[lane].busy, start_ns, end_ns))
+    struct device *device = device_of(totals, run);
+    if (!device || !busy_add(&device->busy, run->start_ns, run->end_ns))
         warn_once(totals->m, &totals->warned_of_lateness, "a kernel's record came too late to count as busy time");
 }
 
@@ -126,7 +167,13 @@ static void publish_kernel(infermeter *m, struct kernel *kernel) {
 
 static void publish_busy(struct totals *totals, uint32_t number) {
     struct lane *lane = &totals->lanes[number];
-    uint64_t busy_ns = busy_take(&lane->busy);
+    uint64_t busy_ns = 0;
+    for (struct device *device = lane->devices; device; device = device->next) {
+        uint64_t device_ns = busy_take(&device->busy);
+        if (device_ns)
+            infermeter_add(totals->m, device->busy_seconds, (double)device_ns / 1e9);
+        busy_ns += device_ns;
+    }
     if (!busy_ns)
         return;
     if (!lane->busy_seconds.ref) {
@@ -140,13 +187,14 @@ static void publish_busy(struct totals *totals, uint32_t number) {
     infermeter_add(totals->m, lane->busy_seconds, (double)busy_ns / 1e9);
 }
 
-void totals_publish(struct totals *totals) {
+struct harvest totals_publish(struct totals *totals) {
+    struct harvest harvest = totals->harvest;
     struct imshm_header *header = imcore_active(totals->m);
-    if (header && totals->invalid)
-        IMCORE_TALLY(header, IMSHM_INVALID_GPU_TIME, totals->invalid);
+    if (header && harvest.untimed)
+        IMCORE_TALLY(header, IMSHM_INVALID_GPU_TIME, harvest.untimed);
     if (header && totals->lost)
         IMCORE_TALLY(header, IMSHM_DROPPED_GPU_TRACE, totals->lost);
-    totals->invalid = 0;
+    totals->harvest = (struct harvest){0};
     totals->lost = 0;
     for (uint32_t lane = 0; lane < LANE_LIMIT; lane++) {
         publish_busy(totals, lane);
@@ -154,9 +202,11 @@ void totals_publish(struct totals *totals) {
     }
     for (uint32_t i = 0; i < totals->slot_count; i++)
         publish_kernel(totals->m, &totals->slots[i]);
+    return harvest;
 }
 
 void totals_rest(struct totals *totals) {
     for (uint32_t lane = 0; lane < LANE_LIMIT; lane++)
-        busy_clear(&totals->lanes[lane].busy);
+        for (struct device *device = totals->lanes[lane].devices; device; device = device->next)
+            busy_clear(&device->busy);
 }

@@ -10,12 +10,27 @@ uint64_t totals_register(infermeter *m, unsigned type, const char *name, const c
 struct totals *totals_new(infermeter *m, uint32_t limit);
 void totals_free(struct totals *totals);
 
-/* `mangled` may be NULL. Times that cannot be true are counted as invalid. */
-void totals_add(struct totals *totals, uint32_t lane, const char *mangled, uint64_t start_ns, uint64_t end_ns);
+struct kernel_run {
+    uint32_t lane;
+    uint32_t device;
+    const char *mangled; /* may be NULL */
+    uint64_t start_ns;
+    uint64_t end_ns;
+};
+
+/* Times that cannot be true are counted as invalid. */
+void totals_add(struct totals *totals, const struct kernel_run *run);
 void totals_add_lost(struct totals *totals, uint64_t records);
 
+/* What the records since the last call were like. */
+struct harvest {
+    uint64_t timed;
+    uint64_t untimed;
+    uint64_t untimed_at_end; /* those after the last timed one */
+};
+
 /* Records what has been added since the last call. */
-void totals_publish(struct totals *totals);
+struct harvest totals_publish(struct totals *totals);
 
 /* No record of an earlier kernel is still to come, so their spans can go. */
 void totals_rest(struct totals *totals);

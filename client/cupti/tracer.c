@@ -27,7 +27,9 @@ static void close_at_exit(void) {
     if (tracer.owner != getpid())
         return;
     infermeter_cupti_stop();
-    infermeter_close(tracer.injected);
+    /* A thread that is stuck in CUPTI may yet wake and use the handle. */
+    if (!tracer.owner)
+        infermeter_close(tracer.injected);
 }
 
 static void *run(void *sampler) {
@@ -84,6 +86,20 @@ void infermeter_cupti_stop(void) {
     /* A thread that is stuck in CUPTI must not hold up the program. It stays the owner. */
     if (pthread_clockjoin_np(tracer.thread, NULL, CLOCK_MONOTONIC, &deadline) == 0)
         tracer.owner = 0;
+}
+
+/* For a program that was injected and has a handle of its own: the kernels go to that one from now on.
+ * The program must call infermeter_cupti_stop before it closes it. Returns whether they do. */
+EXPORTED bool imcupti_adopt(infermeter *m);
+bool imcupti_adopt(infermeter *m) {
+    if (tracer.owner != getpid() || !tracer.injected)
+        return false;
+    infermeter_cupti_stop();
+    if (tracer.owner)
+        return false;
+    infermeter_close(tracer.injected);
+    tracer.injected = NULL;
+    return infermeter_cupti_start(m) == 0;
 }
 
 /* The driver calls this while it starts, perhaps twice. Calling CUDA from here could deadlock. */

@@ -61,6 +61,7 @@ struct CUevent_st;
 /* The driver's own numbers, which tests/harness/doubles/cuda.c holds against cuda.h. */
 enum { IMCUDA_NOT_READY = 600, IMCUDA_CAPTURE_IMPLICIT = 906, IMCUDA_MODE_RELAXED = 2, IMCUDA_PER_THREAD_STREAM = 2 };
 enum { IMCUDA_ABI = 0x49430001, IMCUDA_NO_DRIVER = 1, IMCUDA_NO_CONTEXT, IMCUDA_NO_EVENTS, IMCUDA_BAD_LANE };
+enum { IMCUDA_UUID_BYTES = 48 };
 
 struct imcuda_driver {
     int (*current_device)(int *device);
@@ -149,26 +150,35 @@ IMCORE_COLD void imcuda_find_tracer(infermeter_cuda *gpu) {
     dlerror(); /* the host is not to find our failures there */
 }
 
-/* By UUID, because CUDA and NVML number their devices differently. */
-IMCORE_COLD void imcuda_name_device(infermeter_cuda *gpu, int device) {
+/* Writes a device's UUID as nvidia-smi does. We go by UUID, as CUDA and NVML number devices differently. */
+IMCORE_COLD bool imcuda_device_uuid(const struct imcuda_driver *driver, int device, char text[IMCUDA_UUID_BYTES]) {
     unsigned char bytes[16];
-    char text[48] = "GPU";
-    char *end = text + 3;
-    if (gpu->driver.device_uuid(bytes, device))
-        return;
+    if (driver->device_uuid(bytes, device))
+        return false;
+    char *end = text + snprintf(text, 4, "GPU");
     for (int i = 0; i < 16; i++)
         end += snprintf(end, 4, i <= 10 && i % 2 == 0 && i != 2 ? "-%02x" : "%02x", bytes[i]);
-    infermeter_use_gpu(gpu->m, text);
+    return true;
+}
+
+/* Names the GPU of this thread's context. Returns 0, or what went wrong. */
+IMCORE_COLD uint32_t imcuda_name_device(infermeter *m, struct imcuda_driver *driver) {
+    int device = 0;
+    char uuid[IMCUDA_UUID_BYTES];
+    if (!imcuda_load_driver(driver))
+        return IMCUDA_NO_DRIVER;
+    if (driver->current_device(&device))
+        return IMCUDA_NO_CONTEXT;
+    if (imcuda_device_uuid(driver, device, uuid))
+        infermeter_use_gpu(m, uuid);
+    return 0;
 }
 
 /* Returns 0, or what went wrong. */
 IMCORE_COLD uint32_t imcuda_prepare(infermeter_cuda *gpu) {
-    int device = 0;
-    if (!imcuda_load_driver(&gpu->driver))
-        return IMCUDA_NO_DRIVER;
-    if (gpu->driver.current_device(&device))
-        return IMCUDA_NO_CONTEXT;
-    imcuda_name_device(gpu, device);
+    uint32_t problem = imcuda_name_device(gpu->m, &gpu->driver);
+    if (problem)
+        return problem;
     for (struct imcuda_pair *pair = gpu->pairs; gpu->free_count < INFERMETER_CUDA_PAIRS; pair++) {
         int status = gpu->driver.create(&pair->start, 0);
         if (!status)

@@ -8,7 +8,7 @@
 
 #include <sys/wait.h>
 
-enum { STREAMS = 3, MAX_WORDS = 6 };
+enum { SCRATCH_BYTES = 256, STREAMS = 3, MAX_WORDS = 6 };
 
 static infermeter *m;
 static infermeter_cuda *gpu;
@@ -17,6 +17,9 @@ static CUstream streams[STREAMS];
 static CUevent marks[2];
 static CUgraphExec graph;
 static const char *words[MAX_WORDS];
+static char *module_path;
+static CUdeviceptr scratch;
+static uint64_t longest_step_ns; /* of the latest run */
 
 static uint64_t number(size_t i) {
     return words[i] ? strtoull(words[i], NULL, 10) : 0;
@@ -32,7 +35,9 @@ static uint64_t clock_now(void) {
 }
 
 static void start(void) {
-    start_cuda(words[0]);
+    module_path = strdup(words[0]);
+    start_cuda(module_path);
+    CHECK(cuMemAlloc(&scratch, SCRATCH_BYTES));
     for (size_t i = 1; i < STREAMS; i++)
         CHECK(cuStreamCreate(&streams[i], CU_STREAM_DEFAULT));
     for (size_t i = 0; i < 2; i++)
@@ -59,10 +64,62 @@ static void step(void) {
 
 /* LANE MILLISECONDS: steps for that long, and gives steps per thousand seconds. */
 static uint64_t run_for(void) {
-    uint64_t began_ns = clock_now(), steps = 0;
-    for (; clock_now() - began_ns < number(1) * 1000000; steps++)
+    uint64_t began_ns = clock_now();
+    uint64_t ended_ns = began_ns;
+    uint64_t steps = 0;
+    longest_step_ns = 0;
+    do {
+        uint64_t step_began_ns = ended_ns;
         step();
-    return (uint64_t)((double)steps * 1e12 / (double)(clock_now() - began_ns));
+        steps++;
+        ended_ns = clock_now();
+        if (ended_ns - step_began_ns > longest_step_ns)
+            longest_step_ns = ended_ns - step_began_ns;
+    } while (ended_ns - began_ns < number(1) * 1000000);
+    return (uint64_t)((double)steps * 1e12 / (double)(ended_ns - began_ns));
+}
+
+/* NANOSECONDS: one kernel on each of two GPUs at once. */
+static void launch_on_two_gpus(void) {
+    static CUcontext contexts[2];
+    static CUmodule modules[2];
+    static CUstream own_streams[2];
+    for (int device = 1; device >= 0 && !contexts[0]; device--) {
+        CHECK(cuDevicePrimaryCtxRetain(&contexts[device], device));
+        CHECK(cuCtxSetCurrent(contexts[device]));
+        CHECK(cuModuleLoad(&modules[device], module_path));
+        CHECK(cuStreamCreate(&own_streams[device], CU_STREAM_DEFAULT));
+    }
+    for (int device = 1; device >= 0; device--) {
+        CHECK(cuCtxSetCurrent(contexts[device]));
+        module = modules[device];
+        launch(own_streams[device], ATTENTION, number(0));
+    }
+    for (int device = 1; device >= 0; device--) {
+        CHECK(cuCtxSetCurrent(contexts[device]));
+        CHECK(cuCtxSynchronize());
+    }
+}
+
+static uint64_t free_gpu_bytes(void) {
+    size_t free_bytes;
+    size_t total_bytes;
+    CHECK(cuMemGetInfo(&free_bytes, &total_bytes));
+    return free_bytes;
+}
+
+/* HABITS starts a profile with the stand-in for PyTorch's profiler. None stops it, and gives its kernels. */
+static uint64_t profile(void) {
+    void *library = dlopen("libkineto.so", RTLD_NOW);
+    void (*start_profile)(unsigned habits);
+    unsigned (*stop_profile)(void);
+    if (!library || !imcuda_find(library, &start_profile, "kineto_start", NULL) ||
+        !imcuda_find(library, &stop_profile, "kineto_stop", NULL))
+        abort();
+    if (!words[0])
+        return stop_profile();
+    start_profile((unsigned)number(0));
+    return 0;
 }
 
 static uint64_t between_marks_ns(void) {
@@ -116,6 +173,11 @@ static uint64_t obey(const char *name) {
     ON("finish_capture", graph = finish_capture(streams[1]))
     ON("step", step())
     ON("run_for", answer = run_for())
+    ON("longest_step", answer = longest_step_ns)
+    ON("memory_node", CHECK(cuMemsetD8Async(scratch, 0, SCRATCH_BYTES, streams[1])))
+    ON("free_gpu_bytes", answer = free_gpu_bytes())
+    ON("launch_on_two_gpus", launch_on_two_gpus())
+    ON("profile", answer = profile())
     ON("mark", CHECK(cuEventRecord(marks[number(0) % 2], streams[1])))
     ON("between_marks", answer = between_marks_ns())
     ON("begin_request", begin_request())

@@ -10,71 +10,27 @@ import pytest
 
 from harness import BUILD, REPOSITORY, promtool, wait_until
 from harness.common import environment
-from harness.cuda import ALWAYS_TRACING, CUDA_DRIVER, CUPTI_LIBRARY, KERNELS, CudaProducer, set_level
-from harness.nvml import DOUBLES, NvmlScript, is_installed, scrape_when
+from harness.cuda import (
+    ALWAYS_TRACING,
+    CUDA_DRIVER,
+    CUPTI_LIBRARY,
+    KERNELS,
+    set_level,
+    losses,
+    MS,
+    SPANS,
+    SPAN_SECONDS,
+    LAUNCHES,
+    SECONDS,
+    BUSY,
+    SAMPLED,
+    UP,
+    ATTENTION,
+)
+from harness.nvml import DOUBLES, NvmlScript, scrape_when
 
-MS = 1_000_000
-SPANS, SPAN_SECONDS = "infermeter_gpu_lane_duration_seconds_count", "infermeter_gpu_lane_duration_seconds_sum"
-LAUNCHES, SECONDS = "infermeter_gpu_kernel_launches_total", "infermeter_gpu_kernel_seconds_total"
-BUSY, SAMPLED = "infermeter_gpu_lane_busy_seconds_total", "infermeter_gpu_sampled_seconds_total"
-UP = "infermeter_gpu_tracing_up"
-DROPPED, INVALID = "infermeter_records_dropped_total", "infermeter_records_invalid_total"
-ATTENTION = KERNELS["attention"]
 CUDA_HOME = Path(os.environ.get("INFERMETER_TEST_CUDA_HOME", "/usr/local/cuda"))
 REAL_CUPTI = Path(os.environ.get("INFERMETER_TEST_CUPTI", CUDA_HOME / "lib64/libcupti.so"))
-
-
-@pytest.fixture
-def toolkit():
-    if not CUDA_DRIVER.exists():
-        pytest.skip("built without a CUDA Toolkit")
-
-
-@pytest.fixture
-def no_gpu():
-    if is_installed("libcuda.so.1"):
-        pytest.skip("this machine has a real CUDA driver")
-
-
-@pytest.fixture
-def calls(tmp_path):
-    """Gives the stand-in CUPTI's calls so far, as (pid, time, name)."""
-
-    def read():
-        lines = read.path.read_text().split("\n")[:-1] if read.path.exists() else []
-        return [(int(pid), float(at), name) for pid, at, name in map(str.split, lines)]
-
-    read.path = tmp_path / "cupti-calls"
-    return read
-
-
-@pytest.fixture
-def start(toolkit, channel, cleanup, calls):
-    def start(level, **settings):
-        stand_ins = {"LD_LIBRARY_PATH": str(DOUBLES), "CUPTI_DOUBLE_CALLS": str(calls.path)}
-        producer = CudaProducer(channel, "m", {**stand_ins, **ALWAYS_TRACING, "INFERMETER_LEVEL": level, **settings})
-
-        def finish():
-            assert producer.finish() == 0
-
-        cleanup.callback(finish)
-        return producer
-
-    return start
-
-
-@pytest.fixture
-def start_tracing(daemon, start):
-    def start_tracing(**settings):
-        producer = start("kernel", **settings)
-        scrape_when(daemon, lambda scrape: scrape(UP) == 1)
-        return producer
-
-    return start_tracing
-
-
-def losses(scrape):
-    return {labels["reason"]: count for name in (DROPPED, INVALID) for labels, count in scrape.find(name) if count}
 
 
 def test_a_span_is_collected_only_once_the_gpu_has_finished_it(daemon, start):
@@ -323,14 +279,15 @@ def test_when_cupti_refuses_we_stand_back_say_so_once_and_lanes_still_flow(
 @pytest.mark.parametrize(("fault", "cause"), [("silent", "launches give no records"), ("fatal", "fatal error")])
 def test_tracing_that_stops_working_says_so(daemon, start_tracing, fault, cause):
     producer = start_tracing(
-        CUPTI_DOUBLE_FAULT=fault, INFERMETER_KERNEL_WINDOW_MS="20", INFERMETER_KERNEL_PERIOD_MS="20"
+        CUPTI_DOUBLE_FAULT=fault, INFERMETER_KERNEL_WINDOW_MS="500", INFERMETER_KERNEL_PERIOD_MS="500"
     )
 
     def launch_and_look(scrape):
         producer.launch(1, ATTENTION, 1000)
         return scrape(UP) == 0
 
-    scrape_when(daemon, launch_and_look)
+    sampled_before = scrape_when(daemon, lambda scrape: scrape(SAMPLED))(SAMPLED)
+    assert scrape_when(daemon, launch_and_look)(SAMPLED) < sampled_before + 2.5
     assert len(daemon.wait_for_log(cause)) == 1
 
 

@@ -19,16 +19,20 @@ $(DOUBLES)/libnvidia-ml.so.1: tests/harness/doubles/nvml.c daemon/gpu/nvml_abi.h
 $(BUILD)/tidy/tests/harness/doubles/nvml.c.ok: TIDY_FLAGS += -isystem $(NVML_INCLUDE)
 $(BUILD)/tidy/tests/harness/doubles/nvml.c.ok: | build/tools/venv/ready
 
-CUDA_DOUBLES := $(DOUBLES)/libcuda.so.1 $(DOUBLES)/libcupti.so.13
+CUDA_DOUBLE_SOURCES := $(addprefix tests/harness/doubles/,cuda.c cupti.c kineto.c)
+CUDA_DOUBLES := $(DOUBLES)/libcuda.so.1 $(DOUBLES)/libcupti.so.13 $(DOUBLES)/libcupti.so.12 $(DOUBLES)/libkineto.so
 ifneq ($(CUPTI_HOME),)
 TEST_PROGRAMS += $(CUDA_DOUBLES)
-$(BUILD)/tidy/tests/harness/doubles/cu%.ok: TIDY_FLAGS += $(CUDA_FLAGS)
+$(CUDA_DOUBLE_SOURCES:%=$(BUILD)/tidy/%.ok): TIDY_FLAGS += $(CUDA_FLAGS)
 else
-TIDY_SKIP += tests/harness/doubles/cuda.c tests/harness/doubles/cupti.c
+TIDY_SKIP += $(CUDA_DOUBLE_SOURCES)
 endif
 
 $(DOUBLES)/libcuda.so.1: tests/harness/doubles/cuda.c tests/harness/doubles/cuda_double.h $(HEADERS)
 	$(call SAY,CC) $(DOUBLE_CC) $(CUDA_FLAGS) $< -o $@ -ldl
 
-$(DOUBLES)/libcupti.so.13: tests/harness/doubles/cupti.c $(DOUBLES)/libcuda.so.1
+$(DOUBLES)/libcupti.so.13 $(DOUBLES)/libcupti.so.12: tests/harness/doubles/cupti.c $(DOUBLES)/libcuda.so.1
 	$(call SAY,CC) $(DOUBLE_CC) $(CUDA_FLAGS) $^ -o $@ -ldl
+
+$(DOUBLES)/libkineto.so: tests/harness/doubles/kineto.c tests/harness/doubles/kineto.h $(DOUBLES)/libcupti.so.13
+	$(call SAY,CC) $(DOUBLE_CC) $(CUDA_FLAGS) $(filter-out %.h,$^) -o $@ -Wl,-rpath,'$$ORIGIN'

@@ -2,8 +2,9 @@
  * a kernel's first argument is the nanoseconds that it takes, each stream runs its kernels back to
  * back, and nothing finishes until the program synchronises.
  *
- * CUDA_DOUBLE_GPU and CUDA_DOUBLE_SLICE say which of the stand-in NVML's devices this is, and CUDA_DOUBLE_REFUSE names
- * a call that fails. A call in a forked child, or one that a real driver would hang or break on, aborts. */
+ * There are two devices. CUDA_DOUBLE_GPU and CUDA_DOUBLE_SLICE say which of the stand-in NVML's is the first,
+ * CUDA_DOUBLE_VERSION is the driver's, such as 12080, and CUDA_DOUBLE_REFUSE names a call that fails. A call in a
+ * forked child, or one that a real driver would hang or break on, aborts. */
 #include "cuda_double.h"
 
 #include <cuda.h>
@@ -17,7 +18,21 @@ static_assert(IMCUDA_NOT_READY == (int)CUDA_ERROR_NOT_READY &&
                   IMCUDA_MODE_RELAXED == (int)CU_STREAM_CAPTURE_MODE_RELAXED && CU_STREAM_CAPTURE_STATUS_NONE == 0,
               "the client's numbers are CUDA's");
 
-enum { MAX_STREAMS = 8, MAX_EVENTS = 2048, MAX_NODES = 512, MAX_GRAPHS = 8, MAX_FUNCTIONS = 64, MAX_QUEUED = 1 << 16 };
+enum {
+    DEVICES = 2,
+    MAX_STREAMS = 8,
+    MAX_EVENTS = 2048,
+    MAX_NODES = 512,
+    MAX_GRAPHS = 8,
+    MAX_FUNCTIONS = 64,
+    MAX_QUEUED = 1 << 16
+};
+
+#define MEMORY_BYTES (UINT64_C(80) << 30)
+
+struct CUctx_st {
+    char unused;
+};
 
 struct CUfunc_st {
     char name[1024];
@@ -50,12 +65,23 @@ static const struct double_observer *_Atomic observer;
 static uint64_t round_number, synchronised_ns;
 static uint32_t correlation_id = UINT32_MAX - 20; /* it wraps early in every test */
 static CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
-static CUcontext current;
+static struct CUctx_st contexts[DEVICES];
+static _Thread_local CUcontext current;
+static _Atomic uint64_t used_bytes;
 static const char *refused;
-static pid_t owner;
+static _Atomic pid_t owner;
 
 void cuda_double_observe(const struct double_observer *new_observer) {
     observer = new_observer;
+}
+
+void cuda_double_leak(uint64_t bytes) {
+    used_bytes += bytes;
+}
+
+static long setting(const char *name, long fallback) {
+    const char *text = getenv(name);
+    return text ? strtol(text, NULL, 10) : fallback;
 }
 
 static void require(bool condition, const char *complaint) {
@@ -105,6 +131,8 @@ CUresult cuInit(unsigned Flags) {
         *(void **)&initialize = dlsym(injected, "InitializeInjection");
     for (int i = 0; initialize && i < 2; i++)
         require(initialize() == 1, "the injection failed");
+    if (owner)
+        return CUDA_SUCCESS;
     refused = getenv("CUDA_DOUBLE_REFUSE");
     owner = getpid();
     synchronised_ns = imcore_clock_ns(CLOCK_REALTIME);
@@ -113,10 +141,43 @@ CUresult cuInit(unsigned Flags) {
     return Flags ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
 }
 
+CUresult cuDriverGetVersion(int *driverVersion) {
+    *driverVersion = (int)setting("CUDA_DOUBLE_VERSION", 13000);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int *count) {
+    ADMIT();
+    *count = DEVICES;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev) {
     ADMIT();
-    *pctx = (CUcontext)&current;
-    return dev ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
+    if (dev < 0 || dev >= DEVICES)
+        return CUDA_ERROR_INVALID_DEVICE;
+    *pctx = &contexts[dev];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *pctx) {
+    ADMIT();
+    *pctx = current;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetInfo(size_t *free, size_t *total) {
+    ADMIT();
+    *total = MEMORY_BYTES;
+    *free = MEMORY_BYTES - used_bytes;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize) {
+    ADMIT();
+    used_bytes += bytesize;
+    *dptr = used_bytes;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuCtxSetCurrent(CUcontext ctx) {
@@ -127,16 +188,15 @@ CUresult cuCtxSetCurrent(CUcontext ctx) {
 
 CUresult cuCtxGetDevice(CUdevice *device) {
     ADMIT();
-    *device = 0;
+    *device = current ? (CUdevice)(current - contexts) : 0;
     return current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
 
 CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice dev) {
     ADMIT();
     memcpy(uuid->bytes, (unsigned char[16]){0xd0, 0xb1, 0xe0, 0, 0, 0, 0x40, 0, 0x80}, 16);
-    char number[16];
-    uuid->bytes[14] = (char)strtol(imcore_setting("CUDA_DOUBLE_SLICE", "0", number, sizeof number), NULL, 10);
-    uuid->bytes[15] = (char)(dev + strtol(imcore_setting("CUDA_DOUBLE_GPU", "0", number, sizeof number), NULL, 10));
+    uuid->bytes[14] = (char)setting("CUDA_DOUBLE_SLICE", 0);
+    uuid->bytes[15] = (char)(dev + setting("CUDA_DOUBLE_GPU", 0));
     return CUDA_SUCCESS;
 }
 
@@ -174,6 +234,7 @@ static void enqueue(CUstream stream, struct double_kernel kernel, bool traced) {
     stream->clock_ns = kernel.end_ns += stream->clock_ns;
     kernel.correlation_id = correlation_id;
     kernel.stream = (uint32_t)(stream - streams);
+    kernel.device = (uint32_t)(current - contexts);
     require(queued_count < MAX_QUEUED, "too many kernels in flight");
     if (traced)
         queued[queued_count++] = kernel;
@@ -193,6 +254,15 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
         graph->nodes[graph->count++] = kernel;
     if (!graph)
         enqueue(stream_of(hStream), kernel, traced);
+    return CUDA_SUCCESS;
+}
+
+/* Only as a node of a graph. */
+CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUstream hStream) {
+    ADMIT();
+    struct CUgraph_st *graph = stream_of(hStream)->capture;
+    require(graph && graph->count < MAX_NODES && dstDevice && N && !uc, "a memset that is not a graph's");
+    graph->nodes[graph->count++] = (struct double_kernel){.is_memory_node = true};
     return CUDA_SUCCESS;
 }
 

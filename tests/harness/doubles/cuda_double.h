@@ -7,7 +7,8 @@
 struct double_kernel {
     const char *name;
     uint64_t start_ns, end_ns;
-    uint32_t correlation_id, stream, graph;
+    uint32_t correlation_id, stream, graph, device;
+    bool is_memory_node; /* a graph's memset, which is no kernel */
 };
 
 struct double_observer {
@@ -17,3 +18,6 @@ struct double_observer {
 };
 
 void cuda_double_observe(const struct double_observer *observer);
+
+/* Takes GPU memory for good. */
+void cuda_double_leak(uint64_t bytes);

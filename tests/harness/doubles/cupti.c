@@ -5,7 +5,10 @@
  *     CUPTI_DOUBLE_REFUSE=cuptiSubscribe:39   that call fails with that result
  *     CUPTI_DOUBLE_CALLS=FILE                 gets a line for each call that changes something
  *     CUPTI_DOUBLE_ITERATOR=LIBRARY           cuptiActivityGetNextRecord is that library's
- *     CUPTI_DOUBLE_FAULT=silent|fatal         another tool takes the records; CUPTI dies at a launch */
+ *     CUPTI_DOUBLE_FAULT=silent|fatal         another tool takes the records; CUPTI dies at a launch
+ *     CUPTI_DOUBLE_VERSION=130001             it has the faults that NVIDIA lists for that release
+ *
+ * As in the real one, the buffer callbacks and the clock are those of the tool that set them last. */
 #include "cuda_double.h"
 
 #include <cupti.h>
@@ -28,14 +31,21 @@ typedef CUpti_ActivityKernel9 kernel_record;
 #endif
 
 enum { ZERO_TIMES = 1, BACKWARDS, DROPPED };
+enum { KEEPS_GRAPH_IDS = 130101, FREES_GRAPH_MEMORY = 130300 };
+enum { DEVICE_BUFFER_BYTES = 3200000, DEVICE_BUFFER_RECORDS = 100000 };
 
 static CUpti_CallbackFunc _Atomic subscriber;
 static void *subscriber_data;
-static CUpti_BuffersCallbackRequestFunc request;
-static CUpti_BuffersCallbackCompleteFunc complete;
+static CUpti_BuffersCallbackRequestFunc _Atomic request;
+static CUpti_BuffersCallbackCompleteFunc _Atomic complete;
+static CUpti_TimestampCallbackFunc _Atomic their_clock;
+static atomic_size_t device_buffer_limit = 250;
+static atomic_bool was_stopped;
+static size_t leaked_records;
+static uint32_t first_graph_id;
 static atomic_bool tracing, dead, watched[CUPTI_DRIVER_TRACE_CBID_SIZE];
 static atomic_size_t dropped;
-static pid_t owner;
+static _Atomic pid_t owner;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct buffer {
@@ -46,6 +56,17 @@ static struct buffer {
 static bool has_fault(const char *name) {
     const char *fault = getenv("CUPTI_DOUBLE_FAULT");
     return fault && strcmp(fault, name) == 0;
+}
+
+static uint32_t release(void) {
+    const char *text = getenv("CUPTI_DOUBLE_VERSION");
+    return text ? (uint32_t)strtoul(text, NULL, 10) : FREES_GRAPH_MEMORY;
+}
+
+static uint64_t wall_clock_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
 static CUptiResult admit(const char *call) {
@@ -95,17 +116,43 @@ static void append(const void *record, size_t size) {
     current.filled += size;
 }
 
+/* A memory node's slot in a device buffer is never freed. Returns whether any slot is left. */
+static bool take_device_slot(const struct double_kernel *kernel) {
+    if (leaked_records >= device_buffer_limit * DEVICE_BUFFER_RECORDS)
+        return false;
+    if (kernel->is_memory_node && release() < FREES_GRAPH_MEMORY && leaked_records++ % DEVICE_BUFFER_RECORDS == 0)
+        cuda_double_leak(DEVICE_BUFFER_BYTES);
+    return true;
+}
+
+/* Once tracing has been stopped, an old release gives a graph the id of a launch from before that. */
+static uint32_t reported_id(const struct double_kernel *kernel) {
+    if (!kernel->graph)
+        return kernel->correlation_id;
+    if (!first_graph_id)
+        first_graph_id = kernel->correlation_id;
+    return was_stopped && release() < KEEPS_GRAPH_IDS ? first_graph_id : kernel->correlation_id;
+}
+
+/* The one other clock in the tests counts three to the nanosecond. */
+static uint64_t on_the_clock(uint64_t ns) {
+    return their_clock ? 3 * ns : ns;
+}
+
 static void on_finished(const struct double_kernel *kernel) {
-    uint64_t fault = kernel->end_ns - kernel->start_ns;
+    uint64_t fault = take_device_slot(kernel) ? kernel->end_ns - kernel->start_ns : ZERO_TIMES;
+    if (kernel->is_memory_node)
+        return;
     kernel_record record = {.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-                            .start = fault == ZERO_TIMES ? 0 : kernel->start_ns,
-                            .end = fault == ZERO_TIMES  ? 0
-                                   : fault == BACKWARDS ? kernel->start_ns - 1
-                                                        : kernel->end_ns,
+                            .start = on_the_clock(kernel->start_ns),
+                            .end = on_the_clock(fault == BACKWARDS ? kernel->start_ns - 1 : kernel->end_ns),
+                            .deviceId = kernel->device,
                             .streamId = kernel->stream,
-                            .correlationId = kernel->correlation_id,
+                            .correlationId = reported_id(kernel),
                             .name = kernel->name,
                             .graphId = kernel->graph};
+    if (fault == ZERO_TIMES)
+        record.start = record.end = 0;
     pthread_mutex_lock(&lock);
     if (kernel->correlation_id % 3 == 0)
         append(&(CUpti_ActivityAPI){.kind = CUPTI_ACTIVITY_KIND_DRIVER, .start = 1, .end = 2},
@@ -117,16 +164,55 @@ static void on_finished(const struct double_kernel *kernel) {
     pthread_mutex_unlock(&lock);
 }
 
-CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback, void *userdata) {
+static void start_watching(void) {
     static const struct double_observer OBSERVER = {on_launch, on_finished};
+    owner = getpid();
+    cuda_double_observe(&OBSERVER);
+}
+
+CUptiResult cuptiGetVersion(uint32_t *version) {
+    *version = release();
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetTimestamp(uint64_t *timestamp) {
+    CUpti_TimestampCallbackFunc clock = their_clock;
+    *timestamp = clock ? clock() : wall_clock_ns();
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc funcTimestamp) {
+    their_clock = funcTimestamp;
+    return admit(__func__);
+}
+
+static CUptiResult admit_attribute(CUpti_ActivityAttribute attribute, const size_t *size) {
+    bool is_known = attribute == CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT && *size == sizeof(size_t);
+    return is_known ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiActivityGetAttribute(CUpti_ActivityAttribute attr, size_t *valueSize, void *value) {
+    CUptiResult result = admit_attribute(attr, valueSize);
+    if (!result)
+        *(size_t *)value = device_buffer_limit;
+    return result;
+}
+
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attr, size_t *valueSize, void *value) {
+    CUptiResult result = admit_attribute(attr, valueSize);
+    if (!result)
+        device_buffer_limit = *(const size_t *)value;
+    return result;
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback, void *userdata) {
     CUptiResult result = admit(__func__);
     if (result || subscriber)
         return result ? result : CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
-    owner = getpid();
     subscriber_data = userdata;
     subscriber = callback;
     *handle = (CUpti_SubscriberHandle)&subscriber;
-    cuda_double_observe(&OBSERVER);
+    start_watching();
     return CUPTI_SUCCESS;
 }
 
@@ -149,14 +235,17 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc func
                                            CUpti_BuffersCallbackCompleteFunc funcBufferCompleted) {
     request = funcBufferRequested;
     complete = funcBufferCompleted;
+    start_watching();
     return admit(__func__);
 }
 
 static CUptiResult switch_kind(const char *call, CUpti_ActivityKind kind, bool on) {
     CUptiResult result = kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL ? admit(call) : CUPTI_ERROR_INVALID_KIND;
-    if (!result)
-        tracing = on;
-    return result;
+    if (result)
+        return result;
+    tracing = on;
+    was_stopped = was_stopped || !on;
+    return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
