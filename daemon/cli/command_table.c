@@ -102,6 +102,12 @@ static const struct option_spec LEVEL_FLAGS[] = {
     HELP_FLAG,
 };
 
+static const struct option_spec RELEASE_FLAGS[] = {
+    {"timeout", "DURATION", option_duration, AT(target.timeout_ns), "5s",
+     "How long to wait for the daemons to let go."},
+    HELP_FLAG,
+};
+
 static const struct option_spec COMPARE_FLAGS[] = {
     {"format", "table|markdown", option_choice, AT(format), "table", "The form of the report."},
     {"fail-on-regression", NULL, option_switch, AT(fail_on_regression), NULL,
@@ -214,6 +220,22 @@ static const struct command LEVEL = {
     .run = level_run,
 };
 
+static const struct command RELEASE = {
+    .spec.name = "infermeter release-gpus",
+    .spec.summary = "Have the daemons let go of the GPUs, for a reset or a MIG change.",
+    .spec.description =
+        "Has every daemon on this host close NVML, runs COMMAND, and then lets them read the GPUs again. With no\n"
+        "COMMAND it waits for SIGINT or SIGTERM. All other metrics go on meanwhile. Exits with the status of\n"
+        "COMMAND, or with 1, and without running it, if a daemon does not let go in time.",
+    .spec.operands = "[[--] COMMAND...]",
+    .spec.operand_kind = "PATH",
+    .spec.options = RELEASE_FLAGS,
+    .spec.option_count = COUNT_OF(RELEASE_FLAGS),
+    .max_operands = INT_MAX,
+    .wraps_command = true,
+    .run = release_run,
+};
+
 static const struct command COMPARE = {
     .spec.name = "infermeter compare",
     .spec.summary = "Compare two benchmark results, two snapshots, or before and after a time.",
@@ -230,8 +252,8 @@ static const struct command COMPARE = {
     .run = compare_run,
 };
 
-static const struct command_spec *const COMMANDS[] = {&RUN.spec,    &PROXY.spec, &TOP.spec,    &EXPLAIN.spec,
-                                                      &DOCTOR.spec, &LEVEL.spec, &COMPARE.spec};
+static const struct command_spec *const COMMANDS[] = {&RUN.spec,    &PROXY.spec, &TOP.spec,     &EXPLAIN.spec,
+                                                      &DOCTOR.spec, &LEVEL.spec, &COMPARE.spec, &RELEASE.spec};
 enum { COMMAND_COUNT = COUNT_OF(COMMANDS) }; /* NOLINT(bugprone-sizeof-expression): it does hold pointers */
 
 const struct command_spec TOOL_COMMAND = {

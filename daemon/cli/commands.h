@@ -50,6 +50,7 @@ int top_run(const struct arguments *arguments);
 int explain_run(const struct arguments *arguments);
 int doctor_run(const struct arguments *arguments);
 int level_run(const struct arguments *arguments);
+int release_run(const struct arguments *arguments);
 int compare_run(const struct arguments *arguments);
 
 static inline const char *target_channel(const struct target *target) {

@@ -1,4 +1,4 @@
-/* Doctor's checks of the daemon, of /dev/shm and of the GPU. */
+/* Doctor's checks of the daemon and of /dev/shm. */
 #include "base/version.h"
 #include "cli/doctor_checks.h"
 
@@ -153,52 +153,4 @@ void doctor_check_memory(struct doctor *doctor) {
         double block = (double)tmpfs.f_frsize;
         check_room(doctor, (double)tmpfs.f_bavail * block, (double)tmpfs.f_blocks * block);
     }
-}
-
-static void check_tracing(struct doctor *doctor) {
-    size_t i;
-    const json_t *model;
-    json_array_foreach(json_at(doctor->snapshot, "models"), i, model) {
-        if (!json_is_false(json_at(model, "gpu.tracing_up")))
-            continue;
-        doctor_report(doctor, FINDING_PROBLEM, "gpu",
-                      "%s is at level kernel but cannot trace: CUPTI is missing, or another profiler holds it.",
-                      model_text(model));
-        doctor_fix(textf("infermeter level lanes%s", doctor_channel_flag(doctor)), "or stop the other profiler");
-    }
-}
-
-void doctor_check_gpu(struct doctor *doctor) {
-    const json_t *gpu = json_at(doctor->snapshot, "gpu");
-    const json_t *devices = json_at(gpu, "devices");
-    const json_t *device;
-    const char *status = printable(text_at(gpu, "status"));
-    const char *detail = json_at(gpu, "detail") ? textf(" (%s)", printable(text_at(gpu, "detail"))) : "";
-    bool has_driver =
-        doctor->claimed && (access("/dev/nvidiactl", F_OK) == 0 || access("/proc/driver/nvidia", F_OK) == 0);
-    size_t i;
-    size_t up = 0;
-    size_t count = json_array_size(devices);
-    if (!gpu)
-        return;
-    json_array_foreach(devices, i, device)
-        up += json_is_true(json_at(device, "up"));
-    if (count && up == count) {
-        doctor_report(doctor, FINDING_OK, "gpu", "The daemon reads %s.", figure_plural(count, "GPU"));
-    } else if (strstr(detail, "--gpu off") || strstr(detail, "first reading")) {
-        doctor_report(doctor, FINDING_NOTE, "gpu", "The daemon is not reading GPUs%s.", detail);
-    } else if (!count && !has_driver) {
-        doctor_report(doctor, FINDING_OK, "gpu",
-                      doctor->claimed ? "This machine has no NVIDIA GPU%s." : "The daemon sees no NVIDIA GPU%s.",
-                      strcmp(status, "no_nvml") == 0 ? ", and so no NVML" : detail);
-    } else if (strcmp(status, "no_nvml") == 0) {
-        doctor_report(doctor, FINDING_PROBLEM, "gpu", "There is an NVIDIA GPU, but the daemon has no NVML%s.", detail);
-        doctor_fix("sudo apt-get install libnvidia-ml1",
-                   "in a container: --gpus all -e NVIDIA_DRIVER_CAPABILITIES=utility");
-    } else {
-        doctor_report(doctor, FINDING_PROBLEM, "gpu", "The daemon cannot read %s%s.",
-                      count ? textf("%zu of %s", count - up, figure_plural(count, "GPU")) : "the GPUs", detail);
-        doctor_fix("nvidia-smi", "run as the daemon's user, it names the driver's fault");
-    }
-    check_tracing(doctor);
 }

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "cli/explain_causes.h"
+#include "cli/explain_gpu.h"
 #include "cli/explain_span.h"
 #include "cli/explain_story.h"
 #include "cli/prose.h"
@@ -160,6 +161,7 @@ static int explain_id(struct explain *explain, const char *id) {
     if (!answer)
         return EXIT_FAILURE;
     bool is_known = json_array_size(json_at(answer, "requests")) > 0;
+    gpu_story_fetch(&explain->remote, explain->snapshot, json_at(answer, "requests"));
     if (span->is_given || json_is_false(json_at(answer, "complete")))
         span_add_warnings(explain->warnings, span, explain->snapshot, answer);
     if (arguments->json) {

@@ -100,7 +100,7 @@ void span_add_warnings(json_t *warnings, const struct span *span, const json_t *
 
 static bool is_routine(const json_t *incident) {
     const char *kind = text_at(incident, "kind");
-    return kind && (strstr(kind, "started") || strstr(kind, "stopped"));
+    return kind && (strstr(kind, "started") || strstr(kind, "stopped") || strstr(kind, "gpu_throttle"));
 }
 
 static const char *incident_line(const json_t *incident) {
@@ -110,7 +110,7 @@ static const char *incident_line(const json_t *incident) {
                            is_routine(incident) ? "" : WARN, textf("%s%s", model, text));
 }
 
-/* Where there are too many, starts and stops give way. */
+/* Where there are too many, starts, stops and throttling give way. */
 const char *span_incidents_page(const json_t *history) {
     const json_t *incidents = json_at(history, "incidents");
     int routine_room = MOST_INCIDENTS;

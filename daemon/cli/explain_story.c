@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "cli/advice.h"
+#include "cli/explain_gpu.h"
 #include "cli/health_text.h"
 #include "cli/parts_bar.h"
 #include "cli/prose.h"
@@ -199,6 +200,7 @@ static const char *reasons(const json_t *request, const json_t *snapshot) {
         prose_add(&out, "The records do not say where %s went%s.", amount(request, PART_OTHER),
                   why_unexplained(request));
     add_engines(&out, request, snapshot);
+    gpu_story_add(&out, request, snapshot);
     return scratch_take(&out);
 }
 

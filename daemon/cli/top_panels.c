@@ -243,6 +243,10 @@ static const char *device_state(const json_t *device) {
     const char *throttle = json_string_value(json_array_get(json_at(device, "throttled"), 0));
     if (!json_is_true(json_at(device, "up")))
         return BAD "down ";
+    if (json_is_true(json_at(device, "health.row_remap_failed")))
+        return BAD "(memory failed) ";
+    if (json_is_true(json_at(device, "health.row_remap_pending")))
+        return BAD "(needs reset) ";
     return throttle ? textf(WARN "(%s) ", printable(throttle)) : "";
 }
 

@@ -46,6 +46,9 @@ struct energy_reading {
     double joules, utilization;          /* the second may be NaN */
 };
 
+/* Appends the packed labels, as pointers, of each model that has a live producer which names this GPU. */
+void energy_list_namers(const struct models *models, const struct energy_reading *gpu, struct buffer *labels);
+
 struct energy_round {
     const struct energy_reading *readings;
     size_t count, installed; /* GPUs read, up to ENERGY_MAX_GPUS, and GPUs in the host */

@@ -1,6 +1,7 @@
 /* Follows which GPUs each producer uses, and which requests it has in service. */
 #include "engine/energy_usage.h"
 
+#include "base/array.h"
 #include "engine/model_series.h"
 
 #include <strings.h>
@@ -41,6 +42,23 @@ static bool answers_to(const struct energy_reading *reading, const char *uuid) {
         if (strcasecmp(digits_of(reading->uuids[i]), digits_of(uuid)) == 0)
             return true;
     return false;
+}
+
+static bool names(const struct gpu_usage *usage, const struct energy_reading *gpu) {
+    for (size_t i = 0; i < usage->uuid_count; i++)
+        if (answers_to(gpu, usage->uuids[i]))
+            return true;
+    return false;
+}
+
+void energy_list_namers(const struct models *models, const struct energy_reading *gpu, struct buffer *labels) {
+    for (const struct gpu_usage *usage = models->energy->usages; usage; usage = usage->next) {
+        bool is_new = usage->producer && names(usage, gpu);
+        ARRAY_EACH(const char *, listed, *labels)
+            is_new &= *listed != usage->model->labels;
+        if (is_new)
+            *ARRAY_APPEND(const char *, *labels) = usage->model->labels;
+    }
 }
 
 static void warn_once(const struct gpu_usage *usage, const char *advice, const char *uuid) {

@@ -11,7 +11,7 @@ static void report(const struct producer *subject, const char *kind, uint64_t ti
     buffer_add_char(text, '.');
     if (journal)
         journal->on_incident(journal, &(struct incident){kind, time_ns, subject->model->labels, subject->engine->group,
-                                                         subject->pid_label, buffer_text(text)});
+                                                         subject->pid_label, buffer_text(text), NULL});
     buffer_free(text);
 }
 

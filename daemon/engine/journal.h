@@ -15,6 +15,7 @@ struct incident {
     const char *labels;      /* its model's, packed; NULL if it is the daemon's own */
     const char *group, *pid; /* either may be NULL */
     const char *text;
+    const char *gpu_uuid; /* NULL unless its kind starts with gpu_ */
 };
 
 struct journal {

@@ -1,8 +1,10 @@
 #include "format/snapshot_gpu.h"
 
 #include "base/alloc.h"
+#include "base/array.h"
 #include "engine/energy.h"
 #include "gpu/gpu.h"
+#include "gpu/xid.h"
 
 static json_t *clocks(const struct gpu_device *device) {
     json_t *by_name = json_object();
@@ -17,6 +19,59 @@ static json_t *throttle_reasons(const struct gpu_device *device) {
         if (series_value(device->throttled[i]) == 1)
             json_array_append_new(reasons, json_string(GPU_THROTTLE_NAMES[i]));
     return reasons;
+}
+
+static json_t *by_label(const struct gpu_health *health, enum gpu_count first, enum gpu_count last) {
+    json_t *object = json_object();
+    for (enum gpu_count count = first; count <= last; count++)
+        json_put(object, gpu_count_label(count), json_from_series(health->series[count]));
+    return object;
+}
+
+static json_t *flag(const struct series *gauge) {
+    return isnan(series_value(gauge)) ? json_null() : json_boolean(series_value(gauge) != 0);
+}
+
+static json_t *xids(const struct gpu_health *health) {
+    if (!health->last_xid[XID_OF_DEVICE])
+        return json_null();
+    json_t *list = json_array();
+    ARRAY_EACH(const struct xid_tally, tally, health->xids) {
+        enum xid_source source = xid_source(tally->code);
+        json_array_append_new(list, json_pack("{si ss ss? so so}", "xid", (int)tally->code, "source",
+                                              XID_SOURCE_NAMES[source], "meaning", xid_meaning(tally->code), "count",
+                                              json_from_series(tally->count), "last_unix_seconds",
+                                              json_from_double(unix_seconds_at(tally->noticed_ns))));
+    }
+    return list;
+}
+
+static json_t *throttle_spell(const struct throttle *throttle) {
+    struct buffer cause = {0};
+    if (!throttle->reasons)
+        return json_null();
+    throttle_describe(throttle->reasons, &cause);
+    json_t *spell =
+        json_pack("{ss sb so so}", "cause", buffer_text(&cause), "power_cap_only", throttle_is_power_cap_only(throttle),
+                  "since_unix_seconds", json_from_double(unix_seconds_at(throttle->since_ns)), "last_unix_seconds",
+                  json_from_double(unix_seconds_at(throttle->last_ns)));
+    buffer_free(&cause);
+    return spell;
+}
+
+static json_t *describe_health(const struct gpu_device *device) {
+    const struct gpu_health *health = &device->health;
+    json_t *object = json_object();
+    json_put(object, "xids", xids(health));
+    json_put(object, "ecc_uncorrected_errors", json_from_double(health->ecc_since_reset));
+    json_put(object, "remapped_rows", by_label(health, GPU_ROWS_CORRECTABLE, GPU_ROWS_UNCORRECTABLE));
+    json_put(object, "row_remap_pending", flag(health->series[GPU_REMAP_PENDING]));
+    json_put(object, "row_remap_failed", flag(health->series[GPU_REMAP_FAILED]));
+    json_put(object, "throttled_seconds", by_label(health, GPU_POWER_CAP_NS, GPU_POWER_BRAKE_NS));
+    json_put(object, "throttling", throttle_spell(&device->throttle));
+    json_put(object, "pcie_bytes", by_label(health, GPU_PCIE_SENT, GPU_PCIE_RECEIVED));
+    json_put(object, "nvlink_bytes", by_label(health, GPU_NVLINK_SENT, GPU_NVLINK_RECEIVED));
+    return object;
 }
 
 static json_t *describe_device(const struct gpu_device *device) {
@@ -37,6 +92,7 @@ static json_t *describe_device(const struct gpu_device *device) {
     json_put(object, "throttled", throttle_reasons(device));
     json_put(object, "energy_joules", json_from_double(joules));
     json_put(object, "energy_source", json_from_text(device->energy_source));
+    json_put(object, "health", describe_health(device));
     return object;
 }
 
@@ -48,16 +104,44 @@ static json_t *energy_uses(const struct models *models) {
                      json_from_double(energy_used(models, ENERGY_UNATTRIBUTED)));
 }
 
+/* In the form that /history has them in. */
+static json_t *describe_incident(const struct gpu_incident *incident) {
+    const char *labels = incident->labels;
+    json_t *object = json_object();
+    json_put(object, "time_unix_seconds", json_from_double(unix_seconds_at(incident->time_ns)));
+    json_put(object, "kind", json_string(incident->kind));
+    json_put(object, "model_name", json_from_text(labels ? labels_find(labels, "model_name") : NULL));
+    json_put(object, "labels", labels ? json_from_labels(labels, "model_name") : json_null());
+    json_put(object, "gpu_uuid", json_from_text(incident->uuid));
+    json_put(object, "text", json_from_text(incident->text));
+    return object;
+}
+
+static void put_incidents(json_t *object, const struct gpu_incidents *incidents) {
+    json_t *list = json_array();
+    if (incidents)
+        ARRAY_EACH(const struct gpu_incident, incident, incidents->latest)
+            json_array_append_new(list, describe_incident(incident));
+    json_put(object, "incidents", list);
+    json_put(object, "incidents_since_unix_seconds",
+             json_from_double(incidents ? unix_seconds_at(incidents->complete_from_ns) : NAN));
+}
+
 json_t *snapshot_gpu(const struct view *view) {
-    static const char *const STATUSES[] = {
-        [GPU_OK] = "ok", [GPU_NO_NVML] = "no_nvml", [GPU_FAILED] = "failed", [GPU_STALE] = "stale"};
+    static const char *const STATUSES[] = {[GPU_OK] = "ok",
+                                           [GPU_NO_NVML] = "no_nvml",
+                                           [GPU_FAILED] = "failed",
+                                           [GPU_STALE] = "stale",
+                                           [GPU_RELEASED] = "released"};
     const char *detail;
     const char *status = STATUSES[gpu_status(view->gpu, &detail)];
     json_t *devices = json_array();
     for (const struct gpu_device *device = gpu_devices(view->gpu); device; device = device->next)
         json_array_append_new(devices, describe_device(device));
-    return json_pack("{ss so so so}", "status", status, "detail", json_from_text(detail), "devices", devices, "energy",
-                     energy_uses(view->models));
+    json_t *object = json_pack("{ss so so so}", "status", status, "detail", json_from_text(detail), "devices", devices,
+                               "energy", energy_uses(view->models));
+    put_incidents(object, gpu_incidents(view->gpu));
+    return object;
 }
 
 /* The model's series of a metric that has one, or NULL. */
@@ -114,12 +198,11 @@ static json_t *lanes_busy(const struct model *model) {
 
 static json_t *tracing(struct long_json *json, const struct model *model) {
     const struct series *sampled = only_series(model, METRIC_SAMPLED_TIME);
-    double up = series_value(only_series(model, METRIC_TRACING_UP));
-    if (!sampled && isnan(up))
+    const struct series *up = only_series(model, METRIC_TRACING_UP);
+    if (!sampled && isnan(series_value(up)))
         return json_null();
-    return json_pack("{so so so so}", "tracing_up", isnan(up) ? json_null() : json_boolean(up == 1), "sampled_seconds",
-                     json_from_series(sampled), "lane_busy_seconds", lanes_busy(model), "kernels",
-                     kernels(json, model));
+    return json_pack("{so so so so}", "tracing_up", flag(up), "sampled_seconds", json_from_series(sampled),
+                     "lane_busy_seconds", lanes_busy(model), "kernels", kernels(json, model));
 }
 
 static json_t *describe_cost(struct energy_cost cost) {

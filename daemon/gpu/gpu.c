@@ -35,6 +35,8 @@ struct gpu {
     struct gpu_device *devices;
     struct series *none_up;
     struct gpu_sweep sweep;
+    uint64_t xids_taken;
+    struct gpu_incidents incidents;
 };
 
 const char *gpu_parse_interval(const struct option_spec *spec, const char *text, void *field) {
@@ -76,12 +78,18 @@ static void show_device(struct gpu *gpu, struct gpu_device *device, const struct
              isnan(mask) ? NAN : (double)((uint64_t)mask >> bit & 1));
 }
 
-static struct gpu_device *device_of(struct gpu *gpu, const struct gpu_identity *identity) {
+static struct gpu_device *find_device(const struct gpu *gpu, const char *uuid) {
     struct gpu_device *device = gpu->devices;
-    while (device && strcmp(device->identity.uuid, identity->uuid) != 0)
+    while (device && strcmp(device->identity.uuid, uuid) != 0)
         device = device->next;
+    return device;
+}
+
+static struct gpu_device *device_of(struct gpu *gpu, const struct gpu_identity *identity) {
+    struct gpu_device *device = find_device(gpu, identity->uuid);
     if (!device) {
         device = alloc_zeroed(sizeof *device);
+        gpu_health_lose(&device->health);
         LL_APPEND(gpu->devices, device);
         LOG(LOG_LEVEL_INFO, "GPU found", LOG_TEXT("uuid", identity->uuid), LOG_TEXT("name", identity->name));
     }
@@ -110,6 +118,52 @@ static struct energy_reading meter_device(struct gpu *gpu, struct gpu_device *de
     return used;
 }
 
+static void read_health(struct gpu *gpu, struct gpu_device *device, const struct gpu_reading *reading) {
+    /* The counts say how long it was throttled since they were last read, and not when. */
+    uint64_t from_ns = device->health.counts_taken_ns ? device->health.counts_taken_ns : reading->taken_ns;
+    unsigned reasons = gpu_health_read(&device->health, gpu->models->store, reading);
+    enum throttle_news news = throttle_note(&device->throttle, reasons, from_ns, gpu->sweep.finished_ns);
+    gpu_incidents_note_throttle(&gpu->incidents, &device->identity, &device->throttle, news);
+}
+
+static void lose_health(struct gpu *gpu, struct gpu_device *device) {
+    gpu_health_lose(&device->health);
+    gpu_incidents_note_throttle(&gpu->incidents, &device->identity, &device->throttle, THROTTLE_IS_OVER);
+}
+
+static void lose_health_of_those_down(struct gpu *gpu) {
+    for (struct gpu_device *device = gpu->devices; device; device = device->next)
+        if (series_value(device->up) != 1)
+            lose_health(gpu, device);
+}
+
+static void take_xids(struct gpu *gpu) {
+    const struct gpu_sweep *sweep = &gpu->sweep;
+    if (sweep->xid_count - gpu->xids_taken > GPU_KEPT_XIDS) {
+        loss_count(LOSS_NVML_XIDS_MISSED, sweep->xid_count - GPU_KEPT_XIDS - gpu->xids_taken, NULL, NULL);
+        gpu->xids_taken = sweep->xid_count - GPU_KEPT_XIDS;
+    }
+    for (; gpu->xids_taken < sweep->xid_count; gpu->xids_taken++) {
+        const struct gpu_xid *xid = &sweep->xids[gpu->xids_taken % GPU_KEPT_XIDS];
+        struct gpu_device *device = find_device(gpu, xid->uuid);
+        if (!device) {
+            loss_count(LOSS_NVML_XIDS_MISSED, 1, NULL, NULL);
+            continue;
+        }
+        struct xid_tally *tally = gpu_health_count_xid(&device->health, gpu->models->store, xid);
+        gpu_incidents_note_xid(&gpu->incidents, &device->identity, tally);
+    }
+}
+
+static void note_release(struct gpu *gpu) {
+    bool is_released = gpu->sweep.is_released;
+    if (is_released != (gpu->status == GPU_RELEASED))
+        LOG(LOG_LEVEL_INFO, is_released ? "the GPUs are released" : "the GPUs are no longer released");
+    /* A reset starts the energy counter again, which is then no fault. */
+    for (struct gpu_device *device = gpu->devices; device && is_released; device = device->next)
+        device->meter = (struct meter){0};
+}
+
 static void show_all_down(struct gpu *gpu, enum gpu_status status) {
     gpu->status = status;
     for (struct gpu_device *device = gpu->devices; device; device = device->next)
@@ -126,13 +180,18 @@ static void apply_sweep(struct gpu *gpu) {
         used[i] = meter_device(gpu, device, &sweep->readings[i]);
         any_meter |= device->meter.taken_ns != 0;
     }
-    show_all_down(gpu, GPU_FAILED);
-    for (size_t i = 0; i < sweep->count; i++) {
-        if (!sweep->readings[i].up)
+    note_release(gpu);
+    take_xids(gpu);
+    show_all_down(gpu, sweep->is_released ? GPU_RELEASED : GPU_FAILED);
+    for (const struct gpu_reading *reading = sweep->readings; reading < sweep->readings + sweep->count; reading++) {
+        if (!reading->up)
             continue;
-        show_device(gpu, device_of(gpu, &sweep->readings[i].identity), &sweep->readings[i]);
+        struct gpu_device *device = device_of(gpu, &reading->identity);
+        show_device(gpu, device, reading);
+        read_health(gpu, device, reading);
         gpu->status = GPU_OK;
     }
+    lose_health_of_those_down(gpu);
     gpu->is_overdue = false;
     if (!any_meter && !energy_is_metered(gpu->models))
         return;
@@ -156,6 +215,7 @@ static void check_freshness(struct gpu *gpu) {
     gpu->is_overdue = true;
     loss_count(LOSS_NVML_STALE, 1, NULL, NULL);
     show_all_down(gpu, GPU_STALE);
+    lose_health_of_those_down(gpu);
 }
 
 /* While NVML hangs, a round with no readings keeps ended requests from piling up. */
@@ -189,6 +249,7 @@ struct gpu *gpu_start(uv_loop_t *loop, const struct gpu_settings *settings, stru
     gpu->drain = drain;
     gpu->drain_data = drain_data;
     gpu->started_ns = monotonic_ns();
+    gpu->incidents = (struct gpu_incidents){.models = models, .complete_from_ns = gpu->started_ns};
     gpu->stale_after_ns = settings->interval_ns + GRACE_NS;
     gpu->status = GPU_NO_NVML;
     uv_async_init(loop, &gpu->wake, on_sweep);
@@ -206,8 +267,10 @@ static void on_watchdog_closed(uv_handle_t *watchdog) {
     struct gpu *gpu = watchdog->data;
     for (struct gpu_device *device = gpu->devices, *next; device; device = next) {
         next = device->next;
+        gpu_health_free(&device->health);
         free(device);
     }
+    gpu_incidents_free(&gpu->incidents);
     buffer_free(&gpu->absence);
     free(gpu);
 }
@@ -215,6 +278,11 @@ static void on_watchdog_closed(uv_handle_t *watchdog) {
 static void on_wake_closed(uv_handle_t *wake) {
     struct gpu *gpu = wake->data;
     uv_close((uv_handle_t *)&gpu->watchdog, on_watchdog_closed);
+}
+
+void gpu_halt(struct gpu *gpu) {
+    for (struct gpu_device *device = gpu->devices; device; device = device->next)
+        gpu_incidents_note_throttle(&gpu->incidents, &device->identity, &device->throttle, THROTTLE_IS_OVER);
 }
 
 void gpu_stop(struct gpu *gpu) {
@@ -240,6 +308,8 @@ enum gpu_status gpu_status(const struct gpu *gpu, const char **detail) {
         *detail = gpu->absence.bytes;
     else if (gpu->status == GPU_STALE)
         *detail = gpu->is_overdue ? "an NVML call has not returned" : "waiting for the first reading";
+    else if (gpu->status == GPU_RELEASED)
+        *detail = "released by infermeter release-gpus";
     else if (*gpu->sweep.problem)
         *detail = gpu->sweep.problem;
     return gpu->status;
@@ -247,4 +317,8 @@ enum gpu_status gpu_status(const struct gpu *gpu, const char **detail) {
 
 const struct gpu_device *gpu_devices(const struct gpu *gpu) {
     return gpu ? gpu->devices : NULL;
+}
+
+const struct gpu_incidents *gpu_incidents(const struct gpu *gpu) {
+    return gpu ? &gpu->incidents : NULL;
 }

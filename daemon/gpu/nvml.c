@@ -3,25 +3,13 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "catalog/loss.h"
-#include "gpu/nvml_abi.h"
+#include "gpu/nvml_library.h"
 
 #include <dlfcn.h>
 #include <math.h>
 
 /* How often to look again for a driver, for GPUs that have come back, and for new MIG instances. */
 #define SEARCH_INTERVAL_NS (5 * NS_PER_SECOND)
-
-struct nvml {
-#define MEMBER(name, symbol, parameters) int(*name) parameters; /* NOLINT(bugprone-macro-parentheses) */
-    NVML_CALLS(MEMBER)
-    const char *(*error_text)(int);
-    bool started;
-    uint64_t searched_ns;
-    char search_problem[2 * GPU_TEXT_BYTES];
-    nvml_device devices[GPU_MAX_DEVICES];
-};
-
-#define CALL(nvml, function, ...) ((nvml)->function ? (nvml)->function(__VA_ARGS__) : NVML_NO_SUCH_FUNCTION)
 
 struct nvml *nvml_load(struct buffer *error) {
     /* It is never unloaded, as a call that has hung may still be inside it when we stop. */
@@ -38,6 +26,7 @@ struct nvml *nvml_load(struct buffer *error) {
 }
 
 static void stop(struct nvml *nvml) {
+    nvml_unwatch_xids(nvml);
     if (nvml->started && nvml->shutdown)
         nvml->shutdown();
     nvml->started = false;
@@ -49,15 +38,12 @@ void nvml_free(struct nvml *nvml) {
 }
 
 static void describe(const struct nvml *nvml, char *out, size_t room, const char *what, int status) {
-    const char *text = nvml->error_text ? nvml->error_text(status) : NULL;
+    const char *text = nvml->error_text ? nvml->error_text((unsigned)status) : NULL;
     snprintf(out, room, "%.96s: %.64s (NVML status %d)", what, text ? text : "failed", status);
 }
 
 static bool is_lost(int status) {
     return status == NVML_LOST || status == NVML_NEEDS_RESET;
-}
-static bool is_missing(int status) {
-    return status == NVML_NO_SUCH_FUNCTION || status == NVML_OTHER_VERSION;
 }
 
 /* NVML's texts become labels, so only printable ASCII is kept. */
@@ -97,6 +83,38 @@ static void search_failed(struct nvml *nvml, enum loss fault, const char *what, 
     loss_count(fault, 1, what, nvml->search_problem);
 }
 
+static void watch_xids(struct nvml *nvml, nvml_device device, struct gpu_reading *reading) {
+    char detail[sizeof nvml->search_problem];
+    int status = nvml_watch_xids(nvml, device, reading->identity.uuid);
+    reading->has_xid_watch = !status;
+    if (!status)
+        return;
+    describe(nvml, detail, sizeof detail, reading->identity.uuid, status);
+    LOG_ONCE(reading->identity.uuid, LOG_LEVEL_INFO, "a GPU's Xid errors cannot be watched",
+             LOG_TEXT("detail", detail));
+}
+
+/* Puts it after those that the sweep has. */
+static void open_device(struct nvml *nvml, struct gpu_sweep *sweep, unsigned index) {
+    nvml_device *device = &nvml->devices[sweep->count];
+    struct gpu_reading *reading = &sweep->readings[sweep->count];
+    struct gpu_identity identity;
+    int status = CALL(nvml, device, index, device);
+    if (!status)
+        status = identify(nvml, *device, &identity);
+    if (status) {
+        char what[32];
+        snprintf(what, sizeof what, "opening GPU %u", index);
+        search_failed(nvml, is_lost(status) ? LOSS_NVML_DEVICE_LOST : LOSS_NVML_CALL, what, status);
+        return;
+    }
+    if (strcmp(identity.uuid, reading->identity.uuid) != 0)
+        reading->counts.taken_ns = 0; /* they are another GPU's */
+    reading->identity = identity;
+    watch_xids(nvml, *device, reading);
+    sweep->count++;
+}
+
 static void search(struct nvml *nvml, struct gpu_sweep *sweep) {
     unsigned installed = 0;
     bool any_up = false;
@@ -117,17 +135,8 @@ static void search(struct nvml *nvml, struct gpu_sweep *sweep) {
     if (installed > GPU_MAX_DEVICES)
         loss_count(LOSS_NVML_ABSURD, 1, "the number of GPUs", NULL);
 
-    for (unsigned i = 0; !status && i < installed && i < GPU_MAX_DEVICES; i++) {
-        char what[32];
-        nvml_device *device = &nvml->devices[sweep->count];
-        int refusal = CALL(nvml, device, i, device);
-        if (!refusal)
-            refusal = identify(nvml, *device, &sweep->readings[sweep->count].identity);
-        snprintf(what, sizeof what, "opening GPU %u", i);
-        if (refusal)
-            search_failed(nvml, is_lost(refusal) ? LOSS_NVML_DEVICE_LOST : LOSS_NVML_CALL, what, refusal);
-        sweep->count += !refusal;
-    }
+    for (unsigned i = 0; !status && i < installed && i < GPU_MAX_DEVICES; i++)
+        open_device(nvml, sweep, i);
     nvml->searched_ns = monotonic_ns();
 }
 
@@ -162,7 +171,7 @@ static const struct range {
 /* "Unsupported" can be transient, so everything is asked for every time. */
 static void take(struct visit *visit, enum gpu_quantity quantity, int status, double value) {
     const struct range *range = &RANGES[quantity];
-    bool unsupported = status == NVML_UNSUPPORTED || status == NVML_FORBIDDEN || is_missing(status);
+    bool unsupported = nvml_is_unsupported(status);
     bool plausible = value >= range->least && value <= range->most;
     visit->reading->values[quantity] = !status && plausible ? value : NAN;
     visit->answered |= !status;
@@ -193,7 +202,7 @@ static void read_memory(struct visit *visit) {
     struct nvml_memory_v2 memory = {.version = NVML_VERSION_OF(memory, 2U)};
     struct nvml_memory old = {0};
     int status = CALL(visit->nvml, memory_v2, visit->device, &memory);
-    if (is_missing(status)) {
+    if (nvml_is_missing(status)) {
         status = CALL(visit->nvml, memory, visit->device, &old);
         memory = (struct nvml_memory_v2){.total = old.total, .used = old.used};
     }
@@ -205,9 +214,9 @@ static void read_temperature(struct visit *visit) {
     struct nvml_temperature temperature = {.version = NVML_VERSION_OF(temperature, 1U)};
     unsigned old = 0;
     int status = CALL(visit->nvml, temperature, visit->device, &temperature);
-    bool is_old = is_missing(status);
+    bool is_old = nvml_is_missing(status);
     if (is_old)
-        status = CALL(visit->nvml, old_temperature, visit->device, 0, &old);
+        status = CALL(visit->nvml, old_temperature, visit->device, NVML_DIE_SENSOR, &old);
     take(visit, GPU_CELSIUS, status, is_old ? (double)old : (double)temperature.celsius);
 }
 
@@ -221,9 +230,23 @@ static void read_activity(struct visit *visit) {
         take(visit, GPU_FIRST_CLOCK + clock, status, megahertz * 1e6);
     }
     status = CALL(visit->nvml, reasons, visit->device, &reasons);
-    if (is_missing(status))
+    if (nvml_is_missing(status))
         status = CALL(visit->nvml, old_reasons, visit->device, &reasons);
     take(visit, GPU_THROTTLE_MASK, status, (double)reasons);
+}
+
+/* A GPU is up without these, so only its loss is a failure of the visit. */
+static void read_counts(struct visit *visit) {
+    char detail[sizeof visit->sweep->problem];
+    int status = nvml_read_counts(visit->nvml, visit->device, &visit->reading->counts);
+    if (!status || nvml_is_unsupported(status) || visit->failure)
+        return;
+    if (is_lost(status)) {
+        visit->failure = status;
+        return;
+    }
+    describe(visit->nvml, detail, sizeof detail, "reading errors, throttled time and traffic", status);
+    loss_count(LOSS_NVML_CALL, 1, visit->reading->identity.uuid, detail);
 }
 
 static void read_device(struct nvml *nvml, struct gpu_sweep *sweep, size_t index) {
@@ -234,6 +257,7 @@ static void read_device(struct nvml *nvml, struct gpu_sweep *sweep, size_t index
     read_memory(&visit);
     read_temperature(&visit);
     read_activity(&visit);
+    read_counts(&visit);
     /* A GPU that supports no reading at all, as on a Jetson, is still up. */
     reading->up = !is_lost(visit.failure) && (visit.answered || !visit.failure);
     if (!visit.failure)
@@ -244,7 +268,22 @@ static void read_device(struct nvml *nvml, struct gpu_sweep *sweep, size_t index
         memcpy(sweep->problem, detail, sizeof detail);
 }
 
+void nvml_release(struct nvml *nvml, struct gpu_sweep *sweep) {
+    nvml_collect_xids(nvml, sweep);
+    stop(nvml);
+    nvml->searched_ns = 0;
+    for (size_t i = 0; i < sweep->count; i++)
+        sweep->readings[i].counts.taken_ns = 0;
+    sweep->count = 0;
+    *sweep->problem = '\0';
+    sweep->is_released = true;
+    sweep->finished_ns = monotonic_ns();
+}
+
 void nvml_sweep(struct nvml *nvml, struct gpu_sweep *sweep) {
+    sweep->is_released = false;
+    /* Before the search, which starts NVML afresh if the Xid has taken the last GPU. */
+    nvml_collect_xids(nvml, sweep);
     if (!nvml->searched_ns || monotonic_ns() - nvml->searched_ns >= SEARCH_INTERVAL_NS)
         search(nvml, sweep);
     memcpy(sweep->problem, nvml->search_problem, sizeof sweep->problem);

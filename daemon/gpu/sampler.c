@@ -2,19 +2,24 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/gpu_release.h"
 #include "base/log.h"
 #include "base/thread.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
+#include <unistd.h>
 
 enum { STOP_PATIENCE_SECONDS = 1 };
+/* How often a resting thread looks whether a release has been asked for, or is over. */
+#define RELEASE_POLL_NS (200 * NS_PER_MS)
 
 struct sampler {
     pthread_t thread;
     struct nvml *nvml;
     uint64_t interval_ns;
+    int marks;
     struct gpu_sweep draft; /* the thread's own */
 
     uv_mutex_t lock; /* guards what follows, and is never held across an NVML call */
@@ -37,11 +42,31 @@ static bool publish_and_rest(struct sampler *sampler, uint64_t began_ns) {
     copy_sweep(&sampler->latest, &sampler->draft);
     if (sampler->wake)
         uv_async_send(sampler->wake);
-    for (uint64_t now_ns; sampler->wake && (now_ns = monotonic_ns()) < due_ns;)
-        uv_cond_timedwait(&sampler->stopping, &sampler->lock, due_ns - now_ns);
+    for (uint64_t now_ns; sampler->wake && (now_ns = monotonic_ns()) < due_ns;) {
+        if (gpu_mark_is_held(sampler->marks, GPU_MARK_RELEASE_WANTED) != sampler->draft.is_released)
+            break;
+        uv_cond_timedwait(&sampler->stopping, &sampler->lock,
+                          due_ns - now_ns < RELEASE_POLL_NS ? due_ns - now_ns : RELEASE_POLL_NS);
+    }
     bool going_on = sampler->wake != NULL;
     uv_mutex_unlock(&sampler->lock);
     return going_on;
+}
+
+static bool may_use_nvml(const struct sampler *sampler) {
+    if (gpu_mark_is_held(sampler->marks, GPU_MARK_RELEASE_WANTED))
+        return false;
+    gpu_mark_set(sampler->marks, GPU_MARK_IN_USE, true);
+    return !gpu_mark_is_held(sampler->marks, GPU_MARK_RELEASE_WANTED);
+}
+
+static void sweep_or_release(struct sampler *sampler) {
+    if (may_use_nvml(sampler)) {
+        nvml_sweep(sampler->nvml, &sampler->draft);
+        return;
+    }
+    nvml_release(sampler->nvml, &sampler->draft);
+    gpu_mark_set(sampler->marks, GPU_MARK_IN_USE, false);
 }
 
 static void *run(void *data) {
@@ -50,13 +75,15 @@ static void *run(void *data) {
     pthread_setname_np(pthread_self(), "nvml");
     do {
         began_ns = monotonic_ns();
-        nvml_sweep(sampler->nvml, &sampler->draft);
+        sweep_or_release(sampler);
     } while (publish_and_rest(sampler, began_ns));
     nvml_free(sampler->nvml);
     return NULL;
 }
 
 static void destroy(struct sampler *sampler) {
+    if (sampler->marks >= 0)
+        close(sampler->marks);
     uv_cond_destroy(&sampler->stopping);
     uv_mutex_destroy(&sampler->lock);
     free(sampler);
@@ -68,6 +95,7 @@ struct sampler *sampler_start(struct nvml *nvml, uint64_t interval_ns, uv_async_
     sampler->nvml = nvml;
     sampler->interval_ns = interval_ns;
     sampler->wake = wake;
+    sampler->marks = gpu_marks_open();
     uv_mutex_init(&sampler->lock);
     uv_cond_init(&sampler->stopping);
     /* Signals belong to the loop: one sent to a thread that is stuck in the driver would wait with it. */

@@ -69,7 +69,8 @@ static char *keep_labels(struct parcel *parcel, const char *labels) {
 
 void parcel_add_incident(struct parcel *parcel, const struct incident *incident, int64_t unix_ms) {
     struct stored_incident stored = {unix_ms, incident->kind, .labels = keep_labels(parcel, incident->labels)};
-    stored.group = keep_text(parcel, incident->group);
+    /* A GPU is in no group, so its UUID takes that column. */
+    stored.group = keep_text(parcel, incident->gpu_uuid ? incident->gpu_uuid : incident->group);
     stored.pid = keep_text(parcel, incident->pid);
     stored.text = keep_text(parcel, incident->text);
     *ARRAY_APPEND(struct stored_incident, parcel->incidents) = stored;

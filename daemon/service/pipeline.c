@@ -77,6 +77,8 @@ bool pipeline_start_history(struct pipeline *pipeline, uv_loop_t *loop, const st
 
 void pipeline_halt(struct pipeline *pipeline) {
     ingest_halt(pipeline->ingest);
+    if (pipeline->gpu)
+        gpu_halt(pipeline->gpu);
     for (struct engine *engine = pipeline->models->engines; engine; engine = engine->hh.next)
         explaining_finish(engine);
 }

@@ -8,7 +8,7 @@ CHART_JS ?= $(firstword $(wildcard $(addprefix /usr/share/javascript/chart.js/,c
 # They share one scope, and each uses only those before it.
 WEB_SCRIPTS := $(addprefix daemon/web/,format.js times.js dom.js address.js range.js stream.js poller.js samples.js \
     model_cards.js parts.js incidents.js past.js chart_marks.js chart_drag.js charts.js load_cards.js rank_cards.js \
-    health_alerts.js host_cards.js past_cards.js range_bar.js model_picker.js request_story.js request_finder.js \
+    health_alerts.js host_cards.js gpu_cards.js past_cards.js range_bar.js model_picker.js request_story.js request_finder.js \
     request_list.js request_cards.js request_trace.js timeline.js request_page.js past_page.js views.js main.js)
 WEB := $(BUILD)/obj/daemon/web
 GENERATED_OBJECTS += $(WEB)/page.o

@@ -1,28 +1,6 @@
-// What the snapshot says about the machine and the daemon: GPUs, producers, losses, and what needs attention.
+// What the snapshot says about the machine and the daemon: producers, losses, and what needs attention.
 
 const MAX_ROWS = 100;
-
-function deviceState({ up, throttled }) {
-  if (!up) return dot("rose", "no reading");
-  return throttled?.length ? dot("amber", `throttled: ${throttled.join(", ")}`) : dot("green", "up");
-}
-
-function devicesCard({ gpu }) {
-  if (!gpu?.devices.length) return null;
-  const columns = [
-    ["Device", (device) => withAttributes(nameOf(device.name ?? device.uuid), { title: device.uuid }), "left"],
-    ["State", deviceState, "left"],
-    ["", (device) => bar("green", device.utilization_ratio), "grow"],
-    ["Busy", (device) => formatWholePercent(device.utilization_ratio)],
-    ["Memory", (device) => `${formatBytes(device.memory_used_bytes)} / ${formatBytes(device.memory_capacity_bytes)}`],
-    ["Power", (device) => formatWatts(device.power_watts)],
-    ["Temperature", ({ temperature_celsius: celsius }) => (isMeasured(celsius) ? `${celsius} °C` : DASH)],
-    ["Energy", (device) => formatJoules(device.energy_joules)],
-  ];
-  const spentOn = (use) => `${use} ${formatJoules(gpu.energy[`${use}_joules`])}`;
-  const energy = gpu.energy && `energy: ${["requests", "idle", "unattributed"].map(spentOn).join(" · ")}`;
-  return widen(card("devices", "GPUs", energy, table(columns, gpu.devices)));
-}
 
 function producerState({ stalled, level, idle_seconds: idle }) {
   if (stalled) return dot("rose", "stalled");
@@ -86,7 +64,7 @@ const UNKNOWN_MODEL_TEXT =
 
 const historyProblemBanner = (problem) => banner("amber", el("b", "History: "), el("bdi", problem));
 
-function alerts({ daemon, losses, gpu }, model) {
+function alerts({ daemon, losses, gpu, time_unix_seconds: now }, model) {
   const dropped = ratio(losses.records_dropped, losses.records_dropped + losses.records_applied);
   return [
     daemon.history?.problem && historyProblemBanner(daemon.history.problem),
@@ -96,7 +74,7 @@ function alerts({ daemon, losses, gpu }, model) {
       banner("amber", `${formatPercent(dropped)} of records were dropped, so quantiles miss samples. Totals do not.`),
     losses.quantiles_coarsened > 0 &&
       banner("amber", "--max-quantile-memory ran short, so quantiles marked ~ are approximate."),
-    ["failed", "stale"].includes(gpu?.status) && banner("amber", `No GPU readings: ${gpu.detail ?? gpu.status}`),
+    ...gpuBanners(gpu, now),
     model?.gpu?.tracing_up === false && banner("amber", "Kernel tracing was asked for, and is not working."),
   ];
 }

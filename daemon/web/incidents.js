@@ -3,13 +3,16 @@
 // The gravest first, since a mark that stands for several looks like the first of them.
 const INCIDENT_KINDS = [
   { kind: "died", name: "Died", tint: "rose" },
+  { kind: "gpu_xid", name: "GPU error", tint: "rose" },
   { kind: "stalled", name: "Stalled", tint: "rose" },
   { kind: "starved", name: "Starved", tint: "rose" },
   { kind: "slowdown", name: "Slowdown", tint: "amber", isCompared: true },
+  { kind: "gpu_throttled", name: "GPU throttled", tint: "amber" },
   { kind: "requests_lost", name: "Not stored", tint: "amber" },
   { kind: "started", name: "Deploy", tint: "blue", isCompared: true },
   { kind: "recovered", name: "Recovered", tint: "green" },
   { kind: "slowdown_ended", name: "Slowdown over", tint: "green" },
+  { kind: "gpu_throttle_ended", name: "Throttling over", tint: "green" },
   { kind: "stopped", name: "Stopped", tint: "grey" },
   { kind: "daemon_started", name: "Daemon up", tint: "grey" },
   { kind: "daemon_stopped", name: "Daemon down", tint: "grey" },
@@ -57,7 +60,7 @@ function incidentsCard(view) {
   const troubles = INCIDENT_KINDS.filter(({ tint }) => tint === "rose" || tint === "amber")
     .map(({ kind, name }) => [name, incidents.filter((incident) => incident.kind === kind).length])
     .filter(([, count]) => count)
-    .map(([name, count]) => `${formatNumber(count)} ${name.toLowerCase()}`);
+    .map(([name, count]) => `${formatNumber(count)} ${name.replace(/^[A-Z][a-z]/, (start) => start.toLowerCase())}`);
   const total = incidents.length < matched
     ? `${formatNumber(incidents.length)} of ${formatNumber(matched)}: zoom in for the rest`
     : `${formatNumber(matched)} in all`;

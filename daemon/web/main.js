@@ -42,7 +42,7 @@ function renderLive(snapshot, model) {
   if (!byId("request-list").hidden) requestList.render(snapshot, model, { isConnected: state.connection === "live" });
   show(byId("rank-cards"), model ? rankCards(snapshot, model) : []);
   show(byId("model-cards"), model ? [...modelCards(model), ...loadCards(model)] : []);
-  show(byId("gpu-cards"), [devicesCard(snapshot)]);
+  show(byId("gpu-cards"), [devicesCard(snapshot), gpuHealthCard(snapshot)]);
   show(byId("host-cards"), hasHostNews ? [producersCard(snapshot), lossesCard(snapshot)] : []);
 }
 

@@ -106,6 +106,50 @@ groups:
           summary: "{{ $labels.model_name }} on {{ $labels.instance }} has NaN in its logits"
           description: Those replies are garbage. If other replicas have none, suspect this one's GPU.
 
+      # A reset takes less time than this. With no gpu_uuid, the daemon has never seen a GPU.
+      - alert: InfermeterGpuDown
+        expr: infermeter_gpu_up{gpu_uuid!=""} == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.gpu_uuid }} on {{ $labels.instance }} cannot be read"
+          description: It has fallen off the bus, its driver hangs, or it was left released. `infermeter doctor` says which.
+
+      - alert: InfermeterGpuXid
+        expr: time() - infermeter_gpu_last_xid_timestamp_seconds{source="device"} < 900
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.gpu_uuid }} on {{ $labels.instance }} has reported an Xid error"
+          description: The fault is the card's or the driver's, and not a program's. `infermeter doctor` names it.
+
+      - alert: InfermeterGpuMemoryErrors
+        expr: increase(infermeter_gpu_ecc_uncorrected_errors_total[15m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.gpu_uuid }} on {{ $labels.instance }} has memory errors that ECC could not correct"
+          description: The program that was struck has failed. If they come back after a reset, the card is failing.
+
+      - alert: InfermeterGpuRowRemap
+        expr: infermeter_gpu_row_remap_pending == 1 or infermeter_gpu_row_remap_failed == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.gpu_uuid }} on {{ $labels.instance }} has a bad row of memory that is not replaced"
+          description: It needs a reset, or has no spare row left. `infermeter doctor` says which.
+
+      # The power cap is left out, since a GPU at full load is meant to reach it.
+      - alert: InfermeterGpuThrottled
+        expr: max without (reason) (rate(infermeter_gpu_throttled_seconds_total{reason!="power_cap"}[5m])) > 0.05
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.gpu_uuid }} on {{ $labels.instance }} is throttled for {{ $value | humanizePercentage }} of the time"
+          description: The cause is heat or the power supply's brake, and its steps are slower for it.
+
       - alert: InfermeterRankStraggling
         expr: infermeter_rank_straggler == 1
         for: 10m

@@ -1,7 +1,8 @@
 import pytest
 
 from harness.cuda import ALWAYS_TRACING, CUDA_DRIVER, UP, CudaProducer
-from harness.nvml import DOUBLES, is_installed, scrape_when
+from harness.nvml import DOUBLES, NvmlScript, is_installed, scrape_when
+from harness.tool import Tool
 
 
 @pytest.fixture
@@ -51,3 +52,24 @@ def start_tracing(daemon, start):
         return producer
 
     return start_tracing
+
+
+@pytest.fixture
+def nvml(tmp_path):
+    return NvmlScript(tmp_path)
+
+
+@pytest.fixture
+def start_reading(start_daemon, nvml):
+    """Starts a daemon on the stand-in NVML, with this script."""
+
+    def start_reading(script, *flags, interval="100ms", **options):
+        nvml.write(script)
+        return start_daemon("--gpu-interval", interval, *flags, env=nvml.environment, **options)
+
+    return start_reading
+
+
+@pytest.fixture
+def tool(channel, tmp_path):
+    return Tool(channel, tmp_path)

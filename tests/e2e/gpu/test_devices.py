@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from harness import BUILD, promtool, wait_until
-from harness.nvml import NvmlScript, is_installed, scrape_when, uuid
+from harness.nvml import is_installed, scrape_when, uuid
 
 ENERGY = "infermeter_gpu_energy_joules_total"
 FAULTS = "infermeter_gpu_faults_total"
@@ -13,27 +13,13 @@ POWER = "infermeter_gpu_power_watts"
 UP = "infermeter_gpu_up"
 
 
-@pytest.fixture
-def nvml(tmp_path):
-    return NvmlScript(tmp_path)
-
-
-@pytest.fixture
-def start(start_daemon, nvml):
-    def start(script, interval="100ms"):
-        nvml.write(script)
-        return start_daemon("--gpu-interval", interval, env=nvml.environment)
-
-    return start
-
-
 def metering(daemon):
     return scrape_when(daemon, lambda scrape: scrape(ENERGY))
 
 
-def test_every_reading_of_every_gpu_is_served_by_uuid_in_base_units(start):
+def test_every_reading_of_every_gpu_is_served_by_uuid_in_base_units(start_reading):
     script = {"count": 2, "0.power": 71500, "1.power": 300250, "1.utilization": 87, "1.temperature": 64}
-    daemon = start({**script, "1.reasons": "0x45"})
+    daemon = start_reading({**script, "1.reasons": "0x45"})
     scrape = metering(daemon)
     assert scrape.find(POWER) == [({"gpu_uuid": uuid(0)}, 71.5), ({"gpu_uuid": uuid(1)}, 300.25)]
     assert scrape("infermeter_gpu_clock_hertz", gpu_uuid=uuid(1), clock="sm") == 1.98e9
@@ -44,6 +30,7 @@ def test_every_reading_of_every_gpu_is_served_by_uuid_in_base_units(start):
     gpu = daemon.snapshot()["gpu"]
     assert (gpu["status"], gpu["detail"]) == ("ok", None)
     assert gpu["devices"][1].pop("energy_joules") > 0
+    del gpu["devices"][1]["health"]
     assert gpu["devices"][1] == {
         "uuid": uuid(1),
         "name": "Stand-in GPU",
@@ -59,29 +46,29 @@ def test_every_reading_of_every_gpu_is_served_by_uuid_in_base_units(start):
     }
 
 
-def test_an_older_driver_is_read_through_the_older_functions(start):
+def test_an_older_driver_is_read_through_the_older_functions(start_reading):
     old = {"0.memory_v2": "!13", "0.temperature_v2": "!13", "0.reasons_v2": "!13"}
-    scrape = metering(start({**old, "0.temperature": 50, "0.reasons": 4}))
+    scrape = metering(start_reading({**old, "0.temperature": 50, "0.reasons": 4}))
     found = [scrape(f"infermeter_gpu_{name}") for name in ("memory_used_bytes", "temperature_celsius", "throttled")]
     assert found == [62 << 30, 50, 1]
 
 
 @pytest.mark.parametrize("counter", ["!3", 0, 2**63 - 1])
-def test_with_no_usable_counter_power_is_integrated_and_marked_so(start, counter):
-    scrape = metering(start({"0.energy": counter, "0.power": 200000}))
+def test_with_no_usable_counter_power_is_integrated_and_marked_so(start_reading, counter):
+    scrape = metering(start_reading({"0.energy": counter, "0.power": 200000}))
     assert [labels["source"] for labels, _ in scrape.find(ENERGY)] == ["integrated"]
 
 
-def test_a_gpu_that_supports_nothing_is_up_with_no_readings(start):
-    keys = ["energy", "power", "utilization", "memory_used", "temperature", "clock", "reasons"]
-    daemon = start({f"0.{key}": "!3" for key in keys})
+def test_a_gpu_that_supports_nothing_is_up_with_no_readings(start_reading):
+    keys = ["energy", "power", "utilization", "memory_used", "temperature", "clock", "reasons", "fields", "watch"]
+    daemon = start_reading({f"0.{key}": "!3" for key in keys})
     scrape = scrape_when(daemon, lambda scrape: scrape(UP))
     assert {name for name, _ in scrape.samples if "gpu" in name or "energy" in name} == {UP, FAULTS}
     assert (scrape(FAULTS), daemon.snapshot()["gpu"]["energy"]) == (0, None)
 
 
-def test_placeholders_are_left_out_counted_and_logged_once(start):
-    daemon = start({"0.utilization": 4294967295, "0.temperature": 4000, "0.memory_used": 2**63})
+def test_placeholders_are_left_out_counted_and_logged_once(start_reading):
+    daemon = start_reading({"0.utilization": 4294967295, "0.temperature": 4000, "0.memory_used": 2**63})
     scrape = scrape_when(daemon, lambda scrape: scrape(FAULTS, reason="absurd_reading") >= 9)
     for name in ("utilization_ratio", "temperature_celsius", "memory_used_bytes"):
         assert scrape(f"infermeter_gpu_{name}") is None
@@ -89,15 +76,15 @@ def test_placeholders_are_left_out_counted_and_logged_once(start):
     assert len(daemon.wait_for_log("utilization of " + uuid(0))) == 1
 
 
-def test_one_transient_unsupported_does_not_disable_a_reading(start, nvml):
-    daemon = start({"0.power": "!3"})
+def test_one_transient_unsupported_does_not_disable_a_reading(start_reading, nvml):
+    daemon = start_reading({"0.power": "!3"})
     assert scrape_when(daemon, lambda scrape: scrape(UP))(POWER) is None
     nvml.write({"0.power": 5000})
     scrape_when(daemon, lambda scrape: scrape(POWER) == 5)
 
 
-def test_a_counter_that_steps_back_adds_nothing(start, nvml):
-    daemon = start({"0.energy": 900000})
+def test_a_counter_that_steps_back_adds_nothing(start_reading, nvml):
+    daemon = start_reading({"0.energy": 900000})
     scrape_when(daemon, lambda scrape: scrape(ENERGY) == 0)
     nvml.write({"0.energy": 1000})
     assert scrape_when(daemon, lambda scrape: scrape(FAULTS, reason="counter_fell"))(ENERGY) == 0
@@ -106,8 +93,8 @@ def test_a_counter_that_steps_back_adds_nothing(start, nvml):
     assert (scrape(ENERGY), scrape("infermeter_energy_joules_total"), scrape(FAULTS)) == (7, 7, 1)
 
 
-def test_scrapes_make_no_nvml_calls(start, nvml):
-    daemon = start({}, interval="1m")
+def test_scrapes_make_no_nvml_calls(start_reading, nvml):
+    daemon = start_reading({}, interval="1m")
     scrape_when(daemon, lambda scrape: scrape(UP))
     calls = nvml.calls.stat().st_size
     for _ in range(100):
@@ -121,8 +108,8 @@ def test_intervals_under_100_ms_are_refused():
     assert "--gpu-interval takes a duration from 100ms" in done.stderr
 
 
-def test_a_lost_gpu_goes_down_alone_and_comes_back(start, nvml):
-    daemon = start({"count": 2})
+def test_a_lost_gpu_goes_down_alone_and_comes_back(start_reading, nvml):
+    daemon = start_reading({"count": 2})
     metering(daemon)
     nvml.write({"count": 2, "1.all": "!15"})
     scrape = scrape_when(daemon, lambda scrape: scrape(FAULTS, reason="device_lost") >= 3)
@@ -138,8 +125,8 @@ def test_a_lost_gpu_goes_down_alone_and_comes_back(start, nvml):
 @pytest.mark.parametrize(
     ("script", "cause"), [({"init": "!9"}, "Driver Not Loaded"), ({"0.open": "!4"}, "Permissions")]
 )
-def test_with_no_driver_or_no_access_up_is_0_and_host_metrics_flow(start, producer, script, cause):
-    daemon = start(script)
+def test_with_no_driver_or_no_access_up_is_0_and_host_metrics_flow(start_reading, producer, script, cause):
+    daemon = start_reading(script)
     producer.tokens(3)
     scrape = scrape_when(daemon, lambda scrape: scrape(FAULTS) and scrape.find(UP))
     assert (scrape.find(UP), scrape("infermeter_generated_tokens_total")) == ([({}, 0)], 3)
@@ -164,8 +151,8 @@ def test_gpu_off_leaves_nvml_alone(start_daemon, nvml):
     assert not nvml.calls.exists()
 
 
-def test_a_hung_nvml_affects_the_gpu_series_alone_and_does_not_hold_up_the_exit(start, nvml, producer):
-    daemon = start({})
+def test_a_hung_nvml_affects_the_gpu_series_alone_and_does_not_hold_up_the_exit(start_reading, nvml, producer):
+    daemon = start_reading({})
     metering(daemon)
     nvml.write({"0.power": "hang"})
     daemon.wait_for_log("NVML is not answering")
@@ -191,8 +178,8 @@ def serve_one_request(daemon, producer):
     return (ended - began) / 1e9, scrape_when(daemon, lambda scrape: scrape("infermeter_request_energy_joules_count"))
 
 
-def test_a_request_on_the_only_gpu_gets_its_power_for_its_time(start, producer):
-    daemon = start({"0.energy": "!3", "0.power": 200000, "0.utilization": 0})
+def test_a_request_on_the_only_gpu_gets_its_power_for_its_time(start_reading, producer):
+    daemon = start_reading({"0.energy": "!3", "0.power": 200000, "0.utilization": 0})
     metering(daemon)
     seconds, scrape = serve_one_request(daemon, producer)
     joules = scrape("infermeter_request_energy_joules_sum", model_name="m")
@@ -225,6 +212,6 @@ def test_energy_is_carried_over_a_restart_and_its_cost_per_token_starts_afresh(s
     assert now["joules_per_token"] == pytest.approx((now["joules"] - saved["joules"]) / 10, rel=1e-4)
 
 
-def test_seven_mig_slices_draw_the_power_of_one_card(start):
-    scrape = metering(start({"0.slices": 7, "0.power": 300000}))
+def test_seven_mig_slices_draw_the_power_of_one_card(start_reading):
+    scrape = metering(start_reading({"0.slices": 7, "0.power": 300000}))
     assert (scrape(POWER), scrape("infermeter_gpu_utilization_ratio")) == (300, None)

@@ -273,3 +273,32 @@ tests:
             exp_annotations:
               summary: full cannot keep its history
               description: Metrics are not harmed. Most often the disk is nearly full. `infermeter doctor` prints the fix.
+
+  - name: a GPU's own faults alert, and a program's fault, a short reset and the power cap do not
+    interval: 1m
+    input_series:
+      - { series: 'infermeter_gpu_up{instance="a",gpu_uuid="lost"}', values: 1x5 0x15 }
+      - { series: 'infermeter_gpu_up{instance="a",gpu_uuid="reset"}', values: 1x17 0x3 }
+      - { series: 'infermeter_gpu_up{instance="no-gpu"}', values: 0x20 }
+      - { series: 'infermeter_gpu_last_xid_timestamp_seconds{instance="a",gpu_uuid="new",source="device"}', values: 0x15 960x5 }
+      - { series: 'infermeter_gpu_last_xid_timestamp_seconds{instance="a",gpu_uuid="old",source="device"}', values: 60x20 }
+      - { series: 'infermeter_gpu_last_xid_timestamp_seconds{instance="a",gpu_uuid="bug",source="program"}', values: 0x15 960x5 }
+      - { series: 'infermeter_gpu_ecc_uncorrected_errors_total{instance="a",gpu_uuid="new"}', values: 0x15 1x5 }
+      - { series: 'infermeter_gpu_ecc_uncorrected_errors_total{instance="a",gpu_uuid="old"}', values: 2x20 }
+      - { series: 'infermeter_gpu_row_remap_pending{instance="a",gpu_uuid="due"}', values: 0x15 1x5 }
+      - { series: 'infermeter_gpu_row_remap_pending{instance="a",gpu_uuid="spent"}', values: 0x20 }
+      - { series: 'infermeter_gpu_row_remap_failed{instance="a",gpu_uuid="spent"}', values: 1x20 }
+      - { series: 'infermeter_gpu_row_remap_pending{instance="a",gpu_uuid="mended"}', values: 1x15 0x5 }
+      - { series: 'infermeter_gpu_throttled_seconds_total{instance="a",gpu_uuid="hot",reason="hw_thermal"}', values: 0+15x20 }
+      - { series: 'infermeter_gpu_throttled_seconds_total{instance="a",gpu_uuid="warm",reason="sw_thermal"}', values: 0+1x20 }
+      - { series: 'infermeter_gpu_throttled_seconds_total{instance="a",gpu_uuid="busy",reason="power_cap"}', values: 0+50x20 }
+    promql_expr_test:
+      - expr: count by (alertname, gpu_uuid) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="InfermeterGpuDown",gpu_uuid="lost"}', value: 1 }
+          - { labels: '{alertname="InfermeterGpuXid",gpu_uuid="new"}', value: 1 }
+          - { labels: '{alertname="InfermeterGpuMemoryErrors",gpu_uuid="new"}', value: 1 }
+          - { labels: '{alertname="InfermeterGpuRowRemap",gpu_uuid="due"}', value: 1 }
+          - { labels: '{alertname="InfermeterGpuRowRemap",gpu_uuid="spent"}', value: 1 }
+          - { labels: '{alertname="InfermeterGpuThrottled",gpu_uuid="hot"}', value: 1 }

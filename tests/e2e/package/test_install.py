@@ -13,7 +13,7 @@ from harness import BUILD, REPOSITORY
 pytestmark = pytest.mark.unsanitized
 
 STAGE = BUILD / "install"
-WORDS = ["run", "proxy", "top", "explain", "doctor", "level", "compare"]
+WORDS = ["run", "proxy", "top", "explain", "doctor", "level", "compare", "release-gpus"]
 COMMANDS = [["infermeterd"], *(["infermeter", name] for name in WORDS)]
 
 

@@ -126,7 +126,7 @@ def test_gpus_kernels_and_energy_show_when_measured(start_daemon, start_producer
     record_known_figures(producer)
     run_program("tests/kernel_totals")
     browser.open(daemon.url)
-    browser.wait_for("#devices", "Stand-in GPU throttled: power_cap 87% 62 GiB / 80 GiB 250 W")
+    browser.wait_for("#devices", "Stand-in GPU d0b1e000 throttled: power_cap 87% 62 GiB / 80 GiB 250 W")
     browser.wait_for("#chart-power", "250 W")
     browser.wait_for("#lanes", "decode 100% 20 ms 20 ms 50%")
     browser.wait_for("#kernels", "gemm<half> decode 75% 1,000 750 µs norm decode 25%")
@@ -136,6 +136,20 @@ def test_gpus_kernels_and_energy_show_when_measured(start_daemon, start_producer
     producer.output(1, 1, producer.now())
     browser.wait_until(lambda: any(plotted(browser, "energy")))
     assert re.match(r"Energy per token [1-9][\d.]* k?J", browser.text("#tile-energy"))
+
+
+@in_browser
+def test_a_gpus_faults_show_as_they_come(start_daemon, start_producer, browser, tmp_path):
+    nvml = NvmlScript(tmp_path)
+    daemon = start_daemon("--gpu-interval", "100ms", env=nvml.environment)
+    start_producer("m").tokens(1)
+    browser.open(daemon.url)
+    browser.wait_for("#gpu-health", "Stand-in GPU d0b1e000 0 0 0 never")
+    nvml.write({"0.xids": "48,48", "0.field4": 2, "0.field143": 1, "0.field144": 1, "0.rate270": 500_000_000})
+    browser.wait_for("#gpu-health", "2 \u00d7 Xid 48 2 1 hw_thermal")
+    browser.wait_for("#devices", "needs a reset")
+    for text in ("reported Xid 48 at", "needs a reset, to replace", "is being throttled by heat"):
+        browser.wait_for("#alerts", text)
 
 
 @in_browser

@@ -13,7 +13,7 @@ DOUBLE_CC = $(CLIENT_CC) -D_GNU_SOURCE -iquote . -shared -fPIC -Wl,-soname,$(@F)
 NVML_INCLUDE ?= $$(echo $(VENV)/lib/python*/site-packages)/nvidia/cu13/include
 TEST_PROGRAMS += $(DOUBLES)/libnvidia-ml.so.1
 
-$(DOUBLES)/libnvidia-ml.so.1: tests/harness/doubles/nvml.c daemon/gpu/nvml_abi.h | build/tools/venv/ready
+$(DOUBLES)/libnvidia-ml.so.1: tests/harness/doubles/nvml.c tests/harness/doubles/nvml_abi_check.h daemon/gpu/nvml_abi.h | build/tools/venv/ready
 	$(call SAY,CC) $(DOUBLE_CC) -isystem $(NVML_INCLUDE) $< -o $@ -lm
 
 $(BUILD)/tidy/tests/harness/doubles/nvml.c.ok: TIDY_FLAGS += -isystem $(NVML_INCLUDE)

@@ -7,14 +7,17 @@
  *     0.energy !3        a status to fail with
  *     0.all !15          the same for every reading of that GPU
  *     0.power hang       the call does not return while the line is there
+ *     0.field4 2         a field by its number; 0.field202.3 is that of link 3
+ *     0.rate74 500000000 by how much a field grows in a second
+ *     0.xids 13,79       the Xids so far. Each is an event once, unless it was there before the GPU was watched
  *
- * Unless it is scripted, the energy counter is the integral of the power. NVML_DOUBLE_CALLS names a
- * file that grows by a byte at each call. */
-#include "daemon/gpu/nvml_abi.h"
+ * It holds /dev/zero open while it is started, as NVML does its devices. Unless it is scripted, the energy counter is
+ * the integral of the power. NVML_DOUBLE_CALLS names a file that grows by a byte at each call. */
+#include "nvml_abi_check.h"
 
-#include <assert.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <math.h>
-#include <nvml.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -23,34 +26,19 @@
 #include <time.h>
 #include <unistd.h>
 
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
-
-#define SAME(ours, theirs) ((int)(ours) == (int)(theirs))
-#define SAME_FIELD(ours, field, theirs, their_field) \
-    static_assert(                                   \
-        offsetof(struct ours, field) == offsetof(theirs, their_field) && sizeof(struct ours) == sizeof(theirs), #ours)
-static_assert(SAME(NVML_OK, NVML_SUCCESS) && SAME(NVML_UNSUPPORTED, NVML_ERROR_NOT_SUPPORTED) &&
-                  SAME(NVML_FORBIDDEN, NVML_ERROR_NO_PERMISSION) &&
-                  SAME(NVML_NO_SUCH_FUNCTION, NVML_ERROR_FUNCTION_NOT_FOUND) &&
-                  SAME(NVML_LOST, NVML_ERROR_GPU_IS_LOST) && SAME(NVML_NEEDS_RESET, NVML_ERROR_RESET_REQUIRED) &&
-                  SAME(NVML_OTHER_VERSION, NVML_ERROR_ARGUMENT_VERSION_MISMATCH),
-              "the daemon's statuses are NVML's");
-SAME_FIELD(nvml_utilization, gpu, nvmlUtilization_t, gpu);
-SAME_FIELD(nvml_memory, total, nvmlMemory_t, total);
-SAME_FIELD(nvml_memory, used, nvmlMemory_t, used);
-SAME_FIELD(nvml_memory_v2, total, nvmlMemory_v2_t, total);
-SAME_FIELD(nvml_memory_v2, used, nvmlMemory_v2_t, used);
-SAME_FIELD(nvml_temperature, celsius, nvmlTemperature_t, temperature);
-#define IS_DECLARED(name, symbol, parameters) static_assert(sizeof &symbol, #symbol); /* NOLINT */
-NVML_CALLS(IS_DECLARED)
-
 enum { MAX_GPUS = 16, MAX_SLICES = 7 };
 
 static struct nvmlDevice_st {
     unsigned gpu, slice; /* a slice of 0 is the whole card */
     double millijoules, milliwatts, counted_at;
+    bool is_watched;
+    unsigned xids_told;
+    struct growth {
+        double total, counted_at;
+    } growths[NVML_FI_MAX];
 } devices[MAX_GPUS][MAX_SLICES + 1];
-static int starts;
+static int starts, held_device;
+static struct nvmlEventSet_st { bool is_open; } event_set;
 
 static double seconds_now(void) {
     struct timespec now;
@@ -114,12 +102,17 @@ static double wobble(void) {
 
 nvmlReturn_t nvmlInit_v2(void) {
     nvmlReturn_t status = ask(NULL, "init", &(unsigned long long){0});
-    starts += !status;
+    if (!status && !starts++)
+        held_device = open("/dev/zero", O_RDONLY | O_CLOEXEC);
     return status;
 }
 
 nvmlReturn_t nvmlShutdown(void) {
-    return starts ? starts--, NVML_SUCCESS : NVML_ERROR_UNINITIALIZED;
+    if (!starts)
+        return NVML_ERROR_UNINITIALIZED;
+    if (!--starts && !event_set.is_open)
+        close(held_device);
+    return NVML_SUCCESS;
 }
 
 const char *nvmlErrorString(nvmlReturn_t result) {
@@ -237,4 +230,109 @@ nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device, unsi
 nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long *clocksEventReasons) {
     nvmlReturn_t status = ask(device, "reasons_v2", &(unsigned long long){0});
     return status ? status : nvmlDeviceGetCurrentClocksThrottleReasons(device, clocksEventReasons);
+}
+
+/* NaN for a field that this GPU lacks. It has the links of NVLink 4, with their sum. */
+static double usual_rate(const nvmlFieldValue_t *field) {
+    switch (field->fieldId) {
+    case NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX:
+    case NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX:
+        return field->scopeId == UINT_MAX ? 2e7 : NAN;
+    case NVML_FI_DEV_PCIE_COUNT_TX_BYTES:
+    case NVML_FI_DEV_PCIE_COUNT_RX_BYTES:
+        return 3e8;
+    case NVML_FI_DEV_NVLINK_COUNT_XMIT_BYTES:
+    case NVML_FI_DEV_NVLINK_COUNT_RCV_BYTES:
+        return NAN;
+    default:
+        return field->fieldId < NVML_FI_MAX ? 0 : NAN;
+    }
+}
+
+static unsigned long long grow(nvmlDevice_t device, unsigned id, double usual) {
+    struct growth *growth = &device->growths[id];
+    unsigned long long rate = (unsigned long long)usual;
+    char key[64];
+    snprintf(key, sizeof key, "%u.rate%u", device->gpu, id);
+    scripted(key, &rate);
+    if (growth->counted_at)
+        growth->total += (double)rate * (seconds_now() - growth->counted_at);
+    growth->counted_at = seconds_now();
+    return (unsigned long long)growth->total;
+}
+
+/* The fields of row remapping have 32 bits, and leave rubbish in the rest. */
+static void answer_field(nvmlDevice_t device, nvmlFieldValue_t *field) {
+    unsigned id = field->fieldId;
+    bool is_link = id == NVML_FI_DEV_NVLINK_COUNT_XMIT_BYTES || id == NVML_FI_DEV_NVLINK_COUNT_RCV_BYTES;
+    bool is_narrow = id >= NVML_FI_DEV_REMAPPED_COR && id <= NVML_FI_DEV_REMAPPED_FAILURE;
+    double rate = usual_rate(field);
+    unsigned long long value = isnan(rate) ? 0 : grow(device, id, rate);
+    char key[64];
+    char text[64];
+    snprintf(key, sizeof key, is_link ? "%u.field%u.%u" : "%u.field%u", device->gpu, id, field->scopeId);
+    field->nvmlReturn = isnan(rate) && !look_up(key, text) ? NVML_ERROR_NOT_SUPPORTED : scripted(key, &value);
+    field->valueType = is_narrow ? NVML_VALUE_TYPE_UNSIGNED_INT : NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
+    field->value.ullVal = is_narrow ? ULLONG_MAX : value;
+    if (is_narrow)
+        field->value.uiVal = (unsigned)value;
+}
+
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int valuesCount, nvmlFieldValue_t *values) {
+    nvmlReturn_t status = ask(device, "fields", &(unsigned long long){0});
+    for (int i = 0; !status && i < valuesCount; i++)
+        answer_field(device, &values[i]);
+    return status;
+}
+
+/* The one at `index` in the GPU's list, or 0. */
+static unsigned long long scripted_xid(nvmlDevice_t device, unsigned index) {
+    char key[64];
+    char list[64];
+    snprintf(key, sizeof key, "%u.xids", device->gpu);
+    char *rest = look_up(key, list) ? list : NULL;
+    while (rest && index--)
+        strsep(&rest, ",");
+    return rest ? strtoull(rest, NULL, 10) : 0;
+}
+
+nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *set) {
+    nvmlReturn_t status = event_set.is_open ? NVML_ERROR_MEMORY : ask(NULL, "event_set", &(unsigned long long){0});
+    event_set.is_open |= !status;
+    *set = &event_set;
+    return status;
+}
+
+nvmlReturn_t nvmlEventSetFree(nvmlEventSet_t set) {
+    if (!starts)
+        return NVML_ERROR_UNINITIALIZED;
+    set->is_open = false;
+    for (size_t gpu = 0; gpu < MAX_GPUS; gpu++)
+        devices[gpu][0].is_watched = false;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long eventTypes, nvmlEventSet_t set) {
+    if (!set->is_open || eventTypes != nvmlEventTypeXidCriticalError || device->is_watched)
+        abort();
+    nvmlReturn_t status = ask(device, "watch", &(unsigned long long){0});
+    device->is_watched = !status;
+    for (device->xids_told = 0; scripted_xid(device, device->xids_told);)
+        device->xids_told++;
+    return status;
+}
+
+nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *data, unsigned timeoutms) {
+    if (!set->is_open || !starts || timeoutms)
+        abort();
+    for (size_t gpu = 0; gpu < MAX_GPUS; gpu++) {
+        nvmlDevice_t device = &devices[gpu][0];
+        unsigned long long xid = device->is_watched ? scripted_xid(device, device->xids_told) : 0;
+        if (!xid)
+            continue;
+        device->xids_told++;
+        *data = (nvmlEventData_t){device, nvmlEventTypeXidCriticalError, xid, UINT_MAX, UINT_MAX};
+        return NVML_SUCCESS;
+    }
+    return NVML_ERROR_TIMEOUT;
 }

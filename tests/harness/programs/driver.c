@@ -4,6 +4,7 @@
  * percent-encoded, and %00 is NULL. Series are passed as their references, and requests and steps
  * by number. The answer is one integer. */
 #include <infermeter.h>
+#include <infermeter/cuda.h>
 #include <infermeter/dump.h>
 #include <infermeter/exemplar.h>
 #include <infermeter/host.h>
@@ -265,6 +266,8 @@ static bool call_for_engine(void) {
         cpu_wait();
     else if (is("skip_health"))
         infermeter_skip_health(m, args[0]);
+    else if (is("use_gpu"))
+        infermeter_use_gpu(m, args[0]);
     else if (is("join"))
         infermeter_join_stage(m, args[0], u32(1), u32(2), u32(3));
     else if (is("join_front_end"))
