@@ -7,6 +7,7 @@ CUPTI_HOME ?= $(if $(CUDA_IS_RECENT),$(CUPTI_HEADER:%/include/cupti.h=%))
 CUPTI_SOURCES := $(wildcard client/cupti/*.c)
 CUPTI_LIBRARY := $(BUILD)/libinfermeter-cupti.so
 TOOLKIT_CUPTI := $(firstword $(wildcard $(CUPTI_HOME)/lib64/libcupti.so.* $(CUPTI_HOME)/lib/libcupti.so.*) libcupti.so)
+DEMANGLER = $$($(CXX) -print-file-name=libstdc++.a)
 CUDA_FLAGS = -isystem $(CUDA_HOME)/include -isystem $(CUPTI_HOME)/include -DTOOLKIT_CUPTI='"$(TOOLKIT_CUPTI)"'
 
 ifneq ($(CUPTI_HOME),)
@@ -21,4 +22,4 @@ endif
 # the demangler, and stays put when closed, since CUPTI and NVTX keep pointers into it.
 $(CUPTI_LIBRARY): $(CUPTI_SOURCES) $(wildcard client/cupti/*.h) $(HEADERS)
 	$(call SAY,CC) $(CLIENT_CC) -D_GNU_SOURCE $(CUDA_FLAGS) -shared -fPIC -fvisibility=hidden $(CUPTI_SOURCES) -o $@ \
-		-Wl,-soname,$(@F),-z,nodelete,--exclude-libs,ALL $$($(CXX) -print-file-name=libstdc++.a) -ldl
+		-Wl,-soname,$(@F),-z,nodelete,--exclude-libs,ALL $(DEMANGLER) -ldl

@@ -20,6 +20,7 @@ static struct {
     atomic_bool running;
     pthread_t thread;
     sem_t stop;
+    _Atomic pid_t injected_into;
     infermeter *injected; /* the handle that we opened ourselves, if we did */
 } tracer;
 
@@ -92,9 +93,10 @@ void infermeter_cupti_stop(void) {
  * The program must call infermeter_cupti_stop before it closes it. Returns whether they do. */
 EXPORTED bool imcupti_adopt(infermeter *m);
 bool imcupti_adopt(infermeter *m) {
-    if (tracer.owner != getpid() || !tracer.injected)
+    if (tracer.injected_into != getpid())
         return false;
-    infermeter_cupti_stop();
+    if (tracer.injected)
+        infermeter_cupti_stop();
     if (tracer.owner)
         return false;
     infermeter_close(tracer.injected);
@@ -105,7 +107,11 @@ bool imcupti_adopt(infermeter *m) {
 /* The driver calls this while it starts, perhaps twice. Calling CUDA from here could deadlock. */
 EXPORTED int InitializeInjection(void);
 int InitializeInjection(void) {
-    if (tracer.owner || tracer.injected)
+    if (tracer.owner || tracer.injected_into)
+        return 1;
+    tracer.injected_into = getpid();
+    /* An engine's plugin sets this. It knows the model, and which of the server's processes do the work. */
+    if (getenv("_INFERMETER_SERVER_HAS_METERS"))
         return 1;
     char *model = setting_text("INFERMETER_MODEL");
     tracer.injected = infermeter_open(model);

@@ -44,6 +44,8 @@ static const struct option_spec RUN_FLAGS[] = {
     {"token-file", "PATH", option_text, AT(target.token_file), NULL, "A file that holds the daemon's bearer token."},
     {"ca-file", "PATH", option_text, AT(target.ca_file), NULL, "Certificates to trust, if the daemon serves https."},
     NO_HISTORY_FLAG,
+    {"trace-kernels", NULL, option_switch, AT(trace_kernels), NULL,
+     "Inject the kernel tracer, and start at level kernel."},
     HELP_FLAG,
 };
 

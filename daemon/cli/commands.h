@@ -35,6 +35,7 @@ struct arguments {
     uint64_t model_limit, drain_ns;
     bool no_daemon;
     bool no_history;
+    bool trace_kernels;
     bool once;
     bool json;
     bool fail_on_regression;

@@ -23,9 +23,8 @@ enum { KEPT_BYTES = 4 << 10, READ_BYTES = 64 << 10, MOST_PASSED_ON = 8 };
 
 /* The one beside us comes first, since it is of our version. */
 static const char *find_daemon(void) {
-    char self[PATH_MAX] = "";
-    const char *slash = readlink("/proc/self/exe", self, sizeof self - 1) > 0 ? strrchr(self, '/') : NULL;
-    const char *beside = slash ? program_find(textf("%.*s/" DAEMON_NAME, (int)(slash - self), self)).path : NULL;
+    const char *own = program_own_folder();
+    const char *beside = own ? program_find(textf("%s/" DAEMON_NAME, own)).path : NULL;
     return beside ? beside : program_find(DAEMON_NAME).path;
 }
 

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -76,6 +77,12 @@ struct program program_find(const char *name) {
     if (cause)
         return refused(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE, strerror(cause));
     return check_interpreter(name);
+}
+
+const char *program_own_folder(void) {
+    char self[PATH_MAX] = "";
+    const char *slash = readlink("/proc/self/exe", self, sizeof self - 1) > 0 ? strrchr(self, '/') : NULL;
+    return slash ? textf("%.*s", (int)(slash - self), self) : NULL;
 }
 
 static bool is_text(const char *path) {

@@ -13,5 +13,8 @@ struct program {
 /* A name with no slash is looked for on PATH. */
 struct program program_find(const char *name);
 
+/* The folder that our own executable is in, as scratch text; or NULL. */
+const char *program_own_folder(void);
+
 /* Returns only on failure, with an errno. */
 int program_execute(const char *path, char *const *words);

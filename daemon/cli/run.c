@@ -1,6 +1,7 @@
 /* infermeter run: runs a command with a daemon beside it, and sums up what it recorded. */
 #include "base/clock.h"
 #include "cli/child.h"
+#include "cli/injection.h"
 #include "cli/notice.h"
 #include "cli/program.h"
 #include "cli/run_summary.h"
@@ -108,11 +109,14 @@ int run_run(const struct arguments *arguments) {
         complain(name, program.problem);
         return program.status;
     }
+    const char *untraced = arguments->trace_kernels ? injection_prepare() : NULL;
     struct run run;
     if (!child_prepare(&run.child, program.path, arguments->words)) {
         complain(name, strerror(errno));
         return EXIT_CANNOT_EXECUTE;
     }
+    if (untraced)
+        notice("kernels are not traced: %s", untraced);
     measure(&run, arguments);
     return child_finish(&run.child);
 }

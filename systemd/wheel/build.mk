@@ -16,6 +16,11 @@ WHEEL_LIBDIRS = $(addprefix $(WHEEL_SYSROOT)/,usr/lib/$(WHEEL_MULTIARCH) lib/$(W
 # The version is compiled in, and a new one alone would rebuild nothing.
 WHEEL_BUILD = $(WHEEL)/programs-$(VERSION)
 WHEEL_PROGRAMS = $(PROGRAMS:$(BUILD)/%=$(WHEEL_BUILD)/%)
+WHEEL_TRACER = $(WHEEL_BUILD)/libinfermeter-cupti.so
+# NVIDIA's own packages have the headers for the kernel tracer, so this machine needs no toolkit. The wheel has none
+# of NVIDIA's code: the tracer finds CUPTI when it runs.
+WHEEL_CUDA = $(wildcard $(abspath $(WHEEL_VENV))/lib/python*/site-packages/nvidia/cu13)
+WHEEL_CXX_PACKAGE = libstdc++-12-dev
 
 # Without -B, gcc would find this machine's C library before the sysroot's.
 WHEEL_CC = $(CC) --sysroot=$(WHEEL_SYSROOT) $(addprefix -B,$(WHEEL_LIBDIRS))
@@ -33,7 +38,7 @@ WHEEL_PROGRAM_LDFLAGS = $(WHEEL_LDFLAGS) -Wl,--disable-new-dtags,-rpath,$(WHEEL_
 
 TYPED_PYTHON += $(wildcard systemd/wheel/*.py)
 
-.PHONY: wheels wheel-sources wheel-packed wheel-programs wheel-package
+.PHONY: wheels wheel-sources wheel-packed wheel-programs wheel-tracer wheel-package
 
 wheels: ## Build the wheel that has the Python package, the daemon and the tool, into build/dist
 	@.ci/deps gcc pkg-config python3-venv mmdebstrap debian-archive-keyring
@@ -46,11 +51,12 @@ wheels: ## Build the wheel that has the Python package, the daemon and the tool,
 wheel-sources: wheels ## Fetch the source of the libraries in the wheel, into build/dist/sources
 	@systemd/wheel/sources.sh $(WHEEL_SYSROOT) $(WHEEL)/packed/*/*.dist-info/licenses/SOURCES.txt $(BUILD)/dist/sources
 
-wheel-packed: wheel-programs wheel-package
+wheel-packed: wheel-programs wheel-tracer wheel-package
 	@rm -rf $(WHEEL)/packed
 	@$(WHEEL_VENV)/bin/python systemd/wheel/pack.py $(WHEEL)/package/*.whl $(WHEEL)/packed \
-		--platform $(WHEEL_PLATFORM) --programs $(WHEEL_PROGRAMS) --library-folder $(WHEEL_LIBRARIES) \
-		--sysroot $(WHEEL_SYSROOT) --search $(WHEEL_LIBDIRS) --compiled-against $(WHEEL_PACKAGES)
+		--platform $(WHEEL_PLATFORM) --programs $(WHEEL_PROGRAMS) --tracer $(WHEEL_TRACER) \
+		--library-folder $(WHEEL_LIBRARIES) \
+		--sysroot $(WHEEL_SYSROOT) --search $(WHEEL_LIBDIRS) --compiled-against $(WHEEL_PACKAGES) $(WHEEL_CXX_PACKAGE)
 	@$(WHEEL_VENV)/bin/python systemd/wheel/audit.py $(WHEEL)/packed/*.whl
 
 wheel-programs: export PKG_CONFIG_PATH =
@@ -59,6 +65,11 @@ wheel-programs: export PKG_CONFIG_LIBDIR = $(firstword $(WHEEL_LIBDIRS))/pkgconf
 wheel-programs: $(WHEEL)/sysroot-ready
 	@$(SUBMAKE) BUILD=$(WHEEL_BUILD) CC='$(WHEEL_CC)' CFLAGS='$(WHEEL_CFLAGS)' LDFLAGS='$(WHEEL_PROGRAM_LDFLAGS)' \
 		CHART_JS=$(WHEEL)/sysroot/usr/share/javascript/chart.js/chart.min.js $(WHEEL_PROGRAMS)
+
+wheel-tracer: $(WHEEL)/sysroot-ready $(WHEEL_VENV)/ready
+	@$(SUBMAKE) BUILD=$(WHEEL_BUILD) CC='$(WHEEL_CC)' CFLAGS='$(WHEEL_CFLAGS) $(WHEEL_LDFLAGS)' \
+		CUDA_HOME=$(WHEEL_CUDA) CUPTI_HOME=$(WHEEL_CUDA) TOOLKIT_CUPTI=/usr/local/cuda/lib64/libcupti.so.13 \
+		DEMANGLER=$(WHEEL_SYSROOT)/usr/lib/gcc/$(WHEEL_MULTIARCH)/12/libstdc++.a $(WHEEL_TRACER)
 
 # By way of the sdist, so that nothing stale gets in. LDSHARED drops the paths that this machine's Python links with.
 wheel-package: $(WHEEL)/sysroot-ready $(WHEEL_VENV)/ready
@@ -70,7 +81,8 @@ wheel-package: $(WHEEL)/sysroot-ready $(WHEEL_VENV)/ready
 # Make cannot see that the programs depend on the sysroot's files, so they go with it.
 $(WHEEL)/sysroot-ready: systemd/wheel/sysroot.sh systemd/wheel/build.mk $(wildcard daemon/build.mk daemon/*/build.mk)
 	@rm -rf $(WHEEL)
-	@systemd/wheel/sysroot.sh $(WHEEL_SYSROOT) $(WHEEL_SUITE) base-files libc6-dev libpython3-dev $(WHEEL_PACKAGES)
+	@systemd/wheel/sysroot.sh $(WHEEL_SYSROOT) $(WHEEL_SUITE) base-files libc6-dev libpython3-dev \
+		$(WHEEL_CXX_PACKAGE) $(WHEEL_PACKAGES)
 	@touch $@
 
 $(WHEEL_VENV)/ready: systemd/wheel/requirements.txt

@@ -53,6 +53,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("out", type=Path, help="a new folder, for the new wheel and its unpacked files")
     parser.add_argument("--platform", required=True, help="the tag to claim")
     parser.add_argument("--programs", type=Path, nargs="+", required=True)
+    parser.add_argument("--tracer", type=Path, required=True, help="the library that traces kernels")
     parser.add_argument("--library-folder", required=True, help="where under the prefix the programs look")
     parser.add_argument("--sysroot", type=Path, required=True)
     parser.add_argument("--search", type=Path, nargs="+", required=True, help="the sysroot's folders of libraries")
@@ -71,7 +72,7 @@ def main() -> None:
     data = tree / f"{tree.name}.data"
     # Real executables: a launcher in Python would change the signals and environment that they inherit.
     copy_into(data / "scripts", {program.name: program for program in arguments.programs})
-    copy_into(data / "data" / arguments.library_folder, libraries)
+    copy_into(data / "data" / arguments.library_folder, {**libraries, arguments.tracer.name: arguments.tracer})
     write_notices(tree / f"{tree.name}.dist-info/licenses", sysroot, packages)
 
     run_wheel("pack", "--dest-dir", arguments.out, tree)

@@ -2,11 +2,12 @@
 
 import subprocess
 
-from .common import BUILD, environment
+from .common import BUILD, REPOSITORY, environment
 from .producer import Producer
 
 CUDA_DRIVER = BUILD / "tests/gpu/cuda_driver"
 CUPTI_LIBRARY = BUILD / "libinfermeter-cupti.so"
+STAND_IN_TORCH = REPOSITORY / "tests/harness/doubles/python"
 KERNELS = {"attention": "_Z9attentiony", "feed_forward": "_Z12feed_forwardy", "sample": "_Z6sampley"}
 MS = 1_000_000
 SPANS, SPAN_SECONDS = "infermeter_gpu_lane_duration_seconds_count", "infermeter_gpu_lane_duration_seconds_sum"

@@ -8,6 +8,7 @@ import atexit
 
 from . import _environment, _exit, _forks
 from ._diagnosis import diagnose
+from ._gpu import GpuLane
 from ._instruments import Counter, Enum, Gauge, Histogram, Info, Summary
 from ._meter import Meter
 from ._native import VERSION as __version__
@@ -21,6 +22,7 @@ __all__ = [
     "DuplicateTimeseries",
     "Enum",
     "Gauge",
+    "GpuLane",
     "Histogram",
     "Info",
     "Meter",

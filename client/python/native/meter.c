@@ -1,7 +1,6 @@
 /* A model's handle: the base of infermeter.Meter. */
 #include "native.h"
 
-#include <infermeter/cuda.h>
 #include <infermeter/host.h>
 #include <infermeter/request.h>
 #include <infermeter/speculation.h>
@@ -34,6 +33,7 @@ static PyObject *open_handle(struct meter *self, PyObject *args) {
     PyObject *texts;
     if (!PyArg_ParseTuple(args, "yO!", &model, &PyList_Type, &texts) || !read_labels(texts, labels))
         return NULL;
+    gpu_before_closing(self->m);
     infermeter_close(self->m);
     self->m = handle_open(model, labels);
     self->is_rank = false;
@@ -47,6 +47,7 @@ static PyObject *open_handle(struct meter *self, PyObject *args) {
 }
 
 static PyObject *close_handle(struct meter *self, PyObject *Py_UNUSED(none)) {
+    gpu_before_closing(self->m);
     infermeter_close(self->m);
     Py_RETURN_NONE;
 }
@@ -75,9 +76,17 @@ static PyObject *named_span(struct meter *self, enum span_kind kind, PyObject *n
 static PyObject *phase(struct meter *self, PyObject *name) {
     return named_span(self, SPAN_PHASE, name);
 }
-static PyObject *lane(struct meter *self, PyObject *name) {
-    return named_span(self, SPAN_LANE, name);
+
+static PyObject *lane(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    static const struct signature SIGNATURE = {"lane", 1, {"name", "stream"}};
+    PyObject *given[2] = {0};
+    if (!unpack(&SIGNATURE, args, count, keywords, given))
+        return NULL;
+    if (given[1] && given[1] != Py_None)
+        return PyObject_CallMethod((PyObject *)self, "_gpu_lane", "OO", given[0], given[1]);
+    return named_span(self, SPAN_LANE, given[0]);
 }
+
 static PyObject *named_pause(struct meter *self, PyObject *name) {
     return named_span(self, SPAN_PAUSE, name);
 }
@@ -93,14 +102,6 @@ static PyObject *skip_health(struct meter *self, PyObject *reason) {
         return NULL;
     infermeter_skip_health(self->m, PyBytes_AsString(text));
     Py_DECREF(text);
-    Py_RETURN_NONE;
-}
-
-static PyObject *use_gpu(struct meter *self, PyObject *uuid) {
-    const char *text = PyUnicode_AsUTF8AndSize(uuid, NULL);
-    if (!text)
-        return NULL;
-    infermeter_use_gpu(self->m, text);
     Py_RETURN_NONE;
 }
 
@@ -253,10 +254,14 @@ static PyMethodDef METHODS[] = {
     METHOD("_open", open_handle, METH_VARARGS, NULL),
     METHOD("_describe", describe, METH_NOARGS, NULL),
     METHOD("_note_vllm_forwarder", meter_note_vllm_forwarder, METH_NOARGS, NULL),
-    METHOD("close", close_handle, METH_NOARGS, "close($self, /)\n--\n\nStops recording for good."),
+    METHOD("_open_gpu_timer", meter_open_gpu_timer, METH_NOARGS, NULL),
+    METHOD("_count_untimed", meter_count_untimed, METH_NOARGS, NULL),
+    METHOD("_close", close_handle, METH_NOARGS, NULL),
     METHOD("now", now, METH_NOARGS, "now($self, /)\n--\n\ntime.monotonic_ns(), or 0 at level off."),
     METHOD("phase", phase, METH_O, "phase($self, name, /)\n--\n\nA named stretch of host time."),
-    METHOD("lane", lane, METH_O, "lane($self, name, /)\n--\n\nA named kind of work on the GPU."),
+    METHOD(
+        "lane", lane, FAST_KEYWORDS,
+        "lane($self, /, name, stream=None)\n--\n\nA named kind of work on the GPU. With a stream, the GPU times it."),
     METHOD("pause", named_pause, METH_O, "pause($self, name, /)\n--\n\nA named hold-up of the whole engine."),
     METHOD("sample_cpu_wait", sample_cpu_wait, METH_NOARGS,
            "sample_cpu_wait($self, /)\n--\n\nThis thread's wait for a CPU since its last call. It makes system calls."),
@@ -270,7 +275,9 @@ static PyMethodDef METHODS[] = {
            "join_scheduler($self, group, /)\n--\n\nJoins a group as a front end whose steps are the engine's."),
     METHOD("arrive", meter_arrive, FAST_KEYWORDS,
            "arrive($self, /, round, at=None)\n--\n\nThis rank has done its part of the round, and waits for the rest."),
-    METHOD("use_gpu", use_gpu, METH_O, "use_gpu($self, uuid, /)\n--\n\nNames a GPU whose energy the requests share."),
+    METHOD(
+        "use_gpu", meter_use_gpu, METH_VARARGS,
+        "use_gpu($self, uuid=None, /)\n--\n\nNames a GPU whose energy the requests share: by default, this thread's."),
     METHOD("step", step, FAST_KEYWORDS, "step($self, /, sequence_length=0)\n--\n\nOne step of the scheduler."),
     METHOD("tokens", tokens, FAST_KEYWORDS,
            "tokens($self, /, count)\n--\n\nCounts generated tokens that no Request.output() has counted."),
@@ -300,6 +307,7 @@ static PyMethodDef METHODS[] = {
 static PyGetSetDef PROPERTIES[] = {
     {"enabled", (getter)enabled, NULL, "Whether anything is recorded: for skipping work that only feeds metrics.",
      NULL},
+    {"_times_lanes", (getter)meter_times_lanes, NULL, NULL, NULL},
     {0},
 };
 

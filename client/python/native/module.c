@@ -26,7 +26,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&MODULE);
     bool failed = !module || !add_types(module) || !prepare_context_probe() ||
                   PyModule_AddFunctions(module, SERIES_FUNCTIONS) || PyModule_AddFunctions(module, CLOCK_FUNCTIONS) ||
-                  PyModule_AddFunctions(module, VLLM_FUNCTIONS) ||
+                  PyModule_AddFunctions(module, VLLM_FUNCTIONS) || PyModule_AddFunctions(module, GPU_FUNCTIONS) ||
                   PyModule_AddStringConstant(module, "VERSION", INFERMETER_VERSION);
     if (failed)
         Py_CLEAR(module);

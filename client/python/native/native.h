@@ -218,6 +218,19 @@ PyObject *timer_new(infermeter *m, enum span_kind kind, uint64_t ref);
 /* `length` is a step's sequence length. */
 PyObject *span_new(PyObject *timer, uint32_t length);
 
+/* gpu.c */
+
+extern PyMethodDef GPU_FUNCTIONS[];
+extern PyType_Spec GPU_TIMER_SPEC;
+extern PyTypeObject *gpu_timer_type;
+PyObject *meter_use_gpu(struct meter *self, PyObject *args);
+PyObject *meter_times_lanes(struct meter *self, void *closure);
+PyObject *meter_count_untimed(struct meter *self, PyObject *none);
+PyObject *meter_open_gpu_timer(struct meter *self, PyObject *none);
+
+/* Has the kernel tracer hand in what it has, if it records into this handle. */
+void gpu_before_closing(infermeter *m);
+
 /* names.c */
 
 /* A new reference to what `known` holds for a name, or for the tuple (mode, outcome). */

@@ -5,6 +5,7 @@ PyTypeObject *metric_type;
 PyTypeObject *timer_type;
 PyTypeObject *span_types[SPAN_STEP + 1];
 PyTypeObject *request_type;
+PyTypeObject *gpu_timer_type;
 
 /* The reference is kept for the life of the process. Once one has failed, so do the rest. */
 static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec, PyTypeObject *base) {
@@ -29,6 +30,7 @@ bool add_types(PyObject *module) {
     span_types[SPAN_STEP] = add_type(module, &STEP_SPEC, span_type);
     span_types[SPAN_PAUSE] = add_type(module, &PAUSE_SPEC, span_type);
     request_type = add_type(module, &REQUEST_SPEC, NULL);
+    gpu_timer_type = add_type(module, &GPU_TIMER_SPEC, NULL);
     timer_type = add_type(NULL, &TIMER_SPEC, NULL);
     return !PyErr_Occurred();
 }

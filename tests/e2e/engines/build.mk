@@ -9,7 +9,8 @@ DOWNLOAD_MODEL = HF_HUB_DISABLE_TELEMETRY=1 HF_HUB_DISABLE_UPDATE_CHECK=1 \
 
 test-engines: ## Test the plugins against real vLLM, SGLang, transformers and Ray Serve (a large download)
 	@$(SUBMAKE) deps TEST_PACKAGES='python3-dev python3-venv iproute2 util-linux'
-	@$(SUBMAKE) $(BUILD)/infermeterd $(VENV)/ready $(ENGINES)/ready $(ENGINES)/model/model.safetensors \
+	@$(SUBMAKE) $(BUILD)/infermeterd $(DOUBLES)/libnvidia-ml.so.1 $(if $(CUPTI_HOME),$(CUDA_DOUBLES)) \
+	    $(VENV)/ready $(ENGINES)/ready $(ENGINES)/model/model.safetensors \
 	    $(ENGINES)/older/ready $(ENGINES)/newer/ready
 	$(ENGINES)/bin/pip install --quiet --disable-pip-version-check --force-reinstall ./client/python
 	INFERMETER_TEST_ENGINES=$(abspath $(ENGINES)) INFERMETER_TEST_BUILD=$(BUILD) \

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,22 +13,23 @@ from harness import BUILD, REPOSITORY, promtool, wait_until
 from harness.common import environment
 from harness.cuda import (
     ALWAYS_TRACING,
+    ATTENTION,
+    BUSY,
     CUDA_DRIVER,
     CUPTI_LIBRARY,
     KERNELS,
-    set_level,
-    losses,
-    MS,
-    SPANS,
-    SPAN_SECONDS,
     LAUNCHES,
-    SECONDS,
-    BUSY,
+    MS,
     SAMPLED,
+    SECONDS,
+    SPAN_SECONDS,
+    SPANS,
     UP,
-    ATTENTION,
+    losses,
+    set_level,
 )
 from harness.nvml import DOUBLES, NvmlScript, scrape_when
+from harness.tool import TOOL, tool_environment
 
 CUDA_HOME = Path(os.environ.get("INFERMETER_TEST_CUDA_HOME", "/usr/local/cuda"))
 REAL_CUPTI = Path(os.environ.get("INFERMETER_TEST_CUPTI", CUDA_HOME / "lib64/libcupti.so"))
@@ -380,3 +382,40 @@ def test_gpu_check_can_be_rehearsed_on_the_stand_ins_and_then_gives_no_figure(to
     done = run_check("--rehearse", "--soak-kernels", "100000")
     assert (done.returncode, done.stdout.count("ok  "), done.stderr) == (0, 6, ""), done.stdout
     assert not any(character.isdigit() for character in done.stdout)
+
+
+def run_traced(tool, *command, **settings):
+    settings = {"LD_LIBRARY_PATH": str(DOUBLES), **ALWAYS_TRACING, **settings}
+    options = {"env": tool_environment(tool.channel, tool.folder, settings), "text": True}
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    return subprocess.Popen([TOOL, "run", "--trace-kernels", *command], **pipes, **options)
+
+
+def test_run_injects_the_tracer(toolkit, daemon, tool):
+    settings = {"INFERMETER_MODEL": "theirs", "INFERMETER_NVTX_LANES": "prefill,decode"}
+    with run_traced(tool, CUDA_DRIVER.with_name("unmodified"), "2", **settings) as run:
+        scrape_when(daemon, lambda scrape: scrape(UP) == 1)
+        run.communicate()
+    assert (run.returncode, daemon.scrape()(LAUNCHES, model_name="theirs", lane="decode")) == (0, 60)
+
+
+@pytest.mark.parametrize(
+    ("settings", "seen", "complaint"),
+    [
+        ({"INFERMETER_LEVEL": "basic"}, f"{CUPTI_LIBRARY.resolve()},,basic", False),
+        ({"CUDA_INJECTION64_PATH": "/nsight.so"}, "/nsight.so,,", True),
+    ],
+)
+def test_run_keeps_the_users_level_and_the_users_own_tool(toolkit, daemon, tool, settings, seen, complaint):
+    script = 'printf %s "$CUDA_INJECTION64_PATH,$NVTX_INJECTION64_PATH,$INFERMETER_LEVEL"'
+    out, errors = run_traced(tool, "sh", "-c", script, **settings).communicate()
+    assert (out, "names another tool" in errors) == (seen, complaint)
+
+
+def test_with_no_tracer_installed_run_says_so_and_runs_the_command(daemon, tool, tmp_path):
+    alone = shutil.copy(TOOL, tmp_path)
+    command = [alone, "run", "--trace-kernels", "sh", "-c", "exit 7"]
+    done = subprocess.run(
+        command, env=tool_environment(tool.channel, tmp_path), capture_output=True, text=True, check=False
+    )
+    assert (done.returncode, "has no libinfermeter-cupti.so" in done.stderr) == (7, True)

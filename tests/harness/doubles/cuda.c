@@ -21,7 +21,7 @@ static_assert(IMCUDA_NOT_READY == (int)CUDA_ERROR_NOT_READY &&
 enum {
     DEVICES = 2,
     MAX_STREAMS = 8,
-    MAX_EVENTS = 2048,
+    MAX_EVENTS = 8192,
     MAX_NODES = 512,
     MAX_GRAPHS = 8,
     MAX_FUNCTIONS = 64,

@@ -16,6 +16,8 @@ import time
 from .. import _environment
 
 _GROUP = "_INFERMETER_SERVER_GROUP"
+# The injected kernel tracer reads this, and then waits to be given a meter.
+_HAS_METERS = "_INFERMETER_SERVER_HAS_METERS"
 _LABEL = "server_number"
 _MOST_TRIES = 4096
 
@@ -34,6 +36,7 @@ def start(engine: str, model: str | None = None) -> str:
     name = f"{engine}-{port[1]}" if port else f"{engine}-pid-{os.getpid()}"
     count = next(_engines_started)
     os.environ[_GROUP] = name if count == 1 else f"{name}-{count}"
+    os.environ[_HAS_METERS] = "1"
     return os.environ[_GROUP]
 
 

@@ -9,8 +9,9 @@ from collections import deque
 from time import monotonic_ns
 from typing import Any, NamedTuple
 
+from ..lanes import lane_of
 from ..wrappers import Around
-from . import calls, engines
+from . import calls, engines, gpus
 from .calls import Progress
 from .engines import Engine, plugin
 from .timeline import Batch, Timeline, following, of_thread
@@ -177,6 +178,15 @@ def _submit(_result: None, tensors: Any, *_: object, **__: object) -> None:
         loop.enter("forward")
         if not _take_result.is_on:
             loop.rest()
+
+
+@plugin.around(f"{_PACKAGE}.model_runner:ModelRunner.compute_batch")
+def _time_batch(runner: Any, model: Any, *_: object, **__: object) -> Around:
+    loop = _loop()
+    lanes = gpus.by_model.get(model)
+    if lanes and loop and loop.in_flight and loop.in_flight[-1]:
+        with lanes.lane(lane_of(loop.in_flight[-1].batch), runner.inputs_and_outputs.compute_stream):
+            yield
 
 
 @plugin.after(f"{_TENSORS}.prepare_batch_update")

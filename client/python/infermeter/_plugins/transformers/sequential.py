@@ -7,8 +7,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..lanes import Lanes
 from ..wrappers import Around
-from . import engines
+from . import engines, gpus
 from .calls import Progress
 from .engines import Engine, plugin
 from .timeline import Batch, Timeline, following, of_thread
@@ -25,6 +26,7 @@ class Run(Timeline):
         self.call = call
         self.prompt_tokens = prompt_tokens
         self.has_started = False
+        self.lanes: Lanes | None = None
         self.output_tokens = 0
         # Of the step that is under way: the sequences that it has led to, and the drafts that it checked.
         self.shape: tuple[int, int] | None = None
@@ -36,6 +38,8 @@ class Run(Timeline):
     def start_step(self) -> None:
         self.begin_step(self.prompt_tokens + self.output_tokens)
         self.enter("forward")
+        if self.lanes:
+            self.lane.enter_context(self.lanes.lane("decode" if self.output_tokens else "prefill"))
 
     def take_result(self, sequences: int, length: int) -> None:
         context = self.prompt_tokens + self.output_tokens
@@ -100,10 +104,11 @@ def _generate(model: object, /, *_: object, **arguments: Any) -> Around:
 
 
 @plugin.after(f"{_MIXIN}._get_stopping_criteria")
-def _start(*_: object, **__: object) -> None:
+def _start(_criteria: object, model: object, *_: object, **__: object) -> None:
     """This is the last thing that generate() prepares. With stop strings, it can take seconds."""
     if run := _run():
         run.has_started = True
+        run.lanes = gpus.by_model.get(model)
         if run.call:
             run.call.count_prompt()
         run.leave_phase()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from time import monotonic_ns
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -34,12 +34,14 @@ class Timeline:
         self.meter = engine.meter
         self.step: Step | None = None
         self._phase: Span | None = None
+        self.lane = ExitStack()  # it ends with the phase
 
     def enter(self, phase: str) -> None:
         self.leave_phase()
         self._phase = self.meter.phase(phase).__enter__()
 
     def leave_phase(self) -> None:
+        self.lane.close()
         if self._phase:
             self._phase.__exit__(None, None, None)
             self._phase = None
@@ -56,6 +58,7 @@ class Timeline:
             self.step.end(now)
             self.step = None
             self.meter.sample_cpu_wait()
+            self.meter.collect_lanes()
         return now
 
     def rest(self) -> None:

@@ -7,6 +7,8 @@ from ..._meter import Meter
 from .. import server
 from ..plugin import Plugin
 
+WORKER = "vllm.v1.worker.worker_base:WorkerWrapperBase"
+
 plugin = Plugin("vllm", "vLLM")
 
 _groups_in_use: set[str] = set()
@@ -50,6 +52,12 @@ def rank_meter(config: Any, rank: int) -> Meter:
     ranks = config.parallel_config.world_size
     stage = rank * config.parallel_config.pipeline_parallel_size // ranks
     return plugin.rank(_model(config), _group(config, server_group(config), None), rank, ranks, stage)
+
+
+def worker_meter(config: Any, rank: int) -> Meter:
+    """A lone worker is no rank. In the engine core's process, it shares the scheduler's meter."""
+    is_lone = config.parallel_config.world_size == 1
+    return front_end_meter(config, server_group(config)) if is_lone else rank_meter(config, rank)
 
 
 @plugin.after("vllm.engine.arg_utils:EngineArgs.create_engine_config", for_health=True)

@@ -6,9 +6,7 @@ from typing import Any
 
 from ..._meter import Meter
 from ..wrappers import Around
-from .members import plugin, rank_meter
-
-_WORKER = "vllm.v1.worker.worker_base:WorkerWrapperBase"
+from .members import WORKER, plugin, rank_meter
 
 
 class Rank:
@@ -27,7 +25,7 @@ class Rank:
 _rank: Rank | None = None
 
 
-@plugin.after(f"{_WORKER}.initialize_from_config")
+@plugin.after(f"{WORKER}.initialize_from_config")
 def join(_: Any, worker: Any, *__: Any, **___: Any) -> None:
     global _rank
     config = worker.vllm_config
@@ -35,7 +33,7 @@ def join(_: Any, worker: Any, *__: Any, **___: Any) -> None:
     _rank = Rank(rank_meter(config, worker.global_rank)) if config.parallel_config.world_size > 1 else None
 
 
-@plugin.around(f"{_WORKER}.execute_model")
+@plugin.around(f"{WORKER}.execute_model")
 def execute_model(_: Any, scheduler_output: Any, *__: Any, **___: Any) -> Around:
     rank = _rank
     if not rank or not scheduler_output.total_num_scheduled_tokens:
