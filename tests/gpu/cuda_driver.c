@@ -124,7 +124,8 @@ static uint64_t profile(void) {
 
 static uint64_t between_marks_ns(void) {
     float milliseconds;
-    CHECK(cuEventElapsedTime(&milliseconds, marks[0], marks[1]));
+    /* Not by the header's name for it, which a driver before CUDA 12.8 lacks. */
+    CHECK((CUresult)gpu->driver.elapsed(&milliseconds, marks[0], marks[1]));
     return (uint64_t)(milliseconds * 1e6);
 }
 

@@ -13,7 +13,7 @@
             fprintf(stderr, "%s: CUDA error %d\n", #call, result), exit(EXIT_FAILURE); \
     } while (0)
 
-/* kernels.cu has these. */
+/* kernels.ptx has these. */
 #define ATTENTION "_Z9attentiony"
 #define FEED_FORWARD "_Z12feed_forwardy"
 #define SAMPLE "_Z6sampley"

@@ -1,7 +1,6 @@
-from typing import NamedTuple
+"""Reads /metrics. prometheus_client is imported only when it is used, since the GPU check runs without it."""
 
-from prometheus_client.openmetrics import parser as openmetrics_parser
-from prometheus_client.parser import text_string_to_metric_families
+from typing import NamedTuple
 
 
 class Exemplar(NamedTuple):
@@ -12,6 +11,8 @@ class Exemplar(NamedTuple):
 
 def read_exemplars(text):
     """(the sample's name, its labels, Exemplar) for each in an OpenMetrics body. The parser holds them to its rules."""
+    from prometheus_client.openmetrics import parser as openmetrics_parser
+
     return [
         (sample.name, sample.labels, Exemplar(found.labels, found.value, round(float(found.timestamp) * 1000)))
         for family in openmetrics_parser.text_string_to_metric_families(text)
@@ -31,11 +32,16 @@ class Scrape:
         self.samples = {}
         # The parser adds _total to a counter that lacks it, so it is not shown the types.
         lines = [line for line in text.split("\n") if not line.startswith("#")]
-        for family in text_string_to_metric_families("\n".join(lines)):
-            for sample in family.samples:
-                key = (sample.name, frozenset(sample.labels.items()))
-                assert key not in self.samples, f"{key} appears twice"
-                self.samples[key] = sample.value
+        for name, labels, value in self.parse(lines):
+            key = (name, frozenset(labels.items()))
+            assert key not in self.samples, f"{key} appears twice"
+            self.samples[key] = value
+
+    @staticmethod
+    def parse(lines):
+        from prometheus_client.parser import text_string_to_metric_families
+
+        return [sample[:3] for family in text_string_to_metric_families("\n".join(lines)) for sample in family.samples]
 
     def find(self, name, /, **labels):
         """(labels, value) of each sample that matches."""

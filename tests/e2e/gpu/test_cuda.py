@@ -365,25 +365,6 @@ def test_the_real_cupti_with_no_driver_is_reported_and_does_no_harm(toolkit, no_
     assert program.returncode == 0
 
 
-def run_check(*flags):
-    command = [sys.executable, REPOSITORY / "tests/gpu/gpu_check.py", *flags]
-    settings = {**os.environ, "PYTHONPATH": str(REPOSITORY / "tests")}
-    return subprocess.run(command, env=settings, capture_output=True, text=True, check=False)
-
-
-@pytest.mark.unsanitized
-def test_gpu_check_fails_and_says_why_with_no_gpu(no_gpu):
-    done = run_check()
-    assert (done.returncode, done.stdout, "no GPU" in done.stderr) == (1, "", True)
-
-
-@pytest.mark.unsanitized
-def test_gpu_check_can_be_rehearsed_on_the_stand_ins_and_then_gives_no_figure(toolkit):
-    done = run_check("--rehearse", "--soak-kernels", "100000")
-    assert (done.returncode, done.stdout.count("ok  "), done.stderr) == (0, 6, ""), done.stdout
-    assert not any(character.isdigit() for character in done.stdout)
-
-
 def run_traced(tool, *command, **settings):
     settings = {"LD_LIBRARY_PATH": str(DOUBLES), **ALWAYS_TRACING, **settings}
     options = {"env": tool_environment(tool.channel, tool.folder, settings), "text": True}

@@ -83,6 +83,16 @@ def test_both_commands_run_on_the_wheels_libraries(install, wheel, folder, start
     assert "infermeter" in run(folder / "bin/infermeter", "top", "--once", "--url", daemon.url)
 
 
+def test_run_injects_the_wheels_own_tracer(wheel, folder, channel):
+    pip_in_a_venv(wheel, folder)
+    script = (
+        "import ctypes, os; path = os.environ['CUDA_INJECTION64_PATH']; ctypes.CDLL(path).imcupti_adopt; print(path)"
+    )
+    command = [folder / "bin/infermeter", "run", "--no-history", "--trace-kernels", folder / "bin/python", "-c", script]
+    settings = {"INFERMETER_CHANNEL": channel, "INFERMETER_LISTEN": "127.0.0.1:0"}
+    assert f"{folder.resolve()}/libexec/infermeter/libinfermeter-cupti.so" in run(*command, env=settings)
+
+
 def test_an_engines_library_path_does_not_replace_them(wheel, folder, tmp_path):
     pip_in_a_venv(wheel, folder)
     for library in (folder / "libexec/infermeter").iterdir():

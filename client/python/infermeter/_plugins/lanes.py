@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from .._gpu import Stream
 from .._meter import Meter
 from .steps import Batch
 
@@ -40,8 +41,9 @@ class Lanes:
         """One stream cannot time a model that is spread over several GPUs."""
         return self.meter._times_lanes and self._devices == {self._cuda.current_device()}
 
-    def lane(self, name: str, stream: Any = None) -> AbstractContextManager[object]:
+    def lane(self, name: str, stream: Stream | None = None) -> AbstractContextManager[object]:
         """On the current stream, unless one is given. What is captured into a graph does not run now."""
         if not self.are_timed or self._cuda.is_current_stream_capturing():
             return UNTIMED
-        return self.meter.lane(name, self._cuda.current_stream() if stream is None else stream)
+        chosen: Stream = self._cuda.current_stream() if stream is None else stream
+        return self.meter.lane(name, chosen)

@@ -116,7 +116,7 @@ class Event:
 
     def elapsed_time(self, end):
         milliseconds = ctypes.c_float()
-        _call("cuEventElapsedTime", byref(milliseconds), self._event, end._event)
+        _call("cuEventElapsedTime_v2", byref(milliseconds), self._event, end._event)
         return milliseconds.value
 
 
