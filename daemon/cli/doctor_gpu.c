@@ -20,13 +20,14 @@ static void check_xids(struct doctor *doctor, const json_t *device) {
     size_t i;
     const json_t *xid;
     json_array_foreach(json_at(device, "health.xids"), i, xid) {
+        double count = number_at(xid, "count");
         double last = number_at(xid, "last_unix_seconds");
         bool is_recent = number_at(doctor->snapshot, "time_unix_seconds") - last < RECENT_XID_SECONDS;
         bool is_devices = text_is(xid, "source", "device");
         const char *meaning = text_at(xid, "meaning");
         doctor_report(doctor, is_recent && is_devices ? FINDING_PROBLEM : FINDING_NOTE, "gpu",
                       "%s has reported Xid %.0f%s %s, last at %s.%s", uuid_of(device), number_at(xid, "xid"),
-                      meaning ? textf(" (%s)", printable(meaning)) : "", figure_plural(number_at(xid, "count"), "time"),
+                      meaning ? textf(" (%s)", printable(meaning)) : "", count == 1 ? "once" : figure_plural(count, "time"),
                       figure_time(last),
                       is_devices ? "" : " That is most often a program's fault, and not the card's.");
         if (is_recent)
