@@ -27,8 +27,8 @@ static void check_xids(struct doctor *doctor, const json_t *device) {
         const char *meaning = text_at(xid, "meaning");
         doctor_report(doctor, is_recent && is_devices ? FINDING_PROBLEM : FINDING_NOTE, "gpu",
                       "%s has reported Xid %.0f%s %s, last at %s.%s", uuid_of(device), number_at(xid, "xid"),
-                      meaning ? textf(" (%s)", printable(meaning)) : "", count == 1 ? "once" : figure_plural(count, "time"),
-                      figure_time(last),
+                      meaning ? textf(" (%s)", printable(meaning)) : "",
+                      count == 1 ? "once" : figure_plural(count, "time"), figure_time(last),
                       is_devices ? "" : " That is most often a program's fault, and not the card's.");
         if (is_recent)
             doctor_fix("sudo dmesg | grep -i xid", "names the process, and gives the driver's details");

@@ -1,8 +1,8 @@
 #include "cli/explain_gpu.h"
 
+#include "base/throttle_times.h"
 #include "cli/prose.h"
 #include "cli/styled.h"
-#include "gpu/throttle.h"
 
 /* A spell that has not been told of again by then ended with its daemon. */
 enum { LONGEST_SPELL_SECONDS = THROTTLE_RETOLD_SECONDS + THROTTLE_QUIET_SECONDS };

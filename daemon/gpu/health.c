@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "catalog/loss.h"
 #include "gpu/nvml_abi.h"
+#include "store/store.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -92,11 +93,13 @@ static unsigned read_count(struct gpu_health *health, struct store *store, const
     bool is_known = now.value <= info->most;
     if (!is_known && now.value != GPU_UNKNOWN)
         count_absurd(uuid, count, now.value);
-    if (!*series && is_known)
-        *series = store_hold_builtin(store, info->metric, NULL, (const char *[]){uuid, info->label});
     if (count == GPU_ECC_UNCORRECTED)
         health->ecc_since_reset = is_known ? (double)now.value : NAN;
-    if (*series && info->kind == GAUGE)
+    if (!*series && !is_known)
+        return 0;
+    if (!*series)
+        *series = store_hold_builtin(store, info->metric, NULL, (const char *[]){uuid, info->label});
+    if (info->kind == GAUGE)
         gauge_set(*series, is_known ? (double)now.value : NAN);
     if (!is_known || info->kind == GAUGE)
         return 0;

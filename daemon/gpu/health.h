@@ -1,9 +1,12 @@
 /* One GPU's errors, throttled time and traffic, as series. */
 #pragma once
 
+#include "base/buffer.h"
 #include "gpu/reading.h"
 #include "gpu/xid.h"
-#include "store/store.h"
+#include "store/series.h"
+
+struct store;
 
 struct xid_tally {
     unsigned code;

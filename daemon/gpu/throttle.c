@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/throttle_times.h"
 #include "gpu/nvml_abi.h"
 
 enum { HEAT = NVML_BIT_SW_THERMAL | NVML_BIT_HW_THERMAL };

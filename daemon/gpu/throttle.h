@@ -14,9 +14,6 @@ struct throttle {
     uint64_t told_ns;
 };
 
-/* A long spell is told of again this often, so that no reader has to look further back. */
-enum { THROTTLE_RETOLD_SECONDS = 600, THROTTLE_QUIET_SECONDS = 30 };
-
 enum throttle_news { THROTTLE_NO_NEWS, THROTTLE_BEGAN, THROTTLE_GOES_ON, THROTTLE_IS_OVER };
 
 /* `reasons` held at some time between the two. A new reason is a new beginning. After THROTTLE_IS_OVER the caller
