@@ -49,6 +49,24 @@ def test_a_restart_keeps_the_blame(start_daemon, start_ranks, fault, victim):
     assert blamed(start_daemon("--stall-after", "1s")) == [victim]
 
 
+def test_a_restart_keeps_the_blame_though_a_rank_was_found_after_the_death(start_daemon, start_producer):
+    first = start_daemon("--stall-after", "300ms")
+    leader, victim, late = (start_producer("m") for _ in range(3))
+    leader.join("g", 0, 3, 0)
+    victim.join("g", 1, 3, 0)
+    leader.publish(0, 1, 0, 0, 5, 10)
+    first.catch_up()
+    victim.kill()
+    first.catch_up()
+    late.join("g", 2, 3, 0)
+    wait_for_stall(first)
+    assert blamed(first) == [1]
+    first.stop()
+    second = start_daemon("--stall-after", "300ms")
+    wait_for_stall(second)
+    assert blamed(second) == [1]
+
+
 def test_a_rank_that_dies_while_no_daemon_runs_is_blamed(start_daemon, start_ranks):
     start_ranks("g", 2000, 5, 1, -1, "kill", 0).stdout.readline()
     assert "rank 0" in wait_for_stall(start_daemon("--stall-after", "400ms"))
