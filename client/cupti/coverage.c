@@ -8,9 +8,16 @@ void coverage_add_time(struct coverage *coverage, uint64_t traced_ns) {
     coverage->held_ns += traced_ns;
 }
 
+/* Records vouch for as large a share of the time as they are of all that were due. */
+static void take_timed(struct coverage *coverage, uint64_t timed) {
+    double share = (double)timed / (double)(timed + coverage->unusable);
+    *coverage = (struct coverage){.held_ns = (uint64_t)(share * (double)(coverage->held_ns + coverage->doubted_ns))};
+}
+
 uint64_t coverage_add_records(struct coverage *coverage, bool saw_launches, struct harvest harvest) {
+    coverage->unusable += harvest.untimed + harvest.lost;
     if (harvest.timed)
-        *coverage = (struct coverage){.held_ns = coverage->held_ns + coverage->doubted_ns};
+        take_timed(coverage, harvest.timed);
     else if (saw_launches)
         coverage->awaits_record = true;
     coverage->untimed_in_a_row += harvest.untimed_at_end;
@@ -22,14 +29,15 @@ uint64_t coverage_add_records(struct coverage *coverage, bool saw_launches, stru
 }
 
 void coverage_next_window(struct coverage *coverage, uint64_t now_ns) {
-    if (!coverage->awaits_record)
+    /* A program that captures its graphs and then waits for work is well. */
+    if (!coverage->awaits_record) {
+        coverage->silent_windows = 0;
         return;
+    }
     if (!coverage->silent_windows)
         coverage->silent_since_ns = now_ns;
     coverage->silent_windows++;
-    /* A record that is only late may yet vouch for the window. One that came without times never will. */
-    if (!coverage->untimed_in_a_row)
-        coverage->doubted_ns += coverage->held_ns;
+    coverage->doubted_ns += coverage->held_ns; /* its records may only be late */
     coverage->held_ns = 0;
     coverage->awaits_record = false;
 }
@@ -37,6 +45,9 @@ void coverage_next_window(struct coverage *coverage, uint64_t now_ns) {
 const char *coverage_problem(const struct coverage *coverage, uint64_t now_ns) {
     bool is_silent = coverage->silent_windows >= SILENT_WINDOWS && now_ns - coverage->silent_since_ns >= SILENT_NS;
     if (coverage->untimed_in_a_row >= UNTIMED_RECORDS || (is_silent && coverage->untimed_in_a_row))
-        return "CUPTI gives kernels no times: it has run out of GPU memory for them, as it can before 13.3";
-    return is_silent ? "launches give no records: another profiler may be taking them" : NULL;
+        return "CUPTI gives kernels no times: it may have run out of GPU memory for them, as it can before 13.3";
+    if (!is_silent)
+        return NULL;
+    return coverage->unusable ? "CUPTI loses every record"
+                              : "launches give no records: another profiler may be taking them";
 }

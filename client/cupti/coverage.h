@@ -12,6 +12,7 @@ struct coverage {
     unsigned silent_windows;
     uint64_t silent_since_ns;
     uint64_t untimed_in_a_row;
+    uint64_t unusable; /* records that were lost or had no times, since the last timed one */
 };
 
 void coverage_add_time(struct coverage *coverage, uint64_t traced_ns);

@@ -37,7 +37,6 @@ struct lane {
 struct totals {
     infermeter *m;
     struct harvest harvest;
-    uint64_t lost;
     bool warned_of_overflow;
     bool warned_of_lateness;
     struct lane lanes[LANE_LIMIT];
@@ -152,7 +151,7 @@ void totals_add(struct totals *totals, const struct kernel_run *run) {
 }
 
 void totals_add_lost(struct totals *totals, uint64_t records) {
-    totals->lost += records;
+    totals->harvest.lost += records;
 }
 
 /* The launches go last, so that a scrape which has them has their time too. */
@@ -192,10 +191,9 @@ struct harvest totals_publish(struct totals *totals) {
     struct imshm_header *header = imcore_active(totals->m);
     if (header && harvest.untimed)
         IMCORE_TALLY(header, IMSHM_INVALID_GPU_TIME, harvest.untimed);
-    if (header && totals->lost)
-        IMCORE_TALLY(header, IMSHM_DROPPED_GPU_TRACE, totals->lost);
+    if (header && harvest.lost)
+        IMCORE_TALLY(header, IMSHM_DROPPED_GPU_TRACE, harvest.lost);
     totals->harvest = (struct harvest){0};
-    totals->lost = 0;
     for (uint32_t lane = 0; lane < LANE_LIMIT; lane++) {
         publish_busy(totals, lane);
         publish_kernel(totals->m, &totals->lanes[lane].overflow);

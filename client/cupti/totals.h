@@ -26,6 +26,7 @@ void totals_add_lost(struct totals *totals, uint64_t records);
 struct harvest {
     uint64_t timed;
     uint64_t untimed;
+    uint64_t lost;
     uint64_t untimed_at_end; /* those after the last timed one */
 };
 

@@ -130,6 +130,12 @@ unsigned gpu_health_read(struct gpu_health *health, struct store *store, const s
     bool has_all = reading->counts.taken_ns != health->counts_taken_ns;
     unsigned throttles = uncounted_throttles(reading);
     health->counts_taken_ns = reading->counts.taken_ns;
+    /* A link that comes back brings all that it has ever carried. */
+    if (reading->counts.summed_links != health->summed_links) {
+        health->summed_links = reading->counts.summed_links;
+        health->marks[GPU_NVLINK_SENT].taken_ns = 0;
+        health->marks[GPU_NVLINK_RECEIVED].taken_ns = 0;
+    }
     for (enum gpu_count count = has_all ? 0 : GPU_PCIE_SENT; count < GPU_COUNTS; count++)
         throttles |= read_count(health, store, reading, count);
     if (reading->has_xid_watch)

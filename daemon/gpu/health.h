@@ -22,6 +22,7 @@ struct gpu_health {
         uint64_t value;
         uint64_t taken_ns; /* 0 if there is none to count from */
     } marks[GPU_COUNTS];
+    uint64_t summed_links;
     bool has_wide_pcie_counts;
     double ecc_since_reset; /* NaN if it was not read */
     uint64_t counts_taken_ns;

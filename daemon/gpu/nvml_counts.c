@@ -51,22 +51,25 @@ static uint64_t answer(const struct nvml_field *field) {
 }
 
 /* NVLink 5 has no sum over its links. A link that is down gives nothing. */
-static uint64_t sum_links(struct nvml *nvml, nvml_device device, unsigned id, uint64_t link_count) {
-    struct nvml_field fields[NVML_MOST_LINKS];
-    unsigned count = link_count < NVML_MOST_LINKS ? (unsigned)link_count : NVML_MOST_LINKS;
-    uint64_t sum = GPU_UNKNOWN;
-    for (unsigned link = 0; link < count; link++)
-        fields[link] = question(id, link);
-    if (CALL(nvml, fields, device, (int)count, fields))
-        return GPU_UNKNOWN;
-    for (unsigned link = 0; link < count; link++)
-        if (answer(&fields[link]) != GPU_UNKNOWN)
-            sum = (sum == GPU_UNKNOWN ? 0 : sum) + answer(&fields[link]);
-    return sum;
+static void sum_links(struct nvml *nvml, nvml_device device, unsigned link_count, struct gpu_counts *counts) {
+    struct nvml_field fields[2 * NVML_MOST_LINKS];
+    for (unsigned i = 0; i < 2 * link_count; i++)
+        fields[i] = question(i % 2 ? NVML_FIELD_LINK_RECEIVED : NVML_FIELD_LINK_SENT, i / 2);
+    if (CALL(nvml, fields, device, (int)(2 * link_count), fields))
+        return;
+    for (unsigned i = 0; i < 2 * link_count; i++) {
+        uint64_t *sum = &counts->values[i % 2 ? GPU_NVLINK_RECEIVED : GPU_NVLINK_SENT];
+        if (answer(&fields[i]) == GPU_UNKNOWN)
+            continue;
+        *sum = (*sum == GPU_UNKNOWN ? 0 : *sum) + answer(&fields[i]);
+        counts->summed_links |= UINT64_C(1) << i;
+    }
 }
 
 /* Turns the sums in KiB into bytes, or else adds up the links. */
-static void finish_nvlink(struct nvml *nvml, nvml_device device, uint64_t values[GPU_COUNTS]) {
+static void finish_nvlink(struct nvml *nvml, nvml_device device, struct gpu_counts *counts) {
+    uint64_t *values = counts->values;
+    counts->summed_links = 0;
     if (values[GPU_NVLINK_SENT] != GPU_UNKNOWN) {
         for (size_t i = GPU_NVLINK_SENT; i <= GPU_NVLINK_RECEIVED; i++)
             values[i] = values[i] < GPU_UNKNOWN / 1024 ? values[i] * 1024 : GPU_UNKNOWN;
@@ -74,10 +77,10 @@ static void finish_nvlink(struct nvml *nvml, nvml_device device, uint64_t values
     }
     struct nvml_field links = question(NVML_FIELD_LINK_COUNT, 0);
     values[GPU_NVLINK_RECEIVED] = GPU_UNKNOWN;
-    if (CALL(nvml, fields, device, 1, &links) || answer(&links) == GPU_UNKNOWN || !answer(&links))
-        return;
-    values[GPU_NVLINK_SENT] = sum_links(nvml, device, NVML_FIELD_LINK_SENT, answer(&links));
-    values[GPU_NVLINK_RECEIVED] = sum_links(nvml, device, NVML_FIELD_LINK_RECEIVED, answer(&links));
+    uint64_t link_count = CALL(nvml, fields, device, 1, &links) ? 0 : answer(&links);
+    /* With more links than we know of, a sum would be too low. */
+    if (link_count && link_count <= NVML_MOST_LINKS)
+        sum_links(nvml, device, (unsigned)link_count, counts);
 }
 
 int nvml_read_counts(struct nvml *nvml, nvml_device device, struct gpu_counts *counts) {
@@ -92,6 +95,6 @@ int nvml_read_counts(struct nvml *nvml, nvml_device device, struct gpu_counts *c
     if (reads_all)
         counts->taken_ns = monotonic_ns();
     if (reads_all && !status)
-        finish_nvlink(nvml, device, counts->values);
+        finish_nvlink(nvml, device, counts);
     return status;
 }

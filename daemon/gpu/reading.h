@@ -51,6 +51,7 @@ enum gpu_count {
 struct gpu_counts {
     uint64_t taken_ns; /* of all but the last two */
     uint64_t values[GPU_COUNTS];
+    uint64_t summed_links; /* a bit for each link and direction, where we add them up ourselves */
 };
 
 struct gpu_reading {

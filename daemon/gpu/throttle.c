@@ -14,20 +14,33 @@ static unsigned causes_of(unsigned reasons) {
     return reasons & HEAT ? reasons | HEAT : reasons;
 }
 
+/* A GPU may sit at its power cap for days, and a moment of heat must not be blamed for all of them. */
+static unsigned recent_reasons(struct throttle *throttle, unsigned reasons, uint64_t now_ns) {
+    unsigned recent = 0;
+    for (unsigned bit = 0; bit < COUNT_OF(throttle->seen_ns); bit++) {
+        if (reasons >> bit & 1)
+            throttle->seen_ns[bit] = now_ns;
+        if (throttle->seen_ns[bit] && now_ns - throttle->seen_ns[bit] < THROTTLE_QUIET_SECONDS * NS_PER_SECOND)
+            recent |= 1U << bit;
+    }
+    return recent;
+}
+
 enum throttle_news throttle_note(struct throttle *throttle, unsigned reasons, uint64_t from_ns, uint64_t to_ns) {
     if (!reasons) {
         bool is_over = throttle->reasons && to_ns - throttle->last_ns >= THROTTLE_QUIET_SECONDS * NS_PER_SECOND;
         return is_over ? THROTTLE_IS_OVER : THROTTLE_NO_NEWS;
     }
-    bool has_new_cause = causes_of(throttle->reasons | reasons) & ~causes_of(throttle->reasons);
+    unsigned causes_before = causes_of(throttle->reasons);
     if (!throttle->reasons)
         throttle->since_ns = from_ns;
-    throttle->reasons |= reasons;
+    throttle->reasons = recent_reasons(throttle, reasons, to_ns);
     throttle->last_ns = to_ns;
-    if (!has_new_cause && to_ns - throttle->told_ns < THROTTLE_RETOLD_SECONDS * NS_PER_SECOND)
+    unsigned causes = causes_of(throttle->reasons);
+    if (causes == causes_before && to_ns - throttle->told_ns < THROTTLE_RETOLD_SECONDS * NS_PER_SECOND)
         return THROTTLE_NO_NEWS;
     throttle->told_ns = from_ns;
-    return has_new_cause ? THROTTLE_BEGAN : THROTTLE_GOES_ON;
+    return causes & ~causes_before ? THROTTLE_BEGAN : THROTTLE_GOES_ON;
 }
 
 bool throttle_is_power_cap_only(const struct throttle *throttle) {

@@ -8,10 +8,11 @@
 
 /* All zeros outside a spell. */
 struct throttle {
-    unsigned reasons; /* NVML's bits, of the whole spell */
+    unsigned reasons; /* NVML's bits, but for those that have been quiet for a while */
     uint64_t since_ns;
     uint64_t last_ns; /* when it was last seen throttled */
     uint64_t told_ns;
+    uint64_t seen_ns[8]; /* by bit */
 };
 
 enum throttle_news { THROTTLE_NO_NEWS, THROTTLE_BEGAN, THROTTLE_GOES_ON, THROTTLE_IS_OVER };

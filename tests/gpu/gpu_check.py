@@ -46,6 +46,7 @@ LIMITS = {
     checks_kernels.soak: 180,
 }
 CHECKS = {check.__name__: check for check in LIMITS}
+CONTAINER_DRIVER = "/usr/local/nvidia/lib64"
 VERDICTS = {0: "ok", 77: "skip"}
 
 
@@ -136,6 +137,7 @@ def main():
     if options.result:
         return be_check(options)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), CONTAINER_DRIVER]))
     cuda = host.find_cuda(options.rehearse)
     if cause := lacks_gpu(cuda, options):
         sys.exit(f"gpu-check: there is no GPU here, so nothing was checked ({cause})")

@@ -42,11 +42,10 @@ class PlainDaemon(Daemon):
 
 
 def library_path():
-    """The caller's, and then wherever a container's driver, the toolkit and PyTorch keep theirs."""
+    """The caller's, and then wherever the toolkit and PyTorch keep CUPTI."""
     toolkit, packages = os.environ.get("CUDA_HOME", "/usr/local/cuda"), sysconfig.get_path("purelib")
     folders = [
         os.environ.get("LD_LIBRARY_PATH"),
-        "/usr/local/nvidia/lib64",
         f"{toolkit}/lib64",
         f"{toolkit}/extras/CUPTI/lib64",
         f"{packages}/nvidia/cu13/lib",

@@ -33,5 +33,15 @@ START_TEST(a_long_spell_is_told_of_every_ten_minutes_and_a_new_cause_at_once) {
     ck_assert(!throttle_is_power_cap_only(&throttle));
 }
 
+START_TEST(a_cause_that_has_passed_is_dropped_while_another_goes_on) {
+    struct throttle throttle = {0};
+    at_second(&throttle, 100, NVML_BIT_POWER_CAP | NVML_BIT_SW_THERMAL);
+    for (uint64_t second = 101; second < 130; second++)
+        ck_assert_int_eq(at_second(&throttle, second, NVML_BIT_POWER_CAP), THROTTLE_NO_NEWS);
+    ck_assert_int_eq(at_second(&throttle, 130, NVML_BIT_POWER_CAP), THROTTLE_GOES_ON);
+    ck_assert(throttle_is_power_cap_only(&throttle));
+}
+
 SUITE(throttle, flickers_are_one_spell_which_ends_after_half_a_minute_of_quiet,
-      a_long_spell_is_told_of_every_ten_minutes_and_a_new_cause_at_once)
+      a_long_spell_is_told_of_every_ten_minutes_and_a_new_cause_at_once,
+      a_cause_that_has_passed_is_dropped_while_another_goes_on)

@@ -67,6 +67,11 @@ class Timers:
         meter._count_untimed()
         return None
 
+    def end(self, timer: _native.GpuTimer, lane: int) -> None:
+        timer.end(lane)
+        for other in self._all():
+            other.resume()
+
     def _all(self) -> list[_native.GpuTimer]:
         return [timer for timers in list(self._by_context.values()) for timer in timers]
 
@@ -109,7 +114,7 @@ class GpuLane:
         if not self._open[thread]:
             del self._open[thread]
         if bracket:
-            bracket[0].end(bracket[1])
+            self._timers.end(*bracket)
 
     def __call__(self, function: Function) -> Function:
         return wrap(function, lambda: GpuLane(self._meter, self._timers, self._name, self._stream))

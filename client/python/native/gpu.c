@@ -1,7 +1,8 @@
-/* infermeter/cuda.h, for infermeter._gpu. No call here waits for the GPU, so none lets go of the GIL. */
+/* infermeter/cuda.h, for infermeter._gpu. A timer's calls never wait for the GPU, so they keep the GIL. */
 #include "native.h"
 
 #include <infermeter/cuda.h>
+#include <infermeter/log.h>
 
 struct gpu_timer {
     PyObject ob_base;
@@ -39,16 +40,37 @@ static void *current_cuda_context(void) {
     return get_context && !get_context(&context) ? context : NULL;
 }
 
+/* This and the next wait for the tracer's thread, which may be stuck in CUPTI. */
 static void adopt_tracer(infermeter *m) {
     bool (*adopt)(infermeter * m);
-    if (!traced && segment_of(m) && find_loaded("libinfermeter-cupti.so", &adopt, "imcupti_adopt") && adopt(m))
-        traced = m;
+    if (traced || !segment_of(m) || !find_loaded("libinfermeter-cupti.so", &adopt, "imcupti_adopt"))
+        return;
+    traced = m;
+    PyThreadState *state = PyEval_SaveThread();
+    bool has_adopted = adopt(m);
+    PyEval_RestoreThread(state);
+    if (!has_adopted)
+        traced = NULL;
 }
 
 void gpu_before_closing(infermeter *m) {
     void (*stop)(void);
-    if (m && m == traced && find_loaded("libinfermeter-cupti.so", &stop, "infermeter_cupti_stop"))
-        stop();
+    if (!m || m != traced || !find_loaded("libinfermeter-cupti.so", &stop, "infermeter_cupti_stop"))
+        return;
+    PyThreadState *state = PyEval_SaveThread();
+    stop();
+    PyEval_RestoreThread(state);
+    traced = NULL;
+}
+
+/* Or its kernels would pass for those of the traced model's lanes. */
+static void keep_from_tracer(infermeter_cuda *gpu) {
+    static bool has_warned;
+    gpu->tracer_enter = NULL;
+    if (!has_warned)
+        has_warned = infermeter_log(
+            gpu->m, INFERMETER_LOG_WARN,
+            "a process traces kernels for one model, so this one's are in another's lane (none)", NULL, 0);
 }
 
 PyObject *meter_use_gpu(struct meter *self, PyObject *args) {
@@ -81,6 +103,8 @@ PyObject *meter_open_gpu_timer(struct meter *self, PyObject *Py_UNUSED(none)) {
         return NULL;
     *timer = (struct gpu_timer){.ob_base = timer->ob_base, .gpu = infermeter_cuda_open(self->m)};
     adopt_tracer(self->m);
+    if (timer->gpu && traced && traced != self->m)
+        keep_from_tracer(timer->gpu);
     return (PyObject *)timer;
 }
 
@@ -114,6 +138,13 @@ static PyObject *end(struct gpu_timer *self, PyObject *number) {
     return PyErr_Occurred() ? NULL : hand_over(Py_None);
 }
 
+/* Gives this thread's launches back to the timer's lanes, after a lane of another timer has ended inside them. */
+static PyObject *resume(struct gpu_timer *self, PyObject *Py_UNUSED(none)) {
+    if (IMCUDA_USABLE(self->gpu) && self->open_lanes && self->thread == PyThread_get_thread_ident())
+        imcuda_tell_tracer(self->gpu);
+    Py_RETURN_NONE;
+}
+
 static PyObject *collect(struct gpu_timer *self, PyObject *Py_UNUSED(none)) {
     infermeter_cuda_collect(self->gpu);
     Py_RETURN_NONE;
@@ -133,6 +164,7 @@ static void deallocate(struct gpu_timer *self) {
 static PyMethodDef METHODS[] = {
     METHOD("begin", begin, METH_VARARGS, NULL),
     METHOD("end", end, METH_O, NULL),
+    METHOD("resume", resume, METH_NOARGS, NULL),
     METHOD("collect", collect, METH_NOARGS, NULL),
     METHOD("close", close_timer, METH_NOARGS, NULL),
     NO_PICKLING,

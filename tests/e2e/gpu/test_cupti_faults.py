@@ -122,6 +122,22 @@ def test_time_is_not_sampled_until_a_record_vouches_for_it(daemon, start_tracing
     scrape_when(daemon, lambda scrape: (scrape(SAMPLED) or 0) > held_at + 0.2)
 
 
+def test_one_good_record_does_not_vouch_for_the_time_of_many_lost_ones(daemon, start_tracing, calls):
+    producer = start_tracing()
+
+    def lose_records_for(flushes):
+        until = len(calls()) + flushes
+        wait_until(lambda: run_kernels(producer, 100, ns=3) or len(calls()) >= until)
+
+    lose_records_for(2)
+    held_at = daemon.scrape()(SAMPLED) or 0
+    lose_records_for(20)
+    run_kernels(producer, 1)
+    producer.untrace()
+    scrape = daemon.scrape()
+    assert (scrape(LAUNCHES), scrape(SAMPLED) - held_at < 1) == (1, True)
+
+
 # A step that is under way when the tracer leaves may take one more.
 @pytest.mark.parametrize(("version", "leaked_buffers", "up"), [("130101", (8, 9), 0), ("130300", (0,), 1)])
 def test_the_leak_of_a_graph_with_memory_nodes_is_capped(daemon, start_tracing, version, leaked_buffers, up):

@@ -59,9 +59,11 @@ def test_each_check_reports_whatever_became_of_the_others(toolkit, check, tmp_pa
     assert "/no/libcupti.so: cannot open" in check.report.read_text()
 
 
-def test_it_finds_the_wrong_ids_of_an_old_cupti(toolkit, check):
-    status, ((verdict, _, found),), _ = check("--rehearse", "--only", "several_windows", CUPTI_DOUBLE_VERSION="130001")
-    assert (status, verdict, "(unknown)" in found) == (1, "FAIL", True)
+@pytest.mark.parametrize(
+    ("setting", "status"), [({"CUPTI_DOUBLE_VERSION": "130001"}, 0), ({"CUPTI_DOUBLE_FAULT": "stale"}, 1)]
+)
+def test_wrong_ids_fail_unless_the_release_is_known_for_them(toolkit, check, setting, status):
+    assert check("--rehearse", "--only", "several_windows", **setting)[0] == status
 
 
 def test_its_kernels_assemble(tmp_path):

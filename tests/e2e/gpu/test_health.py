@@ -107,6 +107,13 @@ def test_nvlink_traffic_is_in_bytes_and_summed_over_the_links(start_reading, nvm
     assert scrape_when(daemon, lambda scrape: scrape(NVLINK, direction="sent"))(NVLINK, direction="sent") == 409600
 
 
+def test_a_link_that_comes_back_does_not_bring_its_past(start_reading, nvml):
+    links = {"0.field138": "!3", "0.field91": 2, "0.field202.0": 5}
+    daemon = watching(start_reading(links))
+    nvml.write({**links, "0.field202.1": 10**12, "0.field144": 1})
+    assert scrape_when(daemon, lambda scrape: scrape(PENDING))(NVLINK) == 0
+
+
 def test_what_a_gpu_does_not_give_or_cannot_mean_is_absent(start_reading):
     daemon = start_reading({"0.watch": "!4", "0.field4": 2**32 - 1, "0.field144": "!2", "0.field138": "!3"})
     scrape = scrape_when(daemon, lambda scrape: scrape(FAULTS, reason="absurd_reading") >= 2)

@@ -193,6 +193,7 @@ def test_incidents_tell_an_engines_life_and_a_restart_is_no_deploy(start, restar
         "model_name": "m",
         "labels": {"version": "v2"},
         "group": None,
+        "gpu_uuid": None,
         "pid": str(pid),
         "text": f"Process {pid} died, with 1 request open.",
     }

@@ -15,6 +15,7 @@ from harness.cuda import (
     losses,
     set_level,
 )
+from harness.manual import snippets
 from harness.nvml import DOUBLES, NvmlScript, scrape_when
 
 INJECTED = {"CUDA_INJECTION64_PATH": str(CUPTI_LIBRARY), **ALWAYS_TRACING}
@@ -55,6 +56,21 @@ def test_a_lane_has_the_gpus_time_and_is_recorded_only_once_the_gpu_has_finished
     assert spans(daemon) == {}
     python("cuda.synchronize()\nwith m.lane('next', 0): pass")
     assert (spans(daemon), losses(daemon.scrape())) == ({"prefill": (1, 8), "decode": (1, 2)}, {})
+
+
+@pytest.mark.parametrize("source", [found for found in snippets("python") if "import torch" in found.values[0]])
+def test_the_manuals_snippet(daemon, start_torch, source):
+    python = start_torch()
+    python(source)
+    python("""
+        graph = cuda.CUDAGraph()
+        with cuda.graph(graph):
+            cuda._sleep(MS)
+        step(graph)
+        cuda.synchronize()
+        meter.close()
+    """)
+    assert spans(daemon) == {"decode": (1, 1)}
 
 
 def test_every_form_of_stream_and_a_function_is_asked_at_each_begin(daemon, start_torch):
@@ -205,3 +221,25 @@ def test_the_injected_tracer_moves_to_the_meter_and_takes_its_lanes(daemon, star
         m.close()
     """)
     assert (daemon.scrape()(LAUNCHES, model_name="m", lane="decode"), python.finish()) == (5, 0)
+
+
+def test_the_tracer_serves_one_meter_at_a_time_and_keeps_a_lane_that_nests(daemon, start_torch):
+    python = start_torch("kernel", **INJECTED)
+    python("""
+        def launch(meter, count):
+            with meter.lane("decode", cuda.current_stream):
+                with meter.lane("decode", cuda.current_stream):
+                    pass
+                for _ in range(count):
+                    cuda._sleep(MS)
+            cuda.synchronize()
+
+        m.use_gpu()
+    """)
+    scrape_when(daemon, lambda scrape: scrape(UP, model_name="m") == 1)
+    python("launch(m, 5); launch(Meter('beside'), 3); m.close(); later = Meter('later'); later.use_gpu()")
+    scrape_when(daemon, lambda scrape: scrape(UP, model_name="later") == 1)
+    python("launch(later, 2); later.close()")
+    counted = {(labels["model_name"], labels["lane"]): count for labels, count in daemon.scrape().find(LAUNCHES)}
+    assert counted == {("m", "decode"): 5, ("m", "(none)"): 3, ("later", "decode"): 2}
+    assert len(daemon.wait_for_log("traces kernels for one model")) == 1

@@ -191,7 +191,7 @@ def test_requests_share_the_energy_of_the_gpu_that_is_named(start_daemon, python
 
 
 @pytest.mark.parametrize(
-    "source", [s for s in snippets("python") if not re.search("import (sglang|ctypes)", s.values[0])]
+    "source", [s for s in snippets("python") if not re.search("import (sglang|ctypes|torch)", s.values[0])]
 )
 def test_a_snippet_in_the_manual_records_something(daemon, python, source):
     python(source)

@@ -187,6 +187,8 @@ def test_typed_times_are_local_and_an_unclear_one_gets_the_forms(engine, browser
     assert browser.text("#range-zone") == "CEST"
     assert enter("22:00", "2024-03-30T23:30:15+01:00") == (evening, evening + 5415)
     assert enter("2h ago", "now") == pytest.approx((time.time() - 7200, time.time()), abs=10, rel=0)
+    # Showing a new range fills the fields in again.
+    browser.wait_until(lambda: browser.evaluate("document.querySelector('#range-form [name=from]').value") != "2h ago")
     for unclear in ("last night", "25:00", "2024-02-30", "2024-02-30T10:00Z", "2024-03-31 02:30"):
         assert enter(unclear, "now").startswith("Type a time such as 03:12, ")
     assert enter("1h ago", "2h ago") == "The end must come after the start."

@@ -6,6 +6,7 @@
  *     CUPTI_DOUBLE_CALLS=FILE                 gets a line for each call that changes something
  *     CUPTI_DOUBLE_ITERATOR=LIBRARY           cuptiActivityGetNextRecord is that library's
  *     CUPTI_DOUBLE_FAULT=silent|fatal         another tool takes the records; CUPTI dies at a launch
+ *     CUPTI_DOUBLE_FAULT=stale                a graph gets the id of the launch before it
  *     CUPTI_DOUBLE_VERSION=130001             it has the faults that NVIDIA lists for that release
  *
  * As in the real one, the buffer callbacks and the clock are those of the tool that set them last. */
@@ -42,7 +43,7 @@ static CUpti_TimestampCallbackFunc _Atomic their_clock;
 static atomic_size_t device_buffer_limit = 250;
 static atomic_bool was_stopped;
 static size_t leaked_records;
-static uint32_t first_graph_id;
+static uint32_t first_id;
 static atomic_bool tracing, dead, watched[CUPTI_DRIVER_TRACE_CBID_SIZE];
 static atomic_size_t dropped;
 static _Atomic pid_t owner;
@@ -127,11 +128,11 @@ static bool take_device_slot(const struct double_kernel *kernel) {
 
 /* Once tracing has been stopped, an old release gives a graph the id of a launch from before that. */
 static uint32_t reported_id(const struct double_kernel *kernel) {
-    if (!kernel->graph)
-        return kernel->correlation_id;
-    if (!first_graph_id)
-        first_graph_id = kernel->correlation_id;
-    return was_stopped && release() < KEEPS_GRAPH_IDS ? first_graph_id : kernel->correlation_id;
+    if (!first_id)
+        first_id = kernel->correlation_id;
+    if (kernel->graph && was_stopped && release() < KEEPS_GRAPH_IDS)
+        return first_id;
+    return kernel->graph && has_fault("stale") ? kernel->correlation_id - 1 : kernel->correlation_id;
 }
 
 /* The one other clock in the tests counts three to the nanosecond. */
