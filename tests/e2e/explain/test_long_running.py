@@ -76,7 +76,7 @@ def test_producers_come_and_go_and_their_requests_stay(daemon, start_engine):
 
 def test_engines_do_not_share_their_delays(daemon, start_engine):
     engines = {"paused": start_engine("a"), "replica": start_engine("a"), "other": start_engine("b")}
-    now = engines["paused"].time + 1000 * MS
+    now = max(engine.time for engine in engines.values()) + 1000 * MS
     for name, engine in engines.items():
         engine.time = now
         engine.start(name)

@@ -36,7 +36,8 @@ def test_instances_give_back_their_references(python):
             return [sys.getrefcount(kind) for kind in (Span, Step, Pause, Request, Meter, Counter, None)]
         use(); use(), use()
     """)
-    assert after == pytest.approx(before, abs=20)
+    # None also comes and goes with the interpreter's caches. A leak would be of 1,000 or more.
+    assert (after[:-1], after[-1]) == (pytest.approx(before[:-1], abs=20), pytest.approx(before[-1], abs=200))
 
 
 def test_outputs_with_two_ints_are_checked_like_any_other(daemon, python):
