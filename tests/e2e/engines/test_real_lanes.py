@@ -59,8 +59,9 @@ def test_vllm(daemon, start, release, ranks):
     python = start(release)
     python("from tiny_model import *; from vllm_server import Server")
     served = vllm.Served(daemon, python, f"engine_arguments(tensor_parallel_size={ranks})")
-    served.post("/v1/completions", vllm.completion([10] * 5))
-    check(daemon, ranks, 19 * ranks)
+    # A request's service is known only from its first token, so a very short one may get no sample of energy.
+    served.post("/v1/completions", vllm.completion([10] * 5, max_tokens=400))
+    check(daemon, ranks, 399 * ranks)
     scrape_when(daemon, lambda scrape: scrape("infermeter_request_energy_joules_sum"))
 
 
