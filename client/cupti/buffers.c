@@ -14,6 +14,7 @@ struct buffer {
     struct buffer *next;
     uint8_t *bytes; /* a block of its own, since another tool that is handed it may well free it */
     size_t filled;
+    bool is_given_up; /* it is still ours if it comes back, but is not read */
 };
 
 /* It guards the two lists and the count, and is never held over a call to CUPTI. */
@@ -82,15 +83,14 @@ static void discard(struct buffer *buffer) {
 void CUPTIAPI buffers_take_back(CUcontext context, uint32_t stream, uint8_t *bytes, size_t size, size_t filled) {
     (void)context;
     (void)stream;
-    (void)size;
     if (!bytes)
         return;
     pthread_mutex_lock(&lock);
-    struct buffer *buffer = take_from_lent(bytes);
-    bool has_room = returned_count < MAX_QUEUED;
+    struct buffer *buffer = size == BUFFER_BYTES ? take_from_lent(bytes) : NULL;
+    bool is_wanted = buffer && !buffer->is_given_up && returned_count < MAX_QUEUED;
     if (buffer)
         buffer->filled = filled <= BUFFER_BYTES ? filled : 0;
-    if (buffer && has_room) {
+    if (is_wanted) {
         buffer->next = returned;
         returned = buffer;
         returned_count++;
@@ -98,13 +98,15 @@ void CUPTIAPI buffers_take_back(CUcontext context, uint32_t stream, uint8_t *byt
     pthread_mutex_unlock(&lock);
     if (!buffer)
         met_foreign = true;
-    else if (!has_room)
+    else if (!is_wanted)
         discard(buffer);
 }
 
 bool buffers_are_out(void) {
     pthread_mutex_lock(&lock);
-    bool are_out = lent || returned;
+    bool are_out = returned;
+    for (const struct buffer *buffer = lent; buffer; buffer = buffer->next)
+        are_out |= !buffer->is_given_up;
     pthread_mutex_unlock(&lock);
     return are_out;
 }
@@ -159,11 +161,7 @@ void buffers_give_up(void) {
         buffer = free_buffer(buffer);
     discarded_records = 0;
     pthread_mutex_lock(&lock);
-    while (lent) {
-        /* The bytes stay: CUPTI may still write to them, or another tool may have freed them. */
-        struct buffer *next = lent->next;
-        free(lent);
-        lent = next;
-    }
+    for (struct buffer *buffer = lent; buffer; buffer = buffer->next)
+        buffer->is_given_up = true;
     pthread_mutex_unlock(&lock);
 }

@@ -147,6 +147,7 @@ static void tell_version(struct sampler *sampler) {
 static const char *attach(struct sampler *sampler) {
     sampler->up.ref = totals_register(sampler->m, IMSHM_GAUGE, "infermeter_gpu_tracing_up", NULL);
     sampler->coverage = (struct coverage){0};
+    buffers_give_up(); /* those that came while we were away */
     const char *problem = session_begin();
     if (!problem)
         problem = open_window(sampler);
