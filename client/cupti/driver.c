@@ -1,9 +1,5 @@
 #include "driver.h"
 
-#include <infermeter/cuda.h>
-
-static_assert((int)DRIVER_UUID_BYTES == (int)IMCUDA_UUID_BYTES, "the header writes the UUID");
-
 int driver_major_version(void) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
     int (*get_version)(int *version);
@@ -13,7 +9,7 @@ int driver_major_version(void) {
     return get_version(&version) ? 0 : version / 1000;
 }
 
-bool driver_device_uuid(uint32_t device, char uuid[DRIVER_UUID_BYTES]) {
+bool driver_device_uuid(uint32_t device, char uuid[IMCUDA_UUID_BYTES]) {
     struct imcuda_driver driver;
     return imcuda_load_driver(&driver) && imcuda_device_uuid(&driver, (int)device, uuid);
 }

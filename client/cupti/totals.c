@@ -121,7 +121,7 @@ static struct device *device_of(struct totals *totals, const struct kernel_run *
     if (*link)
         return *link;
     struct device *device = calloc(1, sizeof *device);
-    char uuid[DRIVER_UUID_BYTES];
+    char uuid[IMCUDA_UUID_BYTES];
     if (!device)
         return NULL;
     device->number = run->device;

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "catalog/loss.h"
 #include "engine/energy.h"
+#include "gpu/names.h"
 #include "gpu/sampler.h"
 #include "store/store.h"
 
@@ -100,11 +101,9 @@ static struct gpu_device *device_of(struct gpu *gpu, const struct gpu_identity *
 /* Moves a device's meter on, and says what it has used since its last reading. */
 static struct energy_reading meter_device(struct gpu *gpu, struct gpu_device *device,
                                           const struct gpu_reading *reading) {
-    static_assert((int)GPU_MAX_SLICES < (int)ENERGY_MAX_NAMES, "a card and its slices must fit");
-    struct energy_reading used = {.uuids = {device->identity.uuid}, .utilization = reading->values[GPU_UTILIZATION]};
+    struct energy_reading used = gpu_names(&device->identity);
     struct meter_step step;
-    for (size_t i = 0; i < device->identity.slice_count; i++)
-        used.uuids[i + 1] = device->identity.slices[i];
+    used.utilization = reading->values[GPU_UTILIZATION];
     if (!reading->up || !meter_advance(&device->meter, reading, gpu->stale_after_ns, &step))
         return used;
     struct series **total = &device->energy[step.source];

@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "base/labels.h"
 #include "base/log.h"
-#include "engine/energy.h"
 #include "engine/journal.h"
+#include "gpu/names.h"
 #include "gpu/xid.h"
 
 enum { KEPT_INCIDENTS = 128, XID_RETOLD_SECONDS = 10 };
@@ -15,11 +15,8 @@ static void free_incident(struct gpu_incident *incident) {
     free(incident->text);
 }
 
-static char *copy_labels(const char *packed) {
-    return packed ? memcpy(alloc_zeroed(labels_size(packed)), packed, labels_size(packed)) : NULL;
-}
-
 static void keep(struct gpu_incidents *incidents, const struct incident *incident) {
+    const char *labels = incident->labels;
     if (ARRAY_COUNT(struct gpu_incident, incidents->latest) == KEPT_INCIDENTS) {
         struct gpu_incident *oldest = ARRAY_ITEMS(struct gpu_incident, incidents->latest);
         if (oldest->time_ns > incidents->complete_from_ns)
@@ -31,7 +28,7 @@ static void keep(struct gpu_incidents *incidents, const struct incident *inciden
         (struct gpu_incident){.kind = incident->kind,
                               .time_ns = incident->time_ns,
                               .uuid = incident->gpu_uuid,
-                              .labels = copy_labels(incident->labels),
+                              .labels = labels ? copy_bytes(labels, labels_size(labels)) : NULL,
                               .text = copy_text(incident->text)};
 }
 
@@ -43,10 +40,8 @@ static void report(struct gpu_incidents *incidents, const struct incident *incid
 }
 
 static void report_to_users(struct gpu_incidents *incidents, const struct gpu_identity *gpu, struct incident incident) {
-    struct energy_reading names = {.uuids = {gpu->uuid}};
+    struct energy_reading names = gpu_names(gpu);
     struct buffer users = {0};
-    for (size_t i = 0; i < gpu->slice_count; i++)
-        names.uuids[i + 1] = gpu->slices[i];
     energy_list_namers(incidents->models, &names, &users);
     if (!users.size)
         report(incidents, &incident);

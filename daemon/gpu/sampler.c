@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/gpu_release.h"
+#include "base/least.h"
 #include "base/log.h"
 #include "base/thread.h"
 
@@ -45,8 +46,7 @@ static bool publish_and_rest(struct sampler *sampler, uint64_t began_ns) {
     for (uint64_t now_ns; sampler->wake && (now_ns = monotonic_ns()) < due_ns;) {
         if (gpu_mark_is_held(sampler->marks, GPU_MARK_RELEASE_WANTED) != sampler->draft.is_released)
             break;
-        uv_cond_timedwait(&sampler->stopping, &sampler->lock,
-                          due_ns - now_ns < RELEASE_POLL_NS ? due_ns - now_ns : RELEASE_POLL_NS);
+        uv_cond_timedwait(&sampler->stopping, &sampler->lock, least(due_ns - now_ns, RELEASE_POLL_NS));
     }
     bool going_on = sampler->wake != NULL;
     uv_mutex_unlock(&sampler->lock);
