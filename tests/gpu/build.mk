@@ -36,7 +36,7 @@ $(BUILD)/bundled/infermeter: $(BUILD)/obj/daemon/cli/main.o $(CLI_LIBRARY) $(LIB
 
 .PHONY: gpu-check gpu-bundle gpu-soak test-gpu-bundle
 
-gpu-check: ## Check lanes, kernels, energy and their cost on this machine's GPU, in about 6 minutes
+gpu-check: ## Check lanes, kernels, energy and their cost on this machine's GPU
 	@$(NEED_TOOLKIT)
 	@$(SUBMAKE) deps TEST_PACKAGES=python3-dev
 	@$(SUBMAKE) $(PROGRAMS) $(GPU_CHECK_FILES)
