@@ -36,7 +36,6 @@ static inline double imshm_double(uint64_t bits) {
 /* Lock-free: a retry means that another thread's addition went through. */
 static inline void imshm_add_double(uint64_t *cell, double amount) {
     uint64_t seen = IMSHM_LOAD(cell);
-    bool added = false;
-    while (!added)
-        added = IMSHM_SWAP_IF(cell, &seen, imshm_bits(imshm_double(seen) + amount));
+    while (!IMSHM_SWAP_IF(cell, &seen, imshm_bits(imshm_double(seen) + amount)))
+        continue;
 }

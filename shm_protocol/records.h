@@ -62,15 +62,19 @@
  * EXEMPLAR        counter or     value (double), time on CLOCK_REALTIME, then (key NUL value NUL)+, padded with
  *                 histogram      NULs. It follows its sample, and adds nothing to any count, nor to the ledger.
  *
- * Kinds 27 to 29 are kept for calls in bulk, which no client makes yet. Each element stands for one call.
- * OBSERVE_ALL     histogram      value (double)...
- * OUTPUTS         -              this output, then for each request: its previous output, tokens
- * VERIFIES        -              drafted:accepted... */
+ * Since 1.3, three kinds stand for many calls, and add that many to the ledger. Their length is their own.
+ * OBSERVE_ALL     histogram      value (double), value, ...
+ * OUTPUTS         -              this output, then for each set of like outputs: previous output, tokens:how many
+ * VERIFIES        -              for each set of like verifies: drafted, accepted:how many
+ * SPAN            may have either time as IMSHM_IN_CYCLES plus a reading of the header's `cycle_counter`. */
 enum { IMSHM_ADD = 1, IMSHM_OBSERVE, IMSHM_OBSERVE_MANY, IMSHM_SPAN, IMSHM_TOKENS, IMSHM_VERIFY, IMSHM_TICK };
 enum { IMSHM_REQUEST_BEGIN = 8, IMSHM_REQUEST_ADMIT, IMSHM_REQUEST_FIRST, IMSHM_REQUEST_OUTPUT, IMSHM_REQUEST_END };
 enum { IMSHM_STEP = 13, IMSHM_PREFIX_LOOKUP, IMSHM_DRAFT, IMSHM_LOG, IMSHM_REQUEST_NAME, IMSHM_REQUEST_PROMPT };
 enum { IMSHM_REQUEST_PREEMPT = 19, IMSHM_REQUEST_RESUME, IMSHM_REQUEST_SEND, IMSHM_REQUEST_RECEIVE, IMSHM_BATCH };
-enum { IMSHM_ARRIVE = 24, IMSHM_CPU_WAIT, IMSHM_NAN_OUTPUTS, IMSHM_EXEMPLAR = 30 };
+enum { IMSHM_ARRIVE = 24, IMSHM_CPU_WAIT, IMSHM_NAN_OUTPUTS, IMSHM_OBSERVE_ALL, IMSHM_OUTPUTS, IMSHM_VERIFIES };
+enum { IMSHM_EXEMPLAR = 30 };
+
+#define IMSHM_IN_CYCLES (UINT64_C(1) << 63)
 
 /* Set in the id of a request that came from another clock. Its times start where it was received. */
 #define IMSHM_LATER_LEG (UINT64_C(1) << 63)

@@ -35,7 +35,7 @@
 #define IMSHM_PREFIX "infermeter."
 
 /* The signature is magic | major << 32 | minor << 48. The magic reads "IFMT". */
-enum { IMSHM_MAGIC = 0x544d4649, IMSHM_MAJOR = 1, IMSHM_MINOR = 2 };
+enum { IMSHM_MAGIC = 0x544d4649, IMSHM_MAJOR = 1, IMSHM_MINOR = 3 };
 #define IMSHM_SIGNATURE ((uint64_t)IMSHM_MAGIC | (uint64_t)IMSHM_MAJOR << 32 | (uint64_t)IMSHM_MINOR << 48)
 
 enum { IMSHM_HEADER_BYTES = 4096, IMSHM_MAX_DICTIONARY_END = 64 << 20, IMSHM_MAX_RINGS = 128, IMSHM_TALLIES = 64 };
@@ -81,7 +81,10 @@ struct imshm_header {
     /* By anyone who may write the file; read by every recording call. */
     uint32_t level;    /* see imshm_level_name */
     int32_t log_level; /* the least that the daemon logs: -1 debug, 0 info, 1 warn, 2 error */
-    uint8_t reserved0[56];
+    /* Since 1.3: the CPU's counter that the daemon can turn into time. 0 is none, 1 the TSC of x86-64, and 2
+     * CNTVCT_EL0 of AArch64. */
+    uint32_t cycle_counter;
+    uint8_t reserved0[52];
     /* By the producer, each released after what it announces. */
     uint32_t dictionary_end;
     uint32_t dictionary_edits; /* an edit changes the tag of an entry below the end */

@@ -130,9 +130,8 @@ IMCORE_HOT void infermeter_request_end(infermeter *m, infermeter_request *r, inf
     uint64_t delays = IMSHM_PAIR(r->reserved[0], r->reserved[1]);
     uint64_t words[] = {r->id, r->begin_ns, r->scheduled_ns, r->first_ns, r->last_ns, t, sizes, delays};
     IMCORE_TALLY(header, IMSHM_REQUESTS_ENDED + IMCORE_MIN((unsigned)outcome, (unsigned)INFERMETER_ERROR), 1);
-    bool written = false;
-    if (IMSHM_LOAD(&header->level))
-        written = imcore_emit(m, IMSHM_ARGUMENT((uint32_t)outcome) | IMSHM_REQUEST_END, words, 8, IMCORE_DROP);
+    uint64_t first = IMSHM_ARGUMENT((uint32_t)outcome) | IMSHM_REQUEST_END;
+    bool written = IMSHM_LOAD(&header->level) && imcore_emit(m, first, words, 8, IMCORE_DROP);
     if (!written)
         IMCORE_TALLY(header, IMSHM_SPILL_FINISHED_TOKENS, r->output_tokens);
 }

@@ -3,8 +3,8 @@
 
 #include "threads.h"
 
-/* What becomes of a call that finds no room: it is dropped and counted, or its caller accounts for it. */
-enum imcore_if_full { IMCORE_DROP, IMCORE_SPILL };
+/* How many calls count as dropped if a record finds no room: one, or none as its caller accounts for it. */
+enum { IMCORE_SPILL, IMCORE_DROP };
 
 /* The segment, or the stand-in whose level is off; NULL for a handle that we cannot use. A call
  * reads this once, since a close may change it at any time. */
@@ -36,16 +36,16 @@ IMCORE_HOT bool imcore_try_enter(struct imshm_ring *ring) {
 /* Pairs with the exchange of `busy` by the ring's next writer, which then sees our head. */
 #define IMCORE_LEAVE(ring) IMSHM_RELEASE(&(ring)->busy, 0U)
 
-IMCORE_HOT struct imshm_ring *imcore_no_room(infermeter *m, enum imshm_tally cause, enum imcore_if_full if_full) {
+IMCORE_HOT struct imshm_ring *imcore_no_room(infermeter *m, enum imshm_tally cause, uint32_t drops) {
     struct imshm_header *header = IMSHM_LOAD(&m->process.header); /* nvcc crashes on -> after an atomic load */
-    if (if_full == IMCORE_DROP)
-        IMCORE_TALLY(header, cause, 1);
+    if (drops)
+        IMCORE_TALLY(header, cause, drops);
     return NULL;
 }
 
 /* A ring with room for `words`, which is ours until we leave it; or NULL. Not cold: a thread whose
  * home slot is taken comes here for every record. */
-IMCORE_WARM struct imshm_ring *imcore_claim(infermeter *m, uint32_t words, enum imcore_if_full if_full) {
+IMCORE_WARM struct imshm_ring *imcore_claim(infermeter *m, uint32_t words, uint32_t drops) {
     uintptr_t self = imcore_self();
     struct imcore_thread *slot = imcore_slot(m, self);
     bool own = IMSHM_LOAD(&slot->owner) == self;
@@ -56,16 +56,16 @@ IMCORE_WARM struct imshm_ring *imcore_claim(infermeter *m, uint32_t words, enum 
     /* Pairs with the release in imcore_assign_ring: the shared ring's pages are reserved. */
     struct imshm_ring *ring = IMCORE_LIKELY(own) ? slot->ring : IMSHM_ACQUIRE(&m->process.shared_ring);
     if (!ring)
-        return imcore_no_room(m, IMSHM_DROPPED_NO_RING, if_full);
+        return imcore_no_room(m, IMSHM_DROPPED_NO_RING, drops);
     bool entered = IMCORE_LIKELY(own) ? imcore_try_enter(ring) : imcore_try_lock(&ring->busy);
     if (!entered)
-        return imcore_no_room(m, IMSHM_DROPPED_RING_BUSY, if_full);
+        return imcore_no_room(m, IMSHM_DROPPED_RING_BUSY, drops);
     if (!IMSHM_RING_FITS(ring, words))
         IMSHM_RING_REFRESH(ring, m->inherited.ring_bytes);
     if (IMSHM_RING_FITS(ring, words))
         return ring;
     IMCORE_LEAVE(ring);
-    return imcore_no_room(m, IMSHM_DROPPED_RING_FULL, if_full);
+    return imcore_no_room(m, IMSHM_DROPPED_RING_FULL, drops);
 }
 
 /* All that most calls run: the thread is in its home slot, and its ring is known to have room. */
@@ -84,14 +84,13 @@ IMCORE_HOT bool imcore_try_emit(infermeter *m, uint64_t first, const uint64_t *r
 }
 
 /* Writes one record for an active handle, and returns whether there was room. */
-IMCORE_HOT bool imcore_emit(infermeter *m, uint64_t first, const uint64_t *rest, uint32_t words,
-                            enum imcore_if_full if_full) {
+IMCORE_HOT bool imcore_emit(infermeter *m, uint64_t first, const uint64_t *rest, uint32_t words, uint32_t drops) {
     if (!m)
         __builtin_unreachable(); /* for static analysers, which lose track of the caller's check */
     bool written = imcore_try_emit(m, first, rest, words);
     if (IMCORE_LIKELY(written))
         return true;
-    struct imshm_ring *ring = imcore_claim(m, words + 1, if_full);
+    struct imshm_ring *ring = imcore_claim(m, words + 1, drops);
     if (!ring)
         return false;
     imshm_ring_put(ring, m->inherited.ring_bytes, first, rest, words);

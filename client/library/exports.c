@@ -2,7 +2,9 @@
 #include <infermeter.h>
 #include <infermeter/autoscaler.h>
 #include <infermeter/bench.h>
+#include <infermeter/bulk.h>
 #include <infermeter/cuda.h>
+#include <infermeter/cycles.h>
 #include <infermeter/dump.h>
 #include <infermeter/exemplar.h>
 #include <infermeter/host.h>
@@ -74,6 +76,10 @@ EXPORT(infermeter_bench_add);
 EXPORT(infermeter_bench_run);
 EXPORT(infermeter_bench_print);
 
+/* infermeter/bulk.h */
+EXPORT(infermeter_observe_all);
+EXPORT(infermeter_output_all);
+
 /* infermeter/cuda.h */
 EXPORT(infermeter_use_gpu);
 EXPORT(infermeter_cuda_open);
@@ -83,6 +89,11 @@ EXPORT(infermeter_cuda_collect);
 EXPORT(infermeter_cuda_begin);
 EXPORT(infermeter_cuda_end);
 EXPORT(infermeter_cuda_close);
+
+/* infermeter/cycles.h */
+EXPORT(infermeter_cycles_now);
+EXPORT(infermeter_cycles_mark);
+EXPORT(infermeter_cycles_in_use);
 
 /* infermeter/dump.h */
 EXPORT(infermeter_dump);

@@ -23,12 +23,13 @@ static void apply_tokens(struct producer *producer, uint64_t tokens) {
 
 static enum loss apply_later_output(struct producer *producer, const struct event *event) {
     uint32_t tokens = event->output.tokens;
-    apply_tokens(producer, tokens);
+    uint32_t calls = event->output.calls;
+    apply_tokens(producer, (uint64_t)tokens * calls);
     if (event->loss)
         return event->loss;
     tokens += !tokens; /* an output whose tokens are counted apart is taken to hold one */
-    observe_ns(producer, METRIC_OUTPUT_GAP, event->output.gap_ns);
-    observe(producer, METRIC_ITL, (double)event->output.gap_ns / ((double)tokens * 1e9), tokens);
+    observe(producer, METRIC_OUTPUT_GAP, ns_to_seconds(event->output.gap_ns), calls);
+    observe(producer, METRIC_ITL, (double)event->output.gap_ns / ((double)tokens * 1e9), tokens * calls);
     return LOSS_NONE;
 }
 
@@ -176,7 +177,7 @@ enum loss producer_apply(struct producer *producer, const struct event *event) {
         break;
     case EVENT_VERIFY:
         health_note_progress(producer);
-        speculation_verify(producer, event->verify.drafted, event->verify.accepted);
+        speculation_verify(producer, event->verify.drafted, event->verify.accepted, event->verify.calls);
         break;
     case EVENT_DRAFT:
         speculation_draft(producer->model, event->draft.logprob, event->draft.accepted);

@@ -7,7 +7,7 @@
 /* Returns whether a mirror took the sample too. */
 static inline bool observe(struct producer *producer, enum metric metric, double value, uint32_t weight) {
     histogram_observe(model_series(producer->model, metric)->histogram, value, weight, producer->epoch);
-    return producer->model->vllm && vllm_observe(producer, metric, value);
+    return producer->model->vllm && vllm_observe(producer, metric, value, weight);
 }
 
 static inline void observe_ns(struct producer *producer, enum metric metric, uint64_t ns) {

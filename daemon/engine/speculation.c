@@ -87,19 +87,19 @@ void speculation_resume(struct model *model, const struct series *series) {
         verify_cell(model, drafted, accepted)->verifies = (uint64_t)fmin(series->value, 0x1p53);
 }
 
-void speculation_verify(struct producer *producer, uint32_t drafted, uint32_t accepted) {
-    producer_add(producer, METRIC_VERIFIES, 1);
-    producer_add(producer, METRIC_DRAFTED, drafted);
-    producer_add(producer, METRIC_ACCEPTED, accepted);
+void speculation_verify(struct producer *producer, uint32_t drafted, uint32_t accepted, uint32_t times) {
+    producer_add(producer, METRIC_VERIFIES, times);
+    producer_add(producer, METRIC_DRAFTED, (uint64_t)drafted * times);
+    producer_add(producer, METRIC_ACCEPTED, (uint64_t)accepted * times);
     show_depths(producer->model, drafted);
     const struct speculation *speculation = producer->model->speculation;
     for (uint32_t depth = 1; depth <= accepted && depth <= speculation->depths_shown; depth++)
-        counter_add(speculation->at_depth[depth], 1);
+        counter_add(speculation->at_depth[depth], times);
     if (drafted > MAX_DRAFTS)
         return;
     struct verify_cell *cell = verify_cell(producer->model, drafted, accepted);
-    cell->verifies++;
-    counter_add(cell->series, 1);
+    cell->verifies += times;
+    counter_add(cell->series, times);
 }
 
 void speculation_draft(struct model *model, double logprob, bool accepted) {

@@ -19,7 +19,7 @@ struct speculation {
     struct series *by_confidence[CONFIDENCE_BINS][2]; /* [bin][accepted] */
 };
 
-void speculation_verify(struct producer *producer, uint32_t drafted, uint32_t accepted);
+void speculation_verify(struct producer *producer, uint32_t drafted, uint32_t accepted, uint32_t times);
 void speculation_draft(struct model *model, double logprob, bool accepted);
 
 /* Takes up a built-in series that an earlier run left, if it is one of the breakdowns. */

@@ -126,13 +126,13 @@ static struct series *show_inference_time(struct model *model) {
     return show(model, &model->vllm->inference_time, &spec, LATENCY, NULL);
 }
 
-bool vllm_observe(struct producer *producer, enum metric metric, double value) {
+bool vllm_observe(struct producer *producer, enum metric metric, double value, uint32_t weight) {
     bool was_taken = false;
     for (size_t i = 0; i < COUNT_OF(ALIASES); i++) {
         struct series *series = ALIASES[i].source == metric ? show_alias(producer->model, i) : NULL;
         if (!series)
             continue;
-        histogram_observe(series->histogram, value, 1, producer->epoch);
+        histogram_observe(series->histogram, value, weight, producer->epoch);
         was_taken = true;
     }
     return was_taken;
@@ -147,7 +147,7 @@ void vllm_request_ended(struct producer *producer, const struct request_event *r
         histogram_observe(inference_time->histogram, seconds, 1, producer->epoch);
         request_latencies_note(latencies, model->id, LATENCY_INFERENCE, seconds, SAMPLED_MIRROR);
     }
-    if (request->output_tokens == 1 && vllm_observe(producer, METRIC_TPOT, 0))
+    if (request->output_tokens == 1 && vllm_observe(producer, METRIC_TPOT, 0, 1))
         request_latencies_note(latencies, model->id, LATENCY_PER_TOKEN, 0, SAMPLED_MIRROR);
 }
 

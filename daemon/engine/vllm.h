@@ -18,7 +18,7 @@ void vllm_note_metric(struct model *model, const struct family_spec *spec);
 
 /* Histograms follow sample by sample; counters and gauges are copied before they are read. The first
  * returns whether a series took the sample. */
-bool vllm_observe(struct producer *producer, enum metric metric, double value);
+bool vllm_observe(struct producer *producer, enum metric metric, double value, uint32_t weight);
 void vllm_refresh(struct model *model);
 
 /* The samples that only vLLM takes, of a request that had some output. */

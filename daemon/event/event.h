@@ -34,7 +34,7 @@ struct scheduler_state {
 typedef uint32_t entry_id;
 
 enum event_kind {
-    /* Recording calls, one each; the comments name the member that they fill. */
+    /* Recording calls; the comments name the member that they fill. A verify or an output may be many like ones. */
     EVENT_ADD,               /* sample */
     EVENT_OBSERVE,           /* sample */
     EVENT_SPAN,              /* span: a phase, a lane or a pause */
@@ -65,6 +65,7 @@ enum event_kind {
 
     /* Many calls at once. */
     EVENT_SAMPLE_RUN, /* run: observations of weight 1 and increments that follow each other */
+    EVENT_VALUES,     /* run: observations of weight 1 for one histogram */
     EVENT_SPAN_RUN,   /* run: spans that do */
     EVENT_LOST,       /* lost: calls or registrations that came to nothing, for the reason in `loss` */
     EVENT_SPILLED,    /* count: calls that went round a full ring and lost nothing */
@@ -225,6 +226,7 @@ struct event {
         struct plain_span span;
         struct {
             uint32_t drafted, accepted;
+            uint32_t calls;
         } verify;
         struct {
             double logprob;
@@ -239,7 +241,8 @@ struct event {
             uint32_t queried_tokens, hit_tokens;
         } prefix;
         struct {
-            uint32_t tokens; /* 0 if they are counted apart */
+            uint32_t tokens; /* of each; 0 if they are counted apart */
+            uint32_t calls;  /* times the tokens, it is below 2^31 */
             uint64_t gap_ns; /* since the request's previous output */
         } output;
         struct {
@@ -253,10 +256,12 @@ struct event {
         struct {
             union {
                 const struct plain_sample *samples;
+                const double *values;
                 const struct plain_span *spans;
                 const struct gauge_reading *gauges;
             };
             size_t count;
+            entry_id entry; /* of values */
         } run;
         struct {
             uint64_t count;

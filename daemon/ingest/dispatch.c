@@ -5,6 +5,7 @@
 #include "engine/health.h"
 #include "engine/vllm.h"
 #include "store/exemplars.h"
+#include "store/histogram_bulk.h"
 
 void dispatch_name_producer(struct feed *feed) {
     struct producer *producer = &feed->producer;
@@ -51,11 +52,11 @@ __attribute__((cold)) static void count_loss(struct feed *feed, enum loss loss, 
     loss_count(loss, count, subject, producer->segment_name);
 }
 
-static void count_call(struct feed *feed, enum loss loss) {
+static void count_calls(struct feed *feed, enum loss loss, uint64_t calls) {
     if (loss)
-        count_loss(feed, loss, 1, 0);
+        count_loss(feed, loss, calls, 0);
     else
-        feed->producer.applied++;
+        feed->producer.applied += calls;
 }
 
 static void apply_samples(struct feed *feed, const struct plain_sample *items, size_t count) {
@@ -68,6 +69,12 @@ static void apply_samples(struct feed *feed, const struct plain_sample *items, s
             histogram_observe(by_entry[item->entry].histogram, item->value, 1, epoch);
     }
     feed->producer.applied += count;
+}
+
+static void apply_values(struct feed *feed, const struct event *event) {
+    struct histogram *histogram = feed->bindings.by_entry[event->run.entry].histogram;
+    histogram_observe_all(histogram, event->run.values, event->run.count, feed->producer.epoch);
+    feed->producer.applied += event->run.count;
 }
 
 static void observe(struct feed *feed, const struct event *event) {
@@ -98,7 +105,7 @@ static void apply_exemplar(struct feed *feed, const struct exemplar_event *exemp
 }
 
 static void apply_call(struct feed *feed, const struct event *event) {
-    count_call(feed, producer_apply(&feed->producer, event));
+    count_calls(feed, producer_apply(&feed->producer, event), 1);
 }
 
 static void apply_lost(struct feed *feed, const struct event *event) {
@@ -118,6 +125,9 @@ static void dispatch(struct feed *feed, const struct event *event) {
         break;
     case EVENT_SAMPLE_RUN:
         apply_samples(feed, event->run.samples, event->run.count);
+        break;
+    case EVENT_VALUES:
+        apply_values(feed, event);
         break;
     case EVENT_SPAN_RUN:
         timers_apply_spans(&feed->timers, feed->name, event->run.spans, event->run.count, event->thread_id);
@@ -150,12 +160,16 @@ static void dispatch(struct feed *feed, const struct event *event) {
         feed->request_calls++;
         apply_call(feed, event);
         break;
-    case EVENT_TOKENS:
+    case EVENT_REQUEST_OUTPUT:
+        count_calls(feed, producer_apply(producer, event), event->output.calls);
+        break;
     case EVENT_VERIFY:
+        count_calls(feed, producer_apply(producer, event), event->verify.calls);
+        break;
+    case EVENT_TOKENS:
     case EVENT_DRAFT:
     case EVENT_TICK:
     case EVENT_PREFIX_LOOKUP:
-    case EVENT_REQUEST_OUTPUT:
     case EVENT_REQUEST_NAME:
     case EVENT_REQUEST_PROMPT:
     case EVENT_REQUEST_PREEMPTED:
@@ -167,7 +181,7 @@ static void dispatch(struct feed *feed, const struct event *event) {
         apply_call(feed, event);
         break;
     case EVENT_LOG:
-        count_call(feed, producer_log_write(&feed->log, event));
+        count_calls(feed, producer_log_write(&feed->log, event), 1);
         break;
     case EVENT_LOST:
         apply_lost(feed, event);

@@ -154,17 +154,32 @@ static void send_status(struct reader *reader, struct event_sink *sink) {
                                                 .heard_ns = awaits_bytes ? checked_time(reader, heard_ns) : 0,
                                                 .arrivals = IMSHM_LOAD(&shared->arrivals),
                                                 .scheduler = &scheduler}});
-    if (IMSHM_LOAD(&shared->log_level) != log_threshold())
-        IMSHM_STORE(&shared->log_level, log_threshold());
 }
 
-static void prepare_decoder(struct reader *reader, struct event_sink *sink) {
+/* Every recording call reads this cache line, so it is written only for a change. */
+static void tell_producer(struct imshm_header *shared, uint64_t now_ns) {
+    uint32_t counter = cycles_trusted_counter(now_ns);
+    if (IMSHM_LOAD(&shared->log_level) != log_threshold())
+        IMSHM_STORE(&shared->log_level, log_threshold());
+    if (IMSHM_LOAD(&shared->cycle_counter) != counter)
+        IMSHM_STORE(&shared->cycle_counter, counter);
+}
+
+static void prepare_decoder(struct reader *reader, struct event_sink *sink, uint64_t now_ns) {
     uint64_t offset_ns = reader->segment.clock_offset_ns;
     /* The second's allowance covers clocks that are derived from ours, such as a GPU's. */
     reader->decoder = (struct decoder){.dictionary = &reader->dictionary,
                                        .sink = sink,
-                                       .latest_ns = monotonic_ns() + offset_ns + NS_PER_SECOND,
+                                       .latest_ns = now_ns + offset_ns + NS_PER_SECOND,
                                        .clock_offset_ns = offset_ns};
+}
+
+static void exchange_status(struct reader *reader, struct event_sink *sink) {
+    uint64_t now_ns = monotonic_ns();
+    dictionary_write_verdicts(&reader->dictionary);
+    tell_producer(reader->segment.shared, now_ns);
+    prepare_decoder(reader, sink, now_ns);
+    send_status(reader, sink);
 }
 
 /* Returns whether the stage has finished. */
@@ -173,9 +188,7 @@ static bool work_on_stage(struct reader *reader, struct event_sink *sink) {
     case SYNC:
         return dictionary_sync(&reader->dictionary, sink);
     case STATUS:
-        dictionary_write_verdicts(&reader->dictionary);
-        prepare_decoder(reader, sink);
-        send_status(reader, sink);
+        exchange_status(reader, sink);
         return true;
     case RECORDS:
         /* The first pass rests here, so that its caller can wait for the rest of a group. */

@@ -57,10 +57,9 @@ struct record {
             uint64_t round, time_ns;
         } arrival;
         struct batch batch;
-        uint64_t cpu_wait_time_ns;
+        uint64_t time_ns; /* of a wait for a CPU; or of a logged event or a set of outputs, which then follow */
         double logprob;
         uint64_t scheduler[4];
-        uint64_t log_time_ns; /* the text follows */
     };
 } __attribute__((may_alias));
 
@@ -109,4 +108,32 @@ static inline bool is_valid_amount(double value) {
 
 static inline bool is_valid_sample(double value) {
     return fabs(value) <= SAMPLE_MAX_MAGNITUDE;
+}
+
+static inline enum loss check_verify(uint64_t drafted, uint32_t accepted) {
+    if (IMSHM_VERIFY_IS_VALID(drafted, accepted))
+        return LOSS_NONE;
+    return accepted > drafted ? LOSS_OVER_ACCEPTED : LOSS_VALUE;
+}
+
+/* Fills in a span from a record that names a timer. Returns LOSS_NONE, or why it gives no sample. */
+__attribute__((always_inline)) static inline enum loss read_span(const struct decoder *decoder,
+                                                                 const struct record *record, struct plain_span *span) {
+    uint64_t start_ns = record->span.start_ns;
+    uint64_t end_ns = record->span.end_ns;
+    if ((start_ns | end_ns) & IMSHM_IN_CYCLES)
+        cycles_convert_span(decoder->cycles, decoder->clock_offset_ns, &start_ns, &end_ns);
+    span->entry = IMSHM_REF_BLOCK(record->head);
+    span->start_ns = our_time(decoder, start_ns);
+    span->end_ns = our_time(decoder, end_ns);
+    return CHECK_TIMES(decoder, start_ns, end_ns);
+}
+
+static inline enum loss read_output(const struct decoder *decoder, const struct record *record, struct event *event) {
+    event->kind = EVENT_REQUEST_OUTPUT;
+    event->output.tokens = (uint32_t)argument_of(record);
+    event->output.calls = 1;
+    event->output.gap_ns = record->output.time_ns - record->output.previous_ns;
+    event->loss = CHECK_TIMES(decoder, record->output.previous_ns, record->output.time_ns);
+    return argument_of(record) <= IMSHM_MAX_COUNT ? LOSS_NONE : LOSS_VALUE;
 }

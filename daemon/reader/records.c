@@ -1,6 +1,7 @@
 #include "reader/records.h"
 
 #include "base/alloc.h"
+#include "reader/bulk_records.h"
 #include "reader/exemplar_record.h"
 #include "reader/log_text.h"
 #include "reader/request_records.h"
@@ -69,10 +70,7 @@ static enum loss decode_span(const struct decoder *decoder, const struct record 
     if (!entry_is_timer(entry_kind_of(decoder, record)))
         return dictionary_explain_miss(decoder->dictionary, record->head);
     event->kind = EVENT_SPAN;
-    event->span.entry = IMSHM_REF_BLOCK(record->head);
-    event->span.start_ns = our_time(decoder, record->span.start_ns);
-    event->span.end_ns = our_time(decoder, record->span.end_ns);
-    return CHECK_TIMES(decoder, record->span.start_ns, record->span.end_ns);
+    return read_span(decoder, record, &event->span);
 }
 
 static enum loss decode_tokens(const struct record *record, struct event *event) {
@@ -85,9 +83,8 @@ static enum loss decode_verify(const struct record *record, struct event *event)
     event->kind = EVENT_VERIFY;
     event->verify.drafted = record->verify.drafted;
     event->verify.accepted = record->verify.accepted;
-    if (IMSHM_VERIFY_IS_VALID(record->verify.drafted, record->verify.accepted))
-        return LOSS_NONE;
-    return record->verify.accepted > record->verify.drafted ? LOSS_OVER_ACCEPTED : LOSS_VALUE;
+    event->verify.calls = 1;
+    return check_verify(record->verify.drafted, record->verify.accepted);
 }
 
 static enum loss decode_draft(const struct record *record, struct event *event) {
@@ -138,14 +135,6 @@ static enum loss decode_prefix_lookup(const struct record *record, struct event 
     return valid ? LOSS_NONE : LOSS_VALUE;
 }
 
-static enum loss decode_output(const struct decoder *decoder, const struct record *record, struct event *event) {
-    event->kind = EVENT_REQUEST_OUTPUT;
-    event->output.tokens = (uint32_t)argument_of(record);
-    event->output.gap_ns = record->output.time_ns - record->output.previous_ns;
-    event->loss = CHECK_TIMES(decoder, record->output.previous_ns, record->output.time_ns);
-    return argument_of(record) <= IMSHM_MAX_COUNT ? LOSS_NONE : LOSS_VALUE;
-}
-
 static enum loss decode_batch(const struct decoder *decoder, const struct record *record, struct event *event) {
     const struct batch *batch = &record->batch;
     event->kind = EVENT_BATCH;
@@ -166,8 +155,8 @@ static enum loss decode_arrival(const struct decoder *decoder, const struct reco
 static enum loss decode_cpu_wait(const struct decoder *decoder, const struct record *record, struct event *event) {
     event->kind = EVENT_CPU_WAIT;
     event->cpu_wait.waited_ns = argument_of(record);
-    event->cpu_wait.time_ns = our_time(decoder, record->cpu_wait_time_ns);
-    return CHECK_TIMES(decoder, record->cpu_wait_time_ns);
+    event->cpu_wait.time_ns = our_time(decoder, record->time_ns);
+    return CHECK_TIMES(decoder, record->time_ns);
 }
 
 static enum loss decode_nan_outputs(const struct record *record, struct event *event) {
@@ -182,14 +171,14 @@ static enum loss decode_log(const struct decoder *decoder, const struct record *
     uint8_t level = (uint8_t)argument_of(record);
     if (level > LOG_LEVEL_ERROR && level != (uint8_t)LOG_LEVEL_DEBUG)
         return LOSS_VALUE;
-    enum loss loss = CHECK_TIMES(decoder, record->log_time_ns);
+    enum loss loss = CHECK_TIMES(decoder, record->time_ns);
     if (loss)
         return loss;
     const char *bytes = (const char *)record;
     event->kind = EVENT_LOG;
     event->log.level = level > LOG_LEVEL_ERROR ? LOG_LEVEL_DEBUG : level;
     event->log.was_cut = argument_of(record) & WAS_CUT;
-    event->log.time_ns = our_time(decoder, record->log_time_ns);
+    event->log.time_ns = our_time(decoder, record->time_ns);
     event->log.fields = fields;
     event->log.message = log_text_decode(bytes + 16, bytes + 8 * words_of(record), fields, &event->log.field_count);
     return event->log.message ? LOSS_NONE : LOSS_MALFORMED;
@@ -218,7 +207,7 @@ static enum loss decode(const struct decoder *decoder, const struct record *reco
     case IMSHM_PREFIX_LOOKUP:
         return decode_prefix_lookup(record, event);
     case IMSHM_REQUEST_OUTPUT:
-        return decode_output(decoder, record, event);
+        return read_output(decoder, record, event);
     case IMSHM_BATCH:
         return decode_batch(decoder, record, event);
     case IMSHM_ARRIVE:
@@ -249,7 +238,7 @@ __attribute__((cold, noinline)) static void note_loss(const struct decoder *deco
 size_t records_decode(const struct decoder *decoder, const uint64_t *words, size_t starts, size_t count) {
     enum { BATCH = 64 };
     const struct decoder own = *decoder; /* which the compiler then knows that no event overwrites */
-    struct event events[BATCH];
+    struct event events[BATCH + BULK_MAX_EVENTS];
     struct event *event = events;
     struct run_items items;
     struct texts texts;
@@ -263,13 +252,18 @@ size_t records_decode(const struct decoder *decoder, const uint64_t *words, size
         event->loss = LOSS_NONE;
         event->thread_id = own.thread_id;
         size_t run_words = decode_run(&own, words, at, starts, &items, event);
-        if (!run_words) {
+        if (run_words) {
+            event++;
+        } else if (is_bulk(record)) {
+            event = bulk_record_decode(&own, record, &items.values[at], event);
+        } else {
             enum loss loss = length < WORDS[kind_of(record)] ? LOSS_MALFORMED : decode(&own, record, &texts, event);
             if (loss)
                 note_loss(decoder, record, loss, event);
+            event++;
         }
         at += run_words ? run_words : length;
-        if (++event == events + BATCH || kind_of(record) == IMSHM_LOG || kind_of(record) == IMSHM_EXEMPLAR) {
+        if (event >= events + BATCH || kind_of(record) == IMSHM_LOG || kind_of(record) == IMSHM_EXEMPLAR) {
             own.sink->handle(own.sink, events, (size_t)(event - events));
             event = events;
         }

@@ -1,6 +1,7 @@
 /* Decoding and checking records. shm_protocol/records.h has their layouts. */
 #pragma once
 
+#include "reader/cycles.h"
 #include "reader/dictionary.h"
 
 /* No more words than this may start records in one call. */
@@ -12,6 +13,7 @@ struct decoder {
     uint64_t latest_ns; /* on the producer's clock: any later time is in the future */
     uint64_t clock_offset_ns;
     uint32_t thread_id;
+    struct cycle_converter *cycles; /* the ring's */
 };
 
 /* Sends on the records that start in the first `starts` of `count` words, which are a private copy.

@@ -41,6 +41,7 @@ double rings_look(struct rings *rings) {
         /* Pairs with the writer's release: every record below this is whole. */
         reader->head = IMSHM_ACQUIRE(&ring->head);
         reader->thread_id = IMSHM_LOAD(&ring->thread_id); /* a ring passes to another thread when its own ends */
+        reader->cycles.is_anchored = false;
         uint64_t waiting = reader->head - reader->tail;
         if (waiting > segment->ring_bytes || (reader->head | reader->tail) % 8)
             segment->damage = LOSS_CORRUPT;
@@ -89,6 +90,7 @@ bool rings_drain(struct rings *rings, struct decoder *decoder) {
             return true;
         uint32_t index = rings->turn++;
         decoder->thread_id = rings->each[index].thread_id;
+        decoder->cycles = &rings->each[index].cycles;
         drain_chunk(rings->segment, segment_ring(rings->segment, index), &rings->each[index], decoder);
     }
     return false;

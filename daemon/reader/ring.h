@@ -10,6 +10,7 @@ struct rings {
     struct ring_reader {
         uint64_t tail, head;
         uint32_t thread_id;
+        struct cycle_converter cycles;
     } each[IMSHM_MAX_RINGS];
 };
 

@@ -7,15 +7,21 @@
 enum {
     SAMPLE_WORDS = 2,
     SPAN_WORDS = 3,
+    OUTPUT_WORDS = 3,
     OBSERVATION_HEAD = IMSHM_OBSERVE | SAMPLE_WORDS << 8,
     INCREMENT_HEAD = IMSHM_ADD | SAMPLE_WORDS << 8,
-    SPAN_HEAD = IMSHM_SPAN | SPAN_WORDS << 8
+    SPAN_HEAD = IMSHM_SPAN | SPAN_WORDS << 8,
+    OUTPUT_HEAD = IMSHM_REQUEST_OUTPUT | OUTPUT_WORDS << 8
 };
+
+/* So many observations of one histogram in a row are sent as if they had been made in bulk. */
+enum { FEWEST_GATHERED = 16 };
 
 /* Room for the items of a chunk's runs, each at the place that its record's offset gives it. */
 struct run_items {
     struct plain_sample samples[RECORDS_MAX_STARTS / SAMPLE_WORDS];
     struct plain_span spans[RECORDS_MAX_STARTS / SPAN_WORDS];
+    double values[RECORDS_MAX_STARTS + IMSHM_MAX_RECORD_WORDS];
 };
 
 static inline bool names_its_series(const struct decoder *decoder, const struct record *record) {
@@ -29,7 +35,25 @@ static inline bool names_its_timer(const struct decoder *decoder, const struct r
     return entry_is_timer(kind);
 }
 
-/* These two return how many records they took, up to `most`. */
+/* A guess from two of the heads, so that it costs next to nothing where it is wrong. */
+static inline bool starts_one_histograms_run(const uint64_t *words, size_t most) {
+    return (uint16_t)words[0] == OBSERVATION_HEAD && most >= FEWEST_GATHERED && words[SAMPLE_WORDS] == words[0] &&
+           words[(size_t)(FEWEST_GATHERED - 1) * SAMPLE_WORDS] == words[0];
+}
+
+/* These return how many records they took, up to `most`. */
+static inline size_t gather_values(const uint64_t *words, size_t most, double *values) {
+    const uint64_t head = words[0];
+    size_t count = 0;
+    for (; count < most; count++) {
+        const struct record *record = (const struct record *)&words[count * SAMPLE_WORDS];
+        if (record->head != head || !is_valid_sample(record->sample.value))
+            break;
+        values[count] = record->sample.value;
+    }
+    return count;
+}
+
 static inline size_t decode_samples(const struct decoder *decoder, const uint64_t *words, size_t most,
                                     struct plain_sample *run) {
     uint64_t known_head = ~words[0];
@@ -37,6 +61,9 @@ static inline size_t decode_samples(const struct decoder *decoder, const uint64_
     for (; count < most; count++) {
         const struct record *record = (const struct record *)&words[count * SAMPLE_WORDS];
         if (record->head != known_head && !names_its_series(decoder, record))
+            break;
+        if (record->head != known_head && count &&
+            starts_one_histograms_run(&words[count * SAMPLE_WORDS], most - count))
             break;
         known_head = record->head;
         bool is_increment = kind_of(record) == IMSHM_ADD;
@@ -58,12 +85,23 @@ static inline size_t decode_spans(const struct decoder *decoder, const uint64_t 
         if (record->head != known_head && !names_its_timer(decoder, record))
             break;
         known_head = record->head;
-        if (CHECK_TIMES(decoder, record->span.start_ns, record->span.end_ns))
+        if (read_span(decoder, record, &run[count]))
             break;
-        run[count].entry = IMSHM_REF_BLOCK(known_head);
-        run[count].start_ns = our_time(decoder, record->span.start_ns);
-        run[count].end_ns = our_time(decoder, record->span.end_ns);
     }
+    return count;
+}
+
+/* Most of a step's requests have the same previous output and the same tokens, and so the same record. */
+static inline size_t decode_like_outputs(const struct decoder *decoder, const uint64_t *words, size_t most,
+                                         struct event *event) {
+    const struct record *first = (const struct record *)words;
+    if (argument_of(first) > IMSHM_MAX_COUNT / RECORDS_MAX_STARTS || most < 2)
+        return 0;
+    size_t count = 1;
+    while (count < most && memcmp(&words[count * OUTPUT_WORDS], words, OUTPUT_WORDS * sizeof *words) == 0)
+        count++;
+    read_output(decoder, first, event);
+    event->output.calls = (uint32_t)count;
     return count;
 }
 
@@ -78,11 +116,21 @@ static inline size_t decode_run(const struct decoder *decoder, const uint64_t *w
         event->run.count = decode_spans(decoder, &words[at], (starts - at) / SPAN_WORDS, run);
         return event->run.count * SPAN_WORDS;
     }
+    if (head == OUTPUT_HEAD)
+        return decode_like_outputs(decoder, &words[at], (starts - at) / OUTPUT_WORDS, event) * OUTPUT_WORDS;
     if (head != OBSERVATION_HEAD && head != INCREMENT_HEAD)
         return 0;
+    size_t most = (starts - at) / SAMPLE_WORDS;
+    if (starts_one_histograms_run(&words[at], most) && names_its_series(decoder, (const struct record *)&words[at])) {
+        event->kind = EVENT_VALUES;
+        event->run.entry = IMSHM_REF_BLOCK(words[at]);
+        event->run.values = &items->values[at];
+        event->run.count = gather_values(&words[at], most, &items->values[at]);
+        return event->run.count * SAMPLE_WORDS;
+    }
     struct plain_sample *run = &items->samples[at / SAMPLE_WORDS];
     event->kind = EVENT_SAMPLE_RUN;
     event->run.samples = run;
-    event->run.count = decode_samples(decoder, &words[at], (starts - at) / SAMPLE_WORDS, run);
+    event->run.count = decode_samples(decoder, &words[at], most, run);
     return event->run.count * SAMPLE_WORDS;
 }

@@ -7,16 +7,20 @@
 /* Below every key, so that the first step is positive like the rest. */
 enum { KEY_FLOOR = -(1 << 17), VARINT_MAX_BYTES = 10 };
 
-struct bucket_edge bucket_edges[128];
+uint64_t bucket_offsets[BUCKET_CELLS];
 
-__attribute__((constructor)) static void compute_edges(void) {
+/* The mantissa of the upper edge of an octave's bucket, rounded down. */
+static uint64_t upper_edge(uint64_t step) {
+    return (uint64_t)((exp2l((long double)step / BUCKETS_PER_OCTAVE) - 1) * 0x1p52L);
+}
+
+__attribute__((constructor)) static void compute_offsets(void) {
     uint64_t step = 0;
-    for (uint64_t cell = 0; cell < COUNT_OF(bucket_edges); cell++) {
-        /* The first upper edge at or above the start of the cell, rounded down to a double. */
-        uint64_t mantissa;
-        while ((mantissa = (uint64_t)((exp2l((long double)step / BUCKETS_PER_OCTAVE) - 1) * 0x1p52L)) < cell << 45)
+    for (uint64_t cell = 0; cell < BUCKET_CELLS; cell++) {
+        while (upper_edge(step) < cell << BUCKET_CELL_SHIFT)
             step++;
-        bucket_edges[cell] = (struct bucket_edge){mantissa, step};
+        uint64_t up_to_carry = (UINT64_C(1) << BUCKET_KEY_SHIFT) - 1 - upper_edge(step);
+        bucket_offsets[cell] = (step << BUCKET_KEY_SHIFT) + up_to_carry - bits_of_double(BUCKETS_ZERO_THRESHOLD);
     }
 }
 

@@ -42,16 +42,15 @@ struct bucket_reader {
     uint64_t count;
 };
 
-/* A mantissa's top 7 bits narrow it down to two buckets, and the edge between them decides. */
-extern struct bucket_edge { uint64_t mantissa, steps_below; } bucket_edges[128];
+/* A mantissa's top 7 bits narrow it down to two buckets. Adding the offset for those bits to a double's leaves the
+ * lower bucket's key at the top, and carries into it exactly when the mantissa is above the edge between them. */
+enum { BUCKET_CELLS = 128, BUCKET_CELL_SHIFT = 45, BUCKET_KEY_SHIFT = 46 };
+extern uint64_t bucket_offsets[BUCKET_CELLS];
 
 /* The key of a finite value above the zero threshold. */
 static inline uint32_t bucket_key(double magnitude) {
     uint64_t bits = bits_of_double(magnitude);
-    uint64_t mantissa = bits & ((UINT64_C(1) << 52) - 1);
-    const struct bucket_edge *edge = &bucket_edges[mantissa >> 45];
-    return (uint32_t)(((bits >> 52) - (1023 - 128)) * BUCKETS_PER_OCTAVE + edge->steps_below +
-                      (mantissa > edge->mantissa));
+    return (uint32_t)((bits + bucket_offsets[(bits >> BUCKET_CELL_SHIFT) % BUCKET_CELLS]) >> BUCKET_KEY_SHIFT);
 }
 
 double bucket_middle(int32_t key, uint32_t coarseness);

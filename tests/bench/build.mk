@@ -2,8 +2,8 @@
 
 BENCH_PACKAGES = prometheus-cpp-dev
 LINT_PACKAGES += $(BENCH_PACKAGES)
-TYPED_PYTHON += $(addprefix tests/bench/,explanations.py history.py languages.py otlp.py peer_python.py proxy.py relays.py release.py rig.py run.py stalls.py work.py)
-BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls engine_load paced_engine peer_render load recorder_cost stream_load)
+TYPED_PYTHON += $(addprefix tests/bench/,explanations.py fastest.py history.py languages.py otlp.py peer_python.py proxy.py relays.py release.py rig.py run.py stalls.py work.py)
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls engine_load paced_engine peer_render load recorder_cost step_load stream_load)
 
 # The release to measure beside. tests/e2e/compat/build.mk unpacks and builds it.
 BENCH_RELEASE = build/releases/0.1.0
@@ -15,13 +15,20 @@ TIDY_SKIP += tests/bench/otel.cc
 OTEL_BUILD = -DWITH_OTEL tests/bench/otel.cc -isystem $(OTEL_PREFIX)/include -L$(OTEL_PREFIX)/lib \
 	-Wl,-rpath,$(OTEL_PREFIX)/lib -lopentelemetry_metrics -lopentelemetry_resources -lopentelemetry_common
 
+# Where HdrHistogram_c and Quill are. Debian has neither, so they come from conda-forge if there is a micromamba.
+PEERS_PREFIX ?= build/tools/peers
+HAS_PEERS = $(or $(wildcard $(PEERS_PREFIX)/include/quill),$(shell command -v micromamba))
+TIDY_SKIP += $(if $(wildcard $(PEERS_PREFIX)/include/quill),,tests/bench/fastest.cc)
+$(BUILD)/tidy/tests/bench/fastest.cc.ok: TIDY_FLAGS = -isystem $(PEERS_PREFIX)/include
+
 BENCHES_LANGUAGES = $(filter languages,$(or $(BENCH_FLAGS),languages))
 
 .PHONY: bench bench-programs bench-release
 bench: ## Measure speed and memory beside the peers and the last release (about 15 minutes); BENCH_FLAGS='calls release:drain' picks parts
 	@$(SUBMAKE) deps TEST_PACKAGES='g++ curl git python3-dev python3-venv util-linux $(BENCH_PACKAGES) \
 		$(if $(BENCHES_LANGUAGES),rustc cargo golang-go $(RUST_PEER_PACKAGES) $(GO_PEER_PACKAGES))'
-	@$(SUBMAKE) -s bench-programs $(if $(filter release% latency%,$(or $(BENCH_FLAGS),release)),bench-release) \
+	@$(SUBMAKE) -s bench-programs $(if $(filter release% latency% fastest%,$(or $(BENCH_FLAGS),release)),bench-release) \
+		$(if $(HAS_PEERS),$(BUILD)/bench/fastest) \
 		$(if $(filter proxy,$(or $(BENCH_FLAGS),proxy)),$(BUILD)/bench/nginx) \
 		$(if $(BENCHES_LANGUAGES),$(BUILD)/bench/rust_calls $(BUILD)/bench/go_calls) $(VENV)/ready >&2
 	@$(VENV)/bin/python tests/bench/run.py $(BUILD) $(RELEASE_BUILD) $(BENCH_FLAGS)
@@ -29,7 +36,8 @@ bench: ## Measure speed and memory beside the peers and the last release (about 
 
 bench-programs: $(PROGRAMS) $(EXAMPLES) $(BENCH_PROGRAMS)
 
-bench-release: $(PYTHON_BUILT) $(RELEASE_BUILD)/bench/calls $(RELEASE_BUILD)/bench/load
+RELEASE_PRODUCERS = $(addprefix $(RELEASE_BUILD)/bench/,calls load step_load)
+bench-release: $(PYTHON_BUILT) $(RELEASE_PRODUCERS)
 
 # These are the release's own, and building them makes all its headers.
 $(BENCH_RELEASE)/bench-ready: $(BENCH_RELEASE)/ready
@@ -39,13 +47,25 @@ $(BENCH_RELEASE)/bench-ready: $(BENCH_RELEASE)/ready
 	@touch $@
 
 # Today's producers are built against those headers.
-$(RELEASE_BUILD)/bench/calls $(RELEASE_BUILD)/bench/load: $(BENCH_RELEASE)/bench-ready
+$(RELEASE_PRODUCERS): $(BENCH_RELEASE)/bench-ready
 $(RELEASE_BUILD)/bench/%: private override BUILD = $(RELEASE_BUILD)
 
 # Loops this short run at half speed if they happen to straddle a cache line, so all start on one.
-$(BUILD)/bench/calls $(RELEASE_BUILD)/bench/calls: tests/bench/calls.cc tests/bench/otel.h $(HEADERS)
-	$(call SAY,CXX) $(CLIENT_CXX) -falign-functions=64 -falign-loops=64 $< -o $@ \
-		-lprometheus-cpp-core $(if $(OTEL_PREFIX),$(OTEL_BUILD))
+ALIGN_LOOPS = -falign-functions=64 -falign-loops=64
+
+$(BUILD)/bench/calls $(RELEASE_BUILD)/bench/calls: tests/bench/calls.cc tests/bench/calls.h tests/bench/otel.h $(HEADERS)
+	$(call SAY,CXX) $(CLIENT_CXX) $(ALIGN_LOOPS) $< -o $@ -lprometheus-cpp-core $(if $(OTEL_PREFIX),$(OTEL_BUILD))
+
+$(PEERS_PREFIX)/include/quill:
+	micromamba create --yes --quiet --prefix $(abspath $(PEERS_PREFIX)) --channel conda-forge hdrhistogram-c=0.11.9 quill=7.3.0
+
+# Quill checks much more without NDEBUG.
+$(BUILD)/bench/fastest: tests/bench/fastest.cc tests/bench/calls.h $(HEADERS) | $(PEERS_PREFIX)/include/quill
+	$(call SAY,CXX) $(CLIENT_CXX) $(ALIGN_LOOPS) -DNDEBUG -isystem $(PEERS_PREFIX)/include $< -o $@ \
+		$(abspath $(PEERS_PREFIX))/lib/libhdr_histogram.so -Wl,-rpath,$(abspath $(PEERS_PREFIX))/lib
+
+$(BUILD)/bench/step_load $(RELEASE_BUILD)/bench/step_load: tests/bench/step_load.c $(HEADERS)
+	$(call SAY,CC) $(CLIENT_CC) $< -o $@
 
 $(BUILD)/bench/peer_render: tests/bench/peer_render.cc
 	$(call SAY,CXX) $(CLIENT_CXX) $< -o $@ -lprometheus-cpp-core

@@ -1,11 +1,9 @@
 """What a history costs in CPU and in writes. The daemons run side by side, so that they share the machine's noise."""
 
 import contextlib
-import json
 import sys
 import tempfile
 import time
-import urllib.request
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,9 +41,7 @@ def changes(values: list[int]) -> list[int]:
 
 def require_stored(d: Daemon, seconds: float) -> None:
     """Less the second or two in which the engine's batch fills."""
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"http://127.0.0.1:{d.port}/history") as response:
-        (model,) = json.load(response)["models"]
+    (model,) = d.get("/history")["models"]
     rates = model["requests"]["duration"]["count"] / seconds, model["steps"]["duration"]["count"] / seconds
     if rates[0] < 0.97 * REQUESTS_PER_SECOND or rates[1] < 0.97 * STEPS_PER_SECOND:
         sys.exit(f"the history has only {rates} requests and steps a second, so this run's figures mean nothing")
@@ -68,6 +64,7 @@ def history() -> None:
             for d, taken in readings.items():
                 taken.append(read(d))
         require_stored(on, SECONDS)
+        peak_mib = on.peak_mib()
 
     # Only a checkpoint makes the file grow. The log is all but empty at the start, as it is after one.
     checkpoints = changes(file_bytes)
@@ -79,6 +76,10 @@ def history() -> None:
     load = f"{REQUESTS_PER_SECOND} requests and {STEPS_PER_SECOND} steps a second"
     peer = f"the daemon: {with_history:.3%} with, {without:.3%} without"
     row(f"CPU that a history adds, at {load}", f"{added:.3%} of a core", peer, goal="under 0.5%", met=added < GOAL)
+    row("Peak memory with that engine and a history", f"{peak_mib:.1f} MiB", goal="under 24 MiB", met=peak_mib < 24)
+    idle_share = core_share(readings[idle][5:])
+    work = "Idle, with one engine and a history"
+    row(work, f"{idle_share:.3%} of a core", goal="under 0.2%", met=idle_share < 0.002)
     busy_megabytes = megabytes_a_day(readings[on][0], readings[on][checkpoints[-1]])
     row(f"Its writes, over {checkpoints[-1]} s of whole checkpoints", f"{busy_megabytes:,.0f} MB a day")
     idle_megabytes = megabytes_a_day(readings[idle][idle_writes[0]], readings[idle][idle_writes[-1]])

@@ -3,6 +3,7 @@
  *
  *   load groups N [COUNTERS]   changes N groups of a histogram, COUNTERS (4) counters and 2 gauges
  *   load steady RATE SECONDS   observes at that many records a second
+ *   load steady_bulk RATE SECONDS   the same in bulk, which 0.1.0 lacks
  *   load burst N               observes N times without a pause
  *   load threads N RECORDS     the same from each of N threads
  *   load children N            forks N short lives, one at a time, that each change one series
@@ -12,6 +13,9 @@
  *   load crowd N               forks N producers that stay */
 #include <infermeter.h>
 #include <infermeter/step.h>
+#if __has_include(<infermeter/bulk.h>)
+#include <infermeter/bulk.h>
+#endif
 
 #include <math.h>
 #include <sys/wait.h>
@@ -63,15 +67,31 @@ static void observe(long count) {
 }
 
 /* A millisecond's worth at a time. After being held up it catches up at once, as a real load would. */
-static void steady(void) {
+static void keep_up(void (*record)(long count)) {
     uint64_t start_ns = infermeter_now(m);
     for (long ms = 1; ms <= second * 1000; ms++) {
         uint64_t due_ns = start_ns + (uint64_t)ms * 1000000;
-        observe(first / 1000);
+        record(first / 1000);
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
                         &(struct timespec){(time_t)(due_ns / 1000000000), (long)(due_ns % 1000000000)}, NULL);
     }
 }
+
+static void steady(void) {
+    keep_up(observe);
+}
+
+#ifdef INFERMETER_BULK_H
+static void observe_in_bulk(long count) {
+    enum { IN_A_CALL = 250 };
+    for (long i = 0; i < count; i += IN_A_CALL)
+        infermeter_observe_all(m, latency, values + i % (4096 - IN_A_CALL), IN_A_CALL);
+}
+
+static void steady_bulk(void) {
+    keep_up(observe_in_bulk);
+}
+#endif
 
 static void burst(void) {
     observe(first);
@@ -171,9 +191,18 @@ int main(int argc, char **argv) {
         void (*run)(void);
         enum { NOTHING, A_HANDLE, A_HISTOGRAM } needs;
     } LOADS[] = {
-        {"groups", groups, A_HANDLE},      {"steady", steady, A_HISTOGRAM},     {"burst", burst, A_HISTOGRAM},
-        {"threads", threads, A_HISTOGRAM}, {"children", children, A_HISTOGRAM}, {"models", models, NOTHING},
-        {"phases", phases, A_HANDLE},      {"entries", entries, A_HANDLE},      {"crowd", crowd, A_HISTOGRAM},
+        {"groups", groups, A_HANDLE},
+        {"steady", steady, A_HISTOGRAM},
+        {"burst", burst, A_HISTOGRAM},
+        {"threads", threads, A_HISTOGRAM},
+        {"children", children, A_HISTOGRAM},
+        {"models", models, NOTHING},
+        {"phases", phases, A_HANDLE},
+        {"entries", entries, A_HANDLE},
+        {"crowd", crowd, A_HISTOGRAM},
+#ifdef INFERMETER_BULK_H
+        {"steady_bulk", steady_bulk, A_HISTOGRAM},
+#endif
     };
     size_t load = 0;
     while (argc > 2 && load < sizeof LOADS / sizeof *LOADS && strcmp(argv[1], LOADS[load].name) != 0)

@@ -7,6 +7,7 @@ import re
 import secrets
 import socket
 import statistics
+import struct
 import subprocess
 import sys
 import time
@@ -107,10 +108,21 @@ class Daemon:
     def losses(self) -> Any:
         return self.snapshot()["losses"]
 
-    def snapshot(self) -> Any:
+    def get(self, path: str) -> Any:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"http://127.0.0.1:{self.port}/snapshot") as response:
+        with opener.open(f"http://127.0.0.1:{self.port}{path}") as response:
             return json.load(response)
+
+    def snapshot(self) -> Any:
+        return self.get("/snapshot")
+
+    def wait_until_drained(self) -> None:
+        """For one producer with one thread. It looks at the ring's head and tail, as asking would cost the daemon."""
+        (path,) = Path("/dev/shm").glob(f"infermeter.{self.channel}.*")
+        with path.open("rb", buffering=0) as segment:
+            (rings_offset,) = struct.unpack("I", os.pread(segment.fileno(), 4, 40))
+            while len(set(struct.unpack("Q120xQ", os.pread(segment.fileno(), 136, rings_offset)))) > 1:
+                time.sleep(0.0005)
 
     def run(self, *command: object) -> Worker:
         words = [str(word) for word in command]

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import fastest
 import release
 import stalls
 from explanations import explanations
@@ -187,6 +188,7 @@ def scaling() -> None:
 def main() -> None:
     whole = (
         calls,
+        fastest.fastest,
         languages,
         scrapes,
         upkeep,
@@ -204,6 +206,7 @@ def main() -> None:
     )
     parts: dict[str, Callable[[], None]] = {part.__name__: part for part in whole}
     chosen = sys.argv[3:] or list(parts)
+    parts |= {f"fastest:{name}": part for name, part in fastest.PARTS.items()}
     parts |= {f"latency:{name}": part for name, part in stalls.PARTS.items()}
     parts |= {f"release:{name}": part for name, part in release.PARTS.items()}
     if unknown := set(chosen) - set(parts):

@@ -49,3 +49,6 @@ FROZEN(header, heard_ns, 336);
 FROZEN(header, notes, 1536);
 FROZEN(header, verdicts, 1792);
 FROZEN(ring, cpu_wait, 32);
+
+/* Protocol 1.3. */
+FROZEN(header, cycle_counter, 72);

@@ -24,7 +24,7 @@ static void decode_end(uint64_t scheduled_ns, uint64_t end_ns, uint32_t tokens) 
                               end_ns,
                               IMSHM_PAIR(12, tokens)};
     struct event_sink sink = {remember, NULL};
-    struct decoder decoder = {&(struct dictionary){0}, &sink, AHEAD_NS + 1000, AHEAD_NS, 3};
+    struct decoder decoder = {&(struct dictionary){0}, &sink, AHEAD_NS + 1000, AHEAD_NS, 3, NULL};
     ck_assert_uint_eq(records_decode(&decoder, words, 8, 8), 8);
     ck_assert(last.kind == EVENT_REQUEST_END && last.thread_id == 3 && last.request.output_tokens == tokens);
 }

@@ -5,7 +5,7 @@ import "sync/atomic"
 
 // The segment's shape.
 const (
-	Signature        = 0x544d4649 | 1<<32 | 2<<48
+	Signature        = 0x544d4649 | 1<<32 | 3<<48
 	HeaderBytes      = 4096
 	MaxDictionaryEnd = 64 << 20
 	MaxRings         = 128
