@@ -1,6 +1,7 @@
 #include "base/address.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
 
 #include <stdint.h>
 
@@ -46,5 +47,5 @@ bool host_is_this_one(const char *host) {
     for (size_t i = 0; i < COUNT_OF(NAMES); i++)
         if (strcasecmp(host, NAMES[i]) == 0)
             return true;
-    return strncmp(host, "127.", strlen("127.")) == 0 && !host[strspn(host, "0123456789.")];
+    return text_starts_with(host, "127.") && !host[strspn(host, "0123456789.")];
 }

@@ -98,7 +98,7 @@ struct log_sink *log_sink_open(const char *path) {
     sink->fd = fd;
     pthread_mutex_init(&sink->lock, NULL);
     pthread_cond_init(&sink->wake, NULL);
-    int error = pthread_create(&sink->thread, NULL, run, sink);
+    int error = thread_start(&sink->thread, "log", run, sink);
     if (!error)
         return sink;
     destroy(sink);

@@ -1,6 +1,7 @@
 #include "base/options.h"
 
 #include "base/alloc.h"
+#include "base/array.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "shm_protocol/locks.h"
@@ -85,7 +86,7 @@ struct option_variable option_variable(const char *flag) {
 /* A copy of `text` without what files and shells leave around a value. It lasts until options_free. */
 static const char *trimmed_copy(struct options *options, const char *text) {
     char *copy = copy_text(text);
-    buffer_add(&options->texts, &copy, sizeof copy);
+    *ARRAY_APPEND(char *, options->texts) = copy;
     return text_trim(copy);
 }
 
@@ -189,8 +190,7 @@ bool options_read(struct options *options, int *argc, char **argv, void *setting
 }
 
 void options_free(struct options *options) {
-    char **texts = (char **)(void *)options->texts.bytes;
-    for (size_t i = 0; i < options->texts.size / sizeof *texts; i++)
-        free(texts[i]);
+    ARRAY_EACH(char *, text, options->texts)
+        free(*text);
     buffer_free(&options->texts);
 }

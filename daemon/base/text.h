@@ -25,6 +25,10 @@ void text_add_quoted(struct buffer *out, const char *text);
  * and one pair of quotes. */
 char *text_trim(char *text);
 
+static inline bool text_starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 bool text_is_utf8(const char *text);
 
 /* In code points, of text that is UTF-8. */

@@ -1,6 +1,7 @@
 #include "cli/advice.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "cli/styled.h"
 
 /* Ollama states a load for every request, and a real one takes longer than this. */
@@ -20,18 +21,15 @@ static setting FEWER_RUNNING = {"--max-num-seqs", "--max-running-requests", NULL
 static setting CHUNK_SIZE = {"--max-num-batched-tokens", "--chunked-prefill-size with --enable-mixed-chunk",
                              "--cb-max-batch-tokens"};
 
-static bool starts_with(const char *text, const char *prefix) {
-    return text && strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static enum server server_of(const json_t *snapshot, const json_t *model) {
     size_t i;
     const json_t *engine;
     json_array_foreach(json_at(snapshot, "engines"), i, engine) {
-        if (!is_same_model_name(engine, model))
+        const char *group = text_at(engine, "group");
+        if (!group || !is_same_model_name(engine, model))
             continue;
         for (enum server server = 0; server < SERVER_COUNT; server++)
-            if (starts_with(text_at(engine, "group"), GROUP_PREFIXES[server]))
+            if (text_starts_with(group, GROUP_PREFIXES[server]))
                 return server;
     }
     return SERVER_UNKNOWN;

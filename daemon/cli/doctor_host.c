@@ -1,4 +1,5 @@
 /* Doctor's checks of the daemon and of /dev/shm. */
+#include "base/text.h"
 #include "base/version.h"
 #include "cli/doctor_checks.h"
 
@@ -28,11 +29,11 @@ static void fix_address(const struct doctor *doctor, bool address_is_taken) {
         doctor_fix("sudo ss -lptx | grep infermeterd", "then give its address with --url");
     else if (address_is_taken)
         doctor_fix_setting(doctor, "listen", "127.0.0.1:PORT");
-    else if (strncmp(start, "sudo", strlen("sudo")) == 0 || !doctor->remote.target->url)
+    else if (text_starts_with(start, "sudo") || !doctor->remote.target->url)
         doctor_fix(start, NULL);
     else if (doctor->remote.on_this_host)
         doctor_fix(textf("%s --listen %s", start,
-                         shell_word(strncmp(address, "http", 4) ? address : strstr(address, "//") + 2)),
+                         shell_word(text_starts_with(address, "http") ? strstr(address, "//") + 2 : address)),
                    NULL);
     else
         doctor_fix(textf("%s --listen 0.0.0.0:PORT", start), "on that host; by default it listens on loopback only");
@@ -75,8 +76,9 @@ static void explain_no_answer(struct doctor *doctor) {
         doctor_fix(textf("%s --ca-file CERT.pem", this_command(doctor, address)),
                    "with a host name that the certificate has");
     else if (remote->failure == REMOTE_WRONG_SCHEME)
-        doctor_fix(this_command(doctor, textf("%s%s", strncmp(address, "https", 5) ? "https" : "http", after_scheme)),
-                   NULL);
+        doctor_fix(
+            this_command(doctor, textf("%s%s", text_starts_with(address, "https") ? "http" : "https", after_scheme)),
+            NULL);
     else
         doctor_fix("sudo apt-get install --only-upgrade infermeter", "or use the tool that came with the daemon");
 }

@@ -1,7 +1,9 @@
 #include "cli/launch.h"
 
 #include "base/alloc.h"
+#include "base/array.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "cli/notice.h"
 #include "cli/program.h"
 #include "cli/styled.h"
@@ -54,13 +56,13 @@ static int open_notifications(const char **name) {
 static bool is_for_server(const char *assignment) {
     static const char *const PREFIXES[] = {"LISTEN_", "NOTIFY_SOCKET=", "WATCHDOG_", "CREDENTIALS_DIRECTORY="};
     for (size_t i = 0; i < COUNT_OF(PREFIXES); i++)
-        if (strncmp(assignment, PREFIXES[i], strlen(PREFIXES[i])) == 0)
+        if (text_starts_with(assignment, PREFIXES[i]))
             return true;
     return false;
 }
 
 static void add_word(struct buffer *list, const char *word) {
-    buffer_add(list, &word, sizeof word);
+    *ARRAY_APPEND(const char *, *list) = word;
 }
 
 static struct buffer make_environment(const char *socket_name) {
@@ -132,8 +134,7 @@ static int spawn_daemon(struct launch *launch, const struct buffer *command) {
         return errno;
     launch->log = log[0];
     struct buffer environment = make_environment(socket_name);
-    int failure =
-        spawn_detached(&launch->pid, (char **)(void *)command->bytes, (char **)(void *)environment.bytes, log[1]);
+    int failure = spawn_detached(&launch->pid, ARRAY_ITEMS(char *, *command), ARRAY_ITEMS(char *, environment), log[1]);
     buffer_free(&environment);
     close(log[1]);
     return failure;
@@ -178,10 +179,8 @@ static void read_log(struct launch *launch) {
         words->size += (size_t)size;
         pass_on_export_warnings(launch, buffer_text(words) + words->size - size);
     }
-    if (words->size > KEPT_BYTES) {
-        memmove(words->bytes, words->bytes + words->size - KEPT_BYTES, KEPT_BYTES);
-        words->size = KEPT_BYTES;
-    }
+    if (words->size > KEPT_BYTES)
+        ARRAY_DROP_FIRST(char, *words, words->size - KEPT_BYTES);
 }
 
 /* Returns false if none waits. Anybody may write to the socket, so another's message is left empty. */
@@ -224,7 +223,7 @@ const char *launch_error(struct launch *launch) {
     const char *line = "";
     for (const char *rest = buffer_text(&launch->words); *rest;)
         line = take_line(&rest);
-    if (strncmp(line, ERROR_PREFIX, strlen(ERROR_PREFIX)) == 0)
+    if (text_starts_with(line, ERROR_PREFIX))
         return line + strlen(ERROR_PREFIX);
     /* The loader's complaint, say. A daemon that got as far as being ready leaves only its log. */
     return *line && !*launch->address ? line : NULL;

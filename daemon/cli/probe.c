@@ -1,6 +1,7 @@
 #include "cli/probe.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "cli/styled.h"
 #include "cli/variable.h"
 #include "shm_protocol/locks.h"
@@ -60,5 +61,5 @@ enum probe_result probe_wait(const struct probe *probe, int timeout_ms) {
 
 bool probe_has_name(const char *name) {
     const char *dot = strrchr(name, '.');
-    return dot && strncmp(dot, NAME_MARK, strlen(NAME_MARK)) == 0;
+    return dot && text_starts_with(dot, NAME_MARK);
 }

@@ -1,5 +1,6 @@
 #include "cli/processes.h"
 
+#include "base/array.h"
 #include "base/file.h"
 #include "cli/styled.h"
 #include "shm_protocol/locks.h"
@@ -167,8 +168,8 @@ static struct buffer list_relatives(void) {
         const char *name_end = strrchr(line, ')');
         if (!name_end || strlen(name_end) < strlen(") S 1") || strstr(line, " (infermeterd) "))
             continue;
-        struct relative relative = {(pid_t)strtol(line, NULL, 10), (pid_t)strtol(name_end + strlen(") S "), NULL, 10)};
-        buffer_add(&list, &relative, sizeof relative);
+        *ARRAY_APPEND(struct relative, list) =
+            (struct relative){(pid_t)strtol(line, NULL, 10), (pid_t)strtol(name_end + strlen(") S "), NULL, 10)};
     }
     globfree(&found);
     return list;
@@ -188,14 +189,13 @@ static bool add_segments(pid_t pid, struct buffer *out) {
 }
 
 static bool add_segments_below(pid_t parent, const struct buffer *list, struct buffer *out) {
-    struct relative *relatives = (struct relative *)(void *)list->bytes;
     bool is_whole = true;
-    for (size_t i = 0; i < list->size / sizeof *relatives; i++) {
-        if (relatives[i].parent != parent)
+    ARRAY_EACH(struct relative, each, *list) {
+        if (each->parent != parent)
             continue;
-        relatives[i].parent = -1; /* a pid that was used again while we listed could make a circle */
-        is_whole &= add_segments(relatives[i].pid, out);
-        is_whole &= add_segments_below(relatives[i].pid, list, out);
+        each->parent = -1; /* a pid that was used again while we listed could make a circle */
+        is_whole &= add_segments(each->pid, out);
+        is_whole &= add_segments_below(each->pid, list, out);
     }
     return is_whole;
 }

@@ -35,7 +35,7 @@ static const char *service_address(const char *channel) {
     user_file_read(service_settings_path(channel), MAX_SETTINGS_BYTES, &file);
     for (char *rest = (char *)scratch_take(&file); rest;) {
         char *line = text_trim(strsep(&rest, "\n"));
-        if (strncmp(line, KEY, strlen(KEY)) == 0)
+        if (text_starts_with(line, KEY))
             address = text_trim(line + strlen(KEY));
     }
     return address;
@@ -238,7 +238,7 @@ static json_t *fail_transfer(struct remote *remote, CURLcode result) {
     case CURLE_GOT_NOTHING:
     case CURLE_RECV_ERROR:
     case CURLE_UNSUPPORTED_PROTOCOL:
-        if (strncmp(remote->address.bytes, "http:", strlen("http:")) == 0)
+        if (text_starts_with(remote->address.bytes, "http:"))
             return fail(remote, REMOTE_WRONG_SCHEME, "hung up: if it serves TLS, use https://");
         return fail(remote, REMOTE_ABSENT, "hung up");
     default:

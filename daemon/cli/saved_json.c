@@ -1,6 +1,7 @@
 #include "cli/saved_json.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "cli/styled.h"
 
 #include <ctype.h>
@@ -58,7 +59,7 @@ static const char *recognise(const char *text) {
         {"\x1f\x8b", "it is compressed: unpack it with gunzip"},
         {"PK\3\4", "it is a zip archive: unpack it"}};
     for (size_t i = 0; i < COUNT_OF(KNOWN); i++)
-        if (strncmp(text, KNOWN[i][0], strlen(KNOWN[i][0])) == 0)
+        if (text_starts_with(text, KNOWN[i][0]))
             return KNOWN[i][1];
     return NULL;
 }

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/options.h"
 #include "base/quantity.h"
+#include "base/text.h"
 #include "cli/figures.h"
 #include "cli/notice.h"
 #include "cli/probe.h"
@@ -37,10 +38,6 @@
 enum { WAIT_STEP_MS = 10 };
 enum { PROBE_ATTEMPTS = 3, PROBE_FIRST_WAIT_MS = 200, PROBE_SECOND_WAIT_MS = 700 };
 
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static void enter(struct sidecar *sidecar, int state) {
     sidecar->state = state;
     sidecar->since_ns = monotonic_ns();
@@ -71,9 +68,9 @@ static const char *certificates(const struct sidecar *sidecar) {
 }
 
 static const char *url_of(const struct sidecar *sidecar, const char *address) {
-    if (starts_with(address, "unix:"))
+    if (text_starts_with(address, "unix:"))
         return address;
-    if (starts_with(address, "0.0.0.0:") || starts_with(address, "[::]:"))
+    if (text_starts_with(address, "0.0.0.0:") || text_starts_with(address, "[::]:"))
         address = textf("127.0.0.1%s", strrchr(address, ':'));
     return textf("%s://%s", certificates(sidecar) ? "https" : "http", address);
 }
@@ -119,7 +116,7 @@ json_t *sidecar_snapshot(struct sidecar *sidecar, const char *query) {
 }
 
 static void announce(const char *url) {
-    if (starts_with(url, "unix:"))
+    if (text_starts_with(url, "unix:"))
         notice("dashboard on the socket " BOLD "%s", printable(url));
     else
         notice("dashboard at " BOLD "%s/", printable(url));
@@ -128,7 +125,8 @@ static void announce(const char *url) {
 /* Starting a daemon, and starting it again */
 
 static bool is_local(const char *address) {
-    return starts_with(address, "127.") || starts_with(address, "[::1]:") || starts_with(address, "unix:");
+    return text_starts_with(address, "127.") || text_starts_with(address, "[::1]:") ||
+           text_starts_with(address, "unix:");
 }
 
 /* NULL leaves it to the daemon's settings. */
@@ -206,11 +204,11 @@ static void on_failed_start(struct sidecar *sidecar) {
     if (!error)
         error = "it ended without saying why";
     /* Another run's daemon got there first. */
-    if (starts_with(error, "another infermeterd")) {
+    if (text_starts_with(error, "another infermeterd")) {
         wait_to_start(sidecar, 0);
         return;
     }
-    if (starts_with(error, "--listen: cannot listen") && choose_next_address(sidecar)) {
+    if (text_starts_with(error, "--listen: cannot listen") && choose_next_address(sidecar)) {
         wait_to_start(sidecar, 0);
         return;
     }

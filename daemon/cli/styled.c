@@ -1,6 +1,7 @@
 #include "cli/styled.h"
 
 #include "base/alloc.h"
+#include "base/array.h"
 #include "base/text.h"
 
 #include <ctype.h>
@@ -32,7 +33,7 @@ bool styled_has_colour(void) {
 }
 
 static const char *scratch_add(char *text) {
-    buffer_add(&scratch, &text, sizeof text);
+    *ARRAY_APPEND(char *, scratch) = text;
     return text;
 }
 
@@ -43,8 +44,8 @@ const char *scratch_take(struct buffer *text) {
 }
 
 void scratch_clear(void) {
-    for (size_t i = 0; i < scratch.size / sizeof(char *); i++)
-        free(((char **)(void *)scratch.bytes)[i]);
+    ARRAY_EACH(char *, text, scratch)
+        free(*text);
     scratch.size = 0;
 }
 

@@ -1,6 +1,7 @@
 #include "cli/table.h"
 
 #include "base/alloc.h"
+#include "base/array.h"
 
 enum { GAP = 2, MAX_COLUMNS = 16, SHORTEST_NAME = 14 };
 
@@ -12,11 +13,11 @@ void table_add(struct table *table, const char *const *cells) {
 }
 
 size_t table_rows(const struct table *table) {
-    return table->cells.size / sizeof(char *) / strlen(table->columns);
+    return ARRAY_COUNT(char *, table->cells) / strlen(table->columns);
 }
 
 static const char *cell(const struct table *table, size_t row, size_t column) {
-    return ((const char **)(void *)table->cells.bytes)[row * strlen(table->columns) + column];
+    return ARRAY_ITEMS(const char *, table->cells)[row * strlen(table->columns) + column];
 }
 
 static int natural_width(const struct table *table, size_t column) {

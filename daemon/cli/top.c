@@ -1,4 +1,5 @@
 /* infermeter top: when to ask the daemon, what the keys do, and which part of the frame is in view. */
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "cli/remote.h"
 #include "cli/screen.h"
@@ -116,7 +117,7 @@ static const char *footer(const struct top *top, size_t models, int last_line, i
                           top->scroll || last_line < lines ? textf(BOLD "%s" DIM " scroll", glyph("↑↓", "up/down"))
                                                            : NULL};
     const char *text = "";
-    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
         const char *longer = textf("%s%s  ", text, keys[i] ? keys[i] : "");
         if (keys[i] && styled_width(longer) - 2 <= width)
             text = longer;

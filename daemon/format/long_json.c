@@ -17,7 +17,7 @@ struct hole {
 void series_list_collect(struct series_list *list, const struct series_owner *owner, enum metric metric) {
     for (const struct series *series = owner->series; series; series = series->next_owned)
         if (series->family->spec.builtin && series->family->spec.metric == metric)
-            buffer_add(&list->series, &series, sizeof(struct series *));
+            *ARRAY_APPEND(const struct series *, list->series) = series;
 }
 
 static const char *key_of(const struct series_list *list, const struct series *series) {

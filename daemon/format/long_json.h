@@ -2,6 +2,7 @@
  * each long list left as a hole, which is filled an element a piece. */
 #pragma once
 
+#include "base/array.h"
 #include "format/body.h"
 #include "format/json.h"
 
@@ -39,9 +40,9 @@ void long_json_free(struct long_json *json);
 void series_list_collect(struct series_list *list, const struct series_owner *owner, enum metric metric);
 
 static inline size_t series_list_count(const struct series_list *list) {
-    return list->series.size / sizeof(struct series *);
+    return ARRAY_COUNT(struct series *, list->series);
 }
 
 static inline const struct series **series_list_items(const struct series_list *list) {
-    return (const struct series **)(void *)list->series.bytes;
+    return ARRAY_ITEMS(const struct series *, list->series);
 }

@@ -50,7 +50,7 @@ static json_t *phases(struct long_json *json, const struct rank *rank) {
     struct series_list list = {.make = distribution, .key_label = "phase"};
     for (const struct rank_phase *phase = rank->phases; phase; phase = phase->hh.next)
         if (own(phase->series))
-            buffer_add(&list.series, &phase->series, sizeof(struct series *));
+            *ARRAY_APPEND(const struct series *, list.series) = phase->series;
     return long_json_list(json, list);
 }
 

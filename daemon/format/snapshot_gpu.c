@@ -41,7 +41,7 @@ static json_t *xids(const struct gpu_health *health) {
         json_array_append_new(list, json_pack("{si ss ss? so so}", "xid", (int)tally->code, "source",
                                               XID_SOURCE_NAMES[source], "meaning", xid_meaning(tally->code), "count",
                                               json_from_series(tally->count), "last_unix_seconds",
-                                              json_from_double(unix_seconds_at(tally->noticed_ns))));
+                                              json_from_unix_seconds(unix_seconds_at(tally->noticed_ns))));
     }
     return list;
 }
@@ -53,8 +53,8 @@ static json_t *throttle_spell(const struct throttle *throttle) {
     throttle_describe(throttle->reasons, &cause);
     json_t *spell =
         json_pack("{ss sb so so}", "cause", buffer_text(&cause), "power_cap_only", throttle_is_power_cap_only(throttle),
-                  "since_unix_seconds", json_from_double(unix_seconds_at(throttle->since_ns)), "last_unix_seconds",
-                  json_from_double(unix_seconds_at(throttle->last_ns)));
+                  "since_unix_seconds", json_from_unix_seconds(unix_seconds_at(throttle->since_ns)),
+                  "last_unix_seconds", json_from_unix_seconds(unix_seconds_at(throttle->last_ns)));
     buffer_free(&cause);
     return spell;
 }
@@ -108,7 +108,7 @@ static json_t *energy_uses(const struct models *models) {
 static json_t *describe_incident(const struct gpu_incident *incident) {
     const char *labels = incident->labels;
     json_t *object = json_object();
-    json_put(object, "time_unix_seconds", json_from_double(unix_seconds_at(incident->time_ns)));
+    json_put(object, "time_unix_seconds", json_from_unix_seconds(unix_seconds_at(incident->time_ns)));
     json_put(object, "kind", json_string(incident->kind));
     json_put(object, "model_name", json_from_text(labels ? labels_find(labels, "model_name") : NULL));
     json_put(object, "labels", labels ? json_from_labels(labels, "model_name") : json_null());
@@ -124,7 +124,7 @@ static void put_incidents(json_t *object, const struct gpu_incidents *incidents)
             json_array_append_new(list, describe_incident(incident));
     json_put(object, "incidents", list);
     json_put(object, "incidents_since_unix_seconds",
-             json_from_double(incidents ? unix_seconds_at(incidents->complete_from_ns) : NAN));
+             json_from_unix_seconds(incidents ? unix_seconds_at(incidents->complete_from_ns) : NAN));
 }
 
 json_t *snapshot_gpu(const struct view *view) {

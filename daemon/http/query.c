@@ -1,18 +1,16 @@
 #include "http/query.h"
-
-#include <ctype.h>
-#include <stdbool.h>
-#include <stdlib.h>
+#include "base/hex.h"
 
 /* A '%' that starts no escape stays as it is. So does %00, since a NUL would cut the text short. */
 static void add_decoded(struct buffer *out, const char *text, size_t length) {
     for (size_t i = 0; i < length; i++) {
-        bool escape = text[i] == '%' && i + 2 < length && isxdigit((unsigned char)text[i + 1]) &&
-                      isxdigit((unsigned char)text[i + 2]);
-        long byte = escape ? strtol((char[]){text[i + 1], text[i + 2], '\0'}, NULL, 16) : 0;
-        buffer_add_char(out, (char)(byte ? byte : text[i] == '+' ? ' ' : text[i]));
-        if (byte)
+        uint8_t byte;
+        if (text[i] == '%' && i + 2 < length && hex_decode(text + i + 1, &byte, 1) && byte) {
+            buffer_add_char(out, (char)byte);
             i += 2;
+        } else {
+            buffer_add_char(out, text[i] == '+' ? ' ' : text[i]);
+        }
     }
 }
 

@@ -1,4 +1,5 @@
 #include "service/beat.h"
+#include "base/array.h"
 
 #define TURN_NS (2 * NS_PER_MS)
 
@@ -40,8 +41,8 @@ static void add(struct buffer *fields, const char *prefix, const char *name, dou
     buffer_printf(&key, "%s%s", prefix, name);
     char rounded[32];
     snprintf(rounded, sizeof rounded, "%.4g", value);
-    struct log_field field = LOG_NUMBER(buffer_text(&key), fabs(value) < 1000 ? strtod(rounded, NULL) : round(value));
-    buffer_add(fields, &field, sizeof field);
+    *ARRAY_APPEND(struct log_field, *fields) =
+        LOG_NUMBER(buffer_text(&key), fabs(value) < 1000 ? strtod(rounded, NULL) : round(value));
 }
 
 static double recent_quantile(const struct series *series, double q, uint64_t now_ns) {
@@ -112,8 +113,8 @@ static void add_totals(struct buffer *fields, const struct view *view) {
 }
 
 static void free_fields(struct buffer *fields) {
-    for (size_t i = 0; i < fields->size / sizeof(struct log_field); i++)
-        free((char *)((struct log_field *)(void *)fields->bytes)[i].key);
+    ARRAY_EACH(struct log_field, field, *fields)
+        free((char *)field->key);
     buffer_free(fields);
 }
 
@@ -121,8 +122,8 @@ static void free_fields(struct buffer *fields) {
 static void finish_line(struct buffer *fields, const struct view *view, const char *message) {
     for (size_t i = 0; i < COUNT_OF(PACK_FIGURES); i++)
         add(fields, "", PACK_FIGURES[i].key, pack_figure(view->store, &PACK_FIGURES[i]));
-    log_write(&(struct log_event){LOG_LEVEL_INFO, 0, message, (struct log_field *)(void *)fields->bytes,
-                                  fields->size / sizeof(struct log_field)});
+    log_write(&(struct log_event){LOG_LEVEL_INFO, 0, message, ARRAY_ITEMS(struct log_field, *fields),
+                                  ARRAY_COUNT(struct log_field, *fields)});
     free_fields(fields);
 }
 

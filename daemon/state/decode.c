@@ -211,7 +211,7 @@ struct state_verdict state_check(const char *bytes, size_t size) {
     const char *newline = size ? memchr(bytes, '\n', size) : NULL;
     if (newline && (size_t)(newline - bytes) < sizeof first_line)
         memcpy(first_line, bytes, (size_t)(newline - bytes));
-    if (!newline || strncmp(first_line, STATE_MAGIC, strlen(STATE_MAGIC)) != 0)
+    if (!newline || !text_starts_with(first_line, STATE_MAGIC))
         return (struct state_verdict){.problem = "it does not start like a state file"};
     char *rest;
     struct state_verdict verdict = {.version = strtoul(first_line + strlen(STATE_MAGIC), &rest, 10)};

@@ -1,4 +1,5 @@
 #include "state/restore.h"
+#include "base/array.h"
 
 struct hold {
     struct end_time time;
@@ -18,12 +19,9 @@ static int oldest_first(const void *left, const void *right) {
     return a->order < b->order ? -1 : 1;
 }
 
-/* Returns how many there are. */
-static size_t sort_holds(struct buffer *holds) {
-    size_t count = holds->size / sizeof(struct hold);
-    if (count)
-        qsort(holds->bytes, count, sizeof(struct hold), oldest_first);
-    return count;
+static void sort_holds(struct buffer *holds) {
+    if (holds->size)
+        qsort(holds->bytes, ARRAY_COUNT(struct hold, *holds), sizeof(struct hold), oldest_first);
 }
 
 static void leave_family(struct restore *restore) {
@@ -87,12 +85,12 @@ void restore_series(struct restore *restore, struct saved_series *saved, struct 
 void restore_finish(struct restore *restore) {
     leave_family(restore);
     /* Models first, since they hold some of the series too, and the last hold gives a series its time. */
-    const struct hold *holds = (const struct hold *)(void *)restore->model_holds.bytes;
-    for (size_t i = 0, count = sort_holds(&restore->model_holds); i < count; i++)
-        model_release(holds[i].held, holds[i].time);
-    holds = (const struct hold *)(void *)restore->series_holds.bytes;
-    for (size_t i = 0, count = sort_holds(&restore->series_holds); i < count; i++)
-        store_release_at(holds[i].held, holds[i].time);
+    sort_holds(&restore->model_holds);
+    ARRAY_EACH(struct hold, hold, restore->model_holds)
+        model_release(hold->held, hold->time);
+    sort_holds(&restore->series_holds);
+    ARRAY_EACH(struct hold, hold, restore->series_holds)
+        store_release_at(hold->held, hold->time);
     models_fold_surplus(restore->models);
     store_finish_restoring(restore->models->store);
     buffer_free(&restore->model_holds);

@@ -2,6 +2,7 @@
 
 #include "base/directory.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "state/format.h"
 #include "store/store.h"
 
@@ -74,8 +75,8 @@ static void remove_leftovers(const char *directory, const char *name) {
     for (const struct dirent *entry; (entry = readdir(listing));) {
         path.size = 0;
         buffer_printf(&path, "%s/%s", directory, entry->d_name);
-        if (strncmp(entry->d_name, name, strlen(name)) == 0 &&
-            is_leftover(buffer_text(&path), entry->d_name + strlen(name)) && unlink(path.bytes) == 0)
+        if (text_starts_with(entry->d_name, name) && is_leftover(buffer_text(&path), entry->d_name + strlen(name)) &&
+            unlink(path.bytes) == 0)
             LOG(LOG_LEVEL_INFO, "the remains of a save that was cut short are removed", LOG_TEXT("path", path.bytes));
     }
     buffer_free(&path);
