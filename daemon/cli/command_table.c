@@ -27,8 +27,14 @@ static const char *parse_confidence(const struct option_spec *spec, const char *
 #define AT(field) offsetof(struct arguments, field)
 
 /* clang-format off */
+#define TOKEN_FLAG \
+    {"token-file", "PATH", option_text, AT(target.token_file), NULL, "A file that holds the daemon's bearer token."}
+#define SIDECAR_CA_FLAG \
+    {"ca-file", "PATH", option_text, AT(target.ca_file), NULL, "Certificates to trust, if the daemon serves https."}
+#define FIND_CHANNEL_FLAG \
+    {"channel", "NAME", option_channel, AT(target.channel), NULL, "Without --url, find this channel's daemon."}
 #define CONNECTION_FLAGS \
-    {"token-file", "PATH", option_text, AT(target.token_file), NULL, "A file that holds the daemon's bearer token."}, \
+    TOKEN_FLAG, \
     {"ca-file", "PATH", option_text, AT(target.ca_file), NULL, "Certificates to trust for https, in place of the system's."}, \
     {"timeout", "DURATION", option_duration, AT(target.timeout_ns), "5s", "How long to wait for the daemon's answer."}
 #define URL_FLAG \
@@ -41,8 +47,8 @@ static const char *parse_confidence(const struct option_spec *spec, const char *
 /* No value is refused here, since no variable may keep the command from running. */
 static const struct option_spec RUN_FLAGS[] = {
     {"channel", "NAME", option_text, AT(target.channel), NULL, "The channel to record on, if it is not \"default\"."},
-    {"token-file", "PATH", option_text, AT(target.token_file), NULL, "A file that holds the daemon's bearer token."},
-    {"ca-file", "PATH", option_text, AT(target.ca_file), NULL, "Certificates to trust, if the daemon serves https."},
+    TOKEN_FLAG,
+    SIDECAR_CA_FLAG,
     NO_HISTORY_FLAG,
     {"trace-kernels", NULL, option_switch, AT(trace_kernels), NULL,
      "Inject the kernel tracer, and start at level kernel."},
@@ -61,14 +67,14 @@ static const struct option_spec PROXY_FLAGS[] = {
      "How long open requests may go on after SIGTERM."},
     {"no-daemon", NULL, option_switch, AT(no_daemon), NULL, "Start no daemon. Records wait for one."},
     NO_HISTORY_FLAG,
-    {"token-file", "PATH", option_text, AT(target.token_file), NULL, "A file that holds the daemon's bearer token."},
-    {"ca-file", "PATH", option_text, AT(target.ca_file), NULL, "Certificates to trust, if the daemon serves https."},
+    TOKEN_FLAG,
+    SIDECAR_CA_FLAG,
     HELP_FLAG,
 };
 
 static const struct option_spec TOP_FLAGS[] = {
     URL_FLAG,
-    {"channel", "NAME", option_channel, AT(target.channel), NULL, "Without --url, find this channel's daemon."},
+    FIND_CHANNEL_FLAG,
     CONNECTION_FLAGS,
     {"model", "NAME", option_text, AT(model), NULL, "Show this model only."},
     {"interval", "DURATION", option_duration, AT(interval_ns), "1s", "The time between updates."},
@@ -78,7 +84,7 @@ static const struct option_spec TOP_FLAGS[] = {
 
 static const struct option_spec EXPLAIN_FLAGS[] = {
     URL_FLAG,
-    {"channel", "NAME", option_channel, AT(target.channel), NULL, "Without --url, find this channel's daemon."},
+    FIND_CHANNEL_FLAG,
     CONNECTION_FLAGS,
     {"model", "NAME", option_text, AT(model), NULL, "Only the requests of this model."},
     {"from", "TIME", option_text, AT(from_time), NULL, "Start at this time, such as 03:12, \"2h ago\" or ISO 8601."},
@@ -127,7 +133,7 @@ static const struct option_spec COMPARE_FLAGS[] = {
     {"window", "DURATION", option_duration, AT(window_ns), "30m", "With --at, the length of each side."},
     {"model", "NAME", option_text, AT(model), NULL, "With --at, only this model."},
     URL_FLAG,
-    {"channel", "NAME", option_channel, AT(target.channel), NULL, "Without --url, find this channel's daemon."},
+    FIND_CHANNEL_FLAG,
     CONNECTION_FLAGS,
     HELP_FLAG,
 };

@@ -190,17 +190,14 @@ static const char *side_text(const struct inquiry *inquiry, enum side side) {
     const json_t *answer = inquiry->comparison->results[side].root;
     double from = number_at(answer, "from_unix_seconds");
     double to = number_at(answer, "to_unix_seconds");
-    return textf("%s (%s)", time_span_text(from, to),
-                 to - from < 60 ? figure_seconds(to - from) : figure_age(to - from));
+    return textf("%s (%s)", time_span_text(from, to), figure_duration(to - from));
 }
 
 static bool inquire(struct inquiry *inquiry) {
     struct comparison *comparison = inquiry->comparison;
     inquiry->snapshot = remote_snapshot(&inquiry->remote);
     if (!inquiry->snapshot) {
-        print_error("%s; see infermeter doctor", buffer_text(&inquiry->remote.problem));
-        if (inquiry->remote.failure == REMOTE_ABSENT)
-            history_tell_of_one_left(target_channel(&inquiry->arguments->target));
+        history_complain_of_daemon(&inquiry->remote);
         return false;
     }
     inquiry->now = number_at(inquiry->snapshot, "time_unix_seconds");

@@ -22,8 +22,7 @@ static bool lacks_ranks(const json_t *engine) {
 }
 
 static bool are_namesakes(const json_t *engine, const json_t *other) {
-    return json_equal(json_at(engine, "group"), json_at(other, "group")) &&
-           json_equal(json_object_get(engine, "model_name"), json_object_get(other, "model_name"));
+    return json_equal(json_at(engine, "group"), json_at(other, "group")) && is_same_model_name(engine, other);
 }
 
 /* Replicas may share a group's name, but then each has all of its ranks. */

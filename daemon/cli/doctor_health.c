@@ -22,8 +22,7 @@ static const char *pid_words(const json_t *engine) {
 
 /* `command` is one of this tool's. */
 static void fix_by(const struct doctor *doctor, const char *command, const json_t *engine, const char *remark) {
-    const char *name = text_at(engine, "model_name");
-    const char *model_flag = name ? textf(" --model %s", shell_word(name)) : "";
+    const char *model_flag = shell_flag("model", text_at(engine, "model_name"));
     doctor_fix(textf("infermeter %s%s%s", command, doctor_channel_flag(doctor), model_flag), remark);
 }
 

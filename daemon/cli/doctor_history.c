@@ -45,7 +45,7 @@ static void fix_damage(const struct doctor *doctor, const json_t *history) {
 }
 
 static void fix_version(const struct doctor *doctor, const json_t *history) {
-    doctor_fix("sudo apt-get install --only-upgrade infermeter", "then restart the daemon, or else:");
+    doctor_fix(UPGRADE_COMMAND, "then restart the daemon, or else:");
     fix_place(doctor, history);
 }
 
@@ -59,8 +59,7 @@ static const struct fault_rule {
 };
 
 static bool is_current(const json_t *history, const struct fault_rule *rule) {
-    const char *reason = text_at(history, "fault");
-    return reason && strcmp(reason, LOSSES[rule->fault].reason) == 0;
+    return text_is(history, "fault", LOSSES[rule->fault].reason);
 }
 
 static void report_problem(struct doctor *doctor, const json_t *history) {

@@ -14,9 +14,8 @@
 enum { ROOM_FOR_A_PRODUCER = (1 << 20) + (128 << 10), AMPLE_ROOM = 1 << 30 };
 
 static const char *this_command(const struct doctor *doctor, const char *address) {
-    const struct target *target = doctor->remote.target;
     return textf("infermeter doctor%s --url %s%s", doctor_channel_flag(doctor), shell_word(address),
-                 target->token_file ? textf(" --token-file %s", shell_word(target->token_file)) : "");
+                 shell_flag("token-file", doctor->remote.target->token_file));
 }
 
 /* For when the channel's daemon is not at the address that was tried. */
@@ -80,7 +79,7 @@ static void explain_no_answer(struct doctor *doctor) {
             this_command(doctor, textf("%s%s", text_starts_with(address, "https") ? "http" : "https", after_scheme)),
             NULL);
     else
-        doctor_fix("sudo apt-get install --only-upgrade infermeter", "or use the tool that came with the daemon");
+        doctor_fix(UPGRADE_COMMAND, "or use the tool that came with the daemon");
 }
 
 void doctor_check_daemon(struct doctor *doctor, const json_t *answer) {

@@ -40,7 +40,7 @@ static void fix_shm_size(const struct doctor *doctor, const struct counted_loss 
 static void fix_version(const struct doctor *doctor, const struct counted_loss *loss) {
     (void)doctor;
     (void)loss;
-    doctor_fix("sudo apt-get install --only-upgrade infermeter", "then restart the daemon");
+    doctor_fix(UPGRADE_COMMAND, "then restart the daemon");
 }
 
 static void fix_log_rate(const struct doctor *doctor, const struct counted_loss *loss) {

@@ -10,8 +10,7 @@ void doctor_check_plugins(struct doctor *doctor) {
     size_t i;
     const json_t *series;
     json_array_foreach(json_at(doctor->snapshot, "series"), i, series) {
-        const char *name = text_at(series, "name");
-        if (!name || strcmp(name, "infermeter_plugin_hooks_off") != 0)
+        if (!text_is(series, "name", "infermeter_plugin_hooks_off"))
             continue;
         const char *plugin = label_of(series, "plugin");
         doctor_report(doctor, FINDING_PROBLEM, "plugin",

@@ -82,9 +82,8 @@ static void explain_unseen(struct doctor *doctor, const struct inspected *segmen
     if (segment->refusal == LOSS_VERSION || (json_at(rejected, "version") && json_object_size(rejected) == 1)) {
         doctor_report(doctor, FINDING_PROBLEM, "version", "The daemon cannot read %s: %s.", describe(segment),
                       segment->refusal == LOSS_VERSION ? segment->detail : "its protocol is newer");
-        doctor_fix(
-            textf("sudo apt-get install --only-upgrade infermeter && %s", doctor_service_command(doctor, "restart")),
-            "or rebuild the model server with this version's infermeter.h");
+        doctor_fix(textf(UPGRADE_COMMAND " && %s", doctor_service_command(doctor, "restart")),
+                   "or rebuild the model server with this version's infermeter.h");
     } else if ((json_at(rejected, "unreadable") || json_at(rejected, "untrusted")) &&
                !surely_may_read(&doctor->process, segment)) {
         explain_access(doctor, segment);
@@ -116,7 +115,7 @@ static size_t check_segments(struct doctor *doctor) {
         doctor_report(doctor, FINDING_NOTE, "version",
                       "The client in %s speaks protocol %d.%u, and this tool %d.%d, so what is new may be missing.",
                       describe(segment), IMSHM_MAJOR, segment->minor_version, IMSHM_MAJOR, IMSHM_MINOR);
-        doctor_fix("sudo apt-get install --only-upgrade infermeter", NULL);
+        doctor_fix(UPGRADE_COMMAND, NULL);
     }
     if (unseen > MOST_NAMED)
         doctor_report(doctor, FINDING_NOTE, "producers", "%zu more are not drained.", unseen - MOST_NAMED);
@@ -188,7 +187,7 @@ static void check_levels(struct doctor *doctor) {
         const char *who =
             textf("pid %.0f (%s)", pid,
                   printable(text_at(producer, json_at(producer, "model_name") ? "model_name" : "command")));
-        if (strcmp(printable(text_at(producer, "level")), "off") == 0)
+        if (text_is(producer, "level", "off"))
             report_off(doctor, who, pid);
     }
     for (i = 0; i < doctor->after.count; i++) {

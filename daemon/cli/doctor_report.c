@@ -32,12 +32,8 @@ void doctor_fix(const char *command, const char *remark) {
                                remark ? "  # " : "", remark ? remark : ""));
 }
 
-static bool is_default(const struct doctor *doctor) {
-    return strcmp(doctor->channel, "default") == 0;
-}
-
 const char *doctor_channel_flag(const struct doctor *doctor) {
-    return is_default(doctor) ? "" : textf(" --channel %s", shell_word(doctor->channel));
+    return shell_channel_flag(doctor->channel);
 }
 
 bool doctor_is_sidecar(const struct doctor *doctor) {
@@ -52,7 +48,8 @@ bool doctor_has_unit(const struct doctor *doctor) {
 static const char *unit_name(const struct doctor *doctor) {
     if (!doctor_has_unit(doctor))
         return NULL;
-    return is_default(doctor) ? "infermeterd" : shell_word(textf("infermeterd@%s", doctor->channel));
+    return strcmp(doctor->channel, "default") == 0 ? "infermeterd"
+                                                   : shell_word(textf("infermeterd@%s", doctor->channel));
 }
 
 const char *doctor_service_command(const struct doctor *doctor, const char *verb) {

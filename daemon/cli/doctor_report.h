@@ -7,6 +7,8 @@
 #include "cli/styled.h"
 #include "reader/inspect.h"
 
+#define UPGRADE_COMMAND "sudo apt-get install --only-upgrade infermeter"
+
 struct doctor {
     struct remote remote;
     const char *channel;

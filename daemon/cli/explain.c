@@ -178,17 +178,13 @@ static int explain_id(struct explain *explain, const char *id) {
     return is_known ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static const char *flag_text(const char *flag, const char *value) {
-    return value ? textf(" --%s %s", flag, shell_word(value)) : "";
-}
-
 /* It must reach the same daemon when it is pasted. The address has no password. */
 static const char *own_command(struct explain *explain) {
     const struct target *target = &explain->arguments->target;
-    const char *channel = strcmp(target_channel(target), "default") == 0 ? NULL : target->channel;
     return textf("infermeter explain%s%s%s",
-                 target->url ? flag_text("url", buffer_text(&explain->remote.address)) : flag_text("channel", channel),
-                 flag_text("token-file", target->token_file), flag_text("ca-file", target->ca_file));
+                 target->url ? shell_flag("url", buffer_text(&explain->remote.address))
+                             : shell_channel_flag(target_channel(target)),
+                 shell_flag("token-file", target->token_file), shell_flag("ca-file", target->ca_file));
 }
 
 static bool is_reported(const json_t *reports, const json_t *model) {
@@ -307,9 +303,7 @@ static int explain_all(struct explain *explain) {
 static int explain_opened(struct explain *explain, const char *id) {
     explain->snapshot = remote_snapshot(&explain->remote);
     if (!explain->snapshot) {
-        print_error("%s; see infermeter doctor", buffer_text(&explain->remote.problem));
-        if (explain->remote.failure == REMOTE_ABSENT)
-            history_tell_of_one_left(target_channel(&explain->arguments->target));
+        history_complain_of_daemon(&explain->remote);
         return EXIT_FAILURE;
     }
     return id ? explain_id(explain, id) : explain_all(explain);

@@ -98,6 +98,10 @@ const char *figure_age(double seconds) {
     return textf("%ldd%02ldh", whole / 86400, whole / 3600 % 24);
 }
 
+const char *figure_duration(double seconds) {
+    return seconds < 60 ? figure_seconds(seconds) : figure_age(seconds);
+}
+
 const char *figure_time(double unix_seconds) {
     if (!(unix_seconds >= 0 && unix_seconds < 1e11))
         return "-";

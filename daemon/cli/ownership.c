@@ -141,7 +141,7 @@ bool ownership_may_have_recorded(const struct ownership *ownership) {
 }
 
 static bool has_name_and_labels(const json_t *model, const json_t *producer) {
-    if (!json_equal(json_object_get(model, "model_name"), json_object_get(producer, "model_name")))
+    if (!is_same_model_name(model, producer))
         return false;
     const char *name;
     json_t *value;

@@ -330,10 +330,8 @@ const json_t *snapshot_producer(const json_t *snapshot, const char *segment) {
     size_t i;
     const json_t *producers = json_at(snapshot, "producers");
     const json_t *producer;
-    json_array_foreach(producers, i, producer) {
-        const char *name = text_at(producer, "segment");
-        if (name && strcmp(name, segment) == 0)
+    json_array_foreach(producers, i, producer)
+        if (text_is(producer, "segment", segment))
             return producer;
-    }
     return NULL;
 }

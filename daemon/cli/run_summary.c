@@ -95,8 +95,7 @@ static void print_row(const char *label, const char *text) {
 
 static void print_model(struct change model, enum owner owner, double seconds) {
     const char *requests = requests_text(model);
-    notice(BOLD "%s" PLAIN " in %s%s", model_text(model.after),
-           seconds < 60 ? figure_seconds(seconds) : figure_age(seconds),
+    notice(BOLD "%s" PLAIN " in %s%s", model_text(model.after), figure_duration(seconds),
            owner == OWNER_BOTH ? ", together with another server of that name" : "");
     print_row("requests", *requests ? requests : "none");
     print_row("tokens", tokens_text(model));
@@ -181,10 +180,10 @@ void summary_print(const json_t *before, const json_t *after, const struct owner
 }
 
 void summary_print_advice(const char *channel) {
-    const char *flag = strcmp(channel, "default") == 0 ? "" : textf(" --channel %s", channel);
     notice(WARN "nothing was recorded." PLAIN " What to try:");
     notice("  vLLM, SGLang, transformers serve: pip install the infermeter wheel in the engine's own Python");
     notice("  Ollama, llama-server: have clients go through infermeter proxy --from PORT --to SERVER_PORT");
     notice("  another engine: record from its code with the C header infermeter.h, or the Python package");
-    notice("  while the server runs, this looks for the cause: " BOLD "infermeter doctor%s", flag);
+    notice("  while the server runs, this looks for the cause: " BOLD "infermeter doctor%s",
+           shell_channel_flag(channel));
 }

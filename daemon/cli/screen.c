@@ -79,10 +79,9 @@ int screen_height(void) {
 void screen_show(const char *text) {
     erase();
     for (int row = 0; *text && row < LINES; row++) {
-        int length = (int)strcspn(text, "\n");
         move(row, 0);
         attrset(A_NORMAL);
-        for (const char *at = fitted(textf("%.*s", length, text), COLS); *at;) {
+        for (const char *at = fitted(take_line(&text), COLS); *at;) {
             int run = 0;
             while (is_style(*at))
                 attrset(attributes[(int)*at++]);
@@ -91,7 +90,6 @@ void screen_show(const char *text) {
             addnstr(at, run);
             at += run;
         }
-        text += length + (text[length] != '\0');
     }
     refresh();
 }

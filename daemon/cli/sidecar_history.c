@@ -111,8 +111,7 @@ static void tell_way_back(const char *path, const char *channel, uint64_t limit_
     if (access(path, R_OK | W_OK) != 0)
         return;
     notice("to look back: " BOLD "%s --history-dir %s --history-size %s%s", path_word(launch_command()),
-           path_word(folder_of(path)), size_word(limit_bytes),
-           strcmp(channel, "default") == 0 ? "" : textf(" --channel %s", shell_word(channel)));
+           path_word(folder_of(path)), size_word(limit_bytes), shell_channel_flag(channel));
 }
 
 void history_tell_way_back(const json_t *snapshot) {
@@ -122,7 +121,12 @@ void history_tell_way_back(const json_t *snapshot) {
         tell_way_back(path, text_at(snapshot, "daemon.channel"), (uint64_t)limit);
 }
 
-void history_tell_of_one_left(const char *channel) {
+void history_complain_of_daemon(struct remote *remote) {
+    print_error("%s; see infermeter doctor", buffer_text(&remote->problem));
+    if (remote->failure != REMOTE_ABSENT)
+        return;
+
+    const char *channel = target_channel(remote->target);
     const char *place = chosen_directory() ? chosen_directory() : default_directory();
     const char *path = place ? textf("%s/%s.history", place, channel) : NULL;
     struct stat found;

@@ -1,8 +1,7 @@
 /* Where a daemon that we start keeps its history, and what the user is told of that. */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
+#include "cli/remote.h"
 
 /* Its texts are scratch. */
 struct history_plan {
@@ -17,5 +16,5 @@ struct history_plan history_plan(bool is_refused);
 /* Prints the command that serves the history of a daemon that has ended, if its last snapshot names one. */
 void history_tell_way_back(const json_t *snapshot);
 
-/* The same for a user who has found no daemon, if an earlier run has left a history. */
-void history_tell_of_one_left(const char *channel);
+/* Says why there was no snapshot. If no daemon runs and an earlier one has left a history, it adds that command. */
+void history_complain_of_daemon(struct remote *remote);

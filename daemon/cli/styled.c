@@ -92,6 +92,14 @@ const char *shell_word(const char *text) {
     return textf("'%s'", scratch_take(&out));
 }
 
+const char *shell_flag(const char *name, const char *value) {
+    return value ? textf(" --%s %s", name, shell_word(value)) : "";
+}
+
+const char *shell_channel_flag(const char *channel) {
+    return strcmp(channel, "default") == 0 ? "" : shell_flag("channel", channel);
+}
+
 /* Adds the width of the character at `text`, and returns its length. */
 static size_t measure(const char *text, int *width) {
     uint32_t code;

@@ -42,6 +42,10 @@ void scratch_clear(void);
 const char *printable(const char *text);
 /* Untrusted text as one word of a shell command. */
 const char *shell_word(const char *text);
+/* " --name value", for a command that the user is to paste. A NULL value gives nothing, and so does the default
+ * channel. */
+const char *shell_flag(const char *name, const char *value);
+const char *shell_channel_flag(const char *channel);
 
 /* In terminal columns. */
 int styled_width(const char *text);

@@ -34,8 +34,7 @@ static json_t *allowed_models(const struct top *top) {
     size_t i;
     json_array_foreach(json_at(top->snapshot, "models"), i, model) {
         const char *wanted = top->arguments->model;
-        const char *name = text_at(model, "model_name");
-        if (!wanted || (name && strcmp(name, wanted) == 0))
+        if (!wanted || text_is(model, "model_name", wanted))
             json_array_append(models, model);
     }
     return models;

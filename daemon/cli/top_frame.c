@@ -26,7 +26,7 @@ static size_t count_at_level_off(const json_t *producers) {
     size_t i;
     const json_t *producer;
     json_array_foreach(producers, i, producer)
-        off += strcmp(printable(text_at(producer, "level")), "off") == 0;
+        off += text_is(producer, "level", "off");
     return off;
 }
 

@@ -267,11 +267,10 @@ const char *panel_devices(const struct panel_context *context) {
 }
 
 static const char *producer_state(const json_t *producer) {
-    const char *level = text_at(producer, "level");
     double idle = number_at(producer, "idle_seconds");
     if (json_is_true(json_at(producer, "stalled")))
         return BAD "stalled";
-    if (level && strcmp(level, "off") == 0)
+    if (text_is(producer, "level", "off"))
         return WARN "off";
     return idle >= 2 ? textf(DIM "idle %s", figure_age(idle)) : GOOD "active";
 }
