@@ -1,4 +1,4 @@
-/* A double as its bits, and back. */
+/* A double as its bits. */
 #pragma once
 
 #include <stdint.h>
@@ -8,10 +8,4 @@ static inline uint64_t bits_of_double(double value) {
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
     return bits;
-}
-
-static inline double double_of_bits(uint64_t bits) {
-    double value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
 }

@@ -10,7 +10,8 @@ bool labels_add(struct labels *labels, const char *name, const char *value) {
         at++;
     if (order == 0 || labels->count == LABELS_MAX)
         return false;
-    memmove(&labels->items[at + 1], &labels->items[at], (labels->count++ - at) * sizeof *labels->items);
+    memmove(&labels->items[at + 1], &labels->items[at], (labels->count - at) * sizeof *labels->items);
+    labels->count++;
     labels->items[at] = (struct label){name, value};
     return true;
 }

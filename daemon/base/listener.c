@@ -1,7 +1,6 @@
 #include "base/listener.h"
 
 #include "base/address.h"
-#include "base/alloc.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+enum { TOKEN_MAX_BYTES = 4096 };
+
 const char *token_parse(struct buffer *file) {
     text_narrow_utf16(file);
     if (strlen(buffer_text(file)) != file->size)

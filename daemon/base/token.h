@@ -3,8 +3,6 @@
 
 #include "base/buffer.h"
 
-enum { TOKEN_MAX_BYTES = 4096 };
-
 /* Turns a token file's bytes into the token, in place. Returns NULL, or what is wrong, in words that
  * give none of it away. */
 const char *token_parse(struct buffer *file);

@@ -105,6 +105,13 @@ static bool has_needless_queue(const struct sheet *sheet) {
            !is_often_at_limit(after, NAME_BATCH_SIZE) && !is_often_at_limit(after, NAME_PREFILL_TOKENS);
 }
 
+static bool has_verdict(const struct sheet *sheet, enum verdict verdict) {
+    ARRAY_EACH(struct row, row, sheet->rows)
+        if (row->follows_load && row->verdict == verdict)
+            return true;
+    return false;
+}
+
 /* Returns whether there were any. */
 static bool change_verdicts(struct sheet *sheet, enum verdict from, enum verdict to) {
     bool has_any = false;
@@ -120,7 +127,7 @@ static bool change_verdicts(struct sheet *sheet, enum verdict from, enum verdict
 static void allow_for_more_load(struct sheet *sheet, const char *load) {
     const char *cause = sheet->steps == STEPS_SLOWER ? "steps at equal batches are slower too" : other_cause(sheet);
     if (cause) {
-        if (change_verdicts(sheet, VERDICT_WORSE, VERDICT_WORSE))
+        if (has_verdict(sheet, VERDICT_WORSE))
             buffer_printf(&sheet->notes, "The load rose (%s), but %s.\n", load, cause);
         return;
     }
@@ -185,7 +192,7 @@ void rows_allow_for_load(struct sheet *sheet) {
     const char *more = heavier_load(sheet, AFTER);
     const char *less = heavier_load(sheet, BEFORE);
     if (sheet->kind != RESULTS_HISTORY) {
-        if (more && change_verdicts(sheet, VERDICT_WORSE, VERDICT_WORSE))
+        if (more && has_verdict(sheet, VERDICT_WORSE))
             buffer_printf(&sheet->notes, "The load rose (%s). Snapshots cannot allow for that, and --at can.\n", more);
         return;
     }

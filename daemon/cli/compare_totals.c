@@ -2,7 +2,6 @@
  * a daemon, unless the model was forgotten meanwhile, and across a restart that kept its state. */
 #include "cli/comparison.h"
 #include "cli/figures.h"
-#include "cli/styled.h"
 #include "cli/subject.h"
 
 /* The last 60 s cover at least the first of these, and at most the second. */

@@ -1,5 +1,5 @@
-/* Two sides being compared. Each of the compare_*.c files takes it one stage further:
- * totals, pairs, rows (with tests and load), and then the report. */
+/* Two sides being compared. The stages are compare_totals.c (or compare_history.c), compare_pairs.c,
+ * compare_rows.c and compare_report.c. The other compare_*.c files make rows: see compare_rows.h. */
 #pragma once
 
 #include "cli/commands.h"

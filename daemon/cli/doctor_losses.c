@@ -1,6 +1,5 @@
 /* Doctor's check of what the daemon has counted as dropped, invalid or refused. It goes by the names
  * in the snapshot, since the daemon may be older or newer than this tool. */
-#include "base/alloc.h"
 #include "cli/doctor_checks.h"
 
 #define RESTART_SERVER "then restart the model server"

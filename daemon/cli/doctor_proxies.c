@@ -1,5 +1,4 @@
 /* Doctor's checks of proxies: whom they have turned away, and what they could not measure. */
-#include "base/alloc.h"
 #include "cli/doctor_checks.h"
 #include "cli/health_text.h"
 

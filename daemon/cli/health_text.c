@@ -7,7 +7,7 @@
 /* Shorter pauses come and go between two looks, and would only make a line flicker. */
 #define SHORTEST_PAUSE_SECONDS 1.0
 
-bool has_health(const json_t *engine, const char *health) {
+static bool has_health(const json_t *engine, const char *health) {
     return text_is(engine, "health", health);
 }
 

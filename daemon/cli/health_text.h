@@ -3,9 +3,6 @@
 
 #include "cli/figures.h"
 
-/* `health` is one of the snapshot's words, such as "stalled". */
-bool has_health(const json_t *engine, const char *health);
-
 /* llama (group tp), or llama (pid 4021) */
 const char *engine_text(const json_t *engine);
 /* rank 2 (pid 4023) */

@@ -2,13 +2,14 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "cli/styled.h"
 #include "cli/variable.h"
 #include "shm_protocol/locks.h"
 
 #include <inttypes.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
 

@@ -1,6 +1,5 @@
 #include "cli/table.h"
 
-#include "base/alloc.h"
 #include "base/array.h"
 
 enum { GAP = 2, MAX_COLUMNS = 16, SHORTEST_NAME = 14 };

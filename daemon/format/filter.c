@@ -31,7 +31,8 @@ bool filter_matches(const struct filter *filter, const char *name) {
     return !filter->patterns.size || (name && matches(filter, name, strlen(name), ""));
 }
 
-bool filter_matches_family(const struct filter *filter, const struct family_spec *spec) {
+/* A family also goes by the names of its samples, and by the name that OpenMetrics gives it. */
+static bool matches_family(const struct filter *filter, const struct family_spec *spec) {
     static const char *const SUFFIXES[][4] = {[TYPE_COUNTER] = {""},
                                               [TYPE_GAUGE] = {NULL},
                                               [TYPE_HISTOGRAM] = {"_bucket", "_sum", "_count"},
@@ -46,7 +47,7 @@ bool filter_matches_family(const struct filter *filter, const struct family_spec
 
 bool filter_next_family(const struct filter *filter, struct store_cursor *cursor) {
     const struct family *family = cursor_next_family(cursor);
-    if (family && !filter_matches_family(filter, &family->spec))
+    if (family && !matches_family(filter, &family->spec))
         cursor_leave_family(cursor);
     return family != NULL;
 }

@@ -16,9 +16,6 @@ void filter_free(struct filter *filter);
 /* NULL, for something with no name, matches no pattern. */
 bool filter_matches(const struct filter *filter, const char *name);
 
-/* A family also goes by the names of its samples, and by the name that OpenMetrics gives it. */
-bool filter_matches_family(const struct filter *filter, const struct family_spec *spec);
-
 /* Moves a cursor on to the next family, whose series it passes over unless that matches. Returns
  * false at the end. */
 bool filter_next_family(const struct filter *filter, struct store_cursor *cursor);

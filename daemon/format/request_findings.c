@@ -1,6 +1,7 @@
 #include "format/request_findings.h"
 
-uint64_t request_order_key(enum request_order order, const struct request_row *row) {
+/* The larger comes first. */
+static uint64_t request_order_key(enum request_order order, const struct request_row *row) {
     if (order == ORDER_SLOWEST)
         return (uint64_t)row->duration_ns;
     if (order == ORDER_SLOWEST_FIRST_TOKEN)

@@ -8,12 +8,9 @@
 /* All zeros is an empty one. */
 struct request_findings {
     uint64_t matched;
-    struct top best; /* copies of rows, by request_order_key */
+    struct top best; /* copies of rows, in the query's order */
     struct request_summary summary;
 };
-
-/* The larger comes first. */
-uint64_t request_order_key(enum request_order order, const struct request_row *row);
 
 /* Takes a request that matches. */
 void request_findings_add(struct request_findings *findings, const struct request_query *query,

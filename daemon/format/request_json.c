@@ -8,7 +8,8 @@ struct request_reference request_reference(uint64_t serial) {
     return reference;
 }
 
-json_t *json_from_parts(const double ns[PART_COUNT]) {
+/* Seconds by part. Queue, prefill and decode are always there, and the others only if they had any time. */
+static json_t *json_from_parts(const double ns[PART_COUNT]) {
     json_t *object = json_object();
     for (enum part part = 0; part < PART_COUNT; part++)
         if (ns[part] > 0 || part == PART_QUEUE || part == PART_PREFILL || part == PART_DECODE)

@@ -13,8 +13,5 @@ struct request_reference request_reference(uint64_t serial);
 
 json_t *json_from_request(const struct request_row *row);
 
-/* Seconds by part. Queue, prefill and decode are always there, and the others only if they had any time. */
-json_t *json_from_parts(const double ns[PART_COUNT]);
-
 /* Puts `duration_seconds` and `time_seconds`. */
 void json_put_part_sums(json_t *object, const struct part_sums *sums);

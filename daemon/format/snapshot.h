@@ -7,7 +7,7 @@
 /* All zeros asks for everything. */
 struct snapshot_options {
     unsigned sections;
-    struct filter models; /* narrows "models" and "producers" */
+    struct filter models; /* narrows "models", "engines" and "producers" */
     struct filter names;  /* narrows "series" */
 };
 

@@ -195,9 +195,10 @@ static json_t *width(const struct verify_cell *cells, size_t drafted) {
         json_array_append_new(by_accepted, json_from_double((double)cells[accepted].verifies));
         verifies += cells[accepted].verifies;
     }
-    for (uint64_t depth = 1, deeper = verifies; depth <= drafted; depth++)
-        json_array_append_new(
-            at_least, json_from_estimate(ratio((double)(deeper -= cells[depth - 1].verifies), (double)verifies)));
+    for (uint64_t depth = 1, deeper = verifies; depth <= drafted; depth++) {
+        deeper -= cells[depth - 1].verifies;
+        json_array_append_new(at_least, json_from_estimate(ratio((double)deeper, (double)verifies)));
+    }
     return json_pack("{sI so so so}", "drafted", (json_int_t)drafted, "verifies", json_from_double((double)verifies),
                      "verifies_by_accepted", by_accepted, "depth_probabilities", at_least);
 }

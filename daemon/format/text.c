@@ -80,7 +80,8 @@ static char *put_buckets(char *at, const struct series *series, size_t name_leng
         /* A copy of a fixed size is two instructions, and what follows overwrites the excess. */
         const struct bound_text *bound = &bounds->texts[i];
         at = PUT_LITERAL((char *)memcpy(at, bound->bytes, sizeof bound->bytes) + bound->length, "\"} ");
-        at = PUT_LITERAL(number_unsigned(at, count += series->histogram->classic[i]), "\n");
+        count += series->histogram->classic[i];
+        at = PUT_LITERAL(number_unsigned(at, count), "\n");
     }
     return at;
 }

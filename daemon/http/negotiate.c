@@ -38,8 +38,10 @@ static struct slice read_until(const char **rest, const char *stops) {
     *rest = at;
     while (!is_empty(slice) && (slice.end[-1] == ' ' || slice.end[-1] == '\t'))
         slice.end--;
-    if (slice.end - slice.start >= 2 && *slice.start == '"' && slice.end[-1] == '"')
-        slice.start++, slice.end--;
+    if (slice.end - slice.start >= 2 && *slice.start == '"' && slice.end[-1] == '"') {
+        slice.start++;
+        slice.end--;
+    }
     return slice;
 }
 

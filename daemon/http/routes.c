@@ -6,7 +6,6 @@
 #include "format/protobuf.h"
 #include "format/snapshot.h"
 #include "format/text.h"
-#include "format/trace.h"
 #include "http/dashboard.h"
 #include "http/hosts.h"
 #include "http/negotiate.h"
@@ -150,7 +149,7 @@ static enum MHD_Result history(struct call *call) {
     return reply_export(call->routes->replies, call->request, export, "application/json");
 }
 
-/* HEAD must not get a chunked reply: see reply_export. */
+/* HEAD must not get a chunked reply: see respond in reply.c. */
 static enum MHD_Result events(struct call *call) {
     if (call->request->is_head)
         return reply_empty(call->request->connection, "text/event-stream");

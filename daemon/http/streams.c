@@ -146,7 +146,7 @@ static ssize_t read_stream(void *data, uint64_t position, char *out, size_t room
     if (stream->streams->stopping)
         return MHD_CONTENT_READER_END_OF_STREAM;
     if (!position)
-        allow_for_slow_reader(stream->connection); /* only now, as a HEAD request never gets here */
+        allow_for_slow_reader(stream->connection);
     if (stream->sent == stream->piece.size) {
         uint64_t now_ns = monotonic_ns();
         stream->piece.size = 0;

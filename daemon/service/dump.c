@@ -156,11 +156,11 @@ static bool render_piece(struct dump *dump) {
     bool too_big = dump->parts[part].size > dump->settings->max_bytes;
     if (more && !too_big)
         return true;
-    if (too_big)
+    if (too_big) {
         LOG(LOG_LEVEL_WARN, "part of a dump is left out, as it is larger than --max-dump-size",
             LOG_TEXT("path", dump->stem.bytes), LOG_TEXT("part", ENDINGS[part]));
-    if (too_big)
         dump->parts[part].size = 0;
+    }
     body->destroy(body);
     dump->bodies[part] = NULL;
     return part == TRACE;

@@ -1,4 +1,4 @@
-/* --dump-dir: the trace and a snapshot, written when a producer stalls, dies or asks. */
+/* --dump-dir: the trace and a snapshot, written when an engine stalls, starves, dies at work or asks. */
 #pragma once
 
 #include "service/pipeline.h"
