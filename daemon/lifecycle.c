@@ -59,7 +59,7 @@ static void begin_stopping(struct lifecycle *lifecycle, uint32_t signal_number) 
 }
 
 static void reload_secrets(struct lifecycle *lifecycle) {
-    if (lifecycle->has_run)
+    if (lifecycle->has_loop_ended)
         return;
     http_reload(lifecycle->http);
     otlp_reload(lifecycle->otlp, lifecycle->linger.loop);
@@ -127,7 +127,7 @@ static bool mark_if_temporary(struct lifecycle *lifecycle, struct buffer *error)
     return lifecycle->mark >= 0;
 }
 
-static bool explain(int status, const char *path, struct buffer *error) {
+static bool check_status(int status, const char *path, struct buffer *error) {
     if (status)
         buffer_printf(error, "--final-snapshot: cannot write %s: %s", path, file_error_text(status));
     return !status;
@@ -136,7 +136,7 @@ static bool explain(int status, const char *path, struct buffer *error) {
 bool lifecycle_start(struct lifecycle *lifecycle, uv_loop_t *loop, const struct lifecycle_settings *settings,
                      struct http_server *http, struct otlp *otlp, struct pipeline *pipeline, struct buffer *error) {
     const char *path = settings->final_snapshot;
-    if (path && !explain(file_check_replaceable(path), path, error))
+    if (path && !check_status(file_check_replaceable(path), path, error))
         return false;
     sigset_t set = signal_set(true);
     *lifecycle = (struct lifecycle){.settings = settings, .http = http, .otlp = otlp, .pipeline = pipeline, .mark = -1};
@@ -168,7 +168,7 @@ bool lifecycle_start(struct lifecycle *lifecycle, uv_loop_t *loop, const struct 
 static bool write_snapshot(const char *path, const struct view *view, struct buffer *error) {
     struct buffer json = {0};
     body_collect(snapshot_body(view, &(struct snapshot_options){0}), &json);
-    bool written = explain(file_replace(path, json.bytes, json.size), path, error);
+    bool written = check_status(file_replace(path, json.bytes, json.size), path, error);
     if (written)
         LOG(LOG_LEVEL_INFO, "final snapshot written", LOG_TEXT("path", path));
     buffer_free(&json);
@@ -185,7 +185,7 @@ void lifecycle_run(struct lifecycle *lifecycle, struct buffer *error) {
     sd_notifyf(false, "READY=1\nSTATUS=Serving channel %s on %s", view->channel, address);
     uv_run(lifecycle->linger.loop, UV_RUN_DEFAULT);
     /* The loop may run again for the last export, which only another signal is to cut short. */
-    lifecycle->has_run = true;
+    lifecycle->has_loop_ended = true;
     uv_timer_stop(&lifecycle->linger);
     uv_timer_stop(&lifecycle->use_check);
     pipeline_refresh_now(pipeline);

@@ -17,7 +17,7 @@ struct lifecycle {
     int signals; /* a signalfd */
     uv_poll_t watcher;
     uv_timer_t watchdog, linger;
-    bool is_stopping, has_run;
+    bool is_stopping, has_loop_ended;
     /* For --stop-when-unused. */
     struct pipeline *pipeline;
     int mark; /* holds CHANNEL_TEMPORARY, or is -1 */

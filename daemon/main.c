@@ -94,7 +94,7 @@ static void prepare_process(void) {
     descriptors_raise_limit(); /* each producer takes one */
 }
 
-static void obey(const struct settings *settings, struct buffer *error) {
+static void act_on_settings(const struct settings *settings, struct buffer *error) {
     if (settings->help) {
         help_print(&DAEMON_COMMAND, stdout);
     } else if (settings->version) {
@@ -114,7 +114,7 @@ int main(int argc, char **argv) {
     struct buffer error = {0};
     int status = EXIT_USAGE;
     if (settings_read(&settings, argc, argv, &error)) {
-        obey(&settings, &error);
+        act_on_settings(&settings, &error);
         status = error.size ? EXIT_FAILURE : EXIT_SUCCESS;
     }
     if (error.size)

@@ -17,7 +17,7 @@
 /* Our end of the gate moves here, so that all above it can be closed. */
 enum { GATE_FD = 3 };
 
-struct release {
+struct go_ahead {
     char channel[IMSHM_MAX_CHANNEL + 1];
 };
 
@@ -48,12 +48,12 @@ static void set_variables(const char *channel, pid_t parent) {
 
 static _Noreturn void become_command(int gate, const struct inheritance *inheritance, const char *path,
                                      char *const *words) {
-    struct release release;
+    struct go_ahead message;
     /* The one signal that we cannot pass on ourselves. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != inheritance->parent || recv(gate, &release, sizeof release, 0) != sizeof release)
+    if (getppid() != inheritance->parent || recv(gate, &message, sizeof message, 0) != sizeof message)
         _exit(EXIT_CANNOT_EXECUTE);
-    set_variables(release.channel, inheritance->parent);
+    set_variables(message.channel, inheritance->parent);
     sigaction(SIGCHLD, &inheritance->on_child, NULL);
     sigprocmask(SIG_SETMASK, &inheritance->mask, NULL);
     int cause = program_execute(path, words);
@@ -120,11 +120,11 @@ bool child_prepare(struct child *child, const char *path, char *const *words) {
 }
 
 void child_release(struct child *child, const char *channel) {
-    struct release release = {0};
-    snprintf(release.channel, sizeof release.channel, "%s", channel);
+    struct go_ahead message = {0};
+    snprintf(message.channel, sizeof message.channel, "%s", channel);
     /* It still has its signals blocked, so one that it gets twice up to here counts once. */
     child_tend(child);
-    send(child->gate, &release, sizeof release, MSG_NOSIGNAL);
+    send(child->gate, &message, sizeof message, MSG_NOSIGNAL);
 }
 
 static bool is_stop(int number) {

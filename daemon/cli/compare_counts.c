@@ -15,7 +15,7 @@ enum { VERIFIES_PER_REQUEST = 10 };
 /* A rate's window may cut this much work at its edges. */
 #define EDGE_SECONDS 0.1
 
-static const struct welch NO_TEST = {NAN, NAN, NAN};
+static const struct significance NO_TEST = {NAN, NAN, NAN};
 
 static double total(const struct sheet *sheet, enum side side, enum total which) {
     return sheet->side[side].totals[which];

@@ -80,7 +80,7 @@ static void collect_producer_labels(struct pairing *pairing) {
 }
 
 static bool is_named_model(const struct subject *subject) {
-    return subject && subject->kind == SUBJECT_MODEL && !subject->is_refusals;
+    return subject && subject->kind == SUBJECT_MODEL && !subject->is_unknown_model;
 }
 
 /* The one name of the models that worked on a side, or NULL. Where there is only one model, it need not have. */
@@ -278,7 +278,7 @@ static void pair_arrivals(struct pairing *pairing, const json_t *family) {
 /* A replica may go while others serve, and a daemon keeps models that are idle or have long ended. */
 static bool is_required(const struct pairing *pairing, const struct entry *entry, bool is_served, bool has_arrivals) {
     const struct subject *before = entry->side[BEFORE];
-    if (!entry->is_active[BEFORE] || before->is_refusals)
+    if (!entry->is_active[BEFORE] || before->is_unknown_model)
         return false;
     if (comparison_kind(pairing->comparison) == RESULTS_HISTORY)
         return (entry->role == ROLE_STAYS && !has_arrivals) || !is_served;
@@ -307,7 +307,7 @@ static void pair_family(struct pairing *pairing, const json_t *family) {
         add_member(pair, AFTER, entry->side[AFTER]);
         pair->is_required = is_required(pairing, entry, is_served, has_arrivals);
         pairing->leaves_requests_out |= entry->any->kind == SUBJECT_MODEL && entry->is_active[AFTER] &&
-                                        (!entry->is_active[BEFORE] || entry->any->is_refusals);
+                                        (!entry->is_active[BEFORE] || entry->any->is_unknown_model);
     }
 }
 

@@ -26,7 +26,7 @@ struct sheet {
 struct row *sheet_add(struct sheet *sheet, struct row row, double alpha);
 
 /* Welch's test, turned so that a speed-up above 1 is good. */
-struct welch sheet_test_means(const struct sheet *sheet, enum goal goal, const struct sample *samples);
+struct significance sheet_test_means(const struct sheet *sheet, enum goal goal, const struct sample *samples);
 
 void rows_add_throughput(struct sheet *sheet);
 void rows_add_failures(struct sheet *sheet);

@@ -26,7 +26,7 @@ struct row *sheet_add(struct sheet *sheet, struct row row, double alpha) {
     return added;
 }
 
-struct welch sheet_test_means(const struct sheet *sheet, enum goal goal, const struct sample *samples) {
+struct significance sheet_test_means(const struct sheet *sheet, enum goal goal, const struct sample *samples) {
     enum side over = goal == GOAL_HIGHER ? AFTER : BEFORE;
     return welch_test(samples[over], samples[!over], 1 - sheet->alpha);
 }

@@ -130,7 +130,7 @@ static void add_bounded_p99(struct sheet *sheet, const struct match *match) {
     struct row row = p99_row(match);
     row.value[BEFORE] = growth.before;
     row.value[AFTER] = growth.after;
-    row.test = (struct welch){growth.p, NAN, NAN};
+    row.test = (struct significance){growth.p, NAN, NAN};
     for (enum side side = 0; side < SIDES; side++)
         if (rests[side].part.sample.count > 0 || isnan(rests[side].whole.p99))
             row.bound[side] = side == BEFORE ? "<" : ">";
@@ -152,14 +152,14 @@ static double clustering(const struct sheet *sheet, const struct match *match, d
 
 static void add_ranked_p99(struct sheet *sheet, const struct match *match) {
     struct row row = p99_row(match);
-    struct ranked ranked[SIDES];
+    struct binned binned[SIDES];
     double factor = clustering(sheet, match, bins_quantile(&match->side[BEFORE]->bins, 0.99));
     for (enum side side = 0; side < SIDES; side++) {
         row.value[side] = bins_quantile(&match->side[side]->bins, 0.99);
-        ranked[side] = (struct ranked){&match->side[side]->bins, fmin(independence(sheet, match, side), 1 / factor)};
+        binned[side] = (struct binned){&match->side[side]->bins, fmin(independence(sheet, match, side), 1 / factor)};
     }
     /* Two runs may drift apart by three errors, and a sample may cross the edge of its bucket. */
-    row.test = p99_test(ranked[BEFORE], ranked[AFTER], BUCKET_WIDTH + 3 * sheet->drift, 1 - sheet->alpha);
+    row.test = p99_test(binned[BEFORE], binned[AFTER], BUCKET_WIDTH + 3 * sheet->drift, 1 - sheet->alpha);
     sheet_add(sheet, row, sheet->alpha);
 }
 

@@ -145,15 +145,15 @@ static void subtract_all(struct snapshots *snapshots) {
 }
 
 static void check_losses(struct comparison *comparison, const struct snapshots *snapshots) {
-    struct ledger *later = &snapshots->later->records;
-    struct ledger earlier = snapshots->earlier->records;
+    struct record_counts *later = &snapshots->later->records;
+    struct record_counts earlier = snapshots->earlier->records;
     if ((snapshots->is_one_run || snapshots->has_kept_state) && later->applied >= earlier.applied &&
         later->dropped >= earlier.dropped && later->invalid >= earlier.invalid)
-        *later = (struct ledger){later->applied - earlier.applied, later->dropped - earlier.dropped,
-                                 later->invalid - earlier.invalid};
+        *later = (struct record_counts){later->applied - earlier.applied, later->dropped - earlier.dropped,
+                                        later->invalid - earlier.invalid};
     double invalid[SIDES];
     for (enum side side = 0; side < SIDES; side++) {
-        struct ledger records = comparison->results[side].records;
+        struct record_counts records = comparison->results[side].records;
         double all = records.applied + records.dropped + records.invalid;
         invalid[side] = records.invalid / all;
         if (records.dropped / all > MOST_LOST)

@@ -42,7 +42,7 @@ struct row {
     enum goal goal;
     double value[SIDES];
     const char *bound[SIDES]; /* "<" or ">" if the value is only a bound */
-    struct welch test;        /* the interval is of the speed-up */
+    struct significance test; /* the interval is of the speed-up */
     enum verdict verdict;
     bool is_certain;   /* the change needs no test */
     bool follows_load; /* an equal build has it worse under more load */

@@ -21,7 +21,7 @@ static bool lacks_ranks(const json_t *engine) {
     return !((double)json_array_size(json_at(engine, "ranks")) >= number_at(engine, "group_size"));
 }
 
-static bool are_namesakes(const json_t *engine, const json_t *other) {
+static bool have_same_names(const json_t *engine, const json_t *other) {
     return json_equal(json_at(engine, "group"), json_at(other, "group")) && is_same_model_name(engine, other);
 }
 
@@ -32,7 +32,7 @@ static void check_split(struct doctor *doctor, const json_t *engines, const json
     size_t i;
     const json_t *other;
     json_array_foreach(engines, i, other) {
-        if (!are_namesakes(engine, other))
+        if (!have_same_names(engine, other))
             continue;
         bool is_told_already = !parts && other != engine;
         if (is_told_already || !lacks_ranks(other))

@@ -1,4 +1,4 @@
-/* What befell the GPUs while a request ran. */
+/* What happened to the GPUs while a request ran. */
 #pragma once
 
 #include "base/buffer.h"

@@ -14,9 +14,9 @@ static const char *time_flag(const char *text, const char *variable) {
     const char *value = variable_text(variable);
     char address[PROXY_ADDRESS_BYTES];
     double unused;
-    bool is_proxys = text && value && strcmp(text, value) == 0 && !proxy_parse_address(NULL, text, address) &&
-                     typed_time_parse(text, unix_seconds(), NAN, &unused);
-    return is_proxys ? NULL : text;
+    bool is_proxy_address = text && value && strcmp(text, value) == 0 && !proxy_parse_address(NULL, text, address) &&
+                            typed_time_parse(text, unix_seconds(), NAN, &unused);
+    return is_proxy_address ? NULL : text;
 }
 
 bool span_read(struct span *span, const struct arguments *arguments) {

@@ -67,8 +67,9 @@ static void read_snapshot(struct reader *reader) {
     results->kind = RESULTS_SNAPSHOT;
     results->daemon_start = number_at(results->root, "daemon.start_time_unix_seconds");
     results->time = number_at(results->root, "time_unix_seconds");
-    results->records = (struct ledger){number_at(losses, "records_applied"), number_at(losses, "records_dropped"),
-                                       number_at(losses, "records_invalid")};
+    results->records =
+        (struct record_counts){number_at(losses, "records_applied"), number_at(losses, "records_dropped"),
+                               number_at(losses, "records_invalid")};
     read_models(reader);
     count_stalls(results);
     size_t i;

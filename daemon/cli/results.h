@@ -76,9 +76,9 @@ struct subject {
     double created;  /* in Unix seconds, if a snapshot says */
     double from, to; /* its first and last figures, in history */
     bool is_live;
-    bool is_recent;     /* it recorded in a snapshot's last 60 s */
-    bool is_refusals;   /* a proxy's model with no name, which holds what the server did not accept */
-    bool shares_totals; /* with the other side's subject of this title */
+    bool is_recent;        /* it recorded in a snapshot's last 60 s */
+    bool is_unknown_model; /* a proxy's model with no name, which holds what the server did not accept */
+    bool shares_totals;    /* with the other side's subject of this title */
 };
 
 struct results {
@@ -87,7 +87,7 @@ struct results {
     struct buffer subjects;
     size_t measurement_count;
     double daemon_start, time; /* of a snapshot, in Unix seconds */
-    struct ledger {
+    struct record_counts {
         double applied, dropped, invalid;
     } records;
 };

@@ -124,7 +124,7 @@ void results_add_model(struct reader *reader, const json_t *model) {
                                                     .name = textf("%.*s", name_length, title),
                                                     .title = title,
                                                     .labels = json_at(model, "labels"),
-                                                    .is_refusals = unknown_model_text(model) != NULL});
+                                                    .is_unknown_model = unknown_model_text(model) != NULL});
     subject->token_rate = reader_figure(reader, "tokens/s", model, "tokens_per_second", 0, false);
     read_latencies(reader, subject, model);
     read_timers(reader, subject, "phase", json_at(model, "phases"));

@@ -65,7 +65,7 @@ static const char *recognise(const char *text) {
 }
 
 /* A file that is cut within a word or a number fails there, and not at its end. */
-static void explain(const char *text, size_t size, const json_error_t *problem, struct buffer *error) {
+static void describe_error(const char *text, size_t size, const json_error_t *problem, struct buffer *error) {
     enum json_error_code code = json_error_code(problem);
     const char *start = text + strspn(text, " \t\r\n");
     const char *known = recognise(start);
@@ -104,7 +104,7 @@ static json_t *parse_utf8(char *text, size_t size, struct buffer *error) {
     json_error_t problem;
     json_t *root = json_loadb(text, size, JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, &problem);
     if (!root)
-        explain(text, size, &problem, error);
+        describe_error(text, size, &problem, error);
     return root;
 }
 

@@ -75,7 +75,7 @@ static const char *url_of(const struct sidecar *sidecar, const char *address) {
     return textf("%s://%s", certificates(sidecar) ? "https" : "http", address);
 }
 
-static json_t *fail_to_ask(struct sidecar *sidecar, const char *problem) {
+static json_t *set_problem(struct sidecar *sidecar, const char *problem) {
     sidecar->problem.size = 0;
     buffer_add_text(&sidecar->problem, problem);
     return NULL;
@@ -100,19 +100,19 @@ static json_t *ask(struct sidecar *sidecar, const char *query, const char **url)
         snapshot = remote_snapshot(&remote);
     }
     *url = textf("%s", buffer_text(&remote.address));
-    fail_to_ask(sidecar,
+    set_problem(sidecar,
                 remote.failure ? buffer_text(&remote.problem) : "the daemon cannot be asked with these settings");
     remote_close(&remote);
     if (!snapshot || strcmp(text_at(snapshot, "daemon.channel"), sidecar->channel) == 0)
         return snapshot;
     json_decref(snapshot);
-    return fail_to_ask(sidecar, textf("%s serves another channel", printable(*url)));
+    return set_problem(sidecar, textf("%s serves another channel", printable(*url)));
 }
 
 json_t *sidecar_snapshot(struct sidecar *sidecar, const char *query) {
     const char *url;
     bool is_served = sidecar->state == SIDECAR_OURS || (sidecar->mark >= 0 && is_claimed(sidecar));
-    return is_served ? ask(sidecar, query, &url) : fail_to_ask(sidecar, "no daemon is running");
+    return is_served ? ask(sidecar, query, &url) : set_problem(sidecar, "no daemon is running");
 }
 
 static void announce(const char *url) {
@@ -421,7 +421,7 @@ static uint64_t linger_ns(void) {
 }
 
 /* So that the port is free, and the totals and the history are saved, by the time that we have ended. */
-static void see_daemon_out(struct sidecar *sidecar) {
+static void wait_for_daemon_end(struct sidecar *sidecar) {
     bool is_temporary = has_mark(sidecar, CHANNEL_TEMPORARY);
     channel_clear_mark(sidecar->mark, sidecar->channel, CHANNEL_WANTED);
     /* What pid 1 leaves behind is killed. And one that is stuck in its start would never look for marks. */
@@ -440,9 +440,9 @@ static void see_daemon_out(struct sidecar *sidecar) {
 
 void sidecar_stop(struct sidecar *sidecar, const json_t *snapshot) {
     if (sidecar->mark >= 0) {
-        see_daemon_out(sidecar);
+        wait_for_daemon_end(sidecar);
         if (!is_claimed(sidecar))
-            history_tell_way_back(snapshot);
+            history_print_serve_command(snapshot);
         close(sidecar->mark);
     }
     bool has_ended = sidecar->state == SIDECAR_OURS && sidecar->launch.state == LAUNCH_ENDED;

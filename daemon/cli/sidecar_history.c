@@ -107,18 +107,18 @@ static const char *size_word(uint64_t bytes) {
     return textf("%" PRIu64, bytes);
 }
 
-static void tell_way_back(const char *path, const char *channel, uint64_t limit_bytes) {
+static void print_serve_command(const char *path, const char *channel, uint64_t limit_bytes) {
     if (access(path, R_OK | W_OK) != 0)
         return;
     notice("to look back: " BOLD "%s --history-dir %s --history-size %s%s", path_word(launch_command()),
            path_word(folder_of(path)), size_word(limit_bytes), shell_channel_flag(channel));
 }
 
-void history_tell_way_back(const json_t *snapshot) {
+void history_print_serve_command(const json_t *snapshot) {
     const char *path = text_at(snapshot, "daemon.history.path");
     double limit = number_at(snapshot, "daemon.history.limit_bytes");
     if (path && limit > 0 && limit < 0x1p62)
-        tell_way_back(path, text_at(snapshot, "daemon.channel"), (uint64_t)limit);
+        print_serve_command(path, text_at(snapshot, "daemon.channel"), (uint64_t)limit);
 }
 
 void history_complain_of_daemon(struct remote *remote) {
@@ -132,5 +132,5 @@ void history_complain_of_daemon(struct remote *remote) {
     struct stat found;
     /* Its own limit is not known, so this is one that drops none of it. */
     if (path && stat(path, &found) == 0)
-        tell_way_back(path, channel, (((uint64_t)(found.st_size + found.st_size / 32) >> 30) + 1) << 30);
+        print_serve_command(path, channel, (((uint64_t)(found.st_size + found.st_size / 32) >> 30) + 1) << 30);
 }

@@ -14,7 +14,7 @@ struct history_plan {
 struct history_plan history_plan(bool is_refused);
 
 /* Prints the command that serves the history of a daemon that has ended, if its last snapshot names one. */
-void history_tell_way_back(const json_t *snapshot);
+void history_print_serve_command(const json_t *snapshot);
 
 /* Says why there was no snapshot. If no daemon runs and an earlier one has left a history, it adds that command. */
 void history_complain_of_daemon(struct remote *remote);

@@ -37,7 +37,7 @@ double bins_quantile(const struct buffer *bins, double level) {
 }
 
 struct precedence {
-    struct ranked after;
+    struct binned after;
     struct share above; /* the earlier samples that rank above their p99 */
     double trials;      /* the later samples */
 };
@@ -69,18 +69,19 @@ static void find_range(const struct precedence *test, double alpha, double *leas
     }
 }
 
-struct welch p99_test(struct ranked before, struct ranked after, double margin, double confidence) {
+struct significance p99_test(struct binned before, struct binned after, double margin, double confidence) {
     double count = ceil(bins_count_above(before.bins, -INFINITY) * before.independence);
     struct precedence test = {.after = after,
                               .above = {round(count * 0.01), count},
                               .trials = ceil(bins_count_above(after.bins, -INFINITY) * after.independence)};
     if (!(count >= 2 && test.trials >= 2))
-        return (struct welch){NAN, NAN, NAN};
+        return (struct significance){NAN, NAN, NAN};
     double p99 = bins_quantile(before.bins, 0.99);
     double slower = too_many_p(&test, bins_count_above(after.bins, p99 * (1 + margin)));
     double faster = too_few_p(&test, bins_count_above(after.bins, p99 / (1 + margin)));
     double least;
     double most;
     find_range(&test, 1 - confidence, &least, &most);
-    return (struct welch){fmin(2 * fmin(slower, faster), 1), p99 / most / (1 + margin), p99 / least * (1 + margin)};
+    return (struct significance){fmin(2 * fmin(slower, faster), 1), p99 / most / (1 + margin),
+                                 p99 / least * (1 + margin)};
 }

@@ -16,11 +16,11 @@ double bins_count_above(const struct buffer *bins, double value);
 /* The least value with that share of the samples at or below it. NaN if there are none. */
 double bins_quantile(const struct buffer *bins, double level);
 
-struct ranked {
+struct binned {
     const struct buffer *bins;
     double independence; /* the share of the samples that count as independent */
 };
 
 /* The interval is of before's p99 over after's, and leaves out 1 exactly when the test says so. A change of no more
  * than the share `margin` is none. */
-struct welch p99_test(struct ranked before, struct ranked after, double margin, double confidence);
+struct significance p99_test(struct binned before, struct binned after, double margin, double confidence);

@@ -16,7 +16,7 @@ struct top {
     const struct arguments *arguments;
     struct remote remote;
     json_t *snapshot; /* the last snapshot that came */
-    json_t *history;
+    json_t *trends;
     uint64_t answered_ns;
     struct buffer problem; /* why no newer one has */
     struct buffer chosen;  /* the text of the model in view */
@@ -140,7 +140,7 @@ static void draw(struct top *top) {
     const char *head = textf("%s\n", heading(top, model_title(models, index), context.width));
     const char *lead = "";
     if (context.model)
-        lead = headline_text(top->history, context.model, context.width);
+        lead = headline_text(top->trends, context.model, context.width);
     else if (top->snapshot && top->arguments->model)
         lead = textf("%s\n", wrapped(WARN, textf("So far, %s.", missing_model(top)), context.width));
     const char *body = textf("%s%s", lead, frame_panels(&context, FRAME_MODEL | FRAME_DAEMON));
@@ -210,7 +210,7 @@ static void watch(struct top *top) {
     uint64_t interval_ns = top->arguments->interval_ns;
     top->remote.keep_waiting = keep_waiting;
     top->remote.context = top;
-    top->history = json_object();
+    top->trends = json_object();
     draw(top);
     for (uint64_t due_ns = 0; !top->done;) {
         uint64_t now_ns = monotonic_ns();
@@ -221,7 +221,7 @@ static void watch(struct top *top) {
         update(top);
         /* From the end of a request, so that a huge snapshot cannot keep the daemon busy. */
         due_ns = monotonic_ns() + (interval_ns > SHORTEST_INTERVAL_NS ? interval_ns : SHORTEST_INTERVAL_NS);
-        headline_record(top->history, top->problem.size ? NULL : top->snapshot);
+        headline_record(top->trends, top->problem.size ? NULL : top->snapshot);
         if (!top->done)
             draw(top);
     }
@@ -263,7 +263,7 @@ int top_run(const struct arguments *arguments) {
     }
     remote_close(&top.remote);
     json_decref(top.snapshot);
-    json_decref(top.history);
+    json_decref(top.trends);
     buffer_free(&top.problem);
     buffer_free(&top.chosen);
     return status;

@@ -50,22 +50,22 @@ static json_t *make_point(const json_t *model, double uptime, const json_t *last
     return point;
 }
 
-void headline_record(json_t *history, const json_t *snapshot) {
+void headline_record(json_t *trends, const json_t *snapshot) {
     const char *name;
     json_t *points;
     json_t *model;
     size_t i;
     /* Every model gets a gap, which those that are present then fill. */
-    json_object_foreach(history, name, points) {
+    json_object_foreach(trends, name, points) {
         json_array_append_new(points, json_null());
         if (json_array_size(points) > WIDEST)
             json_array_remove(points, 0);
     }
     json_array_foreach(json_at(snapshot, "models"), i, model) {
         name = model_text(model);
-        if (!json_object_get(history, name))
-            json_object_set_new(history, name, json_pack("[n]"));
-        points = json_object_get(history, name);
+        if (!json_object_get(trends, name))
+            json_object_set_new(trends, name, json_pack("[n]"));
+        points = json_object_get(trends, name);
         size_t end = json_array_size(points) - 1;
         json_array_set_new(
             points, end,
@@ -106,10 +106,10 @@ static const char *tile_line(const json_t *model, const json_t *points, size_t t
     return sparkline(points, tile, width);
 }
 
-const char *headline_text(const json_t *history, const json_t *model, int width) {
+const char *headline_text(const json_t *trends, const json_t *model, int width) {
     if (unknown_model_text(model))
         return textf("%s\n", wrapped(DIM, unknown_model_text(model), width));
-    const json_t *points = json_object_get(history, model_text(model));
+    const json_t *points = json_object_get(trends, model_text(model));
     size_t tiles[COUNT_OF(TILES)];
     int count = 0;
     for (size_t tile = 0; tile < COUNT_OF(TILES); tile++)

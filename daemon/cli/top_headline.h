@@ -3,8 +3,8 @@
 
 #include "cli/figures.h"
 
-/* `history` is an object that these two keep, by model. A NULL snapshot leaves a gap in it. */
-void headline_record(json_t *history, const json_t *snapshot);
+/* `trends` is an object that these two keep, by model. A NULL snapshot leaves a gap in it. */
+void headline_record(json_t *trends, const json_t *snapshot);
 
-/* With a NULL history there are no sparklines. */
-const char *headline_text(const json_t *history, const json_t *model, int width);
+/* With a NULL trends there are no sparklines. */
+const char *headline_text(const json_t *trends, const json_t *model, int width);

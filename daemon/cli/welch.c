@@ -47,14 +47,14 @@ double student_critical(double p, double freedom) {
     return high;
 }
 
-struct welch welch_test(struct sample a, struct sample b, double confidence) {
-    struct welch result = {NAN, NAN, NAN};
+struct significance welch_test(struct sample a, struct sample b, double confidence) {
+    struct significance result = {NAN, NAN, NAN};
     if (!(a.count >= 2 && b.count >= 2) || !isfinite(a.mean + a.stddev) || !isfinite(b.mean + b.stddev))
         return result;
     /* In units of the largest figure, so that no square overflows. */
     double unit = fmax(fmax(fabs(a.mean), fabs(b.mean)), fmax(a.stddev, b.stddev));
     if (unit == 0)
-        return (struct welch){1, NAN, NAN};
+        return (struct significance){1, NAN, NAN};
     double mean_a = a.mean / unit;
     double mean_b = b.mean / unit;
     /* The floor keeps rounding from passing for a change between two constants. */

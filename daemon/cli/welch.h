@@ -8,14 +8,15 @@ struct sample {
     double stddev;
 };
 
-struct welch {
+/* Of this test, and of the others that give a row its verdict. */
+struct significance {
     double p; /* two-sided; NaN if either side has under two values, or no deviation is known */
     /* The interval of a.mean / b.mean. NaN unless both are positive; `high` may be infinite. */
     double low;
     double high;
 };
 
-struct welch welch_test(struct sample a, struct sample b, double confidence);
+struct significance welch_test(struct sample a, struct sample b, double confidence);
 
 /* The values of both together. */
 struct sample sample_with(struct sample a, struct sample b);

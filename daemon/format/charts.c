@@ -18,8 +18,8 @@ static const char *const KEYS[CHART_PARTS] = {
 struct excerpt {
     struct body body;
     const struct charts *charts;
-    const struct models *all_models;
-    const struct filter *models;
+    const struct models *models;
+    const struct filter *filter;
     uint64_t first, end;
     size_t slot, models_written;
     bool begun;
@@ -51,7 +51,7 @@ void charts_put_column(json_t *object, enum chart_column column, json_t *values)
 }
 
 static json_t *model_columns(const struct excerpt *excerpt, const struct chart_track *track) {
-    const struct model *model = model_by_id(excerpt->all_models, track->model_id);
+    const struct model *model = model_by_id(excerpt->models, track->model_id);
     uint64_t oldest = charts_oldest(excerpt->charts);
     json_t *object = json_pack("{so so}", "model_name", json_from_text(model->name), "labels",
                                json_from_labels(model->labels, "model_name"));
@@ -67,8 +67,8 @@ static json_t *model_columns(const struct excerpt *excerpt, const struct chart_t
 }
 
 static bool is_wanted(const struct excerpt *excerpt, const struct chart_track *track) {
-    const struct model *model = track ? model_by_id(excerpt->all_models, track->model_id) : NULL;
-    return model && filter_matches(excerpt->models, model->name);
+    const struct model *model = track ? model_by_id(excerpt->models, track->model_id) : NULL;
+    return model && filter_matches(excerpt->filter, model->name);
 }
 
 static bool next(struct body *body, struct buffer *out) {
@@ -105,6 +105,6 @@ static void destroy(struct body *body) {
 struct body *charts_body(const struct view *view, uint64_t first, const struct filter *models) {
     struct excerpt *excerpt = alloc_zeroed(sizeof *excerpt);
     *excerpt = (struct excerpt){
-        .body = {next, destroy}, .charts = view->charts, .all_models = view->models, .models = models, .first = first};
+        .body = {next, destroy}, .charts = view->charts, .models = view->models, .filter = models, .first = first};
     return &excerpt->body;
 }

@@ -16,7 +16,7 @@ struct snapshot {
     size_t section, elements; /* the section being written, and how far it has got */
     bool section_begun;
     uint64_t last_id;         /* of the model, engine or producer that was written last */
-    struct buffer put_off;    /* the ids of models that are to come after the others */
+    struct buffer deferred;   /* the ids of models that are to come after the others */
     struct long_json element; /* of an array, while it is being written */
     bool in_element;
     bool in_ranks;      /* of the engine that was written last */
@@ -61,23 +61,23 @@ static bool has_requests(const struct model *model) {
 }
 
 /* A proxy has a model with no name, where most requests only wait until their server has named theirs. */
-static bool is_waiting_room(const struct model *model) {
+static bool is_unnamed_proxied(const struct model *model) {
     return !model->name && model->is_proxied;
 }
 
-static bool is_empty_waiting_room(const struct model *model) {
-    return is_waiting_room(model) && !has_requests(model);
+static bool is_idle_unnamed_proxied(const struct model *model) {
+    return is_unnamed_proxied(model) && !has_requests(model);
 }
 
 /* A producer with no model that has recorded nothing about inference is no model. */
 static bool has_content(const struct model *model) {
-    if (is_empty_waiting_room(model))
+    if (is_idle_unnamed_proxied(model))
         return false;
     return model->name || model->owner.series;
 }
 
-static json_t *next_model_put_off(struct snapshot *snapshot) {
-    struct buffer *ids = &snapshot->put_off;
+static json_t *next_deferred_model(struct snapshot *snapshot) {
+    struct buffer *ids = &snapshot->deferred;
     if (!ids->size)
         return NULL;
     uint64_t id = ARRAY_ITEMS(uint64_t, *ids)[ARRAY_COUNT(uint64_t, *ids) - 1];
@@ -86,17 +86,17 @@ static json_t *next_model_put_off(struct snapshot *snapshot) {
     return model && has_content(model) ? snapshot_model(&snapshot->element, model) : json_null();
 }
 
-/* A waiting room is its proxy's oldest model, but comes last, since readers look at the first. */
+/* A proxy's model with no name is its oldest, but comes last, since readers look at the first. */
 static json_t *next_model(struct snapshot *snapshot) {
     const struct model *model = model_after(snapshot->view->models, snapshot->last_id);
     if (!model)
-        return next_model_put_off(snapshot);
+        return next_deferred_model(snapshot);
     snapshot->last_id = model->id;
     if (!has_content(model) || !filter_matches(&snapshot->options.models, model->name))
         return json_null();
-    if (!is_waiting_room(model))
+    if (!is_unnamed_proxied(model))
         return snapshot_model(&snapshot->element, model);
-    *ARRAY_APPEND(uint64_t, snapshot->put_off) = model->id;
+    *ARRAY_APPEND(uint64_t, snapshot->deferred) = model->id;
     return json_null();
 }
 
@@ -105,7 +105,7 @@ static json_t *next_engine(struct snapshot *snapshot) {
     if (!engine)
         return NULL;
     snapshot->last_id = engine->id;
-    if (!engine_has_loop(engine) || is_empty_waiting_room(engine->model) ||
+    if (!engine_has_loop(engine) || is_idle_unnamed_proxied(engine->model) ||
         !filter_matches(&snapshot->options.models, engine->model->name))
         return json_null();
     return snapshot_engine(engine);
@@ -330,7 +330,7 @@ static void destroy(struct body *body) {
     struct snapshot *snapshot = (struct snapshot *)body;
     cursor_close(&snapshot->cursor);
     long_json_free(&snapshot->element);
-    buffer_free(&snapshot->put_off);
+    buffer_free(&snapshot->deferred);
     snapshot_options_free(&snapshot->options);
     free(snapshot);
 }

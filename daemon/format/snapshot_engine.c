@@ -89,7 +89,7 @@ json_t *snapshot_rank(struct long_json *json, const struct rank *rank) {
 }
 
 /* A pause on any member holds up all. */
-static const struct activity *telling_activity(const struct engine *engine) {
+static const struct activity *engine_activity(const struct engine *engine) {
     for (const struct producer *member = engine->members; member; member = member->next_member)
         if (member->activity.pause.name)
             return &member->activity;
@@ -136,7 +136,7 @@ json_t *snapshot_engine(const struct engine *engine) {
     json_put(object, "has_work", json_boolean(engine->has_work));
     json_put(object, "silent_seconds", age(counts_time, engine->signs.alive_ns, now_ns));
     json_put(object, "no_progress_seconds", age(counts_time, engine->signs.progress_ns, now_ns));
-    json_put(object, "activity", snapshot_activity(telling_activity(engine), now_ns));
+    json_put(object, "activity", snapshot_activity(engine_activity(engine), now_ns));
     json_put(object, "group_size", engine->size ? json_integer(engine->size) : json_null());
     put_slowdowns(object, engine_timeline(engine));
     return object;

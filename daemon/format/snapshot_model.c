@@ -10,7 +10,7 @@
 enum period { SINCE_START, LAST_60S, PERIODS };
 static const char *const PERIOD_KEYS[PERIODS] = {"since_start", "last_60s"};
 
-struct member {
+struct figure_key {
     const char *key;
     enum metric metric;
 };
@@ -98,17 +98,17 @@ static json_t *parts(const struct recent_parts *recent, uint64_t now_ns) {
 }
 
 static json_t *requests(const struct model *model, uint64_t now_ns) {
-    static const struct member LATENCIES[] = {
+    static const struct figure_key LATENCIES[] = {
         {"time_to_first_token", METRIC_TTFT},   {"output_gap", METRIC_OUTPUT_GAP}, {"inter_token_latency", METRIC_ITL},
         {"time_per_output_token", METRIC_TPOT}, {"queue", METRIC_QUEUE_TIME},      {"prefill", METRIC_PREFILL_TIME},
         {"decode", METRIC_DECODE_TIME},         {"duration", METRIC_REQUEST_TIME}, {"preempted", METRIC_PREEMPTED_TIME},
         {"transfer", METRIC_TRANSFER_TIME},     {"load", METRIC_LOAD_TIME}};
-    static const struct member COUNTS[] = {{"oldest_open_seconds", METRIC_OLDEST_OPEN},
-                                           {"refused", METRIC_REFUSED},
-                                           {"preemptions", METRIC_PREEMPTIONS},
-                                           {"sent", METRIC_SENT},
-                                           {"received", METRIC_RECEIVED},
-                                           {"cached_prompt_tokens", METRIC_CACHED_TOKENS}};
+    static const struct figure_key COUNTS[] = {{"oldest_open_seconds", METRIC_OLDEST_OPEN},
+                                               {"refused", METRIC_REFUSED},
+                                               {"preemptions", METRIC_PREEMPTIONS},
+                                               {"sent", METRIC_SENT},
+                                               {"received", METRIC_RECEIVED},
+                                               {"cached_prompt_tokens", METRIC_CACHED_TOKENS}};
     if (!model->outcomes[0])
         return json_null();
     json_t *object = json_object();
@@ -137,18 +137,18 @@ static json_t *requests(const struct model *model, uint64_t now_ns) {
 }
 
 static json_t *scheduler(const struct model *model, uint64_t now_ns) {
-    static const struct member STATE[] = {{"waiting", METRIC_WAITING},
-                                          {"waiting_peak", METRIC_WAITING_PEAK},
-                                          {"running", METRIC_RUNNING},
-                                          {"prefilling", METRIC_PREFILLING},
-                                          {"swapped", METRIC_SWAPPED},
-                                          {"kv_blocks_free", METRIC_KV_FREE},
-                                          {"kv_blocks_capacity", METRIC_KV_CAPACITY},
-                                          {"kv_cache_usage_ratio", METRIC_KV_USAGE},
-                                          {"kv_cache_usage_ratio_peak", METRIC_KV_USAGE_PEAK},
-                                          {"ssm_slots_used", METRIC_SSM_USED},
-                                          {"ssm_slots_capacity", METRIC_SSM_CAPACITY},
-                                          {"ticks", METRIC_TICKS}};
+    static const struct figure_key STATE[] = {{"waiting", METRIC_WAITING},
+                                              {"waiting_peak", METRIC_WAITING_PEAK},
+                                              {"running", METRIC_RUNNING},
+                                              {"prefilling", METRIC_PREFILLING},
+                                              {"swapped", METRIC_SWAPPED},
+                                              {"kv_blocks_free", METRIC_KV_FREE},
+                                              {"kv_blocks_capacity", METRIC_KV_CAPACITY},
+                                              {"kv_cache_usage_ratio", METRIC_KV_USAGE},
+                                              {"kv_cache_usage_ratio_peak", METRIC_KV_USAGE_PEAK},
+                                              {"ssm_slots_used", METRIC_SSM_USED},
+                                              {"ssm_slots_capacity", METRIC_SSM_CAPACITY},
+                                              {"ticks", METRIC_TICKS}};
     if (!model->series[METRIC_WAITING] && !model->series[METRIC_TICKS])
         return json_null();
     json_t *object = json_object();

@@ -5,48 +5,48 @@
 
 enum { Q_MAX = 1000, Q_UNSAID = -1 };
 
-struct slice {
+struct field {
     const char *start, *end;
 };
 
 /* One element of a header's list, with the parameters that matter here. */
 struct offer {
-    struct slice name, version, proto, encoding;
+    struct field name, version, proto, encoding;
     int q; /* in thousandths */
 };
 
-static bool is_empty(struct slice slice) {
-    return slice.start == slice.end;
+static bool is_empty(struct field field) {
+    return field.start == field.end;
 }
 
-static bool is(struct slice slice, const char *word) {
+static bool is(struct field field, const char *word) {
     size_t length = strlen(word);
-    return (size_t)(slice.end - slice.start) == length && strncasecmp(slice.start, word, length) == 0;
+    return (size_t)(field.end - field.start) == length && strncasecmp(field.start, word, length) == 0;
 }
 
 /* Reads up to the first of `stops` that is not within quotes, and drops the spaces and quotes around it. */
-static struct slice read_until(const char **rest, const char *stops) {
-    struct slice slice = {*rest + strspn(*rest, " \t"), NULL};
-    const char *at = slice.start;
+static struct field read_until(const char **rest, const char *stops) {
+    struct field field = {*rest + strspn(*rest, " \t"), NULL};
+    const char *at = field.start;
     for (bool quoted = false; *at && (quoted || !strchr(stops, *at)); at++) {
         if (*at == '"')
             quoted = !quoted;
         if (quoted && *at == '\\' && at[1])
             at++;
     }
-    slice.end = at;
+    field.end = at;
     *rest = at;
-    while (!is_empty(slice) && (slice.end[-1] == ' ' || slice.end[-1] == '\t'))
-        slice.end--;
-    if (slice.end - slice.start >= 2 && *slice.start == '"' && slice.end[-1] == '"') {
-        slice.start++;
-        slice.end--;
+    while (!is_empty(field) && (field.end[-1] == ' ' || field.end[-1] == '\t'))
+        field.end--;
+    if (field.end - field.start >= 2 && *field.start == '"' && field.end[-1] == '"') {
+        field.start++;
+        field.end--;
     }
-    return slice;
+    return field;
 }
 
 /* A q that is no number refuses its offer. Java writes ".2", which is taken too. */
-static int read_q(struct slice text) {
+static int read_q(struct field text) {
     const char *at = text.start;
     int q = at < text.end && isdigit((unsigned char)*at) ? (*at++ - '0') * Q_MAX : 0;
     if (at < text.end && *at == '.')
@@ -62,9 +62,9 @@ static bool next_offer(const char **rest, struct offer *offer) {
     *offer = (struct offer){.name = read_until(rest, ",;"), .q = Q_MAX};
     while (**rest == ';') {
         ++*rest;
-        struct slice key = read_until(rest, ",;=");
+        struct field key = read_until(rest, ",;=");
         *rest += **rest == '=';
-        struct slice value = read_until(rest, ",;");
+        struct field value = read_until(rest, ",;");
         if (is(key, "q"))
             offer->q = read_q(value);
         if (is(key, "version"))

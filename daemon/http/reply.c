@@ -83,7 +83,7 @@ bool replies_render_share(struct replies *replies, struct export *export, struct
     return export_render(export, out, enough_bytes, share_ns);
 }
 
-const struct view *replies_glance(struct replies *replies) {
+const struct view *replies_quick_view(struct replies *replies) {
     pipeline_refresh(replies->pipeline, pipeline_ask_refresh(replies->pipeline),
                      is_round_over(replies) ? 0 : WHOLE_TURN_NS);
     return &replies->pipeline->view;

@@ -44,7 +44,7 @@ void replies_free(struct replies *replies);
 bool replies_render_share(struct replies *replies, struct export *export, struct buffer *out, size_t enough_bytes);
 
 /* The view, as fresh as a few milliseconds can make it. For an answer that must not wait. */
-const struct view *replies_glance(struct replies *replies);
+const struct view *replies_quick_view(struct replies *replies);
 
 /* Takes over an export and sends it, compressed if the client takes gzip. */
 enum MHD_Result reply_export(struct replies *replies, const struct http_request *request, struct export export,

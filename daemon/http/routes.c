@@ -113,7 +113,7 @@ static enum MHD_Result snapshot(struct call *call) {
     return reply_export(call->routes->replies, call->request, export, "application/json");
 }
 
-static enum MHD_Result keep_ids_hidden(const struct call *call) {
+static enum MHD_Result refuse_foreign_host(const struct call *call) {
     return reply_text(call->request->connection, MHD_HTTP_FORBIDDEN,
                       "requests are not shown under this Host; use localhost, or give the name to --allow-host\n");
 }
@@ -126,7 +126,7 @@ static enum MHD_Result trace(struct call *call) {
     export.requests.id = parameters_text(&call->parameters, "id");
     if (export.requests.id && !export.with_ids) {
         export_free(&export);
-        return keep_ids_hidden(call);
+        return refuse_foreign_host(call);
     }
     return reply_export(call->routes->replies, call->request, export, "application/json");
 }
@@ -134,7 +134,7 @@ static enum MHD_Result trace(struct call *call) {
 static enum MHD_Result requests(struct call *call) {
     struct export export = {.kind = EXPORT_REQUESTS};
     if (!may_see_ids(call))
-        return keep_ids_hidden(call);
+        return refuse_foreign_host(call);
     if (!request_query_read(&call->parameters, &export.requests))
         return bad_request(call);
     return reply_export(call->routes->replies, call->request, export, "application/json");
@@ -143,7 +143,7 @@ static enum MHD_Result requests(struct call *call) {
 static enum MHD_Result history(struct call *call) {
     struct export export = {.kind = EXPORT_HISTORY};
     if (!may_see_ids(call))
-        return keep_ids_hidden(call);
+        return refuse_foreign_host(call);
     if (!span_query_read(&call->parameters, &export.span))
         return bad_request(call);
     return reply_export(call->routes->replies, call->request, export, "application/json");
@@ -155,7 +155,7 @@ static enum MHD_Result events(struct call *call) {
         return reply_empty(call->request->connection, "text/event-stream");
     struct stream_options options = {0};
     if (!parameters_read(&call->parameters, "interval", "1s", streams_parse_interval, &options.interval_ns) ||
-        !parameters_read(&call->parameters, "history", "false", option_switch, &options.with_history) ||
+        !parameters_read(&call->parameters, "history", "false", option_switch, &options.with_charts) ||
         !read_snapshot_options(call, &options.snapshot))
         return bad_request(call);
     enum MHD_Result result = streams_answer(call->routes->streams, call->request->connection, &options);
@@ -178,7 +178,7 @@ static enum MHD_Result readyz(struct call *call) {
     bool is_ready = true;
     query_values(call->request->query, "model", &models.patterns);
     query_values(call->request->query, "group", &groups.patterns);
-    const struct view *view = replies_glance(call->routes->replies);
+    const struct view *view = replies_quick_view(call->routes->replies);
     buffer_add_text(&lines, "ready\n");
     size_t ready_bytes = lines.size;
     for (const struct engine *engine = view->models->engines; engine; engine = engine->hh.next) {

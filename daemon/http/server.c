@@ -45,7 +45,7 @@ static void on_connection(void *data, struct MHD_Connection *connection, void **
 
 /* The library indexes each parameter in the connection's memory, and never answers if that runs out,
  * as a long list of names makes it. Such a list is read from our copy, so the library's is cut short. */
-static void spare_library(char *query) {
+static void shorten_indexed_query(char *query) {
     char *separator = query;
     for (int count = 0; count < MAX_INDEXED_PARAMETERS && separator; count++)
         separator = *separator ? strchr(separator + 1, '&') : NULL;
@@ -62,7 +62,7 @@ static void *on_request_line(void *data, const char *target, struct MHD_Connecti
     client->query.size = 0;
     buffer_add_text(&client->query, mark ? mark + 1 : "");
     if (mark)
-        spare_library(mark + 1);
+        shorten_indexed_query(mark + 1);
     connection_request_began(&client->connection);
     return client;
 }

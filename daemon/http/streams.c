@@ -59,17 +59,17 @@ static void join_lines(struct buffer *piece, size_t from) {
 }
 
 /* An update is the charts' new samples, if they are wanted and there are any, and then a snapshot. */
-static void begin_event(struct stream *stream, bool may_be_history) {
+static void begin_event(struct stream *stream, bool may_be_charts) {
     struct replies *replies = stream->streams->replies;
     uint64_t samples = replies->pipeline->view.charts->end;
-    bool is_history = may_be_history && stream->options.with_history && stream->next_sample < samples;
-    stream->export = (struct export){is_history ? EXPORT_CHARTS : EXPORT_SNAPSHOT,
+    bool is_charts = may_be_charts && stream->options.with_charts && stream->next_sample < samples;
+    stream->export = (struct export){is_charts ? EXPORT_CHARTS : EXPORT_SNAPSHOT,
                                      .snapshot = snapshot_options_copy(&stream->options.snapshot),
                                      .first_sample = stream->next_sample};
     export_begin(&stream->export, replies->pipeline);
-    if (is_history)
+    if (is_charts)
         stream->next_sample = samples;
-    buffer_add_text(&stream->piece, is_history ? "event: history\ndata: " : "data: ");
+    buffer_add_text(&stream->piece, is_charts ? "event: history\ndata: " : "data: ");
     stream->is_rendering = true;
     replies->rendering_count++;
 }
@@ -103,10 +103,10 @@ static void render(struct stream *stream) {
     stream->busy_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
     if (more)
         return;
-    bool was_history = stream->export.kind == EXPORT_CHARTS;
+    bool was_charts = stream->export.kind == EXPORT_CHARTS;
     stop_rendering(stream);
     buffer_add_text(&stream->piece, "\n\n");
-    if (was_history)
+    if (was_charts)
         begin_event(stream, false);
     else
         end_update(stream, monotonic_ns());

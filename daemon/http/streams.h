@@ -8,7 +8,7 @@
 
 struct stream_options {
     uint64_t interval_ns;
-    bool with_history;
+    bool with_charts; /* `history` in the query and as the event's name, which is older than the history on disk */
     struct snapshot_options snapshot;
 };
 

@@ -83,7 +83,7 @@ static void remove_leftovers(const char *directory, const char *name) {
     closedir(listing);
 }
 
-static bool explain(const struct state *state, int status, const char *verb, struct buffer *error) {
+static bool check_status(const struct state *state, int status, const char *verb, struct buffer *error) {
     if (status)
         buffer_printf(error, "%s--state-dir: cannot %s %s: %s", error->size ? "; " : "", verb, state->path.bytes,
                       file_error_text(status));
@@ -99,7 +99,7 @@ bool state_load(struct state *state, const char *directory, const char *channel,
     const char *path = buffer_text(&state->path);
     int status = directory_prepare(directory);
     if (status)
-        return explain(state, status, "use", error);
+        return check_status(state, status, "use", error);
     remove_leftovers(directory, path + strlen(directory) + 1);
     struct buffer bytes = {0};
     status = file_read_regular(path, MAX_STATE_BYTES, &bytes);
@@ -108,14 +108,14 @@ bool state_load(struct state *state, const char *directory, const char *channel,
     else if (!status)
         status = load(state, &bytes, models);
     buffer_free(&bytes);
-    return explain(state, status, "use", error);
+    return check_status(state, status, "use", error);
 }
 
 bool state_commit(struct state *state, struct buffer *error) {
     if (!state->was_loaded)
         return true;
     LOG(LOG_LEVEL_INFO, "totals restored", LOG_TEXT("path", state->path.bytes));
-    return explain(state, file_remove(state->path.bytes), "use", error);
+    return check_status(state, file_remove(state->path.bytes), "use", error);
 }
 
 void state_save(const struct state *state, const struct models *models, struct buffer *error) {
@@ -124,7 +124,7 @@ void state_save(const struct state *state, const struct models *models, struct b
     struct buffer bytes = {0};
     store_refresh(models->store);
     state_encode(models, &bytes);
-    explain(state, file_replace(state->path.bytes, bytes.bytes, bytes.size), "save", error);
+    check_status(state, file_replace(state->path.bytes, bytes.bytes, bytes.size), "save", error);
     buffer_free(&bytes);
 }
 

@@ -53,7 +53,7 @@ START_TEST(the_interval_covers_the_true_ratio_and_agrees_with_the_test) {
     int misses = 0;
     for (int trial = 0; trial < TRIALS; trial++) {
         struct sample before = draw(&seed, 20, 1.1, 0.2, false), after = draw(&seed, 30, 1, 0.2, false);
-        struct welch test = welch_test(before, after, 0.95);
+        struct significance test = welch_test(before, after, 0.95);
         misses += test.low > 1.1 || test.high < 1.1;
         ck_assert((test.p < 0.05) == (test.low > 1 || test.high < 1));
     }
@@ -67,7 +67,7 @@ START_TEST(odd_samples_get_no_false_answer) {
     ck_assert_double_nan(welch_test(constant, (struct sample){1, 5, NAN}, 0.95).p);
     ck_assert_double_eq(welch_test((struct sample){5, 0, 0}, (struct sample){5, 0, 0}, 0.95).p, 1);
     ck_assert_double_infinite(welch_test(constant, (struct sample){3, 0.01, 1}, 0.95).high);
-    struct welch huge = welch_test((struct sample){9, 2e300, 1e299}, (struct sample){9, 1e300, 1e299}, 0.95);
+    struct significance huge = welch_test((struct sample){9, 2e300, 1e299}, (struct sample){9, 1e300, 1e299}, 0.95);
     ck_assert(huge.low > 1.8 && huge.high < 2.2);
 }
 
@@ -114,7 +114,7 @@ START_TEST(the_p99_interval_covers_the_true_ratio_and_agrees_with_the_test) {
     for (int trial = 0; trial < 300; trial++) {
         struct buffer before = draw_bins(&seed, 1000, 1, 0);
         struct buffer after = draw_bins(&seed, 700, 1.5, 0);
-        struct welch test = p99_test((struct ranked){&before, 1}, (struct ranked){&after, 1}, 0, 0.95);
+        struct significance test = p99_test((struct binned){&before, 1}, (struct binned){&after, 1}, 0, 0.95);
         misses += test.low > 1 / 1.5 || test.high < 1 / 1.5;
         found += test.p < 0.05;
         ck_assert((test.p < 0.05) == (test.low > 1 || test.high < 1));
