@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "cli/snapshot.h"
 #include "cli/styled.h"
 
 /* Ollama states a load for every request, and a real one takes longer than this. */

@@ -1,9 +1,9 @@
 /* What the checks of infermeter doctor share: the evidence, and the way that a finding is told. */
 #pragma once
 
-#include "cli/figures.h"
 #include "cli/processes.h"
 #include "cli/remote.h"
+#include "cli/snapshot.h"
 #include "cli/styled.h"
 #include "reader/inspect.h"
 

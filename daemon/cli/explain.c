@@ -8,6 +8,7 @@
 #include "cli/prose.h"
 #include "cli/remote.h"
 #include "cli/sidecar_history.h"
+#include "cli/snapshot.h"
 #include "cli/styled.h"
 
 /* The daemon's own limit, and as many as anyone would read. */

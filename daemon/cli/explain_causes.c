@@ -5,6 +5,7 @@
 #include "cli/charts.h"
 #include "cli/health_text.h"
 #include "cli/prose.h"
+#include "cli/snapshot.h"
 #include "cli/styled.h"
 
 /* A part that is no request's cause may still cost them all a little, and is ranked from this share on. */

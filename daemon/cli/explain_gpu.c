@@ -2,6 +2,7 @@
 
 #include "base/throttle_times.h"
 #include "cli/prose.h"
+#include "cli/snapshot.h"
 #include "cli/styled.h"
 
 /* A spell that has not been told of again by then ended with its daemon. */

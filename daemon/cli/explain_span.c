@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "cli/prose.h"
 #include "cli/remote.h"
+#include "cli/snapshot.h"
 #include "cli/styled.h"
 #include "cli/typed_time.h"
 #include "cli/variable.h"

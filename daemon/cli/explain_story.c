@@ -6,6 +6,7 @@
 #include "cli/health_text.h"
 #include "cli/parts_bar.h"
 #include "cli/prose.h"
+#include "cli/snapshot.h"
 #include "cli/styled.h"
 
 enum { WIDEST_BAR = 72 };

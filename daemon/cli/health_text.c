@@ -1,5 +1,6 @@
 #include "cli/health_text.h"
 
+#include "cli/snapshot.h"
 #include "cli/styled.h"
 
 #include <string.h>

@@ -1,8 +1,8 @@
 /* infermeter level: reads and writes the level in producers' segments. */
 #include "base/alloc.h"
 #include "base/options.h"
-#include "cli/figures.h"
 #include "cli/remote.h"
+#include "cli/snapshot.h"
 #include "cli/table.h"
 #include "reader/inspect.h"
 

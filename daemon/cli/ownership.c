@@ -2,10 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "cli/figures.h"
 #include "cli/probe.h"
 #include "cli/processes.h"
-#include "cli/remote.h"
+#include "cli/snapshot.h"
 #include "cli/styled.h"
 #include "shm_protocol/locks.h"
 

@@ -1,6 +1,7 @@
 #include "cli/parts.h"
 
 #include "base/alloc.h"
+#include "cli/snapshot.h"
 #include "cli/styled.h"
 
 #include <string.h>

@@ -325,13 +325,3 @@ const char *query_parameter(const char *name, const char *value) {
     curl_free(escaped);
     return parameter;
 }
-
-const json_t *snapshot_producer(const json_t *snapshot, const char *segment) {
-    size_t i;
-    const json_t *producers = json_at(snapshot, "producers");
-    const json_t *producer;
-    json_array_foreach(producers, i, producer)
-        if (text_is(producer, "segment", segment))
-            return producer;
-    return NULL;
-}

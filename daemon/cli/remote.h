@@ -55,6 +55,3 @@ const char *query_parameter(const char *name, const char *value);
 
 /* The settings of the channel's service, whether or not they exist. */
 const char *service_settings_path(const char *channel);
-
-/* The snapshot's entry for the producer that has this segment, or NULL. */
-const json_t *snapshot_producer(const json_t *snapshot, const char *segment);

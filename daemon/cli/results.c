@@ -1,8 +1,8 @@
 #include "cli/results.h"
 
-#include "cli/figures.h"
 #include "cli/results_model.h"
 #include "cli/saved_json.h"
+#include "cli/snapshot.h"
 #include "cli/styled.h"
 #include "cli/subject.h"
 

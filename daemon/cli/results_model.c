@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "cli/equal_batches.h"
-#include "cli/figures.h"
 #include "cli/parts.h"
+#include "cli/snapshot.h"
 #include "cli/styled.h"
 
 enum { WINDOW_SECONDS = 60 };

@@ -1,8 +1,8 @@
 #include "cli/run_summary.h"
 
-#include "cli/figures.h"
 #include "cli/notice.h"
 #include "cli/parts.h"
+#include "cli/snapshot.h"
 #include "cli/styled.h"
 
 enum { MAX_MODELS_SHOWN = 8 };

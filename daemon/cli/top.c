@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "cli/remote.h"
 #include "cli/screen.h"
+#include "cli/snapshot.h"
 #include "cli/styled.h"
 #include "cli/top_frame.h"
 #include "cli/top_headline.h"

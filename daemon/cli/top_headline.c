@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "cli/charts.h"
+#include "cli/snapshot.h"
 #include "cli/styled.h"
 
 enum { NARROWEST = 8, WIDEST = 30, GAP = 2 };

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "cli/health_text.h"
+#include "cli/snapshot.h"
 #include "cli/styled.h"
 
 /* The rank that costs the most. */

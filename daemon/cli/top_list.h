@@ -1,7 +1,7 @@
 /* What top's panels are made from: a table under a title, cut to its first few rows. */
 #pragma once
 
-#include "cli/figures.h"
+#include "cli/snapshot.h"
 #include "cli/table.h"
 
 struct panel_context {
