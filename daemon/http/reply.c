@@ -95,8 +95,13 @@ static void stop_rendering(struct transfer *transfer) {
     export_free(&transfer->export);
 }
 
+static bool is_scrape(enum export_kind kind) {
+    return kind == EXPORT_TEXT || kind == EXPORT_OPENMETRICS || kind == EXPORT_PROTOBUF || kind == EXPORT_SNAPSHOT;
+}
+
 static void finish_rendering(struct transfer *transfer) {
-    pipeline_count_scrape(transfer->replies->pipeline, transfer->export.busy_ns);
+    if (is_scrape(transfer->export.kind))
+        pipeline_count_scrape(transfer->replies->pipeline, transfer->export.busy_ns);
     stop_rendering(transfer);
 }
 

@@ -75,6 +75,16 @@ def test_gzip_inflates_once_and_only_goes_to_those_who_ask(daemon):
         read(response.body.decode())
 
 
+def test_only_metrics_and_the_snapshot_are_timed_as_scrapes(daemon):
+    def scrapes():
+        return Scrape(daemon.request("/metrics").body.decode())("infermeter_scrape_duration_seconds_count")
+
+    before = scrapes()
+    for path in ("/snapshot", "/requests", "/trace"):
+        assert daemon.request(path).status == 200
+    assert scrapes() == before + 2
+
+
 def test_head_has_no_body_and_the_connection_stays_usable(daemon, connect):
     head = b"HEAD /metrics?name=infermeter_producers HTTP/1.1\r\nHost: test\r\n\r\n"
     client = connect(daemon, head + head.replace(b"HEAD", b"GET").replace(b"1.1", b"1.0"))
