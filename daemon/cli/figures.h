@@ -16,7 +16,7 @@ const char *figure_number(double value); /* 0.52, 7.25, 1,550, 31.0M */
 const char *figure_count(double value);  /* in full: 1,204,551 */
 const char *figure_seconds(double seconds);
 const char *figure_age(double seconds);       /* 42s, 3m07s, 2d04h */
-const char *figure_duration(double seconds);  /* as the first of those under a minute, and else the second */
+const char *figure_duration(double seconds);  /* 250 ms, 42.0 s, 3m07s */
 const char *figure_time(double unix_seconds); /* local, as 14:03:59, and with its date unless that is today */
 const char *figure_bytes(double bytes);
 const char *figure_percent(double fraction);

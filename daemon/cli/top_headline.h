@@ -6,5 +6,5 @@
 /* `trends` is an object that these two keep, by model. A NULL snapshot leaves a gap in it. */
 void headline_record(json_t *trends, const json_t *snapshot);
 
-/* With a NULL trends there are no sparklines. */
+/* If `trends` is NULL there are no sparklines. */
 const char *headline_text(const json_t *trends, const json_t *model, int width);
