@@ -138,13 +138,17 @@ static void claim_rank(struct engine *engine, struct producer *producer) {
     producer->rank->pid = producer->pid;
 }
 
-/* A new member may be the successor of one that was lost. One that an earlier daemon knew is not, and
- * its notes say who was. */
+/* A new member ends the loss, unless a rank that died still has no successor: it may be a peer that was found late.
+ * One that an earlier daemon knew is no successor, and its notes say who was lost. */
 static void recall_loss(struct engine *engine, struct producer *producer) {
     struct lost_member lost = producer->noted_loss;
     producer->noted_loss = (struct lost_member){0};
     bool is_new = !producer->has_notes || producer->looked_ns;
-    if (is_new && (producer->rank || !engine->lost.rank_plus_1))
+    const struct rank *dead;
+    DL_SEARCH_SCALAR(engine->ranks, dead, has_died, true);
+    if (dead)
+        engine->lost.rank_plus_1 = dead->number + 1;
+    else if (is_new && (producer->rank || !engine->lost.rank_plus_1))
         engine->lost = (struct lost_member){0};
     if (!lost.died_ns)
         return;

@@ -299,17 +299,9 @@ void health_resume(struct producer *producer, const struct notes *notes) {
     producer->completed_ns = notes->signs.alive_ns;
 }
 
-/* A member that was found only after a rank's death has cleared the loss, but that rank is still to blame. */
-static struct lost_member loss_to_note(const struct engine *engine) {
-    for (const struct rank *rank = engine->ranks; rank && !engine->lost.died_ns; rank = rank->next)
-        if (rank->has_died)
-            return (struct lost_member){.rank_plus_1 = rank->number + 1, .died_ns = rank->ended_ns};
-    return engine->lost;
-}
-
 struct notes health_notes(const struct producer *producer) {
     return (struct notes){.signs = signs_of(producer),
-                          .lost = loss_to_note(producer->engine),
+                          .lost = producer->engine->lost,
                           .oldest = producer->requests.oldest,
                           .newest = producer->requests.newest,
                           .overtaken_ns = overtaken_ns(producer),

@@ -67,6 +67,19 @@ def test_a_restart_keeps_the_blame_though_a_rank_was_found_after_the_death(start
     assert blamed(second) == [1]
 
 
+def test_a_rank_that_is_found_after_the_leaders_death_is_not_its_successor(daemon, start_producer):
+    leader, peer, late = (start_producer("m") for _ in range(3))
+    leader.join("g", 0, 3, 0)
+    peer.join("g", 1, 3, 0)
+    leader.publish(0, 1)
+    daemon.catch_up()
+    leader.kill()
+    daemon.catch_up()
+    late.join("g", 2, 3, 0)
+    daemon.catch_up()
+    assert "rank 0" in wait_for_stall(daemon)
+
+
 def test_a_rank_that_dies_while_no_daemon_runs_is_blamed(start_daemon, start_ranks):
     start_ranks("g", 2000, 5, 1, -1, "kill", 0).stdout.readline()
     assert "rank 0" in wait_for_stall(start_daemon("--stall-after", "400ms"))
