@@ -12,7 +12,7 @@ struct request;
 struct incident {
     const char *kind;
     uint64_t time_ns;
-    const char *labels;      /* its model's, packed; NULL if it is the daemon's own */
+    const char *labels;      /* its model's, packed; NULL if it is of no model */
     const char *group, *pid; /* either may be NULL */
     const char *text;
     const char *gpu_uuid; /* NULL unless its kind starts with gpu_ */

@@ -41,7 +41,7 @@ static void survey(struct archive *archive) {
                     SQL_RUN(sql, "SELECT count(*) FROM requests WHERE number > ?", sealed);
     int64_t oldest_ms =
         SQL_RUN(sql,
-                "SELECT min(x) / 1000000 FROM (SELECT earliest_end_ns AS x FROM request_blocks UNION ALL "
+                "SELECT min(x) / 1000000 FROM (SELECT earliest_end_unix_ns AS x FROM request_blocks UNION ALL "
                 "SELECT begin_unix_ns + duration_ns FROM requests WHERE number > ?)",
                 sealed);
     int64_t all_since_ms = SQL_RUN(sql, "SELECT value FROM facts WHERE name = 'all_requests_since_unix_ms'");

@@ -22,7 +22,7 @@ static void survey_requests(struct sql *sql, struct holdings *held) {
     held->whole_bytes = SQL_RUN(sql, "SELECT total(bytes) FROM request_blocks WHERE NOT thinned");
     held->oldest_whole = SQL_RUN(sql, "SELECT min(block) FROM request_blocks WHERE NOT thinned");
     held->oldest_thinned = SQL_RUN(sql, "SELECT min(block) FROM request_blocks WHERE thinned");
-    held->thinned_end_ms = SQL_RUN(sql, "SELECT max(latest_end_ns) / 1000000 FROM request_blocks WHERE block = ?",
+    held->thinned_end_ms = SQL_RUN(sql, "SELECT max(latest_end_unix_ns) / 1000000 FROM request_blocks WHERE block = ?",
                                    sql_integer(held->oldest_thinned));
 }
 

@@ -53,8 +53,8 @@ static void sum_figures(struct sql *sql, int level, int64_t first_child, int64_t
                                        period_of(level), sql_integer(first_child));
          sql_next(sql, row);)
         SQL_RUN(sql,
-                "INSERT INTO figures SELECT ?1, ?2, model, series, total(sum), sum(count), sum(squares), min(min), "
-                "max(max), sum_buckets(buckets) FROM figures WHERE period = ?3 AND model = ?5 AND slice IN "
+                "INSERT INTO figures SELECT ?1, ?2, model, series, total(sum), sum(count), sum(sum_of_squares), "
+                "min(min), max(max), sum_buckets(buckets) FROM figures WHERE period = ?3 AND model = ?5 AND slice IN "
                 "(SELECT slice FROM slices WHERE period = ?3 AND slice >= ?4) GROUP BY series",
                 period_of(level + 1), sql_integer(parent), period_of(level), sql_integer(first_child),
                 sql_integer(sqlite3_column_int64(row, 0)));
@@ -97,7 +97,8 @@ static void add_figure(struct sql *sql, int64_t slice, int64_t model, const stru
     SQL_RUN(
         sql,
         "INSERT INTO figures VALUES (1, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (period, slice, model, series) DO "
-        "UPDATE SET sum = sum + excluded.sum, count = count + excluded.count, squares = squares + excluded.squares, "
+        "UPDATE SET sum = sum + excluded.sum, count = count + excluded.count, "
+        "sum_of_squares = sum_of_squares + excluded.sum_of_squares, "
         "min = min(min, excluded.min), max = max(max, excluded.max), buckets = add_buckets(buckets, excluded.buckets)",
         sql_integer(slice), sql_integer(model), sql_integer(series), sql_real_if(true, moments->sum),
         sql_integer_if(has_samples, (int64_t)moments->count), sql_real_if(has_samples, moments->squares),

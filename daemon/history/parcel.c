@@ -35,6 +35,7 @@ void parcel_free(struct parcel *parcel) {
         free(incident->labels);
         free(incident->group);
         free(incident->pid);
+        free(incident->gpu_uuid);
         free(incident->text);
     }
     ARRAY_EACH(struct model_figures, model, parcel->models)
@@ -69,9 +70,9 @@ static char *keep_labels(struct parcel *parcel, const char *labels) {
 
 void parcel_add_incident(struct parcel *parcel, const struct incident *incident, int64_t unix_ms) {
     struct stored_incident stored = {unix_ms, incident->kind, .labels = keep_labels(parcel, incident->labels)};
-    /* A GPU is in no group, so its UUID takes that column. */
-    stored.group = keep_text(parcel, incident->gpu_uuid ? incident->gpu_uuid : incident->group);
+    stored.group = keep_text(parcel, incident->group);
     stored.pid = keep_text(parcel, incident->pid);
+    stored.gpu_uuid = keep_text(parcel, incident->gpu_uuid);
     stored.text = keep_text(parcel, incident->text);
     *ARRAY_APPEND(struct stored_incident, parcel->incidents) = stored;
     parcel->bytes += sizeof stored;

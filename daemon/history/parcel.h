@@ -29,7 +29,7 @@ struct figure {
 struct stored_incident {
     int64_t unix_ms;
     const char *kind;
-    char *labels, *group, *pid, *text; /* as in struct incident */
+    char *labels, *group, *pid, *gpu_uuid, *text; /* as in struct incident */
 };
 
 /* See open_names.h. */

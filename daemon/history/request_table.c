@@ -10,7 +10,7 @@ enum { NEIGHBOURING_BLOCKS = 50 };
 enum { ENOUGH_TO_JUDGE = 100, POOLED_BLOCKS = 32 };
 
 #define END "(begin_unix_ns + duration_ns)"
-#define FIRST_TOKEN_WAIT "coalesce(first_token_ns, duration_ns)"
+#define FIRST_TOKEN_WAIT "coalesce(time_to_first_token_ns, duration_ns)"
 #define HIGHEST_REFERENCE "max(reference, coalesce(culprit_reference, 0), coalesce(earlier_reference, 0))"
 /* A row on disk with its keys, near enough for sharing out the room. */
 #define BYTES "(125 + coalesce(length(id) + 12, 0) + coalesce(length(trace_id) + 12, 0) + coalesce(length(culprit), 0))"
@@ -98,7 +98,7 @@ int64_t request_table_last_serial(struct sql *sql) {
 
 int64_t request_table_latest_end_ns(struct sql *sql) {
     return SQL_RUN(sql,
-                   "SELECT max(x) FROM (SELECT latest_end_ns AS x FROM request_blocks "
+                   "SELECT max(x) FROM (SELECT latest_end_unix_ns AS x FROM request_blocks "
                    "UNION ALL SELECT " END " FROM requests WHERE number > ?)",
                    sql_integer(request_table_last_sealed(sql)));
 }
@@ -136,7 +136,7 @@ static int64_t last_of(struct sql *sql, int64_t block) {
 /* From now on, not every request since this block began is there. */
 static void note_gap(struct sql *sql, struct sql_value block) {
     SQL_RUN(sql,
-            "INSERT OR REPLACE INTO facts SELECT 'all_requests_since_unix_ms', max(latest_end_ns) / 1000000 + 1 "
+            "INSERT OR REPLACE INTO facts SELECT 'all_requests_since_unix_ms', max(latest_end_unix_ns) / 1000000 + 1 "
             "FROM request_blocks WHERE block = ? AND NOT thinned GROUP BY block",
             block);
 }
@@ -179,10 +179,11 @@ static void recount(struct sql *sql, struct sql_value block, struct sql_value la
                                        "WHERE number BETWEEN ? AND ? GROUP BY model",
                                        block, last);
          sql_next(sql, row);)
-        SQL_RUN(sql,
-                "UPDATE request_blocks SET count = ?, bytes = ?, earliest_end_ns = ? WHERE block = ? AND model = ?",
-                sql_integer(sqlite3_column_int64(row, 1)), sql_integer(sqlite3_column_int64(row, 2)),
-                sql_integer(sqlite3_column_int64(row, 3)), block, sql_integer(sqlite3_column_int64(row, 0)));
+        SQL_RUN(
+            sql,
+            "UPDATE request_blocks SET count = ?, bytes = ?, earliest_end_unix_ns = ? WHERE block = ? AND model = ?",
+            sql_integer(sqlite3_column_int64(row, 1)), sql_integer(sqlite3_column_int64(row, 2)),
+            sql_integer(sqlite3_column_int64(row, 3)), block, sql_integer(sqlite3_column_int64(row, 0)));
     SQL_RUN(sql, "DELETE FROM request_blocks WHERE block = ? AND count = 0", block);
 }
 

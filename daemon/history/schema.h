@@ -11,13 +11,13 @@
 enum { PERIOD_COUNT = 6 };
 extern const int64_t PERIODS[PERIOD_COUNT];
 
-/* What a query for requests selects, in the order of struct request_row. The parts come last. */
+/* In the order in which request_table.c writes them and stored_requests.c reads them. The parts come last. */
 #define REQUEST_COLUMNS                                                                                         \
     "number, model, id, trace_id, outcome, cause, culprit, reference, earlier_reference, culprit_reference, "   \
-    "begin_unix_ns, duration_ns, scheduled_ns, first_token_ns, longest_gap_ns, prompt_tokens, cached_tokens, "  \
-    "output_tokens, culprit_tokens, preemptions, short_of, behind, proxied, tokens_estimated, queue_ns, "       \
-    "preempted_ns, transfer_ns, pause_ns, cpu_wait_ns, straggler_ns, prefill_ns, decode_ns, other_prefill_ns, " \
-    "other_decode_ns, slow_step_ns, between_steps_ns, other_ns"
+    "begin_unix_ns, duration_ns, time_to_scheduled_ns, time_to_first_token_ns, longest_gap_ns, prompt_tokens, " \
+    "cached_tokens, output_tokens, culprit_prompt_tokens, preemptions, queue_short_of, queue_behind, proxied, " \
+    "tokens_estimated, queue_ns, preempted_ns, transfer_ns, pause_ns, cpu_wait_ns, straggler_ns, prefill_ns, "  \
+    "decode_ns, other_prefill_ns, other_decode_ns, slow_step_ns, between_steps_ns, other_ns"
 
 /* For a file with nothing in it. */
 void schema_create(struct sql *sql);

@@ -99,10 +99,11 @@ static struct distribution read_figure(sqlite3_stmt *row) {
 void span_sums_add(struct span_sums *sums, struct lookup *lookup, const struct slice *slice,
                    const struct filter *models, const bool *kinds) {
     struct sql *sql = &lookup->sql;
-    for (sqlite3_stmt *row = SQL_QUERY(sql,
-                                       "SELECT model, series, count, sum, squares, min, max, buckets FROM figures "
-                                       "WHERE period = ? AND slice = ? ORDER BY model DESC",
-                                       sql_integer(PERIODS[slice->level]), sql_integer(slice->number));
+    for (sqlite3_stmt *row =
+             SQL_QUERY(sql,
+                       "SELECT model, series, count, sum, sum_of_squares, min, max, buckets FROM figures "
+                       "WHERE period = ? AND slice = ? ORDER BY model DESC",
+                       sql_integer(PERIODS[slice->level]), sql_integer(slice->number));
          sql_next(sql, row);) {
         const struct stored_series *series = names_series(&lookup->names, sql, sqlite3_column_int64(row, 1));
         if (series->kind == FIGURE_KINDS || (kinds && !kinds[series->kind]))

@@ -4,7 +4,7 @@
 #include "history/span_charts.h"
 #include "history/span_model.h"
 
-enum { SCHEMA = 1, MOST_INCIDENTS = 1000 };
+enum { ANSWER_SCHEMA_VERSION = 1, MOST_INCIDENTS = 1000 };
 
 static json_t *unix_time(int64_t unix_ms) {
     return json_from_double(unix_ms ? (double)unix_ms / 1000 : NAN);
@@ -26,17 +26,15 @@ static void is_model_wanted(sqlite3_context *context, int count, sqlite3_value *
 static json_t *incident_json(struct lookup *lookup, sqlite3_stmt *row) {
     int64_t model = sqlite3_column_int64(row, 2);
     const char *labels = model ? lookup_model(lookup, model)->labels : NULL;
-    const char *kind = sql_column_text(row, 1);
-    bool is_of_gpu = kind && strncmp(kind, "gpu_", strlen("gpu_")) == 0;
     json_t *object = json_object();
     json_put(object, "time_unix_seconds", unix_time(sqlite3_column_int64(row, 0)));
-    json_put(object, "kind", json_from_text(kind));
+    json_put(object, "kind", json_from_text(sql_column_text(row, 1)));
     json_put(object, "model_name", json_from_text(labels ? labels_find(labels, "model_name") : NULL));
     json_put(object, "labels", labels ? json_from_labels(labels, "model_name") : json_null());
-    json_put(object, "group", json_from_text(is_of_gpu ? NULL : sql_column_text(row, 3)));
-    json_put(object, "gpu_uuid", json_from_text(is_of_gpu ? sql_column_text(row, 3) : NULL));
+    json_put(object, "group", json_from_text(sql_column_text(row, 3)));
+    json_put(object, "gpu_uuid", json_from_text(sql_column_text(row, 5)));
     json_put(object, "pid", json_from_text(sql_column_text(row, 4)));
-    json_put(object, "text", json_from_text(sql_column_text(row, 5)));
+    json_put(object, "text", json_from_text(sql_column_text(row, 6)));
     return object;
 }
 
@@ -53,7 +51,8 @@ static void write_incidents(struct lookup *lookup, const struct span_query *quer
     json_t *list = json_array();
     for (sqlite3_stmt *row = SQL_QUERY(
              sql,
-             "SELECT * FROM (SELECT unix_ms, kind, model, engine_group, pid, text, number FROM " WANTED_INCIDENTS
+             "SELECT * FROM (SELECT unix_ms, kind, model, engine_group, pid, gpu_uuid, text, number "
+             "FROM " WANTED_INCIDENTS
              " ORDER BY kind LIKE 'gpu_throttle%', kind LIKE '%started' OR kind LIKE '%stopped', number DESC LIMIT ?3) "
              "ORDER BY unix_ms, number",
              from, to, sql_integer(MOST_INCIDENTS));
@@ -126,7 +125,7 @@ bool span_answer_write(struct lookup *lookup, const struct span_query *query, st
 void span_answer_write_head(const struct history_extent *extent, bool is_complete, const char *problem,
                             struct buffer *out) {
     buffer_add_text(out, "{\n");
-    write_key(out, "schema_version", json_integer(SCHEMA));
+    write_key(out, "schema_version", json_integer(ANSWER_SCHEMA_VERSION));
     write_key(out, "time_unix_seconds", json_from_unix_seconds(unix_seconds()));
     write_key(out, "complete", json_boolean(is_complete));
     write_key(out, "problem", json_from_text(problem));

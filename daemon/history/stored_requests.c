@@ -147,7 +147,7 @@ static sqlite3_stmt *select_requests(const struct scan *scan, const struct block
         "SELECT " REQUEST_COLUMNS " FROM requests WHERE number BETWEEN :first AND :last "
         "AND begin_unix_ns + duration_ns >= :from AND begin_unix_ns <= :to "
         "AND (:least_key = 0 OR :least_key < CASE WHEN :by_end THEN begin_unix_ns + duration_ns "
-        "WHEN :by_duration THEN duration_ns ELSE coalesce(first_token_ns, duration_ns) END) "
+        "WHEN :by_duration THEN duration_ns ELSE coalesce(time_to_first_token_ns, duration_ns) END) "
         "AND (:id ISNULL OR id = :id OR trace_id = :trace_id OR reference = :serial OR earlier_reference = :serial) "
         "AND (NOT :is_filtered OR is_wanted(model, outcome, cause, id, trace_id)) ORDER BY number DESC",
         sql_integer(block->first), sql_integer(block->last), sql_integer(scan->from_ns), sql_integer(scan->to_ns),
@@ -195,10 +195,10 @@ static void list_blocks(const struct scan *scan, int64_t last_number, struct buf
     sqlite3_stmt *row = SQL_QUERY(
         sql,
         "SELECT block, min(last, :last), model, count, thinned, "
-        "earliest_end_ns >= :from AND latest_end_ns <= :to AND last <= :last, "
-        ":serial BETWEEN lowest_reference AND highest_reference, latest_end_ns, longest_ns, longest_first_token_ns "
-        "FROM request_blocks WHERE latest_end_ns >= :from AND earliest_begin_ns <= :to AND block <= :last ORDER BY "
-        "block",
+        "earliest_end_unix_ns >= :from AND latest_end_unix_ns <= :to AND last <= :last, "
+        ":serial BETWEEN lowest_reference AND highest_reference, "
+        "latest_end_unix_ns, longest_ns, longest_first_token_ns FROM request_blocks "
+        "WHERE latest_end_unix_ns >= :from AND earliest_begin_unix_ns <= :to AND block <= :last ORDER BY block",
         sql_integer(last_number), sql_integer(scan->from_ns), sql_integer(scan->to_ns),
         sql_integer((int64_t)scan->names.serial));
     while (sql_next(sql, row)) {

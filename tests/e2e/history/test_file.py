@@ -95,6 +95,7 @@ DAMAGE = {
     "requests": lambda path: spoil_table(path, "requests"),
     "figures": lambda path: spoil_table(path, "figures"),
     "table dropped": lambda path: select(path, "DROP TABLE slices"),
+    "column dropped": lambda path: select(path, "ALTER TABLE incidents DROP COLUMN gpu_uuid"),
     "another program's": replace_with_anothers,
 }
 
@@ -129,7 +130,8 @@ def test_rows_that_a_person_has_spoilt_harm_nothing_else(start, stored):
     for change in [
         "UPDATE figures SET buckets = x'ffffffffffffffffffffffff80' WHERE buckets NOT NULL",
         "UPDATE models SET labels = 'no JSON', name = CAST(x'ff' AS TEXT)",
-        "UPDATE requests SET outcome = 'x', cause = 'y', short_of = 'z', model = 99, id = x'ff00' WHERE number = 1",
+        "UPDATE requests SET outcome = 'x', cause = 'y', model = 99, id = x'ff00' WHERE number = 1",
+        "UPDATE requests SET queue_short_of = 'z' WHERE number = 1",
     ]:
         select(stored, change)
     daemon = start()
