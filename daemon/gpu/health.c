@@ -2,11 +2,9 @@
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "catalog/loss.h"
 #include "gpu/nvml_abi.h"
 #include "store/store.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 /* A busy GPU touches its power cap all the time. It is throttled by it from this share of the time. */
@@ -39,14 +37,6 @@ const char *gpu_count_label(enum gpu_count count) {
     return COUNTS[count].label;
 }
 
-static void count_absurd(const char *uuid, enum gpu_count count, uint64_t value) {
-    char subject[2 * GPU_TEXT_BYTES];
-    char detail[32];
-    snprintf(subject, sizeof subject, "%s of %s", CATALOG[COUNTS[count].metric].name, uuid);
-    snprintf(detail, sizeof detail, "%" PRIu64, value);
-    loss_count(LOSS_NVML_ABSURD, 1, subject, detail);
-}
-
 /* A count that falls has been reset, unless it is one of 32 bits that has wrapped. */
 static uint64_t growth_of(struct gpu_health *health, enum gpu_count count, uint64_t value) {
     uint64_t before = health->marks[count].value;
@@ -75,7 +65,7 @@ static double advance(struct gpu_health *health, const char *uuid, enum gpu_coun
     /* The driver moves its counts in steps, so one can run a little ahead of our clock. */
     double most = info->kind == NANOSECONDS ? seconds + 2 : (seconds + 1) * MOST_BYTES_IN_A_SECOND;
     if (amount > most) {
-        count_absurd(uuid, count, now.value);
+        gpu_report_absurd(uuid, CATALOG[info->metric].name, (double)now.value);
         return 0;
     }
     counter_add(counter, amount);
@@ -92,7 +82,7 @@ static unsigned read_count(struct gpu_health *health, struct store *store, const
                              count >= GPU_PCIE_SENT ? reading->taken_ns : reading->counts.taken_ns};
     bool is_known = now.value <= info->most;
     if (!is_known && now.value != GPU_UNKNOWN)
-        count_absurd(uuid, count, now.value);
+        gpu_report_absurd(uuid, CATALOG[info->metric].name, (double)now.value);
     if (count == GPU_ECC_UNCORRECTED)
         health->ecc_since_reset = is_known ? (double)now.value : NAN;
     if (!*series && !is_known)

@@ -27,7 +27,7 @@ bool meter_advance(struct meter *meter, const struct gpu_reading *reading, uint6
     if (counted <= GPU_MAX_WATTS * (seconds + 0.1))
         return true;
     if (!isnan(counted))
-        loss_count(LOSS_NVML_ABSURD, 1, reading->identity.uuid, "the energy counter leapt");
+        gpu_report_absurd(reading->identity.uuid, "energy counter", now.millijoules);
 
     step->source = METER_INTEGRATED;
     step->joules = (last.watts + now.watts) / 2 * seconds;

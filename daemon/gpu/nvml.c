@@ -171,20 +171,14 @@ static const struct range {
 /* "Unsupported" can be transient, so everything is asked for every time. */
 static void take(struct visit *visit, enum gpu_quantity quantity, int status, double value) {
     const struct range *range = &RANGES[quantity];
-    bool unsupported = nvml_is_unsupported(status);
-    bool plausible = value >= range->least && value <= range->most;
-    visit->reading->values[quantity] = !status && plausible ? value : NAN;
+    bool is_plausible = value >= range->least && value <= range->most;
+
+    visit->reading->values[quantity] = !status && is_plausible ? value : NAN;
     visit->answered |= !status;
-    if (status ? unsupported : plausible)
-        return;
-    if (status && !is_lost(visit->failure))
+    if (!status && !is_plausible)
+        gpu_report_absurd(visit->reading->identity.uuid, range->what, value);
+    if (status && !nvml_is_unsupported(status) && !is_lost(visit->failure))
         visit->failure = status;
-    if (status)
-        return;
-    char subject[2 * GPU_TEXT_BYTES], detail[32];
-    snprintf(subject, sizeof subject, "%s of %s", range->what, visit->reading->identity.uuid);
-    snprintf(detail, sizeof detail, "%.10g", value);
-    loss_count(LOSS_NVML_ABSURD, 1, subject, detail);
 }
 
 static void read_power(struct visit *visit) {

@@ -63,6 +63,9 @@ struct gpu_reading {
     bool has_xid_watch;
 };
 
+/* Counts a value that cannot be true as a loss. For any thread. */
+void gpu_report_absurd(const char *uuid, const char *what, double value);
+
 struct gpu_xid {
     char uuid[GPU_TEXT_BYTES];
     uint64_t noticed_ns;
