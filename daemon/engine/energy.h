@@ -47,7 +47,7 @@ struct energy_reading {
 };
 
 /* Appends the packed labels, as pointers, of each model that has a live producer which names this GPU. */
-void energy_list_namers(const struct models *models, const struct energy_reading *gpu, struct buffer *labels);
+void energy_list_users(const struct models *models, const struct energy_reading *gpu, struct buffer *labels);
 
 struct energy_round {
     const struct energy_reading *readings;

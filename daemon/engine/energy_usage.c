@@ -51,7 +51,7 @@ static bool names(const struct gpu_usage *usage, const struct energy_reading *gp
     return false;
 }
 
-void energy_list_namers(const struct models *models, const struct energy_reading *gpu, struct buffer *labels) {
+void energy_list_users(const struct models *models, const struct energy_reading *gpu, struct buffer *labels) {
     for (const struct gpu_usage *usage = models->energy->usages; usage; usage = usage->next) {
         bool is_new = usage->producer && names(usage, gpu);
         ARRAY_EACH(const char *, listed, *labels)

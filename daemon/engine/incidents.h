@@ -1,4 +1,4 @@
-/* Telling the journal, if there is one, what has befallen an engine. */
+/* Telling the journal, if there is one, what has happened to an engine. */
 #pragma once
 
 #include "engine/engine.h"

@@ -24,7 +24,8 @@ const char *const GPU_THROTTLE_NAMES[GPU_THROTTLE_REASONS] = {NULL,          "ap
 
 struct gpu {
     struct models *models;
-    void (*drain)(void *), *drain_data;
+    void (*drain)(void *data);
+    void *drain_data;
     uv_async_t wake;
     uv_timer_t watchdog;
     struct sampler *sampler; /* NULL without NVML */
@@ -227,18 +228,20 @@ static void on_watchdog(uv_timer_t *timer) {
 
 static void start_sampler(struct gpu *gpu, uint64_t interval_ns) {
     struct nvml *nvml = nvml_load(&gpu->absence);
-    gpu->sampler = nvml ? sampler_start(nvml, interval_ns, &gpu->wake) : NULL;
-    if (gpu->sampler) {
-        store_show_losses(gpu->models->store, METRIC_GPU_FAULTS);
-        gpu->status = GPU_STALE;
-        uv_timer_start(&gpu->watchdog, on_watchdog, GRACE_NS / NS_PER_MS, GRACE_NS / NS_PER_MS);
+    if (!nvml) {
+        loss_count(LOSS_NVML_MISSING, 1, NULL, buffer_text(&gpu->absence));
         return;
     }
-    if (nvml)
+    gpu->sampler = sampler_start(nvml, interval_ns, &gpu->wake);
+    if (!gpu->sampler) {
         buffer_printf(&gpu->absence, "cannot start a thread for NVML: %s", strerror(errno));
-    if (nvml)
         show_all_down(gpu, GPU_FAILED);
-    loss_count(nvml ? LOSS_NVML_CALL : LOSS_NVML_MISSING, 1, NULL, buffer_text(&gpu->absence));
+        loss_count(LOSS_NVML_CALL, 1, NULL, buffer_text(&gpu->absence));
+        return;
+    }
+    store_show_losses(gpu->models->store, METRIC_GPU_FAULTS);
+    gpu->status = GPU_STALE;
+    uv_timer_start(&gpu->watchdog, on_watchdog, GRACE_NS / NS_PER_MS, GRACE_NS / NS_PER_MS);
 }
 
 struct gpu *gpu_start(uv_loop_t *loop, const struct gpu_settings *settings, struct models *models,
@@ -253,7 +256,8 @@ struct gpu *gpu_start(uv_loop_t *loop, const struct gpu_settings *settings, stru
     gpu->status = GPU_NO_NVML;
     uv_async_init(loop, &gpu->wake, on_sweep);
     uv_timer_init(loop, &gpu->watchdog);
-    gpu->wake.data = gpu->watchdog.data = gpu;
+    gpu->wake.data = gpu;
+    gpu->watchdog.data = gpu;
     if (settings->mode == GPU_OFF)
         buffer_add_text(&gpu->absence, "turned off with --gpu off");
     else

@@ -42,7 +42,7 @@ static void report(struct gpu_incidents *incidents, const struct incident *incid
 static void report_to_users(struct gpu_incidents *incidents, const struct gpu_identity *gpu, struct incident incident) {
     struct energy_reading names = gpu_names(gpu);
     struct buffer users = {0};
-    energy_list_namers(incidents->models, &names, &users);
+    energy_list_users(incidents->models, &names, &users);
     if (!users.size)
         report(incidents, &incident);
     ARRAY_EACH(const char *, labels, users) {

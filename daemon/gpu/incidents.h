@@ -1,4 +1,4 @@
-/* What has befallen the GPUs. Each incident goes to the history, if there is one, and the latest stay here too.
+/* What has happened to the GPUs. Each incident goes to the history, if there is one, and the latest stay here too.
  *
  * One is reported for each model that names the GPU at the time, or else once for the whole host. */
 #pragma once
@@ -17,7 +17,7 @@ struct gpu_incident {
 
 struct gpu_incidents {
     struct models *models;
-    struct buffer latest;      /* of struct gpu_incident, in the order of their telling */
+    struct buffer latest;      /* of struct gpu_incident, in the order of reporting */
     uint64_t complete_from_ns; /* none since then has been let go */
 };
 

@@ -11,7 +11,8 @@ const char *const METER_SOURCE_NAMES[METER_SOURCES] = {"counter", "integrated"};
  * loses energy nor counts any twice. */
 bool meter_advance(struct meter *meter, const struct gpu_reading *reading, uint64_t longest_ns,
                    struct meter_step *step) {
-    struct meter last = *meter, now = {reading->taken_ns, reading->values[GPU_MILLIJOULES], reading->values[GPU_WATTS]};
+    struct meter last = *meter;
+    struct meter now = {reading->taken_ns, reading->values[GPU_MILLIJOULES], reading->values[GPU_WATTS]};
     if (isnan(now.millijoules) && isnan(now.watts))
         return false;
     *meter = now;

@@ -55,7 +55,7 @@ static void make_plain(char text[GPU_TEXT_BYTES]) {
 }
 
 static int identify(struct nvml *nvml, nvml_device device, struct gpu_identity *identity) {
-    unsigned slices = 0;
+    unsigned most = 0;
     *identity = (struct gpu_identity){0};
     int status = CALL(nvml, uuid, device, identity->uuid, GPU_TEXT_BYTES);
     if (status || !*identity->uuid)
@@ -65,15 +65,15 @@ static int identify(struct nvml *nvml, nvml_device device, struct gpu_identity *
         *identity->name = '\0';
     make_plain(identity->name);
     /* A MIG instance has no power of its own, so it is only another name for its card. */
-    if (CALL(nvml, slice_count, device, &slices))
+    if (CALL(nvml, most_instances, device, &most))
         return NVML_OK;
-    for (unsigned i = 0; i < slices && i < GPU_MAX_SLICES; i++) {
-        nvml_device slice = NULL;
-        char *uuid = identity->slices[identity->slice_count];
-        if (CALL(nvml, slice, device, i, &slice) || CALL(nvml, uuid, slice, uuid, GPU_TEXT_BYTES))
+    for (unsigned i = 0; i < most && i < GPU_MAX_MIG_INSTANCES; i++) {
+        nvml_device instance = NULL;
+        char *uuid = identity->mig_uuids[identity->mig_count];
+        if (CALL(nvml, instance, device, i, &instance) || CALL(nvml, uuid, instance, uuid, GPU_TEXT_BYTES))
             continue;
         make_plain(uuid);
-        identity->slice_count++;
+        identity->mig_count++;
     }
     return NVML_OK;
 }

@@ -102,8 +102,8 @@ struct nvml_event {
     CALL(device, nvmlDeviceGetHandleByIndex_v2, (unsigned, nvml_device *))                                             \
     CALL(uuid, nvmlDeviceGetUUID, (nvml_device, char *, unsigned))                                                     \
     CALL(name, nvmlDeviceGetName, (nvml_device, char *, unsigned))                                                     \
-    CALL(slice_count, nvmlDeviceGetMaxMigDeviceCount, (nvml_device, unsigned *))                                       \
-    CALL(slice, nvmlDeviceGetMigDeviceHandleByIndex, (nvml_device, unsigned, nvml_device *))                           \
+    CALL(most_instances, nvmlDeviceGetMaxMigDeviceCount, (nvml_device, unsigned *))                                    \
+    CALL(instance, nvmlDeviceGetMigDeviceHandleByIndex, (nvml_device, unsigned, nvml_device *))                        \
     CALL(millijoules, nvmlDeviceGetTotalEnergyConsumption, (nvml_device, unsigned long long *))                        \
     CALL(milliwatts, nvmlDeviceGetPowerUsage, (nvml_device, unsigned *))                                               \
     CALL(utilization, nvmlDeviceGetUtilizationRates,                                                                   \

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { GPU_MAX_DEVICES = 64, GPU_MAX_SLICES = 8, GPU_TEXT_BYTES = 96, GPU_CLOCKS = 4 };
+enum { GPU_MAX_DEVICES = 64, GPU_MAX_MIG_INSTANCES = 8, GPU_TEXT_BYTES = 96, GPU_CLOCKS = 4 };
 
 enum gpu_quantity {
     GPU_WATTS,
@@ -24,8 +24,8 @@ enum gpu_quantity {
 
 struct gpu_identity {
     char uuid[GPU_TEXT_BYTES], name[GPU_TEXT_BYTES];
-    char slices[GPU_MAX_SLICES][GPU_TEXT_BYTES]; /* the UUIDs of its MIG instances */
-    size_t slice_count;
+    char mig_uuids[GPU_MAX_MIG_INSTANCES][GPU_TEXT_BYTES];
+    size_t mig_count;
 };
 
 /* The device's own counts, which start again when it is reset. */

@@ -38,7 +38,7 @@ static bool publish_and_rest(struct sampler *sampler, uint64_t began_ns) {
     /* However slow NVML is, we leave the driver's lock alone for half an interval. */
     uint64_t spent_ns = sampler->draft.finished_ns - began_ns;
     uint64_t half_ns = sampler->interval_ns / 2;
-    uint64_t due_ns = sampler->draft.finished_ns + sampler->interval_ns - (spent_ns < half_ns ? spent_ns : half_ns);
+    uint64_t due_ns = sampler->draft.finished_ns + sampler->interval_ns - least(spent_ns, half_ns);
     uv_mutex_lock(&sampler->lock);
     copy_sweep(&sampler->latest, &sampler->draft);
     if (sampler->wake)
@@ -72,7 +72,6 @@ static void sweep_or_release(struct sampler *sampler) {
 static void *run(void *data) {
     struct sampler *sampler = data;
     uint64_t began_ns;
-    pthread_setname_np(pthread_self(), "nvml");
     do {
         began_ns = monotonic_ns();
         sweep_or_release(sampler);
@@ -101,7 +100,7 @@ struct sampler *sampler_start(struct nvml *nvml, uint64_t interval_ns, uv_async_
     /* Signals belong to the loop: one sent to a thread that is stuck in the driver would wait with it. */
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
-    int error = pthread_create(&sampler->thread, NULL, run, sampler);
+    int error = thread_start(&sampler->thread, "nvml", run, sampler);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (!error)
         return sampler;
