@@ -30,11 +30,15 @@ static const char *find_in_otlp(const struct genai_name *names, size_t count, co
     for (size_t i = 0; i < count; i++)
         if (strcmp(names[i].in_store, name) == 0)
             return names[i].in_otlp;
-    return NULL;
+    return name;
 }
 
 const char *genai_metric_in_otlp(const char *name) {
     return find_in_otlp(GENAI_METRIC_NAMES, GENAI_METRICS, name);
+}
+
+bool genai_has_name(const char *name) {
+    return genai_metric_in_otlp(name) != name;
 }
 
 const char *genai_label_in_otlp(const char *name) {

@@ -15,7 +15,10 @@ struct genai_name {
 
 extern const struct genai_name GENAI_LABEL_NAMES[GENAI_LABELS];
 
-/* The name in OTLP of one of those metrics, or of one of their labels; else NULL. */
+/* Whether the store's name is that of one of those metrics. */
+bool genai_has_name(const char *name);
+
+/* OTLP's name for one of those metrics, or for one of their labels. Any other name is returned as it is. */
 const char *genai_metric_in_otlp(const char *name);
 const char *genai_label_in_otlp(const char *name);
 

@@ -191,7 +191,7 @@ static bool is_fixed(const struct family_spec *spec) {
 bool models_serve(const struct models *models, const struct family_spec *spec) {
     if (spec->builtin)
         return model_metric_is_enabled(models->settings, spec->metric);
-    if (genai_metric_in_otlp(spec->name))
+    if (genai_has_name(spec->name))
         return models->settings->has_genai;
     return models->settings->compat == COMPAT_VLLM || !vllm_has_name(spec->name);
 }

@@ -30,6 +30,11 @@ struct request_row request_row_of(const struct explained *request, uint64_t offs
 struct request_row *request_row_copy(const struct request_row *row);
 size_t request_row_bytes(const struct request_row *row);
 
+/* What its engine lacked while it queued, or NULL. */
+static inline const char *request_row_shortage(const struct request_row *row) {
+    return row->ns[PART_QUEUE] && row->short_of < SHORTAGE_COUNT ? SHORTAGE_NAMES[row->short_of] : NULL;
+}
+
 /* With no output, the wait for a first token has lasted until its end. */
 static inline int64_t request_row_first_token_wait_ns(const struct request_row *row) {
     return row->first_token_ns == ROW_UNKNOWN ? row->duration_ns : row->first_token_ns;

@@ -28,7 +28,6 @@ static struct sql_value part_name(enum part part) {
 }
 
 static void insert(struct sql *sql, int64_t number, int64_t model, const struct request_row *row) {
-    bool has_shortage = row->ns[PART_QUEUE] && row->short_of < SHORTAGE_COUNT;
     sqlite3_stmt *statement = SQL_QUERY(
         sql,
         "INSERT INTO requests (" REQUEST_COLUMNS ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
@@ -40,8 +39,8 @@ static void insert(struct sql *sql, int64_t number, int64_t model, const struct 
         if_known(row->first_token_ns), if_known(row->longest_gap_ns), if_known(row->prompt_tokens),
         if_known(row->cached_tokens), if_known(row->output_tokens),
         sql_integer_if(row->culprit_serial != 0, row->culprit_tokens), sql_integer(row->preemptions),
-        sql_text(has_shortage ? SHORTAGE_NAMES[row->short_of] : NULL), part_name(row->behind),
-        sql_integer(row->is_proxied), sql_integer(row->has_estimates));
+        sql_text(request_row_shortage(row)), part_name(row->behind), sql_integer(row->is_proxied),
+        sql_integer(row->has_estimates));
     int first_part = sqlite3_bind_parameter_count(statement) - PART_COUNT + 1;
     for (enum part part = 0; statement && part < PART_COUNT; part++)
         sql_check(sql, sqlite3_bind_int64(statement, first_part + (int)part, (int64_t)row->ns[part]));

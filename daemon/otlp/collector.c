@@ -18,8 +18,7 @@ struct reported {
 
 static bool goes_as_deltas(const struct collector *collector, const struct series *series) {
     enum metric_type type = series->family->spec.type;
-    return collector->settings->temporality != TEMPORALITY_CUMULATIVE &&
-           (type == TYPE_COUNTER || type == TYPE_HISTOGRAM);
+    return otlp_sends_deltas(collector->settings) && (type == TYPE_COUNTER || type == TYPE_HISTOGRAM);
 }
 
 static enum point_kind kind_of(const struct collector *collector, const struct point *point) {
@@ -30,7 +29,7 @@ static enum point_kind kind_of(const struct collector *collector, const struct p
         return KINDS[spec->type];
     int wanted = collector->settings->aggregation;
     if (wanted == AGGREGATION_UNSET)
-        wanted = genai_metric_in_otlp(spec->name) ? AGGREGATION_EXPLICIT : AGGREGATION_EXPONENTIAL;
+        wanted = genai_has_name(spec->name) ? AGGREGATION_EXPLICIT : AGGREGATION_EXPONENTIAL;
     bool is_exponential = wanted == AGGREGATION_EXPONENTIAL && distribution_is_complete(&point->amounts.samples);
     return is_exponential ? POINT_EXPONENTIAL : POINT_EXPLICIT;
 }
@@ -170,7 +169,7 @@ static void ignore(void *data, const struct point *point) {
 
 void collector_start(struct collector *collector, const struct otlp_settings *settings, const struct store *store) {
     *collector = (struct collector){.settings = settings, .store = store};
-    if (settings->temporality == TEMPORALITY_CUMULATIVE)
+    if (!otlp_sends_deltas(settings))
         return;
     collector_begin_round(collector, true);
     while (collector_has_more(collector))

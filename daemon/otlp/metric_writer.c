@@ -62,13 +62,12 @@ void metric_writer_close(struct metric_writer *writer) {
 
 static void open_metric(struct metric_writer *writer, const struct point *point) {
     const struct family *family = point->series->family;
-    const char *genai_name = genai_metric_in_otlp(family->spec.name);
     const char *unit = unit_of(&family->spec);
     struct buffer *out = &writer->items;
     writer->family_id = family->id;
     writer->kind = point->kind;
     writer->metric_mark = wire_begin_field(out, ENVELOPE_ITEM);
-    wire_string(out, FIELD_NAME, genai_name ? genai_name : family->spec.name);
+    wire_string(out, FIELD_NAME, genai_metric_in_otlp(family->spec.name));
     wire_string(out, FIELD_DESCRIPTION, family->spec.help);
     if (unit)
         wire_string(out, FIELD_UNIT, unit);
@@ -82,10 +81,10 @@ static void open_metric(struct metric_writer *writer, const struct point *point)
 
 static void add_attributes(struct buffer *out, const struct point *point) {
     const char *packed = point->series->labels;
-    bool is_genai = genai_metric_in_otlp(point->series->family->spec.name) != NULL;
+    bool is_genai = genai_has_name(point->series->family->spec.name);
     for (struct label label; labels_next(&packed, &label);) {
-        const char *renamed = is_genai ? genai_label_in_otlp(label.name) : NULL;
-        attribute_text(out, FIELDS[point->kind].attribute, renamed ? renamed : label.name, label.value);
+        const char *key = is_genai ? genai_label_in_otlp(label.name) : label.name;
+        attribute_text(out, FIELDS[point->kind].attribute, key, label.value);
     }
 }
 

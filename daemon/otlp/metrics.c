@@ -16,10 +16,6 @@ static const struct otlp_settings *settings_of(const struct metric_export *expor
     return export->collector.settings;
 }
 
-static bool sends_deltas(const struct metric_export *export) {
-    return settings_of(export)->temporality != TEMPORALITY_CUMULATIVE;
-}
-
 /* What has been seen is not counted again in the overflow series when its own is forgotten. A delta will arrive
  * some time, but totals may be given up. */
 static void note_seen(struct metric_export *export, const struct point *point) {
@@ -71,7 +67,7 @@ static void begin_round(struct metric_export *export) {
     exemplars->needs_trace = settings->exemplars == EXEMPLARS_TRACED;
     /* The next round makes up for totals, but nothing would for a delta. While one waits, the store counts on. */
     uint64_t allowed_ns = settings->routes[SIGNAL_METRICS].export_ms * NS_PER_MS;
-    export->deadline_ns = sends_deltas(export) ? NO_DEADLINE : monotonic_ns() + allowed_ns;
+    export->deadline_ns = otlp_sends_deltas(settings) ? NO_DEADLINE : monotonic_ns() + allowed_ns;
     export->stage = EXPORT_COLLECTING;
     collector_begin_round(&export->collector, !export->is_given_up);
     export->is_given_up = false;

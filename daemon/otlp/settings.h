@@ -55,3 +55,7 @@ void otlp_settings_free(struct otlp_settings *settings);
 static inline bool otlp_exports(const struct otlp_settings *settings, enum otlp_signal signal) {
     return settings->is_on && settings->routes[signal].exporter == EXPORTER_OTLP;
 }
+
+static inline bool otlp_sends_deltas(const struct otlp_settings *settings) {
+    return settings->temporality != TEMPORALITY_CUMULATIVE;
+}

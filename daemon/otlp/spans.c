@@ -4,7 +4,6 @@
 #include "base/random.h"
 #include "engine/genai.h"
 #include "explain/row.h"
-#include "explain/shortage.h"
 #include "otlp/attributes.h"
 #include "otlp/envelope.h"
 
@@ -93,10 +92,8 @@ static void add_name_and_labels(struct buffer *out, const struct explained *requ
     struct buffer texts = {0};
     enum outcome outcome = request->ending < OUTCOME_COUNT ? request->ending : OUTCOME_COMPLETED;
     genai_labels(settings, request->model->packed, outcome, &labels, &texts);
-    for (const struct label *label = labels.items; label < labels.items + labels.count; label++) {
-        const char *renamed = genai_label_in_otlp(label->name);
-        attribute_text(out, SPAN_ATTRIBUTE, renamed ? renamed : label->name, label->value);
-    }
+    for (const struct label *label = labels.items; label < labels.items + labels.count; label++)
+        attribute_text(out, SPAN_ATTRIBUTE, genai_label_in_otlp(label->name), label->value);
     const char *model = labels_get(&labels, GENAI_LABEL_NAMES[GENAI_MODEL].in_store);
     size_t name = wire_begin_field(out, SPAN_NAME);
     buffer_printf(out, "%s%s%s", labels_get(&labels, GENAI_LABEL_NAMES[GENAI_OPERATION].in_store), model ? " " : "",
@@ -149,8 +146,7 @@ static void add_explanation(struct buffer *out, const struct request_row *row) {
     /* A pause, a rank or a phase, but never a request. */
     if (!row->culprit_serial)
         add_text(out, "infermeter.culprit", row->culprit);
-    if (row->ns[PART_QUEUE] && row->short_of < SHORTAGE_COUNT)
-        add_text(out, "infermeter.queue.short_of", SHORTAGE_NAMES[row->short_of]);
+    add_text(out, "infermeter.queue.short_of", request_row_shortage(row));
 }
 
 static void add_failure(struct buffer *out, const char *outcome) {
