@@ -5,10 +5,10 @@
 
 #include <stdint.h>
 
-enum verdict_on_batch { BATCH_ACCEPTED, BATCH_REFUSED, BATCH_TO_RETRY };
+enum batch_verdict { BATCH_ACCEPTED, BATCH_REFUSED, BATCH_TO_RETRY };
 
 struct answer {
-    enum verdict_on_batch verdict;
+    enum batch_verdict verdict;
     uint64_t rejected;     /* of the points or spans of a batch that was accepted */
     struct buffer message; /* for the caller to free; any bytes; empty if all is well */
 };

@@ -124,7 +124,7 @@ static void on_pack(uv_idle_t *packer) {
 }
 
 void courier_send(struct courier *courier, struct buffer *items, uint64_t count, uint64_t deadline_ns) {
-    struct body *body = envelope_body(courier->office->settings->resource.bytes, items);
+    struct body *body = envelope_body(courier->context->settings->resource.bytes, items);
     courier->unpacked = courier->post.route->compression == COMPRESSION_GZIP ? gzip_body(body) : body;
     courier->item_count = count;
     courier->deadline_ns = deadline_ns;
@@ -143,24 +143,24 @@ bool courier_waits_until(const struct courier *courier, uint64_t time_ns) {
     return courier->stage >= COURIER_WAITING && monotonic_ns() + wait_ns > time_ns;
 }
 
-void courier_start(struct courier *courier, struct courier_office *office, enum otlp_signal signal,
+void courier_start(struct courier *courier, struct otlp_context *context, enum otlp_signal signal,
                    void (*on_ready)(struct courier *courier)) {
     const struct signal_info *info = &SIGNALS[signal];
-    uv_loop_t *loop = office->transfers.timer.loop;
+    uv_loop_t *loop = context->transfers.timer.loop;
     *courier =
-        (struct courier){.on_ready = on_ready, .office = office, .signal = signal, .backoff_ms = FIRST_BACKOFF_MS};
-    courier->post = (struct post){.transfers = &office->transfers,
-                                  .route = &office->settings->routes[signal],
-                                  .headers_file = &office->headers_file,
+        (struct courier){.on_ready = on_ready, .context = context, .signal = signal, .backoff_ms = FIRST_BACKOFF_MS};
+    courier->post = (struct post){.transfers = &context->transfers,
+                                  .route = &context->settings->routes[signal],
+                                  .headers_file = &context->headers_file,
                                   .on_answer = on_answer};
     post_open(&courier->post);
     uv_idle_init(loop, &courier->packer);
     uv_timer_init(loop, &courier->timer);
     courier->packer.data = courier;
     courier->timer.data = courier;
-    courier->exported = store_hold_builtin(office->store, METRIC_OTLP_EXPORTED, NULL, &info->name);
-    courier->retries = store_hold_builtin(office->store, METRIC_OTLP_RETRIES, NULL, &info->name);
-    store_show_losses(office->store, LOSSES[info->late].metric);
+    courier->exported = store_hold_builtin(context->store, METRIC_OTLP_EXPORTED, NULL, &info->name);
+    courier->retries = store_hold_builtin(context->store, METRIC_OTLP_RETRIES, NULL, &info->name);
+    store_show_losses(context->store, LOSSES[info->late].metric);
 
     LOG(LOG_LEVEL_INFO, "exporting over OTLP", LOG_TEXT("signal", info->name), LOG_TEXT("url", shown_url(courier)));
     if (courier->post.route->endpoint.has_grpc_port)

@@ -16,7 +16,7 @@
 #define NO_DEADLINE UINT64_MAX
 
 /* What the couriers of both signals share. */
-struct courier_office {
+struct otlp_context {
     const struct otlp_settings *settings;
     struct transfers transfers;
     struct secret headers_file;
@@ -32,7 +32,7 @@ struct courier {
     bool was_late;   /* the latest batch was given up for want of time */
 
     /* The rest are its own. */
-    const struct courier_office *office;
+    const struct otlp_context *context;
     enum otlp_signal signal;
     enum { COURIER_READY, COURIER_PACKING, COURIER_POSTING, COURIER_WAITING, COURIER_RESTING } stage;
     struct post post;
@@ -47,7 +47,7 @@ struct courier {
 };
 
 /* `courier` must outlast the loop. */
-void courier_start(struct courier *courier, struct courier_office *office, enum otlp_signal signal,
+void courier_start(struct courier *courier, struct otlp_context *context, enum otlp_signal signal,
                    void (*on_ready)(struct courier *courier));
 
 /* A batch that it still has is lost. */

@@ -64,7 +64,7 @@ bool legs_take_unreceived(struct legs *legs, uint64_t now_ns, struct kept_reques
 
 void legs_add_unjoined(struct legs *legs, struct kept_request request) {
     struct unjoined *unjoined = alloc_zeroed(sizeof *unjoined);
-    unjoined->item = (struct kept_request){explained_keep(request.request), request.kept};
+    unjoined->item = (struct kept_request){explained_keep(request.request), request.reason};
     unjoined->due_ns = monotonic_ns() + PATIENCE_NS;
     DL_APPEND(legs->unjoined, unjoined);
     legs->unjoined_count++;

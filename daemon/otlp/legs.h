@@ -16,7 +16,7 @@ struct legs {
 
 struct kept_request {
     struct explained *request;
-    enum kept kept;
+    enum keep_reason reason;
 };
 
 /* Either of these two may come first. */

@@ -130,13 +130,13 @@ static void on_due(uv_timer_t *timer) {
     uv_idle_start(&export->worker, on_work);
 }
 
-void metric_export_start(struct metric_export *export, struct courier_office *office, struct pipeline *pipeline) {
-    uv_loop_t *loop = office->transfers.timer.loop;
-    uint64_t period_ms = office->settings->routes[SIGNAL_METRICS].period_ms;
+void metric_export_start(struct metric_export *export, struct otlp_context *context, struct pipeline *pipeline) {
+    uv_loop_t *loop = context->transfers.timer.loop;
+    uint64_t period_ms = context->settings->routes[SIGNAL_METRICS].period_ms;
     *export = (struct metric_export){.pipeline = pipeline};
-    courier_start(&export->courier, office, SIGNAL_METRICS, on_ready);
+    courier_start(&export->courier, context, SIGNAL_METRICS, on_ready);
     export->courier.on_failure = on_failure;
-    collector_start(&export->collector, office->settings, pipeline->store);
+    collector_start(&export->collector, context->settings, pipeline->store);
     uv_timer_init(loop, &export->timer);
     uv_idle_init(loop, &export->worker);
     export->timer.data = export;

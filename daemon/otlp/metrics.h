@@ -22,7 +22,7 @@ struct metric_export {
 };
 
 /* `export` must outlast the loop. */
-void metric_export_start(struct metric_export *export, struct courier_office *office, struct pipeline *pipeline);
+void metric_export_start(struct metric_export *export, struct otlp_context *context, struct pipeline *pipeline);
 void metric_export_stop(struct metric_export *export);
 
 /* For a stop: begins one last round, after any that is under way. */

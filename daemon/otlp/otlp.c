@@ -5,34 +5,34 @@
 enum { STOP_PATIENCE_MS = 5000, STOP_CHECK_MS = 2 };
 
 static bool exports(const struct otlp *otlp, enum otlp_signal signal) {
-    return otlp_exports(otlp->office.settings, signal);
+    return otlp_exports(otlp->context.settings, signal);
 }
 
 bool otlp_open(struct otlp *otlp, const struct otlp_settings *settings, struct buffer *error) {
     const struct buffer *warnings = &settings->warnings;
-    *otlp = (struct otlp){.office.settings = settings};
+    *otlp = (struct otlp){.context.settings = settings};
     for (size_t at = 0; at < warnings->size; at += strlen(warnings->bytes + at) + 1)
         LOG(LOG_LEVEL_WARN, warnings->bytes + at);
-    return !settings->is_on || secret_load(&otlp->office.headers_file, &HEADERS_FILE, settings->headers_file, error);
+    return !settings->is_on || secret_load(&otlp->context.headers_file, &HEADERS_FILE, settings->headers_file, error);
 }
 
 void otlp_close(struct otlp *otlp) {
-    secret_free(&otlp->office.headers_file);
+    secret_free(&otlp->context.headers_file);
 }
 
 void otlp_reload(struct otlp *otlp, uv_loop_t *loop) {
-    secret_reload(&otlp->office.headers_file, loop);
+    secret_reload(&otlp->context.headers_file, loop);
 }
 
 void otlp_start(struct otlp *otlp, uv_loop_t *loop, struct pipeline *pipeline) {
-    if (!otlp->office.settings->is_on)
+    if (!otlp->context.settings->is_on)
         return;
-    otlp->office.store = pipeline->store;
-    transfers_start(&otlp->office.transfers, loop);
+    otlp->context.store = pipeline->store;
+    transfers_start(&otlp->context.transfers, loop);
     if (exports(otlp, SIGNAL_TRACES))
-        trace_export_start(&otlp->traces, &otlp->office, pipeline->models);
+        trace_export_start(&otlp->traces, &otlp->context, pipeline->models);
     if (exports(otlp, SIGNAL_METRICS))
-        metric_export_start(&otlp->metrics, &otlp->office, pipeline);
+        metric_export_start(&otlp->metrics, &otlp->context, pipeline);
 }
 
 static void on_stop_check(uv_timer_t *timer) {
@@ -48,9 +48,9 @@ static void on_stop_check(uv_timer_t *timer) {
 }
 
 void otlp_finish(struct otlp *otlp) {
-    if (!otlp->office.settings->is_on)
+    if (!otlp->context.settings->is_on)
         return;
-    uv_loop_t *loop = otlp->office.transfers.timer.loop;
+    uv_loop_t *loop = otlp->context.transfers.timer.loop;
     if (exports(otlp, SIGNAL_TRACES))
         trace_export_hurry(&otlp->traces);
     if (exports(otlp, SIGNAL_METRICS))
@@ -66,7 +66,7 @@ void otlp_finish(struct otlp *otlp) {
         trace_export_stop(&otlp->traces);
     if (exports(otlp, SIGNAL_METRICS))
         metric_export_stop(&otlp->metrics);
-    transfers_stop(&otlp->office.transfers);
+    transfers_stop(&otlp->context.transfers);
     /* So that what was given up is among the totals that are saved. */
-    store_refresh(otlp->office.store);
+    store_refresh(otlp->context.store);
 }

@@ -6,7 +6,7 @@
 
 /* It must outlast the loop. */
 struct otlp {
-    struct courier_office office;
+    struct otlp_context context;
     struct metric_export metrics;
     struct trace_export traces;
     uv_timer_t stop_check;

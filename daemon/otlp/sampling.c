@@ -13,7 +13,7 @@ enum { MOST_COMPARED = 1000, FEWEST_COMPARED = 20, ONE_IN = 100 };
 /* W3C Trace Context has the last 7 bytes of a trace's id be random. */
 enum { RANDOM_DIGITS = 14 };
 
-const char *const KEPT_NAMES[NOT_KEPT] = {"failed", "slow", "caller", "share"};
+const char *const KEEP_REASON_NAMES[NOT_KEPT] = {"failed", "slow", "caller", "share"};
 
 struct latest {
     float seconds[MOST_COMPARED];
@@ -78,7 +78,8 @@ static bool is_in_share(double share, const struct identity *identity) {
     return drawn >= (uint64_t)ldexp(1 - share, 4 * RANDOM_DIGITS);
 }
 
-enum kept sampling_judge_again(const struct sampling *sampling, const struct explained *request, enum kept before) {
+enum keep_reason sampling_judge_again(const struct sampling *sampling, const struct explained *request,
+                                      enum keep_reason before) {
     const struct identity *identity = request->identity;
     if (before < KEPT_BY_CALLER)
         return before;
@@ -91,7 +92,7 @@ enum kept sampling_judge_again(const struct sampling *sampling, const struct exp
     return is_in_share(sampling->settings->share, identity) ? KEPT_BY_SHARE : NOT_KEPT;
 }
 
-enum kept sampling_judge(struct sampling *sampling, const struct model *model, const struct explained *request) {
+enum keep_reason sampling_judge(struct sampling *sampling, const struct model *model, const struct explained *request) {
     if (explained_has_failed(request))
         return KEPT_FAILED;
     return is_unusually_slow(sampling, model, request) ? KEPT_SLOW : sampling_judge_again(sampling, request, NOT_KEPT);

@@ -6,9 +6,9 @@
 #include "otlp/settings.h"
 
 /* Why a request is kept. At a full queue, those before KEPT_BY_CALLER push out the others. */
-enum kept { KEPT_FAILED, KEPT_SLOW, KEPT_BY_CALLER, KEPT_BY_SHARE, NOT_KEPT };
+enum keep_reason { KEPT_FAILED, KEPT_SLOW, KEPT_BY_CALLER, KEPT_BY_SHARE, NOT_KEPT };
 
-extern const char *const KEPT_NAMES[NOT_KEPT];
+extern const char *const KEEP_REASON_NAMES[NOT_KEPT];
 
 /* All zeros but the settings is a new one. */
 struct sampling {
@@ -17,9 +17,10 @@ struct sampling {
 };
 
 /* Each request must be judged once, since later ones are compared with it. */
-enum kept sampling_judge(struct sampling *sampling, const struct model *model, const struct explained *request);
+enum keep_reason sampling_judge(struct sampling *sampling, const struct model *model, const struct explained *request);
 
 /* For one to which an earlier leg has been joined since. */
-enum kept sampling_judge_again(const struct sampling *sampling, const struct explained *request, enum kept before);
+enum keep_reason sampling_judge_again(const struct sampling *sampling, const struct explained *request,
+                                      enum keep_reason before);
 
 void sampling_free(struct sampling *sampling);

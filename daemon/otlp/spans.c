@@ -156,7 +156,7 @@ static void add_failure(struct buffer *out, const char *outcome) {
     wire_end(out, status);
 }
 
-void spans_write(struct buffer *out, const struct explained *request, enum kept kept,
+void spans_write(struct buffer *out, const struct explained *request, enum keep_reason reason,
                  const struct model_settings *settings) {
     const struct identity *identity = request->identity;
     const struct milestones *times = &request->milestones;
@@ -172,7 +172,7 @@ void spans_write(struct buffer *out, const struct explained *request, enum kept 
     add_name_and_labels(out, request, settings);
     add_facts(out, &row);
     add_explanation(out, &row);
-    add_text(out, "infermeter.kept", KEPT_NAMES[kept]);
+    add_text(out, "infermeter.kept", KEEP_REASON_NAMES[reason]);
     if (explained_has_failed(request))
         add_failure(out, request_ending_name(request->ending));
     wire_end(out, span);

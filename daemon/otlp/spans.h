@@ -10,5 +10,5 @@ void spans_give_ids(struct explained *request);
 size_t spans_count(const struct explained *request);
 
 /* Appends that many Span fields. */
-void spans_write(struct buffer *out, const struct explained *request, enum kept kept,
+void spans_write(struct buffer *out, const struct explained *request, enum keep_reason reason,
                  const struct model_settings *settings);

@@ -16,8 +16,8 @@ static const struct otlp_settings *settings_of(const struct trace_export *export
     return export->sampling.settings;
 }
 
-static struct queued **queue_for(struct trace_export *export, enum kept kept) {
-    return kept < KEPT_BY_CALLER ? &export->notable : &export->ordinary;
+static struct queued **queue_for(struct trace_export *export, enum keep_reason reason) {
+    return reason < KEPT_BY_CALLER ? &export->notable : &export->ordinary;
 }
 
 static struct queued **first_queue(struct trace_export *export) {
@@ -25,7 +25,7 @@ static struct queued **first_queue(struct trace_export *export) {
 }
 
 static void dequeue(struct trace_export *export, struct queued *queued) {
-    struct queued **queue = queue_for(export, queued->item.kept);
+    struct queued **queue = queue_for(export, queued->item.reason);
     assert(*queue);
     DL_DELETE(*queue, queued);
     export->queued_spans -= queued->span_count;
@@ -43,7 +43,7 @@ static void send_batch(struct trace_export *export) {
         size_t more = spans_count(queued->item.request);
         if (count && count + more > settings->max_batch_spans)
             break;
-        spans_write(&items, queued->item.request, queued->item.kept, export->models->settings);
+        spans_write(&items, queued->item.request, queued->item.reason, export->models->settings);
         count += more;
     }
     export->is_due &= export->queued_spans != 0;
@@ -82,9 +82,9 @@ static void on_batch_timer(uv_timer_t *timer) {
     consider_batch(export);
 }
 
-static bool make_room(struct trace_export *export, enum kept kept, size_t span_count) {
+static bool make_room(struct trace_export *export, enum keep_reason reason, size_t span_count) {
     uint64_t most = settings_of(export)->max_queued_spans;
-    while (export->queued_spans + span_count > most && kept < KEPT_BY_CALLER && export->ordinary) {
+    while (export->queued_spans + span_count > most && reason < KEPT_BY_CALLER && export->ordinary) {
         loss_count(LOSS_OTLP_SPANS_QUEUE, export->ordinary->span_count, NULL, NULL);
         dequeue(export, export->ordinary);
     }
@@ -92,17 +92,17 @@ static bool make_room(struct trace_export *export, enum kept kept, size_t span_c
 }
 
 static void enqueue(struct trace_export *export, struct kept_request item) {
-    if (item.kept == NOT_KEPT)
+    if (item.reason == NOT_KEPT)
         return;
     size_t span_count = spans_count(item.request);
-    if (!make_room(export, item.kept, span_count)) {
+    if (!make_room(export, item.reason, span_count)) {
         loss_count(LOSS_OTLP_SPANS_QUEUE, span_count, NULL, NULL);
         return;
     }
     spans_give_ids(item.request);
     struct queued *queued = alloc_zeroed(sizeof *queued);
-    struct queued **queue = queue_for(export, item.kept);
-    *queued = (struct queued){.item = {explained_keep(item.request), item.kept}, .span_count = span_count};
+    struct queued **queue = queue_for(export, item.reason);
+    *queued = (struct queued){.item = {explained_keep(item.request), item.reason}, .span_count = span_count};
     DL_APPEND(*queue, queued);
     export->queued_spans += span_count;
     if (!uv_is_active((uv_handle_t *)&export->batch_timer))
@@ -119,7 +119,7 @@ static void enqueue_due_legs(struct trace_export *export, uint64_t now_ns) {
         explained_drop(item.request);
     }
     while (legs_take_joined(&export->legs, now_ns, &item)) {
-        item.kept = sampling_judge_again(&export->sampling, item.request, item.kept);
+        item.reason = sampling_judge_again(&export->sampling, item.request, item.reason);
         enqueue(export, item);
         explained_drop(item.request);
     }
@@ -150,11 +150,11 @@ static void on_received(struct request_watcher *watcher, uint64_t begin_ns, uint
     enqueue_due_legs(export, monotonic_ns());
 }
 
-void trace_export_start(struct trace_export *export, struct courier_office *office, struct models *models) {
-    uv_loop_t *loop = office->transfers.timer.loop;
+void trace_export_start(struct trace_export *export, struct otlp_context *context, struct models *models) {
+    uv_loop_t *loop = context->transfers.timer.loop;
     *export = (struct trace_export){
-        .watcher = {on_explained, on_received}, .models = models, .sampling.settings = office->settings};
-    courier_start(&export->courier, office, SIGNAL_TRACES, on_ready);
+        .watcher = {on_explained, on_received}, .models = models, .sampling.settings = context->settings};
+    courier_start(&export->courier, context, SIGNAL_TRACES, on_ready);
     uv_timer_init(loop, &export->batch_timer);
     uv_timer_init(loop, &export->legs_timer);
     uv_idle_init(loop, &export->batcher);

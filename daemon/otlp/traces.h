@@ -20,7 +20,7 @@ struct trace_export {
 };
 
 /* `export` must outlast the loop. */
-void trace_export_start(struct trace_export *export, struct courier_office *office, struct models *models);
+void trace_export_start(struct trace_export *export, struct otlp_context *context, struct models *models);
 
 /* For a stop: sends all that waits. */
 void trace_export_hurry(struct trace_export *export);
