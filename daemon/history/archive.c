@@ -4,9 +4,9 @@
 #include "history/eviction.h"
 #include "history/figure_table.h"
 #include "history/incident_table.h"
-#include "history/names.h"
 #include "history/open_names.h"
 #include "history/request_table.h"
+#include "history/stored_names.h"
 
 #include <math.h>
 
@@ -58,8 +58,7 @@ static void survey(struct archive *archive) {
         archive->facts.extent = extent;
 }
 
-/* For a file that has just been opened. */
-static void take_stock(struct archive *archive, int64_t now_ms) {
+static void read_opened_file(struct archive *archive, int64_t now_ms) {
     struct sql *sql = &archive->database->sql;
     struct archive_facts *facts = &archive->facts;
     sqlite3_wal_hook(sql->db, on_commit, archive);
@@ -74,7 +73,7 @@ static void take_stock(struct archive *archive, int64_t now_ms) {
         facts->was_opened = !sql->failure;
     }
     survey(archive);
-    archive->has_taken_stock = !sql->failure;
+    archive->has_read_file = !sql->failure;
 }
 
 static void measure(struct archive *archive) {
@@ -109,13 +108,13 @@ static struct fault get_ready(struct archive *archive, int64_t now_ms) {
         return fault;
     bool has_room = fit_to_disk(archive);
     if (!database->sql.db) {
-        archive->has_taken_stock = false;
+        archive->has_read_file = false;
         fault = database_open(database, has_room);
     }
     if (fault.loss)
         return fault;
-    if (!archive->has_taken_stock)
-        take_stock(archive, now_ms);
+    if (!archive->has_read_file)
+        read_opened_file(archive, now_ms);
     database_reserve(database, archive->room.reserve_bytes, has_room);
     return has_room ? fault : fault_of(LOSS_HISTORY_DISK_FULL, "");
 }
@@ -162,7 +161,7 @@ static bool evict(struct archive *archive, int64_t now_ms) {
     enum evicted evicted = eviction_step(sql, &archive->room, now_ms);
     archive->evictions_since_tidied += evicted == EVICTED_FOR_GOOD;
     if (evicted == EVICTED_NOTHING || archive->evictions_since_tidied == EVICTIONS_PER_TIDYING) {
-        names_remove_unused(sql);
+        stored_names_remove_unused(sql);
         archive->evictions_since_tidied = 0;
     }
     SQL_RUN(sql, "COMMIT");

@@ -26,7 +26,7 @@ struct archive {
     int64_t last_written; /* the highest of the parcels' numbers */
     int64_t kept_table_bytes;
     unsigned evictions_since_tidied;
-    bool has_taken_stock, is_over_room;
+    bool has_read_file, is_over_room;
 };
 
 /* Whether it has more to do, even with nothing to write. */

@@ -155,7 +155,7 @@ static void configure(struct sql *sql) {
     functions_add(sql);
 }
 
-static struct fault connect(struct database *database, bool has_room) {
+static struct fault open_connection(struct database *database, bool has_room) {
     struct sql *sql = &database->sql;
     sql_open(sql, database->path, SQLITE_OPEN_READWRITE);
     if (!sql->failure) {
@@ -223,7 +223,7 @@ static struct fault try_opening(struct database *database, bool has_room) {
     if (!fault.loss)
         fault = look_at_file(database, has_room);
     if (!fault.loss)
-        fault = connect(database, has_room);
+        fault = open_connection(database, has_room);
     if (fault.loss)
         return shut(database, fault);
     database->state = DATABASE_OPEN;
@@ -296,7 +296,7 @@ void database_release_reserve(struct database *database) {
 }
 
 /* On a disk that is full or read-only, SQLite cannot make its log. With none there, it can do without. */
-static void open_as_it_lies(const struct database *database, struct sql *sql) {
+static void open_immutable(const struct database *database, struct sql *sql) {
     struct buffer uri = {0};
     buffer_add_text(&uri, "file:");
     for (const unsigned char *c = (const unsigned char *)database->path; *c; c++)
@@ -315,7 +315,7 @@ void database_begin_reading(struct database *database, struct sql *sql) {
     else if (database->state == DATABASE_OPEN || database_file_bytes(database->log_path))
         sql_open(sql, database->path, SQLITE_OPEN_READONLY);
     else
-        open_as_it_lies(database, sql);
+        open_immutable(database, sql);
     if (!sql->failure)
         sqlite3_busy_timeout(sql->db, BUSY_MS);
     SQL_RUN(sql, "PRAGMA temp_store = MEMORY");

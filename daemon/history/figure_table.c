@@ -1,6 +1,6 @@
 #include "history/figure_table.h"
 
-#include "history/names.h"
+#include "history/stored_names.h"
 
 /* How many of a level's slices keep their children: for an hour, a day, a week and an hour, 60 days and 2 years. */
 static const int64_t KEEP_CHILDREN[PERIOD_COUNT] = {0, 360, 1440, 1014, 1440, 730};
@@ -93,7 +93,7 @@ static bool sum_if_over(struct sql *sql, int level, int64_t now_ms) {
 static void add_figure(struct sql *sql, int64_t slice, int64_t model, const struct figure *figure) {
     const struct moments *moments = &figure->value.moments;
     bool has_samples = moments->count != 0;
-    int64_t series = names_series_id(sql, figure->kind, figure->label);
+    int64_t series = stored_series_id(sql, figure->kind, figure->label);
     SQL_RUN(
         sql,
         "INSERT INTO figures VALUES (1, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (period, slice, model, series) DO "
@@ -113,7 +113,7 @@ void figure_table_write(struct sql *sql, const struct parcel *parcel) {
         continue;
     int64_t slice = next_slice(sql);
     ARRAY_EACH(struct model_figures, model, parcel->models) {
-        int64_t id = names_model_id(sql, model->labels, model->is_proxied);
+        int64_t id = stored_model_id(sql, model->labels, model->is_proxied);
         ARRAY_EACH(struct figure, figure, model->figures)
             add_figure(sql, slice, id, figure);
     }

@@ -17,6 +17,7 @@ enum { QUIET_SLICES = 30 };
 enum { REST_PER_CUT = 25 };
 #define TURN_NS (2 * NS_PER_MS)
 #define LEAST_SLICE_NS (50 * NS_PER_MS) /* for a query that wants the latest */
+#define HALF_TICK_NS (NS_PER_SECOND / 2)
 #define OPENING_PATIENCE_NS NS_PER_SECOND
 
 struct history {
@@ -172,7 +173,7 @@ static void on_tick(uv_timer_t *timer) {
     struct history *history = timer->data;
     if (history->source.models->producers)
         history->source.drain(history->source.drain_data);
-    if (rest_ns(history) < LEAST_SLICE_NS * 10)
+    if (rest_ns(history) < HALF_TICK_NS)
         cut(history, true);
     if (news_hand_over(&history->news))
         writer_wake(history->writer);
@@ -238,7 +239,9 @@ struct history *history_start(uv_loop_t *loop, const struct history_settings *se
     uv_timer_init(loop, &history->tick);
     uv_timer_init(loop, &history->early_cut);
     uv_idle_init(loop, &history->cutting);
-    history->tick.data = history->early_cut.data = history->cutting.data = history;
+    history->tick.data = history;
+    history->early_cut.data = history;
+    history->cutting.data = history;
     history->open_handles = 3;
     plan_tick(history);
     return history;

@@ -1,11 +1,11 @@
 #include "history/incident_table.h"
 
-#include "history/names.h"
+#include "history/stored_names.h"
 
 bool incident_table_write(struct sql *sql, const struct parcel *parcel) {
     bool has_loss = false;
     ARRAY_EACH(struct stored_incident, incident, parcel->incidents) {
-        int64_t model = incident->labels ? names_model_id(sql, incident->labels, false) : 0;
+        int64_t model = incident->labels ? stored_model_id(sql, incident->labels, false) : 0;
         SQL_RUN(sql, "INSERT INTO incidents VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", sql_integer(incident->unix_ms),
                 sql_text(incident->kind), sql_integer_if(model != 0, model), sql_text(incident->group),
                 sql_text(incident->pid), sql_text(incident->gpu_uuid), sql_text(incident->text));

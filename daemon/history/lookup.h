@@ -1,7 +1,7 @@
 /* One query's use of the database. */
 #pragma once
 
-#include "history/names.h"
+#include "history/stored_names.h"
 
 struct lookup {
     struct sql sql; /* it fails with SQLITE_INTERRUPT once the query's time is up */
@@ -10,5 +10,5 @@ struct lookup {
 };
 
 static inline const struct stored_model *lookup_model(struct lookup *lookup, int64_t id) {
-    return names_model(&lookup->names, &lookup->sql, id);
+    return stored_model_find(&lookup->names, &lookup->sql, id);
 }

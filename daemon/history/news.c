@@ -12,8 +12,8 @@ static struct parcel *parcel_of(struct news *news) {
     return news->parcel;
 }
 
-static bool has_room(const struct news *news, bool is_precious) {
-    return news->queued_bytes < MOST_QUEUED_NEWS_BYTES + (is_precious ? MOST_QUEUED_NEWS_BYTES / 4 : 0);
+static bool has_room(const struct news *news, bool has_priority) {
+    return news->queued_bytes < MOST_QUEUED_NEWS_BYTES + (has_priority ? MOST_QUEUED_NEWS_BYTES / 4 : 0);
 }
 
 static void send_parcel(struct news *news) {

@@ -18,8 +18,8 @@ struct inquiry {
     uint64_t ticket; /* for what the writer should have written first */
 
     enum { INQUIRY_FAILED, INQUIRY_CUT_SHORT, INQUIRY_WHOLE } result;
-    bool lacks_latest;                   /* the writer had not */
-    char problem[HISTORY_PROBLEM_BYTES]; /* a sentence, if either says that there is one */
+    bool lacks_latest;                   /* the writer had not reached the ticket */
+    char problem[HISTORY_PROBLEM_BYTES]; /* a sentence, unless it is whole and lacks nothing */
 
     atomic_bool is_done;
     atomic_int references;

@@ -1,8 +1,8 @@
 #include "history/request_table.h"
 
 #include "base/labels.h"
-#include "history/names.h"
 #include "history/schema.h"
+#include "history/stored_names.h"
 
 /* What is slow for a model is judged by this many blocks on either side, so that an incident is not the norm. */
 enum { NEIGHBOURING_BLOCKS = 50 };
@@ -73,7 +73,7 @@ void request_table_write(struct sql *sql, const struct parcel *parcel, int64_t o
             continue;
         }
         if (!previous || !have_one_model(previous, change->row))
-            model = names_model_id(sql, change->row->labels, change->row->is_proxied);
+            model = stored_model_id(sql, change->row->labels, change->row->is_proxied);
         previous = change->row;
         insert(sql, (int64_t)change->number + offset, model, change->row);
     }

@@ -105,7 +105,7 @@ void span_sums_add(struct span_sums *sums, struct lookup *lookup, const struct s
                        "WHERE period = ? AND slice = ? ORDER BY model DESC",
                        sql_integer(PERIODS[slice->level]), sql_integer(slice->number));
          sql_next(sql, row);) {
-        const struct stored_series *series = names_series(&lookup->names, sql, sqlite3_column_int64(row, 1));
+        const struct stored_series *series = stored_series_find(&lookup->names, sql, sqlite3_column_int64(row, 1));
         if (series->kind == FIGURE_KINDS || (kinds && !kinds[series->kind]))
             continue;
         struct model_sums *model = find_model(sums, lookup, sqlite3_column_int64(row, 0), models);

@@ -56,7 +56,7 @@ static sqlite3_stmt *prepare(struct sql *sql, const char *text) {
     return prepared;
 }
 
-static int bind(sqlite3_stmt *statement, int place, const struct sql_value *value) {
+static int bind_value(sqlite3_stmt *statement, int place, const struct sql_value *value) {
     switch (value->type) {
     case SQLITE_INTEGER:
         return sqlite3_bind_int64(statement, place, value->integer);
@@ -74,7 +74,7 @@ static int bind(sqlite3_stmt *statement, int place, const struct sql_value *valu
 sqlite3_stmt *sql_query(struct sql *sql, const char *text, const struct sql_value *values) {
     sqlite3_stmt *statement = sql->failure ? NULL : prepare(sql, text);
     for (int i = 0; statement && values[i].type; i++)
-        sql_check(sql, bind(statement, i + 1, &values[i]));
+        sql_check(sql, bind_value(statement, i + 1, &values[i]));
     return statement;
 }
 

@@ -23,13 +23,13 @@ struct stored_names {
 };
 
 /* For reading. What has no row gets no labels, or no kind. */
-const struct stored_model *names_model(struct stored_names *names, struct sql *sql, int64_t id);
-const struct stored_series *names_series(struct stored_names *names, struct sql *sql, int64_t id);
+const struct stored_model *stored_model_find(struct stored_names *names, struct sql *sql, int64_t id);
+const struct stored_series *stored_series_find(struct stored_names *names, struct sql *sql, int64_t id);
 void stored_names_free(struct stored_names *names);
 
 /* For writing. These add one that is new. */
-int64_t names_model_id(struct sql *sql, const char *labels, bool is_proxied);
-int64_t names_series_id(struct sql *sql, enum figure_kind kind, const char *label);
+int64_t stored_model_id(struct sql *sql, const char *labels, bool is_proxied);
+int64_t stored_series_id(struct sql *sql, enum figure_kind kind, const char *label);
 
 /* Removes those that nothing refers to any longer. */
-void names_remove_unused(struct sql *sql);
+void stored_names_remove_unused(struct sql *sql);

@@ -1,4 +1,4 @@
-#include "history/names.h"
+#include "history/stored_names.h"
 
 #include "base/text.h"
 #include "format/json.h"
@@ -22,7 +22,7 @@ static char *pack_labels(const char *name, const char *json_text) {
     return packed.bytes;
 }
 
-const struct stored_model *names_model(struct stored_names *names, struct sql *sql, int64_t id) {
+const struct stored_model *stored_model_find(struct stored_names *names, struct sql *sql, int64_t id) {
     struct stored_model *model;
     HASH_FIND(hh, names->models, &id, sizeof id, model);
     if (model)
@@ -38,7 +38,7 @@ const struct stored_model *names_model(struct stored_names *names, struct sql *s
     return model;
 }
 
-const struct stored_series *names_series(struct stored_names *names, struct sql *sql, int64_t id) {
+const struct stored_series *stored_series_find(struct stored_names *names, struct sql *sql, int64_t id) {
     struct stored_series *series;
     HASH_FIND(hh, names->series, &id, sizeof id, series);
     if (series)
@@ -69,7 +69,7 @@ void stored_names_free(struct stored_names *names) {
     HASH_FREE_ALL(struct stored_series, names->series, free_series);
 }
 
-int64_t names_model_id(struct sql *sql, const char *labels, bool is_proxied) {
+int64_t stored_model_id(struct sql *sql, const char *labels, bool is_proxied) {
     struct buffer json = {0};
     json_append(&json, json_from_labels(labels, "model_name"), JSON_ONE_LINE);
     struct sql_value name = sql_text(labels_find(labels, "model_name"));
@@ -85,7 +85,7 @@ int64_t names_model_id(struct sql *sql, const char *labels, bool is_proxied) {
     return id;
 }
 
-int64_t names_series_id(struct sql *sql, enum figure_kind kind, const char *label) {
+int64_t stored_series_id(struct sql *sql, enum figure_kind kind, const char *label) {
     struct sql_value name = sql_text(FIGURES[kind].name);
     int64_t id = SQL_RUN(sql, "SELECT id FROM series WHERE name = ? AND label = ?", name, sql_text(label));
     if (id)
@@ -99,7 +99,7 @@ int64_t names_series_id(struct sql *sql, enum figure_kind kind, const char *labe
     "slices AS s CROSS JOIN figures USING (period, slice) WHERE s.slice > coalesce((SELECT max(slice) FROM slices " \
     "WHERE period = (SELECT min(period) FROM slices WHERE period > s.period)), 0)"
 
-void names_remove_unused(struct sql *sql) {
+void stored_names_remove_unused(struct sql *sql) {
     SQL_RUN(sql, "DELETE FROM series WHERE id NOT IN (SELECT series FROM " OUTERMOST_FIGURES ")");
     SQL_RUN(sql, "DELETE FROM models WHERE id NOT IN (SELECT model FROM " OUTERMOST_FIGURES
                  " UNION SELECT model FROM request_blocks UNION SELECT model FROM incidents WHERE model NOT NULL"
