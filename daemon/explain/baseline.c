@@ -39,7 +39,7 @@ bool baseline_compare(const struct baseline *baseline, const struct work *work, 
     if (usual_ns > band->ns * SAME_BATCH || usual_ns * SAME_BATCH < band->ns)
         return false;
     found->deviation = log(ns / usual_ns);
-    found->doubt = 1.0 / band->step_count + 0.5 / band->seconds_seen;
+    found->relative_variance = 1.0 / band->step_count + 0.5 / band->seconds_seen;
     return true;
 }
 

@@ -19,8 +19,8 @@ void baseline_advance(struct baseline *baseline, const struct costs *costs, uint
 void baseline_restore(struct baseline *baseline, struct costs *costs);
 
 struct comparison {
-    double deviation; /* the logarithm of a step's length over what it was */
-    double doubt;     /* the variance of the baseline's own error, for each of a step's */
+    double deviation;         /* the logarithm of a step's length over what it was */
+    double relative_variance; /* of the baseline's own error, over that of one step */
     struct estimate estimate;
 };
 

@@ -4,7 +4,7 @@
 
 /* Where the batches so far cannot tell two terms apart, the one with less of this wins. A fixed time comes
  * first, since that blames no other request. */
-static const double RELUCTANCE[FIT_TERMS] = {1e-7, 1e-7, 1e-7, 1e-4, 2e-3, 1e-4, 2e-3, 1e-3};
+static const double RIDGE_PENALTY[FIT_TERMS] = {1e-7, 1e-7, 1e-7, 1e-4, 2e-3, 1e-4, 2e-3, 1e-3};
 
 void fit_sums_add(struct fit_sums *sums, const struct work *work, double ns, double weight) {
     double terms[FIT_TERMS] = {0};
@@ -24,7 +24,7 @@ static void solve_scaled(const struct fit_sums *sums, const double *scales, doub
     for (size_t i = 0; i < FIT_TERMS; i++) {
         for (size_t j = 0; j < FIT_TERMS; j++)
             matrix[i][j] = sums->products[i][j] * scales[i] * scales[j];
-        matrix[i][i] = 1 + RELUCTANCE[i];
+        matrix[i][i] = 1 + RIDGE_PENALTY[i];
         solution[i] = sums->targets[i] * scales[i];
     }
     for (size_t pivot = 0; pivot < FIT_TERMS; pivot++) {

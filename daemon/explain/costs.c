@@ -156,33 +156,34 @@ static void start_band(struct costs *costs, struct cost_band *band, const struct
     costs->has_new_band = true;
 }
 
-static void move_band(const struct costs *costs, struct cost_band *band, const struct lesson *lesson, double ratio) {
+static void move_band(const struct costs *costs, struct cost_band *band, const struct cost_sample *sample,
+                      double ratio) {
     band->step_count += band->step_count < UINT32_MAX;
     double gain = 1.0 / band->step_count;
-    double deviation = greater(lesser(log(ratio), lesson->widest), -lesson->widest);
+    double deviation = greater(lesser(log(ratio), sample->widest), -sample->widest);
     for (size_t i = 0; i < WORK_SIZES; i++)
-        band->centre.sizes[i] += (float)gain * (lesson->work->sizes[i] - band->centre.sizes[i]);
+        band->centre.sizes[i] += (float)gain * (sample->work->sizes[i] - band->centre.sizes[i]);
     double fitted_ns = fit_cost(&costs->fit, &band->centre);
     band->ns *= exp(gain * deviation) * fitted_ns / band->fitted_ns;
     band->fitted_ns = fitted_ns;
 }
 
-void costs_learn(struct costs *costs, const struct estimate *estimate, const struct lesson *lesson) {
+void costs_learn(struct costs *costs, const struct estimate *estimate, const struct cost_sample *sample) {
     struct cost_band *band = estimate->band;
-    double ratio = band ? lesson->ns / cost_by_band(costs, band, lesson->work) : 0;
+    double ratio = band ? sample->ns / cost_by_band(costs, band, sample->work) : 0;
     if (!band) {
-        double most_ns = estimate->ns > 0 ? estimate->ns * estimate->reach * exp(lesson->widest) : INFINITY;
-        band = add_band(costs, lesson->work);
-        start_band(costs, band, lesson->work, lesser(lesson->ns, most_ns));
+        double most_ns = estimate->ns > 0 ? estimate->ns * estimate->reach * exp(sample->widest) : INFINITY;
+        band = add_band(costs, sample->work);
+        start_band(costs, band, sample->work, lesser(sample->ns, most_ns));
     } else if (band->step_count < STEPS_IN_DOUBT && ratio * FAR_FASTER < 1) {
-        start_band(costs, band, lesson->work, lesson->ns);
+        start_band(costs, band, sample->work, sample->ns);
     } else {
-        move_band(costs, band, lesson, ratio);
+        move_band(costs, band, sample, ratio);
     }
     float gain = 1 / (float)band->step_count;
-    for (size_t i = 0; lesson->phase_shares && i < MOST_NAMES; i++)
-        band->phase_shares[i] += gain * (lesson->phase_shares[i] - band->phase_shares[i]);
-    uint32_t second = (uint32_t)(lesson->time_ns / NS_PER_SECOND);
+    for (size_t i = 0; sample->phase_shares && i < MOST_NAMES; i++)
+        band->phase_shares[i] += gain * (sample->phase_shares[i] - band->phase_shares[i]);
+    uint32_t second = (uint32_t)(sample->time_ns / NS_PER_SECOND);
     band->seconds_seen += second != band->last_second;
     band->last_second = second;
     if (band->centre.kind == WORK_DECODES && band->centre.sizes[SIZE_DECODES] == 1 &&

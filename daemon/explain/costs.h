@@ -43,7 +43,7 @@ struct estimate costs_estimate(const struct costs *costs, const struct work *wor
 /* What an average one of a batch's decodes costs alone; 0 if there is nothing to go by. */
 double costs_solo_decode(const struct costs *costs, const struct work *work);
 
-struct lesson {
+struct cost_sample {
     const struct work *work;
     double ns;
     double widest;             /* its logarithm counts as no further than this from the estimate's */
@@ -52,7 +52,7 @@ struct lesson {
 };
 
 /* `estimate` is the latest, and is for the same work. */
-void costs_learn(struct costs *costs, const struct estimate *estimate, const struct lesson *lesson);
+void costs_learn(struct costs *costs, const struct estimate *estimate, const struct cost_sample *sample);
 
 struct costs costs_copy(const struct costs *costs);
 

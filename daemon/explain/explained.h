@@ -35,7 +35,7 @@ void request_history_free(struct request_history *history);
 
 struct explained {
     uint32_t references;
-    uint8_t ending; /* an outcome, or one of those above */
+    uint8_t ending; /* an outcome, ENDING_SENT or ENDING_OPEN */
     uint8_t cause, short_of, behind;
     struct identity *identity;
     struct model_labels *model;

@@ -39,6 +39,7 @@ static void retire(struct finished *finished, struct explained *request) {
     uint64_t end_ns = request->milestones.end_ns;
     finished->forgotten_until_ns = finished->has_forgotten ? time_later(finished->forgotten_until_ns, end_ns) : end_ns;
     finished->has_forgotten = true;
+    /* The offset keeps a time from before our clock's zero in order. */
     if (explained_has_failed(request))
         request = offer(&finished->notable[NOTABLE_FAILED], end_ns + INT64_MAX, request);
     if (request)

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* Three times the fit's estimate. */
+/* The logarithm of three times the fit's estimate. */
 #define NARROWEST_FITTED_LIMIT 1.1
 
 /* A step adds to the evidence of a run if it is a standard deviation longer than usual, and a quarter longer. */
@@ -18,7 +18,7 @@
 #define LONGEST_RUN_NS (25 * NS_PER_SECOND)
 
 /* However well its band is known, a step has its own scatter, which this stands for in its weight. */
-#define LEAST_DOUBT 0.1
+#define OWN_VARIANCE 0.1
 
 /* A batch that is this much larger than any before says nothing of the scatter. */
 #define LONGEST_REACH 1.1
@@ -99,8 +99,8 @@ static void watch_for_slowdown(struct judge *judge, const struct judged_step *st
         struct compared_step compared = {.start_ns = step->when.from_ns,
                                          .end_ns = step->when.to_ns,
                                          .deviation = found.deviation,
-                                         .doubt = found.doubt * spread * spread,
-                                         .weight = 1 / (found.doubt + LEAST_DOUBT),
+                                         .baseline_variance = found.relative_variance * spread * spread,
+                                         .weight = 1 / (found.relative_variance + OWN_VARIANCE),
                                          .growth = &growth};
         slowdown_add(watch, &compared);
     }
@@ -120,8 +120,8 @@ static void learn(struct judge *judge, const struct judged_step *step, const str
     for (size_t i = 0; i < MOST_NAMES; i++)
         shares[i] = step->phase_ns[i] * per_ns;
     double ns = judge->slowdowns.shift > 0 ? step->net_ns / judge->slowdowns.current.ratio : step->net_ns;
-    struct lesson lesson = {step->work, ns, limit, with_phases ? shares : NULL, step->when.to_ns};
-    costs_learn(&judge->costs, estimate, &lesson);
+    struct cost_sample sample = {step->work, ns, limit, with_phases ? shares : NULL, step->when.to_ns};
+    costs_learn(&judge->costs, estimate, &sample);
 }
 
 struct step_verdict judge_step(struct judge *judge, const struct judged_step *step, const struct estimate *estimate) {

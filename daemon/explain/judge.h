@@ -30,7 +30,7 @@ struct judged_step {
     struct interval when;
     const struct work *work;
     double net_ns;         /* its length, less the delays that were measured */
-    bool is_disturbed;     /* those were large, or records were dropped, so that may be off */
+    bool is_disturbed;     /* those were large, so that may be off */
     const float *phase_ns; /* MOST_NAMES of them */
 };
 

@@ -10,9 +10,9 @@
 /* For a log-normal scatter, this many tails are four standard deviations. */
 #define TAILS_TO_LIMIT 2.15
 
-/* One and a half times the usual length, and five times. */
+/* The logarithms of one and a half times the usual length, and of five times. */
 #define NARROWEST_LIMIT 0.405
-#define WIDEST_DOUBT 1.6
+#define WIDEST_SAFE_LIMIT 1.6
 
 enum { FEW_STEPS = 8, STEPS_BETWEEN_LOOKS = 32, HALVED_AT = 8192 };
 
@@ -43,10 +43,10 @@ void scatter_add(struct scatter *scatter, double deviation) {
     if (scatter->count < FEW_STEPS || (scatter->count > STEPS_BETWEEN_LOOKS && scatter->count % STEPS_BETWEEN_LOOKS))
         return;
     scatter->tail = find_tail(scatter);
-    scatter->doubt = WIDEST_DOUBT * sqrt((double)FEW_STEPS / scatter->count);
+    scatter->safe_limit = WIDEST_SAFE_LIMIT * sqrt((double)FEW_STEPS / scatter->count);
 }
 
 double scatter_limit(const struct scatter *scatter) {
-    double doubt = scatter->doubt > 0 ? scatter->doubt : WIDEST_DOUBT;
-    return greater(greater(TAILS_TO_LIMIT * scatter->tail, doubt), NARROWEST_LIMIT);
+    double safe_limit = scatter->safe_limit > 0 ? scatter->safe_limit : WIDEST_SAFE_LIMIT;
+    return greater(greater(TAILS_TO_LIMIT * scatter->tail, safe_limit), NARROWEST_LIMIT);
 }

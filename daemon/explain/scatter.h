@@ -11,9 +11,9 @@ enum { SCATTER_BINS = 64 };
 /* All zeros has seen no step. */
 struct scatter {
     uint16_t bins[SCATTER_BINS];
-    uint32_t count; /* in the bins, which are halved now and then */
-    double tail;    /* the deviation that 3% of steps exceed */
-    double doubt;   /* a limit that is safe however few steps there have been; 0 for the widest */
+    uint32_t count;    /* in the bins, which are halved now and then */
+    double tail;       /* the deviation that 3% of steps exceed */
+    double safe_limit; /* a limit that holds however few steps there have been; 0 for the widest */
 };
 
 void scatter_add(struct scatter *scatter, double deviation);

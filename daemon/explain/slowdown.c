@@ -58,7 +58,7 @@ static struct level level_of(const struct slowdown_watch *watch, size_t latest) 
     double reach = FURTHEST * watch->noise;
     double thirds[3] = {0};
     double counts[3] = {0};
-    double doubt = 0;
+    double baseline_variance = 0;
     for (size_t back = 1; back <= latest; back++) {
         const struct slowdown_period *period = period_back(watch, back);
         size_t third = 3 * (back - 1) / latest;
@@ -66,9 +66,9 @@ static struct level level_of(const struct slowdown_watch *watch, size_t latest) 
                              ? middle
                              : lesser(greater(period->deviation, middle - reach), middle + reach);
         counts[third]++;
-        doubt += period->doubt / (double)latest;
+        baseline_variance += period->baseline_variance / (double)latest;
     }
-    double variance = watch->noise * watch->noise * (1 / (double)latest + WANDERING) + doubt / BANDS_IN_USE;
+    double variance = watch->noise * watch->noise * (1 / (double)latest + WANDERING) + baseline_variance / BANDS_IN_USE;
     struct level level = {(thirds[0] + thirds[1] + thirds[2]) / (double)latest, sqrt(variance), INFINITY};
     for (size_t third = 0; third < 3 && counts[third] > 0; third++)
         level.weakest = lesser(level.weakest, thirds[third] / counts[third]);
@@ -210,12 +210,12 @@ void slowdown_add(struct slowdown_watch *watch, const struct compared_step *step
     open->step_count++;
     open->weight += step->weight;
     open->deviation += step->weight * step->deviation;
-    open->doubt += step->weight * step->doubt;
+    open->baseline_variance += step->weight * step->baseline_variance;
     growth_add(&open->growth, step->growth);
     if (open->step_count < FEWEST_STEPS || time_is_before(step->end_ns, open->start_ns + NS_PER_SECOND))
         return;
     open->deviation /= open->weight;
-    open->doubt /= open->weight;
+    open->baseline_variance /= open->weight;
     close_period(watch);
 }
 

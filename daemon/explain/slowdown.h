@@ -24,7 +24,7 @@ struct slowdown_watch {
         uint64_t start_ns;
         uint32_t step_count;
         double weight;
-        double deviation, doubt; /* sums while it is open, and then means */
+        double deviation, baseline_variance; /* sums while it is open, and then means */
         struct growth growth;
     } periods[SLOWDOWN_PERIODS]; /* period n lies at n % SLOWDOWN_PERIODS */
     uint64_t closed_count;
@@ -43,8 +43,8 @@ struct slowdown_watch {
 struct compared_step {
     uint64_t start_ns, end_ns;
     double deviation;
-    double doubt;  /* the variance of the error in what it is compared with */
-    double weight; /* among the steps of its period */
+    double baseline_variance; /* of the error in what it is compared with */
+    double weight;            /* among the steps of its period */
     const struct growth *growth;
 };
 
