@@ -26,20 +26,18 @@ struct arrival {
 };
 
 static size_t waiting_count(const struct rank *rank) {
-    return rank->waiting.size / sizeof(struct arrival) - rank->waiting_from;
+    return ARRAY_COUNT(struct arrival, rank->waiting) - rank->waiting_from;
 }
 
 static const struct arrival *waiting_at(const struct rank *rank, size_t index) {
-    return (const struct arrival *)(const void *)rank->waiting.bytes + rank->waiting_from + index;
+    return ARRAY_ITEMS(struct arrival, rank->waiting) + rank->waiting_from + index;
 }
 
 static void drop_waiting(struct rank *rank, size_t count) {
     rank->waiting_from += count;
     if (rank->waiting_from < waiting_count(rank))
         return;
-    size_t bytes = waiting_count(rank) * sizeof(struct arrival);
-    memmove(rank->waiting.bytes, waiting_at(rank, 0), bytes);
-    rank->waiting.size = bytes;
+    ARRAY_DROP_FIRST(struct arrival, rank->waiting, rank->waiting_from);
     rank->waiting_from = 0;
 }
 
@@ -157,7 +155,7 @@ void arrivals_add(const struct producer *producer, uint64_t round, uint64_t time
         drop_waiting(rank, 1);
         loss_count(LOSS_ARRIVAL_LIMIT, count_taking_part(rank->stage) > 1, producer->engine->group, NULL);
     }
-    buffer_add(&rank->waiting, &(struct arrival){round, time_ns}, sizeof(struct arrival));
+    *ARRAY_APPEND(struct arrival, rank->waiting) = (struct arrival){round, time_ns};
 }
 
 static int ascending(const void *a, const void *b) {

@@ -2,6 +2,7 @@
 #include "engine/energy.h"
 
 #include "base/alloc.h"
+#include "base/array.h"
 #include "engine/energy_usage.h"
 #include "engine/model_series.h"
 
@@ -10,7 +11,7 @@
 #define BUSY_UTILIZATION 0.1
 #define UTILIZATION_LAG_NS NS_PER_SECOND
 
-const char *const ENERGY_USE_NAMES[ENERGY_USES] = {"requests", "idle", "unattributed"};
+static const char *const ENERGY_USE_NAMES[ENERGY_USES] = {"requests", "idle", "unattributed"};
 
 /* Who was on one GPU in one interval. */
 struct occupancy {
@@ -65,8 +66,8 @@ static struct occupancy survey(struct energy *energy, size_t gpu, struct interva
         }
     }
     occupancy.covered_ns = throughout ? length_of(interval)
-                                      : length_of_union((struct interval *)energy->spans.bytes,
-                                                        energy->spans.size / sizeof(struct interval));
+                                      : length_of_union(ARRAY_ITEMS(struct interval, energy->spans),
+                                                        ARRAY_COUNT(struct interval, energy->spans));
     return occupancy;
 }
 

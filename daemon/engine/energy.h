@@ -64,7 +64,6 @@ bool energy_is_metered(const struct models *models);
 /* What comes of it. Figures that were not measured are NaN. */
 
 enum energy_use { ENERGY_REQUESTS, ENERGY_IDLE, ENERGY_UNATTRIBUTED, ENERGY_USES };
-extern const char *const ENERGY_USE_NAMES[ENERGY_USES];
 
 struct energy_cost {
     double joules, joules_per_token;

@@ -104,24 +104,34 @@ static void forget(struct gpu_usage *usage, struct served_request *request) {
     free(request);
 }
 
+static void usage_free(struct gpu_usage *usage) {
+    while (usage->requests)
+        forget(usage, usage->requests);
+    for (size_t i = 0; i < usage->uuid_count; i++)
+        free(usage->uuids[i]);
+    buffer_free(&usage->rates);
+    if (usage->producer)
+        usage->producer->energy = NULL;
+    DL_DELETE(usage->model->models->energy->usages, usage);
+    free(usage);
+}
+
 static void count_skipped(struct model *model) {
     counter_add(model_series(model, METRIC_REQUEST_ENERGY_SKIPPED), 1);
 }
 
 void usage_keep_rate(struct gpu_usage *usage, struct energy_rate rate) {
     struct buffer *rates = &usage->rates;
-    if (rates->size == MAX_RATES * sizeof rate) {
-        rates->size /= 2;
-        memcpy(rates->bytes, rates->bytes + rates->size, rates->size);
-    }
-    buffer_add(rates, &rate, sizeof rate);
+    if (ARRAY_COUNT(struct energy_rate, *rates) == MAX_RATES)
+        ARRAY_DROP_FIRST(struct energy_rate, *rates, MAX_RATES / 2);
+    *ARRAY_APPEND(struct energy_rate, *rates) = rate;
 }
 
 /* An engine may report a request only when it ends. Until then it was one of the unnamed, and took
  * what they did. The GPUs of one round are read at slightly different times, hence the allowance. */
 static void add_earlier_shares(const struct gpu_usage *usage, struct served_request *request) {
-    const struct energy_rate *rates = (const struct energy_rate *)usage->rates.bytes;
-    size_t count = usage->rates.size / sizeof *rates;
+    const struct energy_rate *rates = ARRAY_ITEMS(struct energy_rate, usage->rates);
+    size_t count = ARRAY_COUNT(struct energy_rate, usage->rates);
     while (count-- && rates[count].interval.to_ns + NS_PER_SECOND > request->since_ns)
         add_share(request, rates[count]);
     request->was_unnamed = request->metered_ns > 0;
@@ -262,16 +272,4 @@ void energy_forget_model(struct model *model) {
             usage_free(usage);
     }
     free(model->energy);
-}
-
-void usage_free(struct gpu_usage *usage) {
-    while (usage->requests)
-        forget(usage, usage->requests);
-    for (size_t i = 0; i < usage->uuid_count; i++)
-        free(usage->uuids[i]);
-    buffer_free(&usage->rates);
-    if (usage->producer)
-        usage->producer->energy = NULL;
-    DL_DELETE(usage->model->models->energy->usages, usage);
-    free(usage);
 }

@@ -4,11 +4,9 @@
 
 #include "engine/energy.h"
 #include "engine/engine.h"
+#include "explain/times.h"
 
-struct interval {
-    uint64_t from_ns, to_ns;
-};
-
+/* Not interval_length, since here an interval with no end has UINT64_MAX for one. */
 static inline double length_of(struct interval span) {
     return span.to_ns > span.from_ns ? (double)(span.to_ns - span.from_ns) : 0;
 }
@@ -99,5 +97,3 @@ uint64_t usage_catch_up(struct gpu_usage *usage);
 
 /* Samples the ended requests whose readings are in, and frees it if none is left and its producer has gone. */
 void usage_settle(struct gpu_usage *usage, const struct energy_round *round);
-
-void usage_free(struct gpu_usage *usage);

@@ -1,5 +1,6 @@
 #include "engine/explaining.h"
 
+#include "base/least.h"
 #include "engine/genai.h"
 #include "engine/model_series.h"
 #include "engine/request_exemplars.h"
@@ -251,8 +252,8 @@ static void drop_old_steps(struct engine *engine) {
     struct timeline *timeline = explaining_timeline(engine);
     const struct engine *engines = engine->model->models->engines;
     assert(engines);
-    size_t most = STEPS_OF_ALL_ENGINES / HASH_COUNT(engines);
-    most = most > MOST_STEPS ? MOST_STEPS : most < FEWEST_STEPS ? FEWEST_STEPS : most;
+    size_t share = STEPS_OF_ALL_ENGINES / HASH_COUNT(engines);
+    size_t most = share < FEWEST_STEPS ? FEWEST_STEPS : least(share, MOST_STEPS);
     if (timeline_count(timeline) < most)
         return;
     size_t count = timeline_count(timeline) - most * 3 / 4;

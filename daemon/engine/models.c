@@ -26,8 +26,8 @@ static void free_model(struct model *model) {
         models->journal->on_forgetting(models->journal, model);
     journal_clear_batches(&model->journal);
     energy_forget_model(model);
-    for (size_t i = 0; i < model->fixed.size / sizeof(struct series *); i++)
-        store_release(((struct series **)(void *)model->fixed.bytes)[i]);
+    ARRAY_EACH(struct series *, series, model->fixed)
+        store_release(*series);
     buffer_free(&model->fixed);
     owner_forget(&model->owner);
     ended_remove(&models->ended, &model->ended);

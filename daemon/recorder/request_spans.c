@@ -1,15 +1,20 @@
 #include "recorder/request_spans.h"
 
+#include "base/array.h"
+#include "base/least.h"
+#include "explain/times.h"
+
 static struct timed_span *add(struct buffer *spans, struct timed_span span) {
-    buffer_add(spans, &span, sizeof span);
-    return (struct timed_span *)(void *)(spans->bytes + spans->size) - 1;
+    struct timed_span *added = ARRAY_APPEND(struct timed_span, *spans);
+    *added = span;
+    return added;
 }
 
 /* A time may be up to a second ahead of ours. */
 static struct timed_span *add_timed(struct buffer *spans, const struct producer *producer, enum span_kind kind,
                                     uint64_t id, uint64_t start_ns, uint64_t end_ns) {
     return add(spans, (struct timed_span){.start_ns = start_ns,
-                                          .end_ns = time_is_before(end_ns, start_ns) ? start_ns : end_ns,
+                                          .end_ns = time_later(start_ns, end_ns),
                                           .request_id = id,
                                           .producer_id = producer->name_id,
                                           .kind = (uint8_t)kind});
@@ -20,8 +25,7 @@ static void add_text(struct buffer *spans, enum span_kind kind, const char *text
     size_t length = text ? strlen(text) : 0;
     for (size_t pieces = (length + PIECE - 1) / PIECE; pieces; pieces--) {
         size_t from = (pieces - 1) * PIECE;
-        memcpy(add(spans, (struct timed_span){.kind = (uint8_t)kind})->text, text + from,
-               length - from < PIECE ? length - from : PIECE);
+        memcpy(add(spans, (struct timed_span){.kind = (uint8_t)kind})->text, text + from, least(length - from, PIECE));
     }
 }
 
@@ -33,7 +37,7 @@ static struct timed_span *add_whole(struct buffer *spans, const struct producer 
     span->prompt_tokens = request->prompt_tokens;
     span->cached_tokens = request->cached_tokens;
     span->output_tokens = request->output_tokens;
-    span->preemptions = request->preemptions < UINT16_MAX ? (uint16_t)request->preemptions : UINT16_MAX;
+    span->preemptions = (uint16_t)least(request->preemptions, UINT16_MAX);
     return span;
 }
 
