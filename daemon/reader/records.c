@@ -234,12 +234,27 @@ __attribute__((cold, noinline)) static void note_loss(const struct decoder *deco
         event->lost.entry = IMSHM_REF_BLOCK(record->head);
 }
 
+static void decode_one(const struct decoder *decoder, const struct record *record, struct texts *texts,
+                       struct event *event) {
+    event->loss = LOSS_NONE;
+    event->thread_id = decoder->thread_id;
+    enum loss loss = words_of(record) < WORDS[kind_of(record)] ? LOSS_MALFORMED : decode(decoder, record, texts, event);
+    if (loss)
+        note_loss(decoder, record, loss, event);
+}
+
+static void send_decoded(struct event_sink *sink, struct decoded *out) {
+    sink->handle(sink, out->first, (size_t)(out->next - out->first));
+    out->next = out->first;
+}
+
 /* Events are sent some dozens at a time, so that each side runs a tight loop of its own. */
 size_t records_decode(const struct decoder *decoder, const uint64_t *words, size_t starts, size_t count) {
     enum { BATCH = 64 };
     const struct decoder own = *decoder; /* which the compiler then knows that no event overwrites */
     struct event events[BATCH + BULK_MAX_EVENTS];
-    struct event *event = events;
+    double values[RECORDS_MAX_STARTS + IMSHM_MAX_RECORD_WORDS];
+    struct decoded out = {events, events, values};
     struct run_items items;
     struct texts texts;
     texts.exemplar = (struct exemplar_text){0};
@@ -249,26 +264,18 @@ size_t records_decode(const struct decoder *decoder, const uint64_t *words, size
         size_t length = words_of(record);
         if (!length || length > count - at)
             break;
-        event->loss = LOSS_NONE;
-        event->thread_id = own.thread_id;
-        size_t run_words = decode_run(&own, words, at, starts, &items, event);
-        if (run_words) {
-            event++;
-        } else if (is_bulk(record)) {
-            event = bulk_record_decode(&own, record, &items.values[at], event);
-        } else {
-            enum loss loss = length < WORDS[kind_of(record)] ? LOSS_MALFORMED : decode(&own, record, &texts, event);
-            if (loss)
-                note_loss(decoder, record, loss, event);
-            event++;
-        }
-        at += run_words ? run_words : length;
-        if (event >= events + BATCH || kind_of(record) == IMSHM_LOG || kind_of(record) == IMSHM_EXEMPLAR) {
-            own.sink->handle(own.sink, events, (size_t)(event - events));
-            event = events;
-        }
+        size_t run_words = decode_run(&own, words, at, starts, &items, &out);
+        if (run_words)
+            length = run_words;
+        else if (is_bulk(record))
+            bulk_record_decode(&own, record, &out);
+        else
+            decode_one(&own, record, &texts, out.next++);
+        at += length;
+        if (out.next >= events + BATCH || kind_of(record) == IMSHM_LOG || kind_of(record) == IMSHM_EXEMPLAR)
+            send_decoded(own.sink, &out);
     }
-    own.sink->handle(own.sink, events, (size_t)(event - events));
+    send_decoded(own.sink, &out);
     exemplar_text_free(&texts.exemplar);
     return at;
 }

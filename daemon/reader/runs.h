@@ -2,7 +2,7 @@
  * writes one head many times, so only a head that differs from the last is looked up. */
 #pragma once
 
-#include "reader/record.h"
+#include "reader/bulk_records.h"
 
 enum {
     SAMPLE_WORDS = 2,
@@ -15,13 +15,12 @@ enum {
 };
 
 /* So many observations of one histogram in a row are sent as if they had been made in bulk. */
-enum { FEWEST_GATHERED = 16 };
+enum { FEWEST_GATHERED = 32 };
 
 /* Room for the items of a chunk's runs, each at the place that its record's offset gives it. */
 struct run_items {
     struct plain_sample samples[RECORDS_MAX_STARTS / SAMPLE_WORDS];
     struct plain_span spans[RECORDS_MAX_STARTS / SPAN_WORDS];
-    double values[RECORDS_MAX_STARTS + IMSHM_MAX_RECORD_WORDS];
 };
 
 static inline bool names_its_series(const struct decoder *decoder, const struct record *record) {
@@ -95,7 +94,7 @@ static inline size_t decode_spans(const struct decoder *decoder, const uint64_t 
 static inline size_t decode_like_outputs(const struct decoder *decoder, const uint64_t *words, size_t most,
                                          struct event *event) {
     const struct record *first = (const struct record *)words;
-    if (argument_of(first) > IMSHM_MAX_COUNT / RECORDS_MAX_STARTS || most < 2)
+    if (!most || argument_of(first) > IMSHM_MAX_COUNT / RECORDS_MAX_STARTS)
         return 0;
     size_t count = 1;
     while (count < most && memcmp(&words[count * OUTPUT_WORDS], words, OUTPUT_WORDS * sizeof *words) == 0)
@@ -105,32 +104,37 @@ static inline size_t decode_like_outputs(const struct decoder *decoder, const ui
     return count;
 }
 
-/* Returns the words of the run that starts at `at`, or 0 if none does. */
+/* Adds the run that starts at `at` as one event, and returns its words; or returns 0 if none does. */
 static inline size_t decode_run(const struct decoder *decoder, const uint64_t *words, size_t at, size_t starts,
-                                struct run_items *items, struct event *event) {
-    uint16_t head = (uint16_t)words[at];
-    if (head == SPAN_HEAD) {
+                                struct run_items *items, struct decoded *out) {
+    const uint64_t *first = &words[at];
+    uint16_t head = (uint16_t)*first;
+    size_t room = starts - at;
+    if (starts_one_histograms_run(first, room / SAMPLE_WORDS) &&
+        names_its_series(decoder, (const struct record *)first)) {
+        size_t count = gather_values(first, room / SAMPLE_WORDS, out->next_value);
+        decoded_add_values(out, IMSHM_REF_BLOCK(*first), count);
+        return count * SAMPLE_WORDS;
+    }
+    struct event *event = out->next;
+    size_t taken = 0;
+    event->loss = LOSS_NONE;
+    event->thread_id = decoder->thread_id;
+    if (head == OUTPUT_HEAD) {
+        taken = decode_like_outputs(decoder, first, room / OUTPUT_WORDS, event) * OUTPUT_WORDS;
+    } else if (head == SPAN_HEAD) {
         struct plain_span *run = &items->spans[at / SPAN_WORDS];
         event->kind = EVENT_SPAN_RUN;
         event->run.spans = run;
-        event->run.count = decode_spans(decoder, &words[at], (starts - at) / SPAN_WORDS, run);
-        return event->run.count * SPAN_WORDS;
+        event->run.count = decode_spans(decoder, first, room / SPAN_WORDS, run);
+        taken = event->run.count * SPAN_WORDS;
+    } else if (head == OBSERVATION_HEAD || head == INCREMENT_HEAD) {
+        struct plain_sample *run = &items->samples[at / SAMPLE_WORDS];
+        event->kind = EVENT_SAMPLE_RUN;
+        event->run.samples = run;
+        event->run.count = decode_samples(decoder, first, room / SAMPLE_WORDS, run);
+        taken = event->run.count * SAMPLE_WORDS;
     }
-    if (head == OUTPUT_HEAD)
-        return decode_like_outputs(decoder, &words[at], (starts - at) / OUTPUT_WORDS, event) * OUTPUT_WORDS;
-    if (head != OBSERVATION_HEAD && head != INCREMENT_HEAD)
-        return 0;
-    size_t most = (starts - at) / SAMPLE_WORDS;
-    if (starts_one_histograms_run(&words[at], most) && names_its_series(decoder, (const struct record *)&words[at])) {
-        event->kind = EVENT_VALUES;
-        event->run.entry = IMSHM_REF_BLOCK(words[at]);
-        event->run.values = &items->values[at];
-        event->run.count = gather_values(&words[at], most, &items->values[at]);
-        return event->run.count * SAMPLE_WORDS;
-    }
-    struct plain_sample *run = &items->samples[at / SAMPLE_WORDS];
-    event->kind = EVENT_SAMPLE_RUN;
-    event->run.samples = run;
-    event->run.count = decode_samples(decoder, &words[at], most, run);
-    return event->run.count * SAMPLE_WORDS;
+    out->next += taken != 0;
+    return taken;
 }

@@ -1,6 +1,7 @@
 #include "store/buckets.h"
 
 #include "base/alloc.h"
+#include "base/least.h"
 
 #include <math.h>
 
@@ -19,7 +20,8 @@ __attribute__((constructor)) static void compute_offsets(void) {
     for (uint64_t cell = 0; cell < BUCKET_CELLS; cell++) {
         while (upper_edge(step) < cell << BUCKET_CELL_SHIFT)
             step++;
-        uint64_t up_to_carry = (UINT64_C(1) << BUCKET_KEY_SHIFT) - 1 - upper_edge(step);
+        uint64_t last_below_edge = least(upper_edge(step), ((cell + 1) << BUCKET_CELL_SHIFT) - 1);
+        uint64_t up_to_carry = (UINT64_C(1) << BUCKET_KEY_SHIFT) - 1 - last_below_edge;
         bucket_offsets[cell] = (step << BUCKET_KEY_SHIFT) + up_to_carry - bits_of_double(BUCKETS_ZERO_THRESHOLD);
     }
 }

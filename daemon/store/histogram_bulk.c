@@ -1,6 +1,5 @@
-/* With AVX2, each of an observation's three jobs is a loop of its own: the moments, the classic buckets and the
- * fine ones. Other CPUs take the values one by one. AVX-512 is left alone, since on some CPUs it slows the core
- * down for whatever runs there next. */
+/* With AVX2, the moments and the classic buckets take four values at once. The fine buckets are counted one by one,
+ * as are all three on other CPUs. AVX-512 was no faster, and on some CPUs slows the core for whatever runs next. */
 #include "store/histogram_bulk.h"
 
 #include "base/least.h"
@@ -15,11 +14,11 @@ static void observe_each(struct histogram *h, const double *values, size_t count
 
 #define AVX2 __attribute__((target("avx2")))
 
-/* The loops take two vectors at a time, so their counts are multiples of STRIDE. */
-enum { LANES = 4, STRIDE = 2 * LANES, FEWEST_VALUES = 16, MOST_VALUES = 512 };
+/* Every count of values here is a multiple of BLOCK. */
+enum { LANES = 4, STRIDE = 2 * LANES, BLOCK = 32, MOST_VALUES = 40 * BLOCK };
 
-/* With more bounds than this between the least value and the greatest, looking up each value is faster. */
-enum { MOST_BOUNDS_TO_COMPARE = 24 };
+/* With more bounds than this between the least value and the greatest, one by one is faster. */
+enum { MOST_BOUNDS_TO_COMPARE = 64 };
 
 AVX2 static struct moments measure(const double *values, size_t count) {
     __m256d sums = _mm256_setzero_pd();
@@ -44,54 +43,69 @@ AVX2 static struct moments measure(const double *values, size_t count) {
     return moments;
 }
 
-/* A comparison gives -1 in each lane where it holds. */
-AVX2 static uint64_t count_above(const double *values, size_t count, double bound) {
-    __m256d bounds = _mm256_set1_pd(bound);
-    __m256i tallies = _mm256_setzero_si256();
-#pragma GCC unroll 2
-    for (size_t i = 0; i < count; i += STRIDE)
-        tallies -=
-            (__m256i)(_mm256_loadu_pd(values + i) > bounds) + (__m256i)(_mm256_loadu_pd(values + i + LANES) > bounds);
-    return (uint64_t)(tallies[0] + tallies[1] + tallies[2] + tallies[3]);
+/* All the places are worked out first, so that no load waits to learn where an earlier count was stored. */
+AVX2 static inline void add_to_fine(uint64_t *counts, size_t first_key, const double *values) {
+    size_t places[STRIDE];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < STRIDE; i++)
+        places[i] = bucket_key(values[i]) - first_key;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < STRIDE; i++)
+        counts[places[i]]++;
 }
 
-AVX2 static void add_to_classic(struct histogram *h, const double *values, const struct moments *moments) {
-    size_t first = bound_set_index(h->bounds, moments->min);
-    size_t last = bound_set_index(h->bounds, moments->max);
-    if (last - first > MOST_BOUNDS_TO_COMPARE) {
-        for (size_t i = 0; i < moments->count; i++)
-            h->classic[bound_set_index(h->bounds, values[i])]++;
-        return;
+/* Each lane counts its values that are above a bound. A comparison gives -1 where it holds. */
+AVX2 static inline void count_above(__m256i *tallies, const double *bounds, size_t bound_count, const double *values) {
+    __m256d vectors[BLOCK / LANES];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < BLOCK / LANES; i++)
+        vectors[i] = _mm256_loadu_pd(values + i * LANES);
+    for (size_t bound = 0; bound < bound_count; bound++) {
+        __m256i tally = tallies[bound];
+#pragma GCC unroll 8
+        for (size_t i = 0; i < BLOCK / LANES; i++)
+            tally -= (__m256i)(vectors[i] > bounds[bound]);
+        tallies[bound] = tally;
     }
-    uint64_t left = moments->count;
-    for (size_t bucket = first; bucket < last; bucket++) {
-        uint64_t above = count_above(values, moments->count, h->bounds->values[bucket]);
-        h->classic[bucket] += left - above;
+}
+
+/* The two kinds of bucket take turns, since each keeps other parts of the CPU busy. */
+AVX2 static void add_to_buckets(struct histogram *h, const double *values, size_t count, size_t first, size_t last) {
+    __m256i tallies[MOST_BOUNDS_TO_COMPARE];
+    uint64_t *counts = h->positive.counts;
+    size_t first_key = h->positive.first;
+    memset(tallies, 0, (last - first) * sizeof *tallies);
+    for (const double *block = values; block < values + count; block += BLOCK) {
+        count_above(tallies, h->bounds->values + first, last - first, block);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < BLOCK; i += STRIDE)
+            add_to_fine(counts, first_key, block + i);
+    }
+    uint64_t left = count;
+    for (size_t i = 0; i < last - first; i++) {
+        uint64_t above = (uint64_t)(tallies[i][0] + tallies[i][1] + tallies[i][2] + tallies[i][3]);
+        h->classic[first + i] += left - above;
         left = above;
     }
     h->classic[last] += left;
-}
-
-static void add_to_fine(const struct dense_buckets *dense, const double *values, size_t count) {
-    uint64_t *counts = dense->counts;
-    size_t first = dense->first;
-#pragma GCC unroll 8
-    for (size_t i = 0; i < count; i++)
-        counts[bucket_key(values[i]) - first]++;
 }
 
 static bool is_covered(const struct dense_buckets *dense, double value) {
     return value > BUCKETS_ZERO_THRESHOLD && bucket_key(value) - dense->first < dense->length;
 }
 
-/* Does nothing, and returns false, unless the open slice's positive buckets cover every value. */
-AVX2 static bool add_if_covered(struct histogram *h, const double *values, size_t count) {
+/* Does nothing, and returns false, unless the open slice's positive buckets cover every value, and few bounds lie
+ * among them. */
+AVX2 static bool add_if_usual(struct histogram *h, const double *values, size_t count) {
     struct moments moments = measure(values, count);
     if (!is_covered(&h->positive, moments.min) || !is_covered(&h->positive, moments.max))
         return false;
+    size_t first = bound_set_index(h->bounds, moments.min);
+    size_t last = bound_set_index(h->bounds, moments.max);
+    if (last - first > MOST_BOUNDS_TO_COMPARE)
+        return false;
     moments_merge(&h->open, &moments);
-    add_to_classic(h, values, &moments);
-    add_to_fine(&h->positive, values, count);
+    add_to_buckets(h, values, count, first, last);
     return true;
 }
 
@@ -102,20 +116,20 @@ static void add_mixed(struct histogram *h, const double *values, size_t count, u
     size_t others = count;
     for (size_t i = 0; i < count; i++)
         sorted[is_covered(&h->positive, values[i]) ? covered++ : --others] = values[i];
-    covered -= covered % STRIDE;
-    if (covered)
-        add_if_covered(h, sorted, covered);
-    observe_each(h, sorted + covered, count - covered, epoch);
+    size_t done = covered - covered % BLOCK;
+    if (done && !add_if_usual(h, sorted, done))
+        done = 0;
+    observe_each(h, sorted + done, count - done, epoch);
 }
 
 /* Returns how many of the first values it took. */
 static size_t observe_with_vectors(struct histogram *h, const double *values, size_t count, uint64_t epoch) {
     size_t done = 0;
-    while (count - done >= FEWEST_VALUES && __builtin_cpu_supports("avx2")) {
-        size_t some = least((count - done) / STRIDE * STRIDE, MOST_VALUES);
+    while (count - done >= BLOCK) {
+        size_t some = least((count - done) / BLOCK * BLOCK, MOST_VALUES);
         if (h->epoch != epoch)
             histogram_open_slice(h, epoch);
-        if (!add_if_covered(h, values + done, some))
+        if (!add_if_usual(h, values + done, some))
             add_mixed(h, values + done, some, epoch);
         done += some;
     }
@@ -126,7 +140,8 @@ static size_t observe_with_vectors(struct histogram *h, const double *values, si
 void histogram_observe_all(struct histogram *histogram, const double *values, size_t count, uint64_t epoch) {
     size_t done = 0;
 #ifdef __x86_64__
-    done = observe_with_vectors(histogram, values, count, epoch);
+    if (__builtin_cpu_supports("avx2"))
+        done = observe_with_vectors(histogram, values, count, epoch);
 #endif
     observe_each(histogram, values + done, count - done, epoch);
 }

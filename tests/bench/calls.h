@@ -1,7 +1,7 @@
 // What the programs that time recording calls share.
 //
-// Each takes the daemon's pid. A line of input names the groups of cases to run once, and the answer is a line of
-// each case's name and nanoseconds. Calls come in bursts that fit the ring, and the daemon empties it between
+// Each takes the daemon's pid. A line of input names the cases, or groups of them, to run once, and the answer is a
+// line of each case's name and nanoseconds. Calls come in bursts that fit the ring, and the daemon empties it between
 // bursts, outside the timing.
 //
 // It is built against released headers too, so it uses only the public calls and the protocol.
@@ -121,8 +121,10 @@ inline void serve(const std::map<std::string, Cases> &groups, const Handle &hand
     for (std::string line; std::getline(std::cin, line);) {
         Cases cases;
         std::istringstream words(line);
-        for (std::string group; words >> group;)
-            cases.insert(cases.end(), groups.at(group).begin(), groups.at(group).end());
+        for (std::string word; words >> word;)
+            for (const auto &[group, members] : groups)
+                std::copy_if(members.begin(), members.end(), std::back_inserter(cases),
+                             [&word, &name = group](auto &member) { return word == name || word == member.first; });
         std::shuffle(cases.begin(), cases.end(), random);
         for (const auto &[name, run] : cases) {
             double ns = run();

@@ -13,7 +13,8 @@
 
 namespace {
 
-constexpr size_t VALUES_IN_A_CALL = 256;
+// A burst in bulk takes as much of the ring as one of single observations.
+constexpr size_t VALUES_IN_A_CALL = 256, BULK_BURST = 2 * BURST;
 
 // From 1 ns to an hour. Two digits are the nearest to the daemon's 0.55%, and the smaller table of those near it.
 hdr_histogram *new_peer_histogram() {
@@ -92,11 +93,11 @@ int main(int argc, char **argv) {
 
     auto observe_burst = [&] { return time_burst([=](double value) { infermeter_observe(m, histogram, value); }); };
     auto bulk_burst = [&] {
-        auto call = [=, next = latencies](double) mutable {
-            infermeter_observe_all(m, histogram, next, VALUES_IN_A_CALL);
-            next += VALUES_IN_A_CALL;
+        auto call = [=, done = size_t(0)](double) mutable {
+            infermeter_observe_all(m, histogram, latencies + done % BURST, VALUES_IN_A_CALL);
+            done += VALUES_IN_A_CALL;
         };
-        return time_burst(call, BURST / VALUES_IN_A_CALL) / VALUES_IN_A_CALL;
+        return time_burst(call, BULK_BURST / VALUES_IN_A_CALL) / VALUES_IN_A_CALL;
     };
     auto mark_burst = [&] {
         return time_burst(
@@ -108,12 +109,17 @@ int main(int argc, char **argv) {
         {"bulk", bulk_burst},
         {"mark", mark_burst},
         {"bare", [&] { return time_bare_write(handle, histogram); }},
+#ifdef __x86_64__
+        {"counter", [] { return time_burst([](double) {
+                             __asm__ volatile("" : : "r"(__builtin_ia32_rdtsc()));
+                         }); }},
+#endif
         {"peer_observe", [&] { return time_peer_histogram(peer_histogram); }},
         {"peer_mark", [&] { return time_peer_records(logger); }},
     };
     groups["drain"] = {
         {"daemon_observe", [&] { return daemon_cost(handle, observe_burst, BURST); }},
-        {"daemon_bulk", [&] { return daemon_cost(handle, bulk_burst, BURST); }},
+        {"daemon_bulk", [&] { return daemon_cost(handle, bulk_burst, BULK_BURST); }},
         {"daemon_mark", [&] { return daemon_cost(handle, mark_burst, BURST); }},
     };
     groups["lengths"] = {{"uses_counter", [&] {

@@ -43,6 +43,8 @@ def peers() -> None:
         row("A phase mark by the cycle counter", "not run: this kernel keeps time by another source")
         return
     faster("A phase mark by the cycle counter", t["mark"], "Quill", t["peer_mark"], 1)
+    if t["counter"]:
+        within("A phase mark by the cycle counter", t["mark"], "reading the counter", t["counter"])
     row("Daemon CPU for such a phase", summary(t["daemon_mark"]))
     worst = max(t["error"])
     row("Its lengths, against the clock's", f"within {worst:.4%}", goal="within 0.1%", met=worst <= 0.001)
