@@ -52,6 +52,7 @@ class Timers:
 
     def __init__(self) -> None:
         self._by_context: dict[int, list[_native.GpuTimer]] = {}
+        self._open: list[_Bracket] = []  # of all threads, oldest first
 
     def begin(self, meter: _native.Meter, name: bytes, stream: int) -> _Bracket | None:
         # PyTorch makes a context only at a thread's first real work, so this is tried again each time.
@@ -59,6 +60,7 @@ class Timers:
         timers = self._by_context.setdefault(context, [])
         for timer in timers:
             if (lane := timer.begin(name, stream)) is not None:
+                self._open.append((timer, lane))
                 return timer, lane
         if context and len(timers) < _MOST_TIMERS:
             timers.append(meter._open_gpu_timer())
@@ -69,7 +71,9 @@ class Timers:
 
     def end(self, timer: _native.GpuTimer, lane: int) -> None:
         timer.end(lane)
-        for other in self._all():
+        self._open.remove((timer, lane))
+        # Only this thread's timers answer, and the kernel tracer takes the lane of the last.
+        for other, _ in self._open.copy():
             other.resume()
 
     def _all(self) -> list[_native.GpuTimer]:

@@ -243,3 +243,19 @@ def test_the_tracer_serves_one_meter_at_a_time_and_keeps_a_lane_that_nests(daemo
     counted = {(labels["model_name"], labels["lane"]): count for labels, count in daemon.scrape().find(LAUNCHES)}
     assert counted == {("m", "decode"): 5, ("m", "(none)"): 3, ("later", "decode"): 2}
     assert len(daemon.wait_for_log("traces kernels for one model")) == 1
+
+
+def test_leaving_a_lane_gives_launches_back_to_the_innermost_that_is_open(daemon, start_torch):
+    python = start_torch("kernel", **INJECTED)
+    python("m.use_gpu()")
+    scrape_when(daemon, lambda scrape: scrape(UP, model_name="m") == 1)
+    python("""
+        # A lane that is open already takes a second timer, and the next lane is the first timer's again.
+        with m.lane("decode", 0), m.lane("decode", 0), m.lane("sample", 0):
+            with m.lane("top_k", 0):
+                pass
+            cuda._sleep(MS)
+        cuda.synchronize()
+        m.close()
+    """)
+    assert [(labels["lane"], count) for labels, count in daemon.scrape().find(LAUNCHES)] == [("sample", 1)]
