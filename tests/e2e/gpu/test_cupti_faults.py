@@ -19,6 +19,11 @@ def run_kernels(producer, count, ns=1000):
     producer.synchronize()
 
 
+def wait_for_flushes(calls, count):
+    before = len(calls())
+    wait_until(lambda: len(calls()) >= before + count)
+
+
 def wait_for_stop(daemon, cause):
     scrape = scrape_when(daemon, lambda scrape: scrape(UP) == 0)
     (line,) = daemon.wait_for_log(STOPPED)
@@ -108,15 +113,10 @@ def test_records_without_times_stop_the_tracing_and_the_sampled_time(daemon, sta
 
 def test_time_is_not_sampled_until_a_record_vouches_for_it(daemon, start_tracing, calls):
     producer = start_tracing()
-
-    def wait_for_flushes(count):
-        before = len(calls())
-        wait_until(lambda: len(calls()) >= before + count)
-
     producer.launch(1, ATTENTION, 1000)
-    wait_for_flushes(2)
+    wait_for_flushes(calls, 2)
     held_at = daemon.scrape()(SAMPLED) or 0
-    wait_for_flushes(3)
+    wait_for_flushes(calls, 3)
     assert (daemon.scrape()(SAMPLED) or 0) == held_at
     producer.synchronize()
     scrape_when(daemon, lambda scrape: (scrape(SAMPLED) or 0) > held_at + 0.2)
@@ -136,6 +136,21 @@ def test_one_good_record_does_not_vouch_for_the_time_of_many_lost_ones(daemon, s
     producer.untrace()
     scrape = daemon.scrape()
     assert (scrape(LAUNCHES), scrape(SAMPLED) - held_at < 1) == (1, True)
+
+
+def test_capturing_a_graph_and_then_idling_does_not_stop_the_tracing(daemon, start_tracing, calls):
+    producer = start_tracing(INFERMETER_KERNEL_WINDOW_MS="100", INFERMETER_KERNEL_PERIOD_MS="100")
+    producer.capture()
+    for _ in range(4):  # windows with a launch and no record
+        producer.launch(1, ATTENTION, 1000)
+        wait_for_flushes(calls, 3)
+    producer.finish_capture()
+    # Silent windows are taken for a fault after 5 s.
+    until = calls()[-1][1] + 5
+    wait_until(lambda: calls()[-1][1] > until or STOPPED in daemon.log())
+    assert daemon.scrape()(UP) == 1
+    run_kernels(producer, 1)
+    scrape_when(daemon, lambda scrape: scrape(LAUNCHES) == 1)
 
 
 # A step that is under way when the tracer leaves may take one more.
