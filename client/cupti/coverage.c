@@ -14,13 +14,13 @@ static void take_timed(struct coverage *coverage, uint64_t timed) {
     *coverage = (struct coverage){.held_ns = (uint64_t)(share * (double)(coverage->held_ns + coverage->doubted_ns))};
 }
 
-uint64_t coverage_add_records(struct coverage *coverage, bool saw_launches, struct harvest harvest) {
-    coverage->unusable += harvest.untimed + harvest.lost;
-    if (harvest.timed)
-        take_timed(coverage, harvest.timed);
+uint64_t coverage_add_records(struct coverage *coverage, bool saw_launches, struct record_counts counts) {
+    coverage->unusable += counts.untimed + counts.lost;
+    if (counts.timed)
+        take_timed(coverage, counts.timed);
     else if (saw_launches)
         coverage->awaits_record = true;
-    coverage->untimed_in_a_row += harvest.untimed_at_end;
+    coverage->untimed_in_a_row += counts.untimed_at_end;
     if (coverage->awaits_record)
         return 0;
     uint64_t vouched_ns = coverage->held_ns;
@@ -29,7 +29,7 @@ uint64_t coverage_add_records(struct coverage *coverage, bool saw_launches, stru
 }
 
 void coverage_next_window(struct coverage *coverage, uint64_t now_ns) {
-    /* A program that captures its graphs and then waits for work is well. */
+    /* Only silent windows in a row count: a program may capture its graphs and then wait for work. */
     if (!coverage->awaits_record) {
         coverage->silent_windows = 0;
         return;

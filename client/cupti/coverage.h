@@ -18,7 +18,7 @@ struct coverage {
 void coverage_add_time(struct coverage *coverage, uint64_t traced_ns);
 
 /* Returns the time that can now be counted as sampled. */
-uint64_t coverage_add_records(struct coverage *coverage, bool saw_launches, struct harvest harvest);
+uint64_t coverage_add_records(struct coverage *coverage, bool saw_launches, struct record_counts counts);
 
 /* Call it before each window but the first. */
 void coverage_next_window(struct coverage *coverage, uint64_t now_ns);

@@ -39,9 +39,11 @@ uint32_t imcupti_lane(const char *name) {
 void imcupti_enter(uint32_t lane) {
     bracket_lane = lane;
 }
+
 void lanes_enter_range(uint32_t lane) {
     range_lane = lane;
 }
+
 const char *lane_name(uint32_t lane) {
     return atomic_load(&names[lane]);
 }

@@ -89,8 +89,8 @@ static void count_traced_time(struct sampler *sampler) {
 /* Launches are asked about last, so that no record comes before the news of its launch. */
 static void read_buffers(struct sampler *sampler) {
     buffers_read(sampler->totals);
-    struct harvest harvest = totals_publish(sampler->totals);
-    uint64_t sampled_ns = coverage_add_records(&sampler->coverage, session_saw_launches(), harvest);
+    struct record_counts counts = totals_publish(sampler->totals);
+    uint64_t sampled_ns = coverage_add_records(&sampler->coverage, session_saw_launches(), counts);
     if (sampled_ns)
         infermeter_add(sampler->m, sampler->sampled_seconds, (double)sampled_ns / 1e9);
 }
@@ -102,7 +102,7 @@ static void detach(struct sampler *sampler) {
     if (sampler_is_attached(sampler) && session_is_trusted())
         read_buffers(sampler);
     buffers_give_up();
-    totals_rest(sampler->totals);
+    totals_clear_spans(sampler->totals);
 }
 
 static const char *open_window(struct sampler *sampler) {
@@ -182,7 +182,7 @@ static const char *sample(struct sampler *sampler, bool wanted) {
     if (problem)
         return problem;
     if (now_ns() - sampler->counted_ns >= SETTLE_NS && !buffers_are_out()) {
-        totals_rest(sampler->totals);
+        totals_clear_spans(sampler->totals);
         return session_check();
     }
     /* CUPTI hands back only full buffers unless it is asked. */

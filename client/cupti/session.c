@@ -72,7 +72,7 @@ static void set_buffer_limit(size_t limit) {
     cupti.cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT, &(size_t){sizeof limit}, &limit);
 }
 
-static void cap_the_leak(void) {
+static void limit_device_buffers(void) {
     size_t limit = 0;
     if (cupti.version >= CUPTI_FREES_GRAPH_MEMORY)
         return;
@@ -100,8 +100,8 @@ const char *session_begin(void) {
     cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
 #endif
     left_tracing = false;
-    buffers_met_a_foreign_one();
-    cap_the_leak();
+    buffers_met_a_foreign_one(); /* asking clears it */
+    limit_device_buffers();
     return TRY(cuptiActivityRegisterCallbacks, buffers_lend, buffers_take_back);
 }
 
@@ -181,7 +181,7 @@ void session_end(void) {
             set_buffer_limit(their_buffer_limit);
         cupti.cuptiUnsubscribe(subscriber);
     }
-    buffers_were_asked_for();
+    buffers_were_asked_for(); /* so that session_tidy sees only later requests */
     their_buffer_limit = 0;
     subscribed = false;
     tracing = false;

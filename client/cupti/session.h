@@ -23,5 +23,5 @@ bool session_saw_launches(void);
 /* Stops tracing, takes back the buffers, and leaves CUPTI to other tools. */
 void session_end(void);
 
-/* Call it now and then after the end. */
+/* Stops tracing that was left on for another tool, if that is not reading it. Call it now and then after the end. */
 void session_tidy(void);

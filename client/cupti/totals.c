@@ -36,7 +36,7 @@ struct lane {
 
 struct totals {
     infermeter *m;
-    struct harvest harvest;
+    struct record_counts counts;
     bool warned_of_overflow;
     bool warned_of_lateness;
     struct lane lanes[LANE_LIMIT];
@@ -60,7 +60,7 @@ struct totals *totals_new(infermeter *m, uint32_t limit) {
 }
 
 void totals_free(struct totals *totals) {
-    totals_rest(totals);
+    totals_clear_spans(totals);
     for (struct lane *lane = totals->lanes; lane < totals->lanes + LANE_LIMIT; lane++) {
         while (lane->devices) {
             struct device *next = lane->devices->next;
@@ -136,12 +136,12 @@ static struct device *device_of(struct totals *totals, const struct kernel_run *
 
 void totals_add(struct totals *totals, const struct kernel_run *run) {
     if (!run->start_ns || run->end_ns < run->start_ns || run->end_ns - run->start_ns > LONGEST_KERNEL_NS) {
-        totals->harvest.untimed++;
-        totals->harvest.untimed_at_end++;
+        totals->counts.untimed++;
+        totals->counts.untimed_at_end++;
         return;
     }
-    totals->harvest.timed++;
-    totals->harvest.untimed_at_end = 0;
+    totals->counts.timed++;
+    totals->counts.untimed_at_end = 0;
     struct kernel *kernel = kernel_of(totals, run->lane, run->mangled && *run->mangled ? run->mangled : "(unknown)");
     kernel->new_ns += run->end_ns - run->start_ns;
     kernel->new_launches++;
@@ -151,7 +151,7 @@ void totals_add(struct totals *totals, const struct kernel_run *run) {
 }
 
 void totals_add_lost(struct totals *totals, uint64_t records) {
-    totals->harvest.lost += records;
+    totals->counts.lost += records;
 }
 
 /* The launches go last, so that a scrape which has them has their time too. */
@@ -186,24 +186,24 @@ static void publish_busy(struct totals *totals, uint32_t number) {
     infermeter_add(totals->m, lane->busy_seconds, (double)busy_ns / 1e9);
 }
 
-struct harvest totals_publish(struct totals *totals) {
-    struct harvest harvest = totals->harvest;
+struct record_counts totals_publish(struct totals *totals) {
+    struct record_counts counts = totals->counts;
     struct imshm_header *header = imcore_active(totals->m);
-    if (header && harvest.untimed)
-        IMCORE_TALLY(header, IMSHM_INVALID_GPU_TIME, harvest.untimed);
-    if (header && harvest.lost)
-        IMCORE_TALLY(header, IMSHM_DROPPED_GPU_TRACE, harvest.lost);
-    totals->harvest = (struct harvest){0};
+    if (header && counts.untimed)
+        IMCORE_TALLY(header, IMSHM_INVALID_GPU_TIME, counts.untimed);
+    if (header && counts.lost)
+        IMCORE_TALLY(header, IMSHM_DROPPED_GPU_TRACE, counts.lost);
+    totals->counts = (struct record_counts){0};
     for (uint32_t lane = 0; lane < LANE_LIMIT; lane++) {
         publish_busy(totals, lane);
         publish_kernel(totals->m, &totals->lanes[lane].overflow);
     }
     for (uint32_t i = 0; i < totals->slot_count; i++)
         publish_kernel(totals->m, &totals->slots[i]);
-    return harvest;
+    return counts;
 }
 
-void totals_rest(struct totals *totals) {
+void totals_clear_spans(struct totals *totals) {
     for (uint32_t lane = 0; lane < LANE_LIMIT; lane++)
         for (struct device *device = totals->lanes[lane].devices; device; device = device->next)
             busy_clear(&device->busy);

@@ -23,7 +23,7 @@ void totals_add(struct totals *totals, const struct kernel_run *run);
 void totals_add_lost(struct totals *totals, uint64_t records);
 
 /* What the records since the last call were like. */
-struct harvest {
+struct record_counts {
     uint64_t timed;
     uint64_t untimed;
     uint64_t lost;
@@ -31,7 +31,7 @@ struct harvest {
 };
 
 /* Records what has been added since the last call. */
-struct harvest totals_publish(struct totals *totals);
+struct record_counts totals_publish(struct totals *totals);
 
 /* No record of an earlier kernel is still to come, so their spans can go. */
-void totals_rest(struct totals *totals);
+void totals_clear_spans(struct totals *totals);
