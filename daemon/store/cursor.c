@@ -65,24 +65,6 @@ void cursor_leave_family(struct store_cursor *cursor) {
     cursor->next_series = NULL;
 }
 
-void series_mark_seen(const struct series *series) {
-    if (series->histogram)
-        histogram_mark_seen(series->histogram);
-    else if (series->family->spec.type == TYPE_COUNTER && series->seen_value != series->value)
-        ((struct series *)series)->seen_value = series->value;
-}
-
-void series_mark_seen_as(const struct series *series, const struct sent_totals *totals) {
-    if (series->histogram)
-        histogram_mark_seen_as(series->histogram, totals->value, totals->classic);
-    else if (series->family->spec.type == TYPE_COUNTER && series->seen_value < totals->value)
-        ((struct series *)series)->seen_value = totals->value;
-}
-
-void series_expect_seen(const struct series *series, const struct sent_totals *totals) {
-    ((struct series *)series)->expected = totals;
-}
-
 void cursors_skip_series(struct store *store, const struct series *series) {
     for (struct store_cursor *cursor = store->cursors; cursor; cursor = cursor->next)
         if (cursor->next_series == series)

@@ -31,13 +31,3 @@ static inline const struct family *cursor_family(const struct store_cursor *curs
 /* Goes back to that family's first series, or passes over the rest of them. */
 void cursor_rewind_family(struct store_cursor *cursor);
 void cursor_leave_family(struct store_cursor *cursor);
-
-/* Tells the store that a scrape now has this series' counts, so that forgetting it would lose none. */
-void series_mark_seen(const struct series *series);
-
-/* The same for the counts that it had earlier. */
-void series_mark_seen_as(const struct series *series, const struct sent_totals *totals);
-
-/* For totals that are on their way and will most likely arrive: they count as seen if the series is forgotten
- * meanwhile. NULL takes that back. */
-void series_expect_seen(const struct series *series, const struct sent_totals *totals);

@@ -26,7 +26,7 @@ void ended_move(struct ended_queue *queue, struct ended *ended, enum ended_state
     link_last(queue, ended, state);
 }
 
-static void put_first_in_line(struct ended_queue *queue, struct ended *ended) {
+static void make_first_to_age(struct ended_queue *queue, struct ended *ended) {
     ended_remove(queue, ended);
     ended->state = ENDED_AGEING;
     queue->ageing_count++;
@@ -35,7 +35,7 @@ static void put_first_in_line(struct ended_queue *queue, struct ended *ended) {
 
 void ended_unshelter(struct ended_queue *queue, struct ended *ended) {
     if (ended->state == ENDED_SHELTERED)
-        put_first_in_line(queue, ended);
+        make_first_to_age(queue, ended);
 }
 
 struct ended *ended_older(struct ended *a, struct ended *b) {
@@ -58,7 +58,7 @@ struct ended *ended_due(struct ended_queue *queues, size_t count, size_t keep, u
     size_t ageing_count = 0;
     for (struct ended_queue *queue = queues; queue < queues + count; queue++) {
         while (has_lasted(queue->lists[ENDED_IN_GRACE], ENDED_GRACE_NS, now_ns))
-            put_first_in_line(queue, queue->lists[ENDED_IN_GRACE]);
+            make_first_to_age(queue, queue->lists[ENDED_IN_GRACE]);
         oldest = ended_older(oldest, queue->lists[ENDED_AGEING]);
         ageing_count += queue->ageing_count;
     }

@@ -68,9 +68,9 @@ static size_t places_taken(const struct family *family) {
     return HASH_COUNT(family->series) - (family->overflow != NULL);
 }
 
-static struct ended *oldest_own(const struct store *store) {
-    return ended_older(ended_oldest(&store->ended[QUEUE_OWN_COUNTERS]),
-                       ended_oldest(&store->ended[QUEUE_OWN_HISTOGRAMS]));
+static struct ended *oldest_custom(const struct store *store) {
+    return ended_older(ended_oldest(&store->ended[QUEUE_CUSTOM_COUNTERS]),
+                       ended_oldest(&store->ended[QUEUE_CUSTOM_HISTOGRAMS]));
 }
 
 bool family_has_room(const struct family *family) {
@@ -79,7 +79,7 @@ bool family_has_room(const struct family *family) {
     if (family->spec.type != TYPE_GAUGE && family->next_to_go)
         return true;
     return places_taken(family) < store->settings->max_family_series &&
-           (family->spec.builtin || store->own_series_count < store->settings->max_series || oldest_own(store));
+           (family->spec.builtin || store->custom_series_count < store->settings->max_series || oldest_custom(store));
 }
 
 enum loss family_make_room(struct family *family) {
@@ -91,10 +91,10 @@ enum loss family_make_room(struct family *family) {
             return LOSS_FAMILY_LIMIT;
         displace(family->next_to_go, "--max-family-series");
     }
-    while (!family->spec.builtin && store->own_series_count >= store->settings->max_series) {
-        if (!oldest_own(store))
+    while (!family->spec.builtin && store->custom_series_count >= store->settings->max_series) {
+        if (!oldest_custom(store))
             return LOSS_SERIES_LIMIT;
-        displace(series_of(oldest_own(store)), "--max-series");
+        displace(series_of(oldest_custom(store)), "--max-series");
     }
     return LOSS_NONE;
 }
@@ -124,8 +124,8 @@ void store_finish_restoring(struct store *store) {
     for (struct family *family = store->families; family; family = family->hh.next)
         while (family_is_limited(family) && places_taken(family) > settings->max_family_series && family->next_to_go)
             fold_whole(family->next_to_go, "--max-family-series");
-    while (store->own_series_count > settings->max_series && oldest_own(store))
-        fold_whole(series_of(oldest_own(store)), "--max-series");
+    while (store->custom_series_count > settings->max_series && oldest_custom(store))
+        fold_whole(series_of(oldest_custom(store)), "--max-series");
     store_trim_names(store, settings->max_series);
 }
 
@@ -134,7 +134,7 @@ void family_count_overflow(const struct family *family, enum loss limit) {
 }
 
 bool store_forget_oldest_histogram(struct store *store, struct ended *other) {
-    struct ended *oldest = ended_older(ended_oldest(&store->ended[QUEUE_OWN_HISTOGRAMS]),
+    struct ended *oldest = ended_older(ended_oldest(&store->ended[QUEUE_CUSTOM_HISTOGRAMS]),
                                        ended_oldest(&store->ended[QUEUE_OTHER_HISTOGRAMS]));
     if (!oldest || ended_older(oldest, other) != oldest)
         return false;
@@ -187,11 +187,11 @@ void owner_forget(struct series_owner *owner) {
     size_t limited_count = 0;
     while (owner->series) {
         struct series *series = owner->series;
-        limited_count += series->family->spec.builtin && family_is_limited(series->family);
+        bool is_limited = series->family->spec.builtin && family_is_limited(series->family);
+        limited_count += is_limited;
         if (series->holds) {
             series_leave_owner(series);
-        } else if (limited_count > FORGOTTEN_AT_ONCE && series->family->spec.builtin &&
-                   family_is_limited(series->family)) {
+        } else if (is_limited && limited_count > FORGOTTEN_AT_ONCE) {
             series_leave_owner(series);
             ended_move(series_queue(series), &series->ended, ENDED_DOOMED);
         } else {

@@ -7,7 +7,7 @@ static int by_time_set(const struct series *a, const struct series *b) {
     return (a->last_set_ns > b->last_set_ns) - (a->last_set_ns < b->last_set_ns);
 }
 
-/* The line is put in order only when somebody has to leave it. */
+/* The list is sorted only when a gauge has to be evicted. */
 static struct series *set_longest_ago(struct family *family) {
     if (!family->is_sorted)
         DL_SORT(family->next_to_go, by_time_set);
@@ -15,8 +15,8 @@ static struct series *set_longest_ago(struct family *family) {
     return family->next_to_go;
 }
 
-/* A newcomer is usually the newest, so its place in a sorted line is sought from the end. */
-static void join_line(struct family *family, struct series *gauge) {
+/* A newcomer is usually the newest, so its place in a sorted list is sought from the end. */
+static void join_next_to_go(struct family *family, struct series *gauge) {
     struct series *before = family->next_to_go ? family->next_to_go->prev : NULL;
     while (family->is_sorted && before && before->last_set_ns > gauge->last_set_ns)
         before = before == family->next_to_go ? NULL : before->prev;
@@ -65,7 +65,7 @@ static struct series *add_gauge(struct family *family, const struct buffer *key,
     struct series *gauge = series_add(family, key, (struct bounds){0}, true);
     series_hold(gauge);
     gauge->last_set_ns = set_ns;
-    join_line(family, gauge);
+    join_next_to_go(family, gauge);
     return gauge;
 }
 

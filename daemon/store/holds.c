@@ -24,13 +24,13 @@ struct series *series_add(struct family *family, const struct buffer *key, struc
     series->id = ++store->last_id;
     series->created_unix_seconds = unix_seconds();
     series->is_listed = true;
-    series->counts_as_own = is_limited && !family->spec.builtin;
+    series->is_custom = is_limited && !family->spec.builtin;
     if (family->spec.type == TYPE_HISTOGRAM || family->spec.type == TYPE_SUMMARY)
         series->histogram = histogram_new(bounds, &store->histograms);
     HASH_ADD_KEYPTR(hh, family->series, series->labels, key->size, series);
     family->references++;
     store->series_count++;
-    store->own_series_count += series->counts_as_own;
+    store->custom_series_count += series->is_custom;
     return series;
 }
 
@@ -38,12 +38,12 @@ struct ended_queue *series_queue(const struct series *series) {
     struct ended_queue *queues = series->family->store->ended;
     if (series == series->family->overflow)
         return &queues[QUEUE_OVERFLOWS];
-    if (series->counts_as_own)
-        return &queues[series->histogram ? QUEUE_OWN_HISTOGRAMS : QUEUE_OWN_COUNTERS];
+    if (series->is_custom)
+        return &queues[series->histogram ? QUEUE_CUSTOM_HISTOGRAMS : QUEUE_CUSTOM_COUNTERS];
     return &queues[series->histogram ? QUEUE_OTHER_HISTOGRAMS : QUEUE_OTHER_COUNTERS];
 }
 
-void series_leave_line(struct series *series) {
+void series_leave_next_to_go(struct series *series) {
     if (series->prev)
         DL_DELETE(series->family->next_to_go, series);
     series->prev = NULL;
@@ -61,7 +61,7 @@ void series_hold(struct series *series) {
         return;
     family_hold(series->family);
     ended_remove(series_queue(series), &series->ended);
-    series_leave_line(series);
+    series_leave_next_to_go(series);
 }
 
 void store_hold_again(struct series *series) {
@@ -96,7 +96,7 @@ void series_unlist(struct series *series) {
     struct store *store = family->store;
     cursors_skip_series(store, series);
     ended_remove(series_queue(series), &series->ended);
-    series_leave_line(series);
+    series_leave_next_to_go(series);
     series_leave_owner(series);
     assert(family->series);
     HASH_DEL(family->series, series);
@@ -104,7 +104,7 @@ void series_unlist(struct series *series) {
         family->overflow = NULL;
     series->is_listed = false;
     store->series_count--;
-    store->own_series_count -= series->counts_as_own;
+    store->custom_series_count -= series->is_custom;
     family_collect(family);
     free_if_unused(series);
 }

@@ -6,8 +6,8 @@
 
 /* Ended series wait apart, by the limits that they can make room under. */
 enum queue {
-    QUEUE_OWN_COUNTERS, /* those that count against --max-series */
-    QUEUE_OWN_HISTOGRAMS,
+    QUEUE_CUSTOM_COUNTERS, /* those that count against --max-series */
+    QUEUE_CUSTOM_HISTOGRAMS,
     QUEUE_OTHER_COUNTERS,
     QUEUE_OTHER_HISTOGRAMS,
     QUEUE_OVERFLOWS, /* their counts have nowhere else to go, so they only age, and among themselves */
@@ -39,7 +39,7 @@ struct store {
         bool made_room; /* at some time in this walk */
         size_t gave_up_at_bytes;
     } coarsening;
-    uint64_t last_id, series_count, own_series_count;
+    uint64_t last_id, series_count, custom_series_count;
 };
 
 /* cursor.c: called just before one is unlisted. */
@@ -70,7 +70,7 @@ void series_hold(struct series *series);
 struct series *series_hold_overflow(struct family *family, struct bounds bounds);
 /* It is no longer served, and is freed unless it is held or referenced. */
 void series_unlist(struct series *series);
-void series_leave_line(struct series *series); /* its family's `next_to_go` */
+void series_leave_next_to_go(struct series *series);
 void series_leave_owner(struct series *series);
 struct ended_queue *series_queue(const struct series *series);
 

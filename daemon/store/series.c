@@ -27,3 +27,21 @@ bool series_has_unseen(const struct series *series) {
         return histogram_count(series->histogram) != series->histogram->seen_count;
     return series->family->spec.type == TYPE_COUNTER && series->value > series->seen_value;
 }
+
+void series_mark_seen(const struct series *series) {
+    if (series->histogram)
+        histogram_mark_seen(series->histogram);
+    else if (series->family->spec.type == TYPE_COUNTER && series->seen_value != series->value)
+        ((struct series *)series)->seen_value = series->value;
+}
+
+void series_mark_seen_as(const struct series *series, const struct sent_totals *totals) {
+    if (series->histogram)
+        histogram_mark_seen_as(series->histogram, totals->value, totals->classic);
+    else if (series->family->spec.type == TYPE_COUNTER && series->seen_value < totals->value)
+        ((struct series *)series)->seen_value = totals->value;
+}
+
+void series_expect_seen(const struct series *series, const struct sent_totals *totals) {
+    ((struct series *)series)->expected = totals;
+}

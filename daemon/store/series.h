@@ -62,9 +62,9 @@ struct series {
     uint64_t id;
     uint32_t text_length;
     bool is_listed, is_set;
-    bool was_folded;    /* some of its counts have gone to an overflow series too */
-    bool is_removed;    /* it is not to outlive its holds */
-    bool counts_as_own; /* against --max-series */
+    bool was_folded; /* some of its counts have gone to an overflow series too */
+    bool is_removed; /* it is not to outlive its holds */
+    bool is_custom;  /* not built in, and counted against --max-series */
     uint32_t holds, references;
     uint32_t overridden; /* see store_add_producer_labels */
     double created_unix_seconds;
@@ -94,6 +94,16 @@ static inline double series_value(const struct series *series) {
 
 /* Whether it has counts that no scrape has seen. */
 bool series_has_unseen(const struct series *series);
+
+/* Tells the store that a scrape now has this series' counts, so that forgetting it would lose none. */
+void series_mark_seen(const struct series *series);
+
+/* The same for the counts that it had earlier. */
+void series_mark_seen_as(const struct series *series, const struct sent_totals *totals);
+
+/* For totals that are on their way and will most likely arrive: they count as seen if the series is forgotten
+ * meanwhile. NULL takes that back. */
+void series_expect_seen(const struct series *series, const struct sent_totals *totals);
 
 /* A reference keeps a series readable, though it may be forgotten meanwhile and no longer served. */
 void series_reference(const struct series *series);

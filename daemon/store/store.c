@@ -168,7 +168,7 @@ struct series *store_hold(struct family *family, struct labels *labels, struct b
 
 struct series *store_hold_gauge(struct family *family, struct labels *labels) {
     struct series *series = hold(family, labels, (struct bounds){0}, false);
-    series_leave_line(series); /* a producer may set it too */
+    series_leave_next_to_go(series); /* a producer may set it too */
     return series;
 }
 
