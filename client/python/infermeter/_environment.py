@@ -56,10 +56,21 @@ def _replica_id() -> str | None:
     return str(name).rpartition("#")[2] if name and name.startswith(_REPLICA_ACTOR_PREFIX) else None
 
 
+def labels() -> list[str]:
+    """The pairs of INFERMETER_LABELS, each as `name=value`."""
+    return [pair for pair in setting("INFERMETER_LABELS").split(",") if pair.strip()]
+
+
+def has_label(name: str) -> bool:
+    return any(pair.partition("=")[0].strip() == name for pair in labels())
+
+
+def add_label(name: str, value: str) -> None:
+    """For handles that are opened from now on, here and in subprocesses."""
+    os.environ["INFERMETER_LABELS"] = ",".join([*labels(), f"{name}={value}"])
+
+
 def label_replica() -> None:
-    """Under Ray Serve, adds ReplicaId to INFERMETER_LABELS, where the replica's subprocesses find it too."""
-    labels = setting("INFERMETER_LABELS")
-    if any(pair.partition("=")[0].strip() == "ReplicaId" for pair in labels.split(",")):
-        return
-    if replica := _replica_id():
-        os.environ["INFERMETER_LABELS"] = f"{labels},ReplicaId={replica}".lstrip(",")
+    """Under Ray Serve, adds the label ReplicaId."""
+    if not has_label("ReplicaId") and (replica := _replica_id()):
+        add_label("ReplicaId", replica)

@@ -49,7 +49,7 @@ gauges: weakref.WeakValueDictionary[int, Gauge] = weakref.WeakValueDictionary()
 _forking = _Forking()
 _numbers = itertools.count(1)
 _latest_number: mmap.mmap | None = None
-_forebears: list[tuple[_Fork, list[_Part]]] = []  # the parent is last
+_ancestors: list[tuple[_Fork, list[_Part]]] = []  # the parent is last
 
 
 def before_fork() -> None:
@@ -78,9 +78,9 @@ def in_child(values: dict[int, float]) -> None:
             parts.append(_Part(ref, value, gauge._sets))
     # From a new pid namespace the parent cannot be seen, and would pass for ended.
     if _forking.fork is None or os.getppid() == 0:
-        _forebears.clear()
-    elif parts or _forebears:
-        _forebears.append((_forking.fork, parts))
+        _ancestors.clear()
+    elif parts or _ancestors:
+        _ancestors.append((_forking.fork, parts))
 
 
 def take_over() -> None:
@@ -97,17 +97,17 @@ def _await_ends() -> None:
 def _take_from_ended() -> bool:
     """Returns whether there is more to wait for."""
     with _series.lock:
-        while _forebears:
-            fork, parts = _forebears[-1]
+        while _ancestors:
+            fork, parts = _ancestors[-1]
             has_ended = _has_ended(fork.parent)  # first: after that, the number cannot change
             is_last_child = fork.latest_number[:] == fork.number
             if is_last_child and has_ended:
-                _forebears.pop()
+                _ancestors.pop()
                 _take(parts)
             elif is_last_child and time.monotonic() < fork.deadline:
                 return True
             else:
-                _forebears.clear()
+                _ancestors.clear()
         return False
 
 

@@ -123,9 +123,9 @@ def _entry_point() -> None:
     _environment.label_replica()
     module = _stock()
     for name in (*_ROLES.values(), "EncoderMetricsCollector"):
-        stock = getattr(module, name, None)
-        for attribute, value in _overrides(stock).items() if stock else ():
-            setattr(stock, attribute, value)
+        if stock := getattr(module, name, None):
+            for attribute, value in _overrides(stock).items():
+                setattr(stock, attribute, value)
 
 
 def __getattr__(name: str) -> type[Any]:

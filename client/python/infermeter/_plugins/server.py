@@ -52,25 +52,20 @@ def number(model: str) -> None:
         return
     _is_numbered = True
     for name, value in claim_labels(model).items():
-        os.environ["INFERMETER_LABELS"] = ",".join([*_labels(), f"{name}={value}"])
+        _environment.add_label(name, value)
 
 
 def claim_labels(model: str) -> dict[str, str]:
     """The same for one model of several, whose number must not reach the others. Each call takes a number."""
     _environment.label_replica()
-    labels = _labels()
-    if any(pair.partition("=")[0].strip() == _LABEL for pair in labels):
+    if _environment.has_label(_LABEL):
         return {}
     channel = _environment.setting("INFERMETER_CHANNEL") or "default"
     try:
-        free = _claim((channel, model, sorted("".join(pair.split()) for pair in labels)))
+        free = _claim((channel, model, sorted("".join(pair.split()) for pair in _environment.labels())))
     except OSError:  # with no /dev/shm, or no such locks, nothing is recorded either
         return {}
     return {_LABEL: str(free)} if free > 1 else {}
-
-
-def _labels() -> list[str]:
-    return [pair for pair in _environment.setting("INFERMETER_LABELS").split(",") if pair.strip()]
 
 
 def _claim(identity: object) -> int:

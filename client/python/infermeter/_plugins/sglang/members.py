@@ -50,6 +50,11 @@ class Rank:
             self.meter.skip_health("its requests are recorded on another host")
 
 
+def leader() -> Rank | None:
+    """This process's rank, if it is its replica's leader."""
+    return Rank.current if Rank.current and Rank.current.is_leader else None
+
+
 # This is the first thing that SGLang does once it has loaded its plugins, so it is in time for the entry point too.
 @plugin.after("sglang.srt.server_args:ServerArgs.check_server_args")
 def start_server(_: None, server_args: Any) -> None:

@@ -1,4 +1,4 @@
-"""What befalls a request after it has left the front end: its replica, its prefills and its preemptions."""
+"""What happens to a request after it has left the front end: its replica, its prefills and its preemptions."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from weakref import WeakSet
 
 from ..._native import from_monotonic
 from ..notes import Kind, Outbox, address, number_of
-from .members import SCHEDULER, Rank, plugin
+from .members import SCHEDULER, Rank, leader, plugin
 
 _CONTROLLER = "sglang.srt.managers.data_parallel_controller"
 _PROBE_PREFIX = "HEALTH_CHECK"
@@ -18,10 +18,6 @@ _outboxes: dict[str, Outbox] = {}
 _admitted: WeakSet[Any] = WeakSet()
 _awaiting_first_token: WeakSet[Any] = WeakSet()
 _controller: Any = None
-
-
-def _leader() -> Rank | None:
-    return Rank.current if Rank.current and Rank.current.is_leader else None
 
 
 def _note(first_front_end: str, request: Any, kind: Kind, count: int = 0, at: int | None = None) -> None:
@@ -38,7 +34,7 @@ def _flush() -> None:
 
 @plugin.before(f"{SCHEDULER}.run_batch")
 def run_prefills(scheduler: Any, batch: Any, *_: Any, **__: Any) -> None:
-    rank = _leader()
+    rank = leader()
     if not rank:
         return
     if not batch.forward_mode.is_decode():
@@ -62,7 +58,7 @@ def _admit(rank: Rank, request: Any, has_prefix_cache: bool) -> None:
 @plugin.before("sglang.srt.managers.scheduler_components.output_streamer:SchedulerOutputStreamer.stream_output")
 def send_first_tokens(*_: Any, **__: Any) -> None:
     """Unless a reply is streamed, its first token leaves with the next 49. The note must go ahead of them."""
-    if not _awaiting_first_token or not (rank := _leader()):
+    if not _awaiting_first_token or not (rank := leader()):
         return
     for request in list(_awaiting_first_token):
         if made := request.time_stats.prefill_finished_time:
@@ -74,7 +70,7 @@ def send_first_tokens(*_: Any, **__: Any) -> None:
 
 @plugin.after("sglang.srt.managers.req:Req.reset_for_retract")
 def preempt_request(_: None, request: Any, *__: Any, **___: Any) -> None:
-    if rank := _leader():
+    if rank := leader():
         _note(rank.front_end_socket, request, Kind.PREEMPTED)
         _flush()
 

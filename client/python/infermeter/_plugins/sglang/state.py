@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._meter import Meter
 from ..wrappers import Around
-from .members import SCHEDULER, Rank, plugin
+from .members import SCHEDULER, leader, plugin
 
 # An idle loop publishes this often. That shows it alive while the front end is slow over a request, as with a download.
 _HEARTBEAT_NS = 250_000_000
@@ -49,8 +49,8 @@ def _publish(meter: Meter, scheduler: Any) -> None:
 @plugin.after(f"{SCHEDULER}.get_next_batch_to_run", for_health=True)
 def publish_plan(plan: Any, scheduler: Any, *_: Any, **__: Any) -> None:
     """Publishes before each step, and once the last has its result."""
-    rank = Rank.current
-    if not rank or not rank.is_leader:
+    rank = leader()
+    if not rank:
         return
     has_batch = plan.batch_to_run is not None and bool(plan.batch_to_run.reqs)
     if has_batch or (_Published.had_batch and not scheduler.inflight_steps):
@@ -61,8 +61,8 @@ def publish_plan(plan: Any, scheduler: Any, *_: Any, **__: Any) -> None:
 @plugin.before(f"{SCHEDULER}.ingest_requests", for_health=True)
 def beat(scheduler: Any, *_: Any, **__: Any) -> None:
     """A paused loop plans nothing, but still comes here."""
-    rank = Rank.current
-    if not rank or not rank.is_leader:
+    rank = leader()
+    if not rank:
         return
     pause = None
     try:
@@ -97,8 +97,8 @@ def _pause_for(message_class: str) -> str | None:
 
 @plugin.around(f"{SCHEDULER}._process_input_request", for_health=True)
 def hold_up_loop(scheduler: Any, message: Any, *_: Any, **__: Any) -> Around:
-    rank = Rank.current
+    rank = leader()
     pause = _pause_for(type(message).__name__)
-    if rank and rank.is_leader and pause:
+    if rank and pause:
         with rank.meter.pause(pause):
             yield

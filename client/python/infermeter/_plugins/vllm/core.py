@@ -83,7 +83,7 @@ def submit_batch(scheduler: Any, *_: Any, **__: Any) -> Around:
         core.steps.forget()
     elif scheduled.total_num_scheduled_tokens:
         work = batch.measure(scheduled)
-        prefilling = work[1]
+        prefilling = work[1]  # its prefill_requests
         core.steps.submit(id(scheduled), work, began)
     core.publish(scheduler, prefilling)
     core.begin_forward(follows_result=False)
@@ -128,8 +128,9 @@ def admit_requests(scheduled: Any, scheduler: Any, *_: Any, **__: Any) -> None:
         if not core.sends_events:
             request.record_event(core.events.SCHEDULED, monotonic())
     # Some releases list the requests that resume apart from the new ones.
-    for request_id in () if core.sends_events else getattr(scheduled.scheduled_cached_reqs, "resumed_req_ids", ()):
-        scheduler.requests[request_id].record_event(core.events.SCHEDULED, monotonic())
+    if not core.sends_events:
+        for request_id in getattr(scheduled.scheduled_cached_reqs, "resumed_req_ids", ()):
+            scheduler.requests[request_id].record_event(core.events.SCHEDULED, monotonic())
 
 
 @plugin.after(f"{_SCHEDULER}._preempt_request")
@@ -150,9 +151,10 @@ def abort_requests(_: Any, scheduler: Any, *__: Any, **___: Any) -> None:
 @plugin.after(f"{_SCHEDULER}.set_pause_state", for_health=True)
 def pause_scheduler(_: None, scheduler: Any, pause_state: Any) -> None:
     core = _core_of(scheduler)
-    if core:
-        core.meter.pause("paused").end()
-    if core and pause_state.name != "UNPAUSED":
+    if not core:
+        return
+    core.meter.pause("paused").end()
+    if pause_state.name != "UNPAUSED":
         core.meter.pause("paused").begin()
 
 
