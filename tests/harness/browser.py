@@ -1,6 +1,5 @@
 """Headless Chromium, driven by the DevTools protocol over a pair of pipes."""
 
-import base64
 import contextlib
 import itertools
 import json
@@ -213,9 +212,6 @@ class Browser:
     def set_zone(self, name):
         """Such as "Europe/Berlin", or "" for the machine's own."""
         self.call("Emulation.setTimezoneOverride", timezoneId=name)
-
-    def screenshot(self):
-        return base64.b64decode(self.call("Page.captureScreenshot")["data"])
 
     def close(self):
         os.close(self._commands)  # which tells it to quit

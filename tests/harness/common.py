@@ -22,6 +22,11 @@ def wait_until(condition, timeout=20.0):
     return value
 
 
+def wait_for_lines(path, text):
+    """The whole lines of a log that hold `text`, once there are any."""
+    return wait_until(lambda: [line for line in path.read_text().split("\n")[:-1] if text in line])
+
+
 def environment(channel, extra=None):
     """The caller's environment with no settings of ours or of OpenTelemetry but the test's own.
 

@@ -4,7 +4,7 @@ import re
 import signal
 import subprocess
 
-from .common import BUILD, environment, wait_until
+from .common import BUILD, environment, wait_for_lines, wait_until
 from .exposition import Scrape
 
 
@@ -28,8 +28,7 @@ class Daemon:
         return self.log_path.read_text()
 
     def wait_for_log(self, text):
-        """The lines that hold `text`, once there are any."""
-        return wait_until(lambda: [line for line in self.log().split("\n")[:-1] if text in line])
+        return wait_for_lines(self.log_path, text)
 
     def connect(self):
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)

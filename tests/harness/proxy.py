@@ -9,7 +9,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from . import replies
-from .common import wait_until
+from .common import wait_for_lines, wait_until
 from .tool import TOOL, tool_environment
 
 TIMEOUT = 30
@@ -127,7 +127,7 @@ class Proxy:
         return self.log_path.read_text()
 
     def wait_for_log(self, text):
-        return wait_until(lambda: [line for line in self.log().splitlines() if text in line])
+        return wait_for_lines(self.log_path, text)
 
     def connect(self):
         """The client's end alone."""

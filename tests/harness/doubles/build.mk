@@ -2,9 +2,6 @@
 #
 # One GPU for the daemon; nvml.c says how to script faults:
 #   LD_LIBRARY_PATH=build/tests/doubles build/infermeterd
-#
-# Kernel series for the model NAME, for SECONDS, after `make test-programs` with a CUDA Toolkit:
-#   tests/harness/doubles/kernels.sh NAME SECONDS
 
 DOUBLES := $(BUILD)/tests/doubles
 DOUBLE_CC = $(CLIENT_CC) -D_GNU_SOURCE -iquote . -shared -fPIC -Wl,-soname,$(@F)

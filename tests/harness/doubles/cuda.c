@@ -85,8 +85,10 @@ static long setting(const char *name, long fallback) {
 }
 
 static void require(bool condition, const char *complaint) {
-    if (!condition)
-        fprintf(stderr, "stand-in CUDA: %s\n", complaint), abort();
+    if (condition)
+        return;
+    fprintf(stderr, "stand-in CUDA: %s\n", complaint);
+    abort();
 }
 
 static CUresult admit(const char *call) {
@@ -231,7 +233,8 @@ static bool announce(uint32_t callback_id) {
 
 static void enqueue(CUstream stream, struct double_kernel kernel, bool traced) {
     kernel.start_ns = stream->clock_ns;
-    stream->clock_ns = kernel.end_ns += stream->clock_ns;
+    kernel.end_ns += stream->clock_ns;
+    stream->clock_ns = kernel.end_ns;
     kernel.correlation_id = correlation_id;
     kernel.stream = (uint32_t)(stream - streams);
     kernel.device = (uint32_t)(current - contexts);
@@ -252,7 +255,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
     require(!graph || graph->count < MAX_NODES, "too many nodes");
     if (graph)
         graph->nodes[graph->count++] = kernel;
-    if (!graph)
+    else
         enqueue(stream_of(hStream), kernel, traced);
     return CUDA_SUCCESS;
 }

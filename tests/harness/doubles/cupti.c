@@ -71,12 +71,15 @@ static uint64_t wall_clock_ns(void) {
 }
 
 static CUptiResult admit(const char *call) {
-    const char *refusal = getenv("CUPTI_DOUBLE_REFUSE"), *path = getenv("CUPTI_DOUBLE_CALLS");
+    const char *refusal = getenv("CUPTI_DOUBLE_REFUSE");
+    const char *path = getenv("CUPTI_DOUBLE_CALLS");
     FILE *calls = path ? fopen(path, "ae") : NULL;
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    if (calls)
-        fprintf(calls, "%d %ld.%09ld %s\n", getpid(), now.tv_sec, now.tv_nsec, call), fclose(calls);
+    if (calls) {
+        fprintf(calls, "%d %ld.%09ld %s\n", getpid(), now.tv_sec, now.tv_nsec, call);
+        fclose(calls);
+    }
     while (owner && owner != getpid())
         pause(); /* a child waits for a worker thread that it does not have */
     if (dead)
@@ -160,7 +163,7 @@ static void on_finished(const struct double_kernel *kernel) {
                sizeof(CUpti_ActivityAPI));
     if (fault == DROPPED)
         dropped++;
-    if (fault != DROPPED)
+    else
         append(&record, sizeof record);
     pthread_mutex_unlock(&lock);
 }

@@ -75,8 +75,10 @@ static nvmlReturn_t ask(nvmlDevice_t device, const char *what, unsigned long lon
     const char *path = getenv("NVML_DOUBLE_CALLS");
     FILE *calls = path ? fopen(path, "ae") : NULL;
     char key[64];
-    if (calls)
-        fputc('.', calls), fclose(calls);
+    if (calls) {
+        fputc('.', calls);
+        fclose(calls);
+    }
     if (!starts && strcmp(what, "init") != 0)
         return NVML_ERROR_UNINITIALIZED;
     if (!device)

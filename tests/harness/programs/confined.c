@@ -228,7 +228,8 @@ static void crowded(void) {
     static const char PAGE[4096];
     pthread_t thread;
     open_metrics();
-    int at_open = infermeter_error(m), filler = open("/dev/shm/filler", O_WRONLY | O_CREAT, 0600);
+    int at_open = infermeter_error(m);
+    int filler = open("/dev/shm/filler", O_WRONLY | O_CREAT, 0600);
     while (write(filler, PAGE, sizeof PAGE) > 0)
         continue;
     for (int i = 0; i < 20000; i++)

@@ -124,7 +124,8 @@ static void daemonise(void) {
 }
 
 static void *record_in_library(void *path) {
-    void *library = dlopen(path, RTLD_NOW), (*plugin_record)(infermeter *);
+    void *library = dlopen(path, RTLD_NOW);
+    void (*plugin_record)(infermeter *);
     REQUIRE(library);
     *(void **)&plugin_record = dlsym(library, "plugin_record");
     plugin_record(m);

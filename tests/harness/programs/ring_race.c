@@ -29,10 +29,14 @@ static void *write_records(void *argument) {
 }
 
 static uint64_t read_ring(struct imshm_ring *ring, uint64_t *last_sequence) {
-    uint64_t head = IMSHM_ACQUIRE(&ring->head), tail = IMSHM_LOAD(&ring->tail), received = 0;
+    uint64_t head = IMSHM_ACQUIRE(&ring->head);
+    uint64_t tail = IMSHM_LOAD(&ring->tail);
+    uint64_t received = 0;
     for (; tail != head; received++) {
         const uint64_t *record = IMSHM_RING_AT(ring, m->inherited.ring_bytes, tail);
-        uint64_t words = record[0] >> 8 & 0xff, writer = record[0] >> 16, sequence = record[1];
+        uint64_t words = record[0] >> 8 & 0xff;
+        uint64_t writer = record[0] >> 16;
+        uint64_t sequence = record[1];
         REQUIRE((record[0] & 0xff) == KIND && writer < WRITERS && words == 2 + sequence % 8);
         REQUIRE(sequence > last_sequence[writer]);
         for (uint64_t i = 1; i < words; i++)
