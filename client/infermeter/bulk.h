@@ -54,8 +54,8 @@ typedef struct {
 static_assert(sizeof(infermeter_output) == 24 && offsetof(infermeter_output, reserved) == 20, "ABI");
 
 /* Most of a step's outputs are alike, and so are its verifies. So a record lists each set of like ones once.
- * The two limits keep a set's tokens below IMSHM_MAX_COUNT. */
-enum { IMCORE_MOST_SETS = 32, IMCORE_LATEST_SETS = 16, IMCORE_OUTPUTS_AT_ONCE = 1 << 15, IMCORE_SET_TOKENS = 1 << 15 };
+ * The last two keep a set's tokens below IMSHM_MAX_COUNT. */
+enum { IMCORE_OPEN_SETS = 8, IMCORE_RECORD_SETS = 32, IMCORE_OUTPUTS_AT_ONCE = 1 << 15, IMCORE_SET_TOKENS = 1 << 15 };
 
 struct imcore_set {
     uint64_t key;    /* the previous output's time, or the tokens drafted */
@@ -64,57 +64,71 @@ struct imcore_set {
 };
 
 struct imcore_sets {
-    unsigned kind; /* IMSHM_OUTPUTS or IMSHM_VERIFIES */
-    uint32_t count;
-    uint8_t latest[IMCORE_LATEST_SETS]; /* by amount: 1 + the place of the set that last took one, or 0 */
+    struct imcore_set open[IMCORE_OPEN_SETS]; /* by amount: the set that last took one */
+    unsigned kind;                            /* IMSHM_OUTPUTS or IMSHM_VERIFIES */
+    uint32_t closed_count;
     struct {
         uint64_t time_ns;
-        struct imcore_set sets[IMCORE_MOST_SETS];
+        struct imcore_set closed[IMCORE_RECORD_SETS];
     } record;
 };
 
-static inline void imcore_clear_sets(struct imcore_sets *sets) {
-    sets->count = 0;
-    memset(sets->latest, 0, sizeof sets->latest);
+static inline void imcore_start_sets(struct imcore_sets *sets, unsigned kind, uint64_t t) {
+    memset(sets->open, 0, sizeof sets->open);
+    sets->kind = kind;
+    sets->closed_count = 0;
+    sets->record.time_ns = t;
 }
 
-/* Writes the sets as one record. With no room, their totals are kept as their single calls' would be. */
+/* Writes the closed sets as one record. With no room, their totals are kept as their single calls' would be. */
 IMCORE_WARM void imcore_write_sets(infermeter *m, struct imshm_header *header, struct imcore_sets *sets) {
+    const struct imcore_set *closed = sets->record.closed;
+    uint32_t words = 2 * sets->closed_count;
     uint32_t calls = 0;
     uint64_t keys = 0;
     uint64_t amounts = 0;
-    for (const struct imcore_set *set = sets->record.sets; set < sets->record.sets + sets->count; set++) {
+    for (const struct imcore_set *set = closed; set < closed + sets->closed_count; set++) {
         calls += set->size;
         keys += set->key * set->size;
         amounts += (uint64_t)set->amount * set->size;
     }
+    sets->closed_count = 0;
     if (sets->kind == IMSHM_OUTPUTS) {
-        if (!imcore_emit_bulk(m, IMSHM_OUTPUTS, &sets->record, 1 + 2 * sets->count, calls))
+        if (!imcore_emit_bulk(m, IMSHM_OUTPUTS, &sets->record, 1 + words, calls))
             IMCORE_TALLY(header, IMSHM_SPILL_GENERATED_TOKENS, amounts);
-    } else if (!imcore_emit_bulk(m, IMSHM_VERIFIES, sets->record.sets, 2 * sets->count, calls)) {
+    } else if (!imcore_emit_bulk(m, IMSHM_VERIFIES, closed, words, calls)) {
         IMCORE_TALLY(header, IMSHM_SPILL_VERIFIES, calls);
         IMCORE_TALLY(header, IMSHM_SPILL_DRAFTED, keys);
         IMCORE_TALLY(header, IMSHM_SPILL_ACCEPTED, amounts);
     }
-    imcore_clear_sets(sets);
+}
+
+static inline void imcore_close_set(infermeter *m, struct imshm_header *header, struct imcore_sets *sets,
+                                    const struct imcore_set *set) {
+    if (!set->size)
+        return;
+    if (sets->closed_count == IMCORE_RECORD_SETS)
+        imcore_write_sets(m, header, sets);
+    sets->record.closed[sets->closed_count++] = *set;
 }
 
 IMCORE_HOT void imcore_add_to_sets(infermeter *m, struct imshm_header *header, struct imcore_sets *sets, uint64_t key,
                                    uint32_t amount) {
-    uint8_t *latest = &sets->latest[amount % IMCORE_LATEST_SETS];
-    struct imcore_set *set = *latest ? &sets->record.sets[*latest - 1] : NULL;
-    if (IMCORE_LIKELY(set && set->key == key && set->amount == amount)) {
-        set->size++;
-        return;
+    struct imcore_set *set = &sets->open[amount % IMCORE_OPEN_SETS];
+    if (!IMCORE_LIKELY(set->key == key && set->amount == amount)) {
+        imcore_close_set(m, header, sets, set);
+        set->key = key;
+        set->amount = amount;
+        set->size = 0;
     }
-    if (sets->count == IMCORE_MOST_SETS)
+    set->size++;
+}
+
+static inline void imcore_finish_sets(infermeter *m, struct imshm_header *header, struct imcore_sets *sets) {
+    for (int i = 0; i < IMCORE_OPEN_SETS; i++)
+        imcore_close_set(m, header, sets, &sets->open[i]);
+    if (sets->closed_count)
         imcore_write_sets(m, header, sets);
-    set = &sets->record.sets[sets->count];
-    set->key = key;
-    set->amount = amount;
-    set->size = 1;
-    sets->count++;
-    *latest = (uint8_t)sets->count;
 }
 
 /* What infermeter_request_output notes of a later output. Returns the time of the one before. */
@@ -141,11 +155,8 @@ IMCORE_WARM void imcore_write_outputs(infermeter *m, struct imshm_header *header
     const uint64_t open = m->process.id;
     struct imcore_sets later;
     struct imcore_sets verifies;
-    later.kind = IMSHM_OUTPUTS;
-    later.record.time_ns = t;
-    verifies.kind = IMSHM_VERIFIES;
-    imcore_clear_sets(&later);
-    imcore_clear_sets(&verifies);
+    imcore_start_sets(&later, IMSHM_OUTPUTS, t);
+    imcore_start_sets(&verifies, IMSHM_VERIFIES, 0);
     for (const infermeter_output *output = outputs; output < outputs + count; output++) {
         infermeter_request *r = output->request;
         uint32_t tokens = output->tokens;
@@ -153,17 +164,15 @@ IMCORE_WARM void imcore_write_outputs(infermeter *m, struct imshm_header *header
             imcore_add_to_sets(m, header, &later, imcore_note_output(r, tokens, t), tokens);
         else if (tokens)
             imcore_output_alone(m, output, t);
-        if (!output->drafted && !output->accepted)
+        if (IMCORE_LIKELY(!(output->drafted | output->accepted)))
             continue;
         if (IMCORE_LIKELY(IMSHM_VERIFY_IS_VALID(output->drafted, output->accepted)))
             imcore_add_to_sets(m, header, &verifies, output->drafted, output->accepted);
         else
             infermeter_spec_verify(m, output->drafted, output->accepted);
     }
-    if (later.count)
-        imcore_write_sets(m, header, &later);
-    if (verifies.count)
-        imcore_write_sets(m, header, &verifies);
+    imcore_finish_sets(m, header, &later);
+    imcore_finish_sets(m, header, &verifies);
 }
 
 /* A whole step's outputs and verifies: as infermeter_request_output and infermeter_spec_verify for each. */

@@ -99,10 +99,24 @@ bool text_is_utf8(const char *text) {
     return code != TEXT_INVALID;
 }
 
+/* Eight bytes at a time, since each request's id comes here. */
+bool text_is_ascii(const char *text) {
+    size_t length = strlen(text);
+    uint64_t seen = 0;
+    size_t at = 0;
+    for (uint64_t eight; at + sizeof eight <= length; at += sizeof eight) {
+        memcpy(&eight, text + at, sizeof eight);
+        seen |= eight;
+    }
+    for (; at < length; at++)
+        seen |= (uint8_t)text[at];
+    return !(seen & UINT64_C(0x8080808080808080));
+}
+
 size_t text_count_characters(const char *text) {
-    size_t count = 0;
-    for (; *text; text++)
-        count += (*text & 0xc0) != 0x80;
+    size_t count = strlen(text);
+    for (const char *at = text_is_ascii(text) ? "" : text; *at; at++)
+        count -= (*at & 0xc0) == 0x80;
     return count;
 }
 

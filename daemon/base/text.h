@@ -34,6 +34,8 @@ bool text_is_utf8(const char *text);
 /* In code points, of text that is UTF-8. */
 size_t text_count_characters(const char *text);
 
+bool text_is_ascii(const char *text);
+
 /* Windows PowerShell's `>` writes UTF-16. This makes such a file ASCII, and any other character a byte that is
  * not UTF-8. It leaves other files as they are. */
 void text_narrow_utf16(struct buffer *file);

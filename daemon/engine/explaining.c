@@ -5,6 +5,7 @@
 #include "engine/model_series.h"
 #include "engine/request_exemplars.h"
 #include "engine/request_watcher.h"
+#include "engine/requests.h"
 #include "engine/slowdowns.h"
 #include "explain/finished.h"
 #include "explain/recent.h"
@@ -82,7 +83,7 @@ bool explaining_abandon_some(struct producer *producer, struct abandoning *progr
     struct request *oldest = producer->requests.lists[REQUEST_OPEN];
     struct request *row = oldest ? oldest->prev : NULL;
     if (progress->count)
-        HASH_FIND(hh, producer->requests.by_id, &progress->next_id, sizeof progress->next_id, row);
+        row = requests_find(producer, progress->next_id);
     for (int taken = 0; row && progress->count < producer->open_requests; taken++) {
         progress->next_id = row->id;
         if (taken == ABANDONED_AT_ONCE)
@@ -121,8 +122,7 @@ static void note_what_is_open(struct engine *engine, uint64_t now_ns) {
 /* Its size may have come after its first output, through another ring. A row that has gone was noted as it closed. */
 static void size_prompt(const struct engine *engine, struct prompt *prompt) {
     for (const struct producer *member = engine->members; member; member = member->next_member) {
-        const struct request *row;
-        HASH_FIND(hh, member->requests.by_id, &prompt->row_id, sizeof prompt->row_id, row);
+        const struct request *row = requests_find(member, prompt->row_id);
         if (row && row->identity == prompt->owner)
             note_prompt_size(row);
     }

@@ -43,15 +43,9 @@ static bool add_repaired(struct buffer *name, const char *id, bool was_cut) {
     return was_repaired;
 }
 
-static bool is_ascii(const char *text) {
-    while (*text && !(*text & 0x80))
-        text++;
-    return !*text;
-}
-
 static char *name_of(const char *id, bool was_cut, bool *was_repaired) {
     bool is_secret = strncmp(id, "resp_", strlen("resp_")) == 0;
-    if (!is_secret && !was_cut && is_ascii(id))
+    if (!is_secret && !was_cut && text_is_ascii(id))
         return copy_text(id);
     struct buffer name = {0};
     if (is_secret)

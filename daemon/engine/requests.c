@@ -64,9 +64,19 @@ static void make_room(struct producer *producer) {
     forget_oldest_open(models->fullest);
 }
 
-struct request *requests_get(struct producer *producer, uint64_t id) {
+/* A producer numbers its requests one after another, so a multiplication spreads them well enough. */
+static unsigned hash_of(uint64_t id) {
+    return (unsigned)(id * UINT64_C(0x9e3779b97f4a7c15) >> 32);
+}
+
+struct request *requests_find(const struct producer *producer, uint64_t id) {
     struct request *request;
-    HASH_FIND(hh, producer->requests.by_id, &id, sizeof id, request);
+    HASH_FIND_BYHASHVALUE(hh, producer->requests.by_id, &id, sizeof id, hash_of(id), request);
+    return request;
+}
+
+struct request *requests_get(struct producer *producer, uint64_t id) {
+    struct request *request = requests_find(producer, id);
     if (request)
         return request;
     make_room(producer);
@@ -76,7 +86,7 @@ struct request *requests_get(struct producer *producer, uint64_t id) {
     struct journal *journal = producer->model->models->journal;
     if (producer->was_known && journal)
         journal->on_resumed_row(journal, producer, request);
-    HASH_ADD(hh, producer->requests.by_id, id, sizeof id, request);
+    HASH_ADD_BYHASHVALUE(hh, producer->requests.by_id, id, sizeof id, hash_of(id), request);
     list(producer, request, REQUEST_OPEN);
     return request;
 }

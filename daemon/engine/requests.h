@@ -3,6 +3,9 @@
 
 #include "engine/producer.h"
 
+/* NULL if there is none. */
+struct request *requests_find(const struct producer *producer, uint64_t id);
+
 /* The request with this id, which is added as open if it is new. At --max-open-requests that evicts the
  * oldest of the producer that has the most. */
 struct request *requests_get(struct producer *producer, uint64_t id);

@@ -63,7 +63,8 @@ def require_explained(d: Daemon) -> None:
     (model,) = d.snapshot()["models"]
     latest = d.get("/requests?order=latest&limit=100")["requests"]
     if not model["requests"]["duration"]["since_start"]["count"] or not all(
-        request["id"] and request["time_seconds"]["other"] < request["duration_seconds"] / 100 for request in latest
+        request["id"] and request["time_seconds"].get("other", 0) < request["duration_seconds"] / 100
+        for request in latest
     ):
         sys.exit("some requests were not explained, so this run's times mean nothing")
 
