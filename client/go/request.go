@@ -183,20 +183,26 @@ func (r *Request) OutputAt(tokens int, t Time) {
 
 func (r *Request) emitOutput(tokens uint32, nowNs uint64) (written bool) {
 	d := &r.data
-	isFirst := d.OutputTokens == 0
-	previousNs := d.LastNs
+	if d.OutputTokens != 0 {
+		return r.segment.Emit(shm.Argument(tokens)|shm.KindRequestOutput, r.noteLaterOutput(tokens, nowNs), nowNs)
+	}
+	d.OutputTokens = tokens
+	d.FirstNs = nowNs
+	d.LastNs = nowNs
+	return r.segment.Emit(shm.Argument(tokens)|shm.KindRequestFirst, d.ID, d.BeginNs, d.ScheduledNs, nowNs)
+}
+
+func (r *Request) noteLaterOutput(tokens uint32, nowNs uint64) (previousNs uint64) {
+	d := &r.data
+	previousNs = d.LastNs
 	d.OutputTokens += tokens
 	d.LastNs = nowNs
-	if isFirst {
-		d.FirstNs = nowNs
-		return r.segment.Emit(shm.Argument(tokens)|shm.KindRequestFirst, d.ID, d.BeginNs, d.ScheduledNs, nowNs)
-	}
 	gapUs := (nowNs - previousNs) / 1000
 	if gapUs > math.MaxUint32 {
 		gapUs = math.MaxUint32
 	}
 	raiseTo(&d.LongestGapUs, uint32(gapUs))
-	return r.segment.Emit(shm.Argument(tokens)|shm.KindRequestOutput, previousNs, nowNs)
+	return previousNs
 }
 
 const preemptedBit = 1

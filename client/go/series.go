@@ -129,6 +129,11 @@ func (h Histogram) Observe(value float64) {
 	h.segment.Sample(uint64(h.ref)|shm.KindObserve, math.Float64bits(value))
 }
 
+// ObserveAll is the same as observing each of the values, for less.
+func (h Histogram) ObserveAll(values []float64) {
+	h.segment.Samples(h.ref, values)
+}
+
 // ObserveWeighted is the same as observing the value that many times.
 func (h Histogram) ObserveWeighted(value float64, weight uint32) {
 	if h.segment.Active() {

@@ -1,7 +1,7 @@
 /* Phases timed by the CPU's cycle counter, which is cheaper to read than the clock. The daemon turns the
  * readings into time.
  *
- *     infermeter_stamp t = infermeter_cycles_now(m);
+ *     infermeter_cycle_stamp t = infermeter_cycles_now(m);
  *     run_attention();
  *     t = infermeter_cycles_mark(m, attention, t);
  *     run_sampling();
@@ -17,7 +17,7 @@
 /* A moment, by the counter or by the clock. It is of use only to infermeter_cycles_mark. */
 typedef struct {
     uint64_t reading;
-} infermeter_stamp;
+} infermeter_cycle_stamp;
 
 /* Whether the daemon has allowed this machine's counter. It is read without a barrier, which would cost as much as
  * the clock does. So the CPU may take the reading some nanoseconds early or late. */
@@ -40,8 +40,8 @@ IMCORE_HOT bool imcore_read_cycles(const struct imshm_header *header, uint64_t *
 }
 
 /* Now. At level off nothing is read, and a phase that starts then gives no sample. */
-IMCORE_HOT infermeter_stamp infermeter_cycles_now(infermeter *m) {
-    infermeter_stamp now = {0};
+IMCORE_HOT infermeter_cycle_stamp infermeter_cycles_now(infermeter *m) {
+    infermeter_cycle_stamp now = {0};
     const struct imshm_header *header = imcore_active(m);
     uint64_t cycles;
     if (header)
@@ -50,8 +50,9 @@ IMCORE_HOT infermeter_stamp infermeter_cycles_now(infermeter *m) {
 }
 
 /* As infermeter_mark: records the time since `start` and returns now, which can start the next phase. */
-IMCORE_HOT infermeter_stamp infermeter_cycles_mark(infermeter *m, infermeter_phase_id phase, infermeter_stamp start) {
-    infermeter_stamp now = infermeter_cycles_now(m);
+IMCORE_HOT infermeter_cycle_stamp infermeter_cycles_mark(infermeter *m, infermeter_phase_id phase,
+                                                         infermeter_cycle_stamp start) {
+    infermeter_cycle_stamp now = infermeter_cycles_now(m);
     if (now.reading)
         imcore_span(m, phase.ref, start.reading, now.reading);
     return now;

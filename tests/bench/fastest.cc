@@ -70,7 +70,7 @@ void mark_by_both(infermeter *m) {
     static auto by_clock = infermeter_phase(m, "by_clock"), by_cycles = infermeter_phase(m, "by_cycles");
     for (int i = 0; i < 20; i++) {
         uint64_t start_ns = infermeter_now(m);
-        infermeter_stamp start = infermeter_cycles_now(m);
+        infermeter_cycle_stamp start = infermeter_cycles_now(m);
         while (now_ns() - start_ns < 1000000)
             continue;
         infermeter_mark(m, by_clock, start_ns);

@@ -149,11 +149,6 @@ static PyObject *prefix_lookup(struct meter *self, PyObject *const *args, Py_ssi
     Py_RETURN_NONE;
 }
 
-static bool check_verify(uint32_t drafted, uint32_t accepted) {
-    return check_value(IMSHM_VERIFY_IS_VALID(drafted, accepted),
-                       "A verify checks 1 to 4,096 drafts, and accepts no more.");
-}
-
 static PyObject *spec_verify(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     static const struct signature SIGNATURE = {"spec_verify", 2, {"drafted", "accepted"}};
     uint32_t n[2] = {0};
@@ -287,6 +282,12 @@ static PyMethodDef METHODS[] = {
            "prefix_lookup($self, /, queried, hit)\n--\n\nOne look into the prefix cache, in tokens."),
     METHOD("spec_verify", spec_verify, FAST_KEYWORDS,
            "spec_verify($self, /, drafted, accepted)\n--\n\nOne verify step, not counting its bonus token."),
+    METHOD(
+        "spec_verify_all", meter_spec_verify_all, FAST_KEYWORDS,
+        "spec_verify_all($self, /, drafted, accepted)\n--\n\nA step's verifies. `drafted` may be one count for all."),
+    METHOD("output_all", meter_output_all, FAST_KEYWORDS,
+           "output_all($self, /, requests, tokens=1, at=None)\n--\n\n"
+           "Request.output() for each, with a count of tokens for each or one for all."),
     METHOD("spec_outcome", spec_outcome, FAST_KEYWORDS,
            "spec_outcome($self, /, mode, outcome)\n--\n\nCounts a verify under the engine's own names."),
     METHOD("spec_confidence", spec_confidence, FAST_KEYWORDS,

@@ -137,7 +137,7 @@ static PyObject *gauge_set(struct metric *self, PyObject *const *args, Py_ssize_
 static inline bool read_observation(struct metric *self, const struct signature *signature, PyObject *const *args,
                                     Py_ssize_t count, PyObject *keywords, struct update *update) {
     return prepare(self, self->observable, "observe") && read_update(signature, args, count, keywords, update) &&
-           (!strict || check_value(isfinite(update->amount), "Only finite values can be observed."));
+           check_observation(update->amount);
 }
 
 static PyObject *summary_observe(struct metric *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
@@ -171,6 +171,15 @@ static PyObject *observe_weighted(struct metric *self, PyObject *const *args, Py
     Py_RETURN_NONE;
 }
 
+static PyObject *observe_all(struct metric *self, PyObject *values) {
+    if (!prepare(self, self->observable, "observe") || !observe_all_in((infermeter_histogram_id){self->ref}, values))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+#define OBSERVE_ALL \
+    METHOD("observe_all", observe_all, METH_O, "observe_all($self, values, /)\n--\n\nObserves each of the values.")
+
 #define OBSERVE_WEIGHTED                                     \
     METHOD(                                                  \
         "observe_weighted", observe_weighted, FAST_KEYWORDS, \
@@ -191,6 +200,7 @@ static PyMethodDef GAUGE_METHODS[] = {
 static PyMethodDef SUMMARY_METHODS[] = {
     METHOD("observe", summary_observe, FAST_KEYWORDS, "observe($self, /, amount)\n--\n\nRecords one sample."),
     OBSERVE_WEIGHTED,
+    OBSERVE_ALL,
     {0},
 };
 
@@ -198,6 +208,7 @@ static PyMethodDef HISTOGRAM_METHODS[] = {
     METHOD("observe", histogram_observe, FAST_KEYWORDS,
            "observe($self, /, amount, exemplar=None)\n--\n\nRecords one sample."),
     OBSERVE_WEIGHTED,
+    OBSERVE_ALL,
     {0},
 };
 

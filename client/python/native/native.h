@@ -77,6 +77,15 @@ bool unpack(const struct signature *signature, PyObject *const *args, Py_ssize_t
 /* In strict mode, raises ValueError unless `valid`. Returns whether to go on. */
 bool check_value(bool valid, const char *rule);
 
+static inline bool check_observation(double value) {
+    return !strict || check_value(isfinite(value), "Only finite values can be observed.");
+}
+
+static inline bool check_verify(uint32_t drafted, uint32_t accepted) {
+    return check_value(IMSHM_VERIFY_IS_VALID(drafted, accepted),
+                       "A verify checks 1 to 4,096 drafts, and accepts no more.");
+}
+
 /* Raises TypeError, with the rule and the object's type. */
 PyObject *raise_wrong_type(const char *rule, PyObject *object);
 
@@ -242,8 +251,14 @@ PyObject *meter_request(struct meter *meter, PyObject *const *args, Py_ssize_t c
 PyObject *meter_receive(struct meter *meter, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 bool read_outcome(PyObject *object, infermeter_outcome *outcome);
 
-/* Request.output(), for an object that may be no Request. */
-bool request_output(PyObject *object, uint32_t tokens, uint64_t ns);
+/* The state and the handle of a Request. It raises for anything else, and in strict mode for one that is not open. */
+infermeter_request *request_open_state(PyObject *object, infermeter **m);
+
+/* bulk.c */
+
+PyObject *meter_output_all(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+PyObject *meter_spec_verify_all(struct meter *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+bool observe_all_in(infermeter_histogram_id histogram, PyObject *values);
 
 /* rank.c */
 

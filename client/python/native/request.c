@@ -212,12 +212,14 @@ static PyObject *output(struct request *self, PyObject *const *args, Py_ssize_t 
     Py_RETURN_NONE;
 }
 
-bool request_output(PyObject *object, uint32_t tokens, uint64_t ns) {
-    if (!LIKELY(Py_TYPE(object) == request_type))
-        return raise_wrong_type("expected a Request", object) != NULL;
+infermeter_request *request_open_state(PyObject *object, infermeter **m) {
+    if (!LIKELY(Py_TYPE(object) == request_type)) {
+        raise_wrong_type("expected a Request", object);
+        return NULL;
+    }
     struct request *self = (struct request *)object;
-    infermeter_request_output(self->m, &self->state, tokens, ns);
-    return true;
+    *m = self->m;
+    return LIKELY(self->stage == STAGE_OPEN) || check_open(self) ? &self->state : NULL;
 }
 
 static PyObject *send_on(struct request *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {

@@ -1,6 +1,6 @@
 /* What the vLLM plugin cannot do from Python: its loop over a step's outputs, which would take half of its time
  * there, and a built-in metric of its own. */
-#include "native.h"
+#include "bulk.h"
 
 enum { REQUEST_ID, EVENTS, NEW_TOKEN_IDS, FIELD_COUNT };
 
@@ -27,7 +27,7 @@ static bool learn_type(PyObject *type) {
 }
 
 /* Returns 1 if it is dealt with, 0 if it has events, and -1 with an exception. */
-static int record_output(PyObject *output, PyObject *requests, uint64_t ns) {
+static int gather_output(PyObject *output, PyObject *requests, struct outputs *gathered) {
     PyObject *fields[FIELD_COUNT] = {0};
     PyObject *type = (PyObject *)Py_TYPE(output);
     int status = LIKELY(type == known.type) || learn_type(type) ? 1 : -1;
@@ -40,7 +40,7 @@ static int record_output(PyObject *output, PyObject *requests, uint64_t ns) {
     Py_ssize_t tokens = status > 0 ? PyObject_Size(fields[NEW_TOKEN_IDS]) : 0;
     /* One that was aborted is no longer there. */
     PyObject *request = tokens > 0 ? PyDict_GetItem(requests, fields[REQUEST_ID]) : NULL;
-    if (tokens < 0 || (request && !request_output(request, (uint32_t)Py_MIN(tokens, IMSHM_MAX_COUNT), ns)))
+    if (tokens < 0 || (request && !outputs_add(gathered, request, (uint32_t)Py_MIN(tokens, IMSHM_MAX_COUNT))))
         status = -1;
     for (int i = 0; i < FIELD_COUNT; i++)
         Py_XDECREF(fields[i]);
@@ -53,14 +53,17 @@ static PyObject *record_outputs(PyObject *Py_UNUSED(module), PyObject *args) {
     unsigned long long ns;
     if (!PyArg_ParseTuple(args, "O!O!K", &PyList_Type, &outputs, &PyDict_Type, &requests, &ns))
         return NULL;
+    struct outputs gathered;
+    outputs_start(&gathered, NULL, ns);
     PyObject *eventful = PyList_New(0);
     for (Py_ssize_t i = 0; eventful && i < Py_SIZE(outputs); i++) {
         PyObject *output = Py_NewRef(PyList_GetItem(outputs, i));
-        int status = record_output(output, requests, ns);
+        int status = gather_output(output, requests, &gathered);
         if (status < 0 || (status == 0 && PyList_Append(eventful, output) != 0))
             Py_CLEAR(eventful);
         Py_DECREF(output);
     }
+    outputs_record(&gathered);
     return eventful;
 }
 

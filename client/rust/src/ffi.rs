@@ -11,7 +11,7 @@
 
 use std::os::raw::{c_char, c_int, c_void};
 
-use crate::{Batch, GaugeMode, LogLevel, Meter, Outcome, RequestTimings, SchedulerState, Time};
+use crate::{Batch, CycleStamp, GaugeMode, LogLevel, Meter, Outcome, RequestTimings, SchedulerState, Time};
 
 pub type Text = *const c_char;
 
@@ -36,6 +36,16 @@ pub struct Request(pub [u8; 96]);
 #[repr(C)]
 #[derive(Debug, Default)]
 pub struct Step([u64; 4]);
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub request: *mut Request,
+    pub tokens: u32,
+    pub drafted: u32,
+    pub accepted: u32,
+    pub reserved: u32,
+}
 
 #[repr(C)]
 pub struct Field {
@@ -65,6 +75,7 @@ extern "C" {
     pub fn infermeter_set(m: Meter, gauge: u64, value: f64);
     pub fn infermeter_adjust(m: Meter, gauge: u64, change: f64);
     pub fn infermeter_observe(m: Meter, histogram: u64, value: f64);
+    pub fn infermeter_observe_all(m: Meter, histogram: u64, values: *const f64, count: usize);
     pub fn infermeter_observe_weighted(m: Meter, histogram: u64, value: f64, weight: u32);
     pub fn infermeter_observe_with_exemplar(m: Meter, histogram: u64, value: f64, labels: Labels);
     pub fn infermeter_remove_counter(m: Meter, counter: u64);
@@ -96,6 +107,9 @@ extern "C" {
     pub fn infermeter_phase_end(m: Meter, phase: u64, start: Time) -> Time;
     pub fn infermeter_phase_span(m: Meter, phase: u64, start: Time, end: Time);
     pub fn infermeter_mark(m: Meter, phase: u64, start: Time) -> Time;
+    pub fn infermeter_cycles_now(m: Meter) -> CycleStamp;
+    pub fn infermeter_cycles_mark(m: Meter, phase: u64, start: CycleStamp) -> CycleStamp;
+    pub fn infermeter_cycles_in_use(m: Meter) -> bool;
     pub fn infermeter_pause(m: Meter, name: Text) -> u64;
     pub fn infermeter_pause_begin(m: Meter, pause: u64, t: Time);
     pub fn infermeter_pause_end(m: Meter, pause: u64, t: Time);
@@ -108,6 +122,7 @@ extern "C" {
     pub fn infermeter_request_prompt(m: Meter, r: &mut Request, prompt_tokens: u32, cached_tokens: u32);
     pub fn infermeter_request_scheduled(m: Meter, r: &mut Request, t: Time);
     pub fn infermeter_request_output(m: Meter, r: &mut Request, tokens: u32, t: Time);
+    pub fn infermeter_output_all(m: Meter, outputs: *const Output, count: usize, t: Time);
     pub fn infermeter_request_preempted(m: Meter, r: &mut Request, t: Time);
     pub fn infermeter_request_resumed(m: Meter, r: &mut Request, t: Time);
     pub fn infermeter_request_send(m: Meter, r: &mut Request, t: Time);

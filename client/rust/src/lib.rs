@@ -31,6 +31,7 @@
 
 #![warn(missing_docs, missing_debug_implementations, unsafe_op_in_unsafe_fn)]
 
+mod bulk;
 pub mod cuda;
 mod engine;
 mod environment;
@@ -45,6 +46,7 @@ mod text;
 mod time;
 mod timers;
 
+pub use bulk::Output;
 pub use engine::SchedulerState;
 pub use log::{LogLevel, ToValue, Value};
 pub use meter::{Error, Level, Meter};
@@ -52,4 +54,4 @@ pub use request::{Handoff, Outcome, Request, RequestTimings};
 pub use series::{Counter, Gauge, GaugeMode, Histogram};
 pub use step::{Batch, Step};
 pub use time::Time;
-pub use timers::{Lane, Pause, PauseGuard, Phase, PhaseGuard};
+pub use timers::{CycleStamp, Lane, Pause, PauseGuard, Phase, PhaseGuard};

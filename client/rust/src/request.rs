@@ -34,8 +34,8 @@ use crate::{Meter, Time};
 #[must_use = "the request counts as cancelled when this is dropped"]
 #[derive(Debug)]
 pub struct Request {
-    meter: Meter,
-    state: ffi::Request,
+    pub(crate) meter: Meter,
+    pub(crate) state: ffi::Request,
 }
 
 /// How a request ended.

@@ -176,6 +176,13 @@ impl Histogram {
         unsafe { ffi::infermeter_observe(self.meter, self.id, value) }
     }
 
+    /// The same as observing each of `values`, for less.
+    #[inline]
+    pub fn observe_all(self, values: &[f64]) {
+        // SAFETY: it reads that many values.
+        unsafe { ffi::infermeter_observe_all(self.meter, self.id, values.as_ptr(), values.len()) }
+    }
+
     /// The same as observing `value` `weight` times.
     #[inline]
     pub fn observe_weighted(self, value: f64, weight: u32) {

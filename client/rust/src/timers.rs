@@ -19,6 +19,11 @@ pub struct PhaseGuard {
     start: Time,
 }
 
+/// A moment for [`Phase::cycles_mark`], from [`Meter::cycles_now`]. The default gives no sample.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CycleStamp(u64);
+
 /// Something that holds up the whole engine, from [`Meter::pause`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Pause {
@@ -64,6 +69,25 @@ impl Meter {
         Phase { meter: self, id: unsafe { ffi::infermeter_phase(self, text::owned(name).as_ptr()) } }
     }
 
+    /// Now, by the CPU's cycle counter while the daemon says that it can be trusted, and else by the clock.
+    ///
+    /// ```
+    /// # let meter = infermeter::Meter::open("m");
+    /// let sampling = meter.phase("sampling");
+    /// let start = meter.cycles_now();
+    /// // ... sample ...
+    /// let _next_start = sampling.cycles_mark(start);
+    /// ```
+    #[inline]
+    pub fn cycles_now(self) -> CycleStamp {
+        unsafe { ffi::infermeter_cycles_now(self) }
+    }
+
+    /// Whether [`cycles_now`](Meter::cycles_now) reads the counter now, and not the clock.
+    pub fn cycles_in_use(self) -> bool {
+        unsafe { ffi::infermeter_cycles_in_use(self) }
+    }
+
     /// Registers a pause, such as "load_weights".
     pub fn pause(self, name: &str) -> Pause {
         Pause { meter: self, id: unsafe { ffi::infermeter_pause(self, text::owned(name).as_ptr()) } }
@@ -88,11 +112,17 @@ impl Phase {
         PhaseGuard { phase: self, start: unsafe { ffi::infermeter_phase_begin(self.meter, self.id, time) } }
     }
 
-    /// Records the time since `start`, and returns now, which can start the next. It is the cheapest way, but the
+    /// Records the time since `start`, and returns now, which can start the next. It is cheaper than a guard, but the
     /// daemon does not see the phase while it is open.
     #[inline]
     pub fn mark(self, start: Time) -> Time {
         unsafe { ffi::infermeter_mark(self.meter, self.id, start) }
+    }
+
+    /// [`mark`](Phase::mark) by the cycle counter, which is cheaper still.
+    #[inline]
+    pub fn cycles_mark(self, start: CycleStamp) -> CycleStamp {
+        unsafe { ffi::infermeter_cycles_mark(self.meter, self.id, start) }
     }
 
     /// Records one that is over.
@@ -151,6 +181,9 @@ impl Pause {
 }
 
 impl PauseGuard {
+    /// Ends it.
+    pub fn end(self) {}
+
     /// Ends it at a given time.
     pub fn end_at(self, time: Time) {
         ManuallyDrop::new(self).finish(time);

@@ -50,6 +50,11 @@ def child(number):
     return series[int(number)][0]
 
 
+def output_all(at, *words):
+    meter.output_all([requests[slot] for slot in words[::4]], map(int, words[1::4]), int(at))
+    meter.spec_verify_all(map(int, words[2::4]), map(int, words[3::4]))
+
+
 CALLS = {
     "open": open_meter,
     "thread": lambda number: None,
@@ -65,6 +70,8 @@ CALLS = {
     "set": lambda number, value: child(number).set(float(value)),
     "adjust": lambda number, change: child(number).inc(float(change)),
     "observe": lambda number, value: child(number).observe(float(value)),
+    "observe_all": lambda number, *values: child(number).observe_all(map(float, values)),
+    "output_all": output_all,
     "observe_weighted": lambda number, value, weight: child(number).observe_weighted(float(value), int(weight)),
     "observe_with_exemplar": lambda number, value, *texts: child(number).observe(float(value), pairs(texts)),
     "remove": remove,

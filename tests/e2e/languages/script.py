@@ -33,6 +33,7 @@ class Script:
         self.live, self.removed = {}, []
         self.requests = {}
         self.moves = [self.use_series] * 4 + [self.advance_request] * 6 + [self.change_series, self.count_tokens]
+        self.moves.append(self.output_all)
 
     def write(self, moves, threads=4):
         for _ in range(moves):
@@ -77,7 +78,8 @@ class Script:
             return
         (family, _), series = self.random.choice(choices)
         exemplar = ("", "no name") if self.slips() else ("trace_id", f"{self.random.getrandbits(64):x}")
-        observations = [("observe",), ("observe_weighted", self.random.randint(1, 5))]
+        more_values = [self.number() for _ in range(self.random.choice([0, 3, 3, 3, 40, 300]))]
+        observations = [("observe",), ("observe_all", *more_values), ("observe_weighted", self.random.randint(1, 5))]
         ways = {
             "counter": [("add",), ("add",), ("add_with_exemplar", *exemplar)],
             "gauge": [("set",), ("adjust",)],
@@ -89,6 +91,15 @@ class Script:
 
     def count_tokens(self):
         self.call("tokens", self.count())
+
+    def verify(self):
+        """Go has none."""
+        return 0, 0
+
+    def output_all(self):
+        slots = [None if self.slips() else slot for slot, stage in self.requests.items() if stage == "running"]
+        rows = [(slot, self.count(2), *self.verify()) for slot in slots]
+        self.call("output_all", self.time(), *(word for row in rows for word in row))
 
     def advance_request(self):
         slot = self.random.randrange(12)
@@ -135,6 +146,9 @@ class EngineScript(Script):
         self.call("join", "server", 0, 1, 0)
         self.moves += [self.step, self.step, self.speculate, self.stop, self.finish]
 
+    def verify(self):
+        return self.count() + 3, self.random.randrange(4)
+
     def later(self):
         self.now += self.random.randrange(1000, 500_000)
         return self.now
@@ -153,7 +167,7 @@ class EngineScript(Script):
         self.call("publish", count(), count(), count(), count(), count(), 9, count(3), 4, 16)
 
     def speculate(self):
-        drafted, accepted = self.count() + 3, self.random.randrange(4)
+        drafted, accepted = self.verify()
         self.call("verify", drafted, accepted)
         self.call("confidence", accepted, *(-self.random.randrange(64) / 16 for _ in range(drafted % 16)))
         self.call("add", self.outcome, 1)

@@ -83,7 +83,8 @@ def test_mistakes_and_a_full_ring_are_counted_alike(run, seed, ring_kb):
     env = {"INFERMETER_RING_KB": str(ring_kb), "GOMAXPROCS": "1"}
     in_c = run("C", calls, env=env)
     assert total(in_c, "infermeter_records_invalid_total") > 20
-    assert (total(in_c, "infermeter_records_dropped_total") > 500) == (ring_kb == 4)
+    no_room = in_c["infermeter_records_dropped_total", frozenset({("reason", "ring_full")})]
+    assert (no_room > 500) == (ring_kb == 4)
     for language in built("Rust", "Go"):
         assert differences(in_c, run(language, calls, env=env)) == [], language
 

@@ -4,7 +4,9 @@
  * percent-encoded, and %00 is NULL. Series are passed as their references, and requests and steps
  * by number. The answer is one integer. */
 #include <infermeter.h>
+#include <infermeter/bulk.h>
 #include <infermeter/cuda.h>
+#include <infermeter/cycles.h>
 #include <infermeter/dump.h>
 #include <infermeter/exemplar.h>
 #include <infermeter/host.h>
@@ -17,7 +19,7 @@
 
 #include <semaphore.h>
 
-enum { MAX_WORDS = 600, SLOTS = 1024, THREADS = 8, MS = 1000 * 1000 };
+enum { MAX_WORDS = 4000, SLOTS = 1024, THREADS = 8, MS = 1000 * 1000 };
 
 static infermeter *m;
 static infermeter_request requests[SLOTS];
@@ -154,6 +156,24 @@ static void confidence(void) {
     infermeter_spec_confidence(m, logprobs, (uint32_t)arg_count - 1, u32(0));
 }
 
+/* observe_all HISTOGRAM VALUE... */
+static void observe_all(void) {
+    static double values[MAX_WORDS];
+    for (size_t i = 1; i < arg_count; i++)
+        values[i - 1] = real(i);
+    infermeter_observe_all(m, ID(histogram, 0), values, arg_count - 1);
+}
+
+/* output_all TIME (SLOT TOKENS DRAFTED ACCEPTED)..., where a slot of NULL is no request. */
+static void output_all(void) {
+    static infermeter_output outputs[MAX_WORDS / 4];
+    size_t count = 0;
+    for (size_t i = 1; i + 3 < arg_count; i += 4)
+        outputs[count++] =
+            (infermeter_output){args[i] ? &requests[u64(i) % SLOTS] : NULL, u32(i + 1), u32(i + 2), u32(i + 3), 0};
+    infermeter_output_all(m, outputs, count, u64(0));
+}
+
 /* request_word SLOT INDEX [VALUE]: reads or writes a request's bytes, so that a test can carry them elsewhere. */
 static uint64_t request_word(void) {
     char *at = (char *)&requests[u64(0) % SLOTS] + u64(1) * 8 % sizeof *requests;
@@ -195,6 +215,12 @@ static bool call_for_result(uint64_t *result) {
         *result = infermeter_now(m);
     else if (is("mark"))
         *result = infermeter_mark(m, ID(phase, 0), u64(1));
+    else if (is("cycles_now"))
+        *result = infermeter_cycles_now(m).reading;
+    else if (is("cycles_mark"))
+        *result = infermeter_cycles_mark(m, ID(phase, 0), (infermeter_cycle_stamp){u64(1)}).reading;
+    else if (is("cycles_in_use"))
+        *result = infermeter_cycles_in_use(m);
     else if (is("error"))
         *result = (uint64_t)infermeter_error(m);
     else if (is("has_daemon"))
@@ -218,6 +244,8 @@ static bool call_for_request(void) {
         infermeter_request_scheduled(m, r, u64(1));
     else if (is("output"))
         infermeter_request_output(m, r, u32(1), u64(2));
+    else if (is("output_all"))
+        output_all();
     else if (is("end"))
         infermeter_request_end(m, r, u32(1), u64(2));
     else if (is("identify"))
@@ -294,6 +322,8 @@ static bool call_for_effect(void) {
         infermeter_adjust(m, ID(gauge, 0), real(1));
     else if (is("observe"))
         infermeter_observe(m, ID(histogram, 0), real(1));
+    else if (is("observe_all"))
+        observe_all();
     else if (is("observe_weighted"))
         infermeter_observe_weighted(m, ID(histogram, 0), real(1), u32(2));
     else if (is("add_with_exemplar"))

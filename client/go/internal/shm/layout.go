@@ -17,14 +17,15 @@ const (
 
 // Limits on what a producer writes.
 const (
-	MaxChannel    = 64
-	MaxBounds     = 256
-	MaxLabels     = 64
-	MaxNameBytes  = 1024
-	MaxHelpBytes  = 4096
-	MaxLabelBytes = 4096
-	MaxCount      = 0x7fffffff
-	MaxIDBytes    = 128
+	MaxChannel     = 64
+	MaxBounds      = 256
+	MaxLabels      = 64
+	MaxNameBytes   = 1024
+	MaxHelpBytes   = 4096
+	MaxLabelBytes  = 4096
+	MaxCount       = 0x7fffffff
+	MaxRecordWords = 255
+	MaxIDBytes     = 128
 )
 
 // Kinds of record.
@@ -44,6 +45,8 @@ const (
 	KindRequestResume  = 20
 	KindRequestSend    = 21
 	KindRequestReceive = 22
+	KindObserveAll     = 27
+	KindOutputs        = 28
 	KindExemplar       = 30
 )
 

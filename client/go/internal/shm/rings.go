@@ -57,8 +57,12 @@ func (r *rings) write(ring *Ring, spareBytes, first uint64, rest []uint64) bool 
 	}
 	record := r.recordAt(ring, head)
 	*(*uint64)(record) = first | words<<8
-	for i, word := range rest {
-		*(*uint64)(unsafe.Add(record, 8+8*i)) = word
+	if body := unsafe.Slice((*uint64)(unsafe.Add(record, 8)), len(rest)); len(rest) > 16 {
+		copy(body, rest)
+	} else {
+		for i, word := range rest { // which is faster than a call
+			body[i] = word
+		}
 	}
 	// Pairs with the daemon's acquire of the head: it never sees a record half written.
 	release64(&ring.Head, next)
@@ -107,9 +111,14 @@ func (r *rings) put(spareBytes, first uint64, rest ...uint64) (written bool, cau
 
 // Emit writes one record for an active segment, or counts it as dropped. first is its kind and argument.
 func (s *Segment) Emit(first uint64, rest ...uint64) (written bool) {
+	return s.EmitCalls(1, first, rest)
+}
+
+// EmitCalls is Emit for a record that stands for that many calls.
+func (s *Segment) EmitCalls(calls uint32, first uint64, rest []uint64) (written bool) {
 	written, cause := s.put(0, first, rest...)
 	if !written {
-		s.Count(cause, 1)
+		s.Count(cause, calls)
 	}
 	return written
 }

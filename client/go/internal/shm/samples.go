@@ -42,6 +42,15 @@ func (s *Segment) finishSample(processor uint, first, bits uint64) {
 	}
 }
 
+// Samples records values for a histogram, in as few records as hold them.
+func (s *Segment) Samples(series Ref, values []float64) {
+	for len(values) > 0 && s.Active() {
+		count := least(len(values), MaxRecordWords-1)
+		s.EmitCalls(uint32(count), uint64(series)|KindObserveAll, unsafe.Slice((*uint64)(unsafe.Pointer(&values[0])), count))
+		values = values[count:]
+	}
+}
+
 // Tokens counts generated tokens that are in no request's record. They are never lost to a full ring.
 func (s *Segment) Tokens(count uint32) {
 	if !s.Active() {

@@ -137,6 +137,6 @@ def count_verifies(processor: Any, batch: Any, result: Any, *_: Any, **__: Any) 
     width = result.speculative_num_draft_tokens or settings("spec").speculative_num_draft_tokens
     drafted = width - result.num_non_draft_tokens_per_req
     rows = zip(batch.reqs, verifies_before, result.num_correct_drafts_per_req_cpu or (), strict=False)
-    for request, verifies, accepted in rows if drafted > 0 else ():
-        if request.spec_verify_ct > verifies:
-            rank.meter.spec_verify(max(drafted, accepted), accepted)
+    if drafted > 0:
+        accepted = [count for request, verifies, count in rows if request.spec_verify_ct > verifies]
+        rank.meter.spec_verify_all([max(drafted, count) for count in accepted], accepted)

@@ -49,7 +49,8 @@ def record_verifies(meter: Meter, scheduler: Any, scheduled: Any, result: Any) -
     drafted = getattr(result, "num_drafted_tokens_per_req", None)
     invalid = getattr(scheduled, "num_invalid_spec_tokens", None)
     requests = scheduler.requests
-    verify = meter.spec_verify
+    counts = []
+    accepted = []
     for at, (request_id, sampled) in enumerate(zip(result.req_ids, result.sampled_token_ids or (), strict=False)):
         if not sampled or request_id not in drafts or request_id not in requests:
             continue
@@ -57,4 +58,6 @@ def record_verifies(meter: Meter, scheduler: Any, scheduled: Any, result: Any) -
         if invalid:
             count -= invalid.get(request_id, 0)
         if count > 0:
-            verify(count, len(sampled) - 1)
+            counts.append(count)
+            accepted.append(len(sampled) - 1)
+    meter.spec_verify_all(counts, accepted)

@@ -124,6 +124,12 @@ func record(call string, a arguments) (uint64, bool) {
 		h.gauge.Add(a.real(1))
 	case "observe":
 		h.histogram.Observe(a.real(1))
+	case "observe_all":
+		values := make([]float64, len(a)-1)
+		for i := range values {
+			values[i] = a.real(i + 1)
+		}
+		h.histogram.ObserveAll(values)
 	case "observe_weighted":
 		h.histogram.ObserveWeighted(a.real(1), uint32(a.count(2)))
 	case "observe_with_exemplar":
@@ -207,6 +213,15 @@ func whole(call string, a arguments) (uint64, bool) {
 		meter = infermeter.OpenLabelled(a.text(0), a.labels(1))
 	case "close":
 		meter.Close()
+	case "output_all":
+		var outputs []infermeter.Output
+		for i := 1; i < len(a); i += 4 {
+			outputs = append(outputs, infermeter.Output{Tokens: a.count(i + 1)})
+			if a.text(i) != "" {
+				outputs[len(outputs)-1].Request = &requests[a.count(i)]
+			}
+		}
+		meter.OutputAllAt(outputs, a.time(0))
 	case "tokens":
 		meter.Tokens(a.count(0))
 	case "thread":

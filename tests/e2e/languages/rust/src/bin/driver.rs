@@ -105,6 +105,9 @@ impl Driver {
             ("set", Registered::Gauge(gauge)) => gauge.set(a.get(1)),
             ("adjust", Registered::Gauge(gauge)) => gauge.adjust(a.get(1)),
             ("observe", Registered::Histogram(histogram)) => histogram.observe(a.get(1)),
+            ("observe_all", Registered::Histogram(histogram)) => {
+                histogram.observe_all(&(1..a.0.len()).map(|i| a.get(i)).collect::<Vec<_>>());
+            }
             ("observe_weighted", Registered::Histogram(histogram)) => histogram.observe_weighted(a.get(1), a.count(2)),
             ("observe_with_exemplar", Registered::Histogram(h)) => h.observe_with_exemplar(a.get(1), &a.labels(2)),
             ("remove", Registered::Counter(counter)) => counter.remove(),
@@ -157,6 +160,18 @@ impl Driver {
         Some(0)
     }
 
+    fn output_all(&mut self, a: &Arguments) {
+        let mut by_slot: HashMap<usize, &mut Request> = self.requests.iter_mut().map(|(slot, r)| (*slot, r)).collect();
+        let outputs = (1..a.0.len()).step_by(4).map(|i| {
+            let output = match a.optional(i) {
+                Some(_) => Output::new(by_slot.remove(&a.get(i)).unwrap(), a.count(i + 1)),
+                None => Output::without_request(a.count(i + 1)),
+            };
+            output.with_verify(a.count(i + 2), a.count(i + 3))
+        });
+        self.meter.output_all_at(outputs, a.time(0));
+    }
+
     fn engine(&mut self, call: &str, a: &Arguments) -> Option<u64> {
         let m = self.meter;
         match call {
@@ -167,6 +182,7 @@ impl Driver {
             "has_daemon" => return Some(m.has_daemon().into()),
             "level" => return Some(m.level() as u64),
             "tokens" => m.tokens(a.count(0)),
+            "output_all" => self.output_all(a),
             "verify" => m.spec_verify(a.count(0), a.count(1)),
             "confidence" => m.spec_confidence(&(1..a.0.len()).map(|i| a.get(i)).collect::<Vec<_>>(), a.count(0)),
             "prefix_lookup" => m.prefix_lookup(a.count(0), a.count(1)),
