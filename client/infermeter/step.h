@@ -161,7 +161,7 @@ IMCORE_HOT void imcore_end_timer(infermeter *m, uint64_t ref, unsigned type, uin
 }
 
 /* Opens a phase, so that a stall or a crash can say "in `forward`". Returns `t`, for the call that ends
- * it: infermeter_phase_end or infermeter_phase_span, but not infermeter_mark. */
+ * it: infermeter_phase_end_since or infermeter_phase_span, but not infermeter_mark. */
 IMCORE_HOT uint64_t infermeter_phase_begin(infermeter *m, infermeter_phase_id phase, uint64_t t) {
     imcore_begin_timer(m, phase.ref, IMSHM_PHASE, t);
     return t;
@@ -173,7 +173,7 @@ IMCORE_HOT void infermeter_phase_span(infermeter *m, infermeter_phase_id phase, 
 }
 
 /* Ends a phase that was begun, and returns now, which can begin the next. */
-IMCORE_HOT uint64_t infermeter_phase_end(infermeter *m, infermeter_phase_id phase, uint64_t start_ns) {
+IMCORE_HOT uint64_t infermeter_phase_end_since(infermeter *m, infermeter_phase_id phase, uint64_t start_ns) {
     uint64_t now_ns = infermeter_now(m);
     if (start_ns)
         infermeter_phase_span(m, phase, start_ns, now_ns);
@@ -237,7 +237,7 @@ static inline void imcore_step_exit(struct imcore_step_guard *guard) {
 
 static inline void imcore_phase_exit(struct imcore_phase_guard *guard) {
     if (guard->start_ns)
-        infermeter_phase_end(guard->m, guard->phase, guard->start_ns);
+        infermeter_phase_end_since(guard->m, guard->phase, guard->start_ns);
 }
 
 #define IMCORE_PASTE(a, b) a##b

@@ -158,7 +158,7 @@ EXPORT(infermeter_step_batch);
 EXPORT(infermeter_step_end);
 EXPORT(infermeter_phase_begin);
 EXPORT(infermeter_phase_span);
-EXPORT(infermeter_phase_end);
+EXPORT(infermeter_phase_end_since);
 EXPORT(infermeter_pause);
 EXPORT(infermeter_pause_span);
 EXPORT(infermeter_pause_begin);

@@ -106,7 +106,7 @@ void engine_submit(struct engine *engine, const char *prompt) {
     r->limit = r->count + engine->settings.max_tokens;
     if (r->limit > target->capacity)
         r->limit = target->capacity;
-    infermeter_phase_end(engine->m, engine->tokenize, arrival);
+    infermeter_phase_end_since(engine->m, engine->tokenize, arrival);
     char id[32];
     snprintf(id, sizeof id, "llama-%d-%u", (int)getpid(), ++engine->submitted);
     infermeter_request_begin(engine->m, &r->metrics, r->prompt_tokens, arrival);
@@ -215,7 +215,7 @@ static void emit(struct engine *engine, struct request *r, uint32_t count, uint6
             fputc('\n', out);
         fflush(out);
     }
-    infermeter_phase_end(engine->m, engine->print, t);
+    infermeter_phase_end_since(engine->m, engine->print, t);
     if (finished)
         end_request(engine, dequeue(engine), completed ? INFERMETER_COMPLETED : INFERMETER_LENGTH);
 }
@@ -236,7 +236,7 @@ static void advance(struct engine *engine, const infermeter_step *step) {
     } else if (settings->drafter || settings->lookup) {
         infermeter_phase_begin(m, engine->draft, t);
         draft(settings, r, &drafts);
-        t = infermeter_phase_end(m, engine->draft, t);
+        t = infermeter_phase_end_since(m, engine->draft, t);
         batch.draft_tokens = drafts.count;
         pass = drafts.count ? engine->verify : engine->decode;
     }
@@ -244,7 +244,7 @@ static void advance(struct engine *engine, const infermeter_step *step) {
 
     infermeter_phase_begin(m, pass, t);
     bool has_run = model_evaluate(settings->target, r->tokens, r->count + drafts.count, drafts.count + 1);
-    t = infermeter_phase_end(m, pass, t);
+    t = infermeter_phase_end_since(m, pass, t);
     if (!has_run) {
         report_failure(engine, r, "llama_decode refused the batch");
         end_request(engine, dequeue(engine), INFERMETER_ERROR);
@@ -253,7 +253,7 @@ static void advance(struct engine *engine, const infermeter_step *step) {
 
     infermeter_phase_begin(m, engine->sample, t);
     uint32_t accepted = sample(engine, r, drafts.count);
-    t = infermeter_phase_end(m, engine->sample, t);
+    t = infermeter_phase_end_since(m, engine->sample, t);
     if (drafts.count)
         count_verify(engine, &drafts, accepted);
     emit(engine, r, accepted + 1, t);

@@ -28,7 +28,7 @@ static void sample(const struct plan *plan, enum role role) {
     infermeter *m = metrics.handle;
     uint64_t t = infermeter_phase_begin(m, metrics.sample, metrics_now());
     pretend_to_work(WORK_SAMPLE, 400 + 20.0 * (double)plan->count);
-    t = infermeter_phase_end(m, metrics.sample, t);
+    t = infermeter_phase_end_since(m, metrics.sample, t);
     /* There are no logits to go bad. A count of 0 still says that the engine looks. */
     infermeter_nan_outputs(m, 0);
     for (size_t i = 0; i < plan->count; i++) {

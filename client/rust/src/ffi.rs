@@ -104,7 +104,7 @@ extern "C" {
 
     pub fn infermeter_phase(m: Meter, name: Text) -> u64;
     pub fn infermeter_phase_begin(m: Meter, phase: u64, t: Time) -> Time;
-    pub fn infermeter_phase_end(m: Meter, phase: u64, start: Time) -> Time;
+    pub fn infermeter_phase_end_since(m: Meter, phase: u64, start: Time) -> Time;
     pub fn infermeter_phase_span(m: Meter, phase: u64, start: Time, end: Time);
     pub fn infermeter_mark(m: Meter, phase: u64, start: Time) -> Time;
     pub fn infermeter_cycles_now(m: Meter) -> CycleStamp;

@@ -151,7 +151,7 @@ impl PhaseGuard {
 
     #[inline]
     fn finish(&self) -> Time {
-        unsafe { ffi::infermeter_phase_end(self.phase.meter, self.phase.id, self.start) }
+        unsafe { ffi::infermeter_phase_end_since(self.phase.meter, self.phase.id, self.start) }
     }
 }
 

@@ -65,7 +65,7 @@ static void make_step_calls(uint64_t t) {
     infermeter_step step;
     infermeter_step_begin(m, &step, 1, t);
     infermeter_step_batch(m, &step, &(infermeter_batch){.prefill_tokens = 1});
-    infermeter_phase_end(m, phase, infermeter_phase_begin(m, phase, t));
+    infermeter_phase_end_since(m, phase, infermeter_phase_begin(m, phase, t));
     infermeter_phase_span(m, phase, t, t);
     infermeter_arrive(m, 0, t);
     infermeter_step_end(m, &step, t);

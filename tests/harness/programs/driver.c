@@ -208,7 +208,7 @@ static bool call_for_result(uint64_t *result) {
     else if (is("pause"))
         *result = infermeter_pause(m, args[0]).ref;
     else if (is("phase_end"))
-        *result = infermeter_phase_end(m, ID(phase, 0), u64(1));
+        *result = infermeter_phase_end_since(m, ID(phase, 0), u64(1));
     else if (is("request_word"))
         *result = request_word();
     else if (is("now"))

@@ -57,7 +57,7 @@ static void be_a_rank(const char *const *labels, uint64_t t) {
     infermeter_skip_health(m, "no hook");
     infermeter_step_begin(m, &step, 8, t);
     infermeter_step_batch(m, &step, &batch);
-    infermeter_phase_end(m, forward, infermeter_phase_begin(m, forward, t));
+    infermeter_phase_end_since(m, forward, infermeter_phase_begin(m, forward, t));
     infermeter_arrive(m, 0, t);
     infermeter_step_end(m, &step, t);
     infermeter_sample_cpu_wait(m);
