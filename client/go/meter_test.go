@@ -135,6 +135,8 @@ func TestRecordingAllocatesNothing(t *testing.T) {
 		request.Identify("chatcmpl-7", "")
 		request.Scheduled()
 		request.Output(1)
+		m.OutputAll([]Output{{&request, 1}, {nil, 2}})
+		latency.ObserveAll([]float64{1, 2})
 		handoff := request.Send()
 		received := m.Receive(handoff[:])
 		received.End(Completed)

@@ -5,6 +5,7 @@
 #include "../harness/programs/require.h"
 
 #include <infermeter.h>
+#include <infermeter/bulk.h>
 #include <infermeter/request.h>
 #include <infermeter/step.h>
 
@@ -67,10 +68,11 @@ struct seat {
     struct account accounts[MAX_THREADS];
 };
 
-/* What one call adds: 1 to `count`, `sample` and `also`, and `amount` to `total`. */
+/* What one call adds: 1 to `count`, `sample` and `also`, and `amount` to `total`. One in bulk stands for
+ * `more` calls besides, each with its sample. */
 struct effect {
     enum quantity count, sample, also, total;
-    uint32_t amount;
+    uint32_t amount, more;
 };
 
 struct request {
@@ -137,12 +139,12 @@ static inline void note(uint64_t *column, struct effect effect) {
     if (effect.count)
         IMSHM_RELEASE(&column[effect.count], column[effect.count] + 1);
     if (effect.sample)
-        IMSHM_RELEASE(&column[effect.sample], column[effect.sample] + 1);
+        IMSHM_RELEASE(&column[effect.sample], column[effect.sample] + 1 + effect.more);
     if (effect.also)
         IMSHM_RELEASE(&column[effect.also], column[effect.also] + 1);
     if (effect.total)
         IMSHM_RELEASE(&column[effect.total], column[effect.total] + effect.amount);
-    IMSHM_RELEASE(&column[CALLS], column[CALLS] + 1);
+    IMSHM_RELEASE(&column[CALLS], column[CALLS] + 1 + effect.more);
     __atomic_thread_fence(__ATOMIC_RELEASE);
 }
 
@@ -235,6 +237,12 @@ static void advance_request(struct worker *worker, uint32_t size, uint32_t rando
         ACCOUNT(worker, infermeter_request_preempted(m, r, t), .count = PREEMPTIONS);
         request->stage = PREEMPTED;
         request->was_set_aside = true;
+    } else if (request->tokens && size % 2) {
+        infermeter_output outputs[] = {{.request = r, .tokens = size}, {.request = r, .tokens = 1}};
+        ACCOUNT(worker, infermeter_output_all(m, outputs, 2, t), .sample = OUTPUT_GAPS, .more = 1, .total = TOKENS,
+                .amount = size + 1);
+        request->tokens += size + 1;
+        request->was_set_aside = false;
     } else {
         ACCOUNT(worker, infermeter_request_output(m, r, size, t),
                 .sample = request->tokens ? OUTPUT_GAPS : FIRST_TOKENS, .total = TOKENS, .amount = size);
@@ -249,10 +257,20 @@ static void take_step(uint64_t start_ns, uint64_t end_ns) {
     infermeter_step_end(m, &step, end_ns);
 }
 
+static void verify(struct worker *worker, uint32_t size) {
+    infermeter_output outputs[] = {{.drafted = size, .accepted = 1}, {.drafted = size, .accepted = 1}};
+    if (size % 2)
+        ACCOUNT(worker, infermeter_spec_verify(m, size, size / 2), .sample = VERIFIES, .total = DRAFTS, .amount = size);
+    else
+        ACCOUNT(worker, infermeter_output_all(m, outputs, 2, 0), .sample = VERIFIES, .more = 1, .total = DRAFTS,
+                .amount = 2 * size);
+}
+
 /* Amounts vary, so that an old record read in place of a new one shows in the totals. */
 static void record(struct worker *worker, uint32_t random) {
     static const enum quantity MIX[] = {EVENTS, EVENTS, EVENTS, OBSERVATIONS, OBSERVATIONS, TOKENS, DRAFTS, INVALID,
                                         PHASES, LANES,  STEPS,  BEGINS,       BEGINS,       BEGINS, BEGINS, BEGINS};
+    static const double VALUES[] = {0.001, 0.002, 0.003, 0.004, 0.005, 0.006, 0.007, 0.008};
     uint32_t size = random / 16 % 8 + 1;
     uint64_t start_ns = worker->now_ns++;
     uint64_t end_ns = worker->now_ns;
@@ -264,13 +282,16 @@ static void record(struct worker *worker, uint32_t random) {
         ACCOUNT(worker, infermeter_add(m, events, -(double)size), .count = INVALID);
         break;
     case OBSERVATIONS:
-        ACCOUNT(worker, infermeter_observe(m, samples, size / 1000.0), .sample = OBSERVATIONS);
+        if (size % 2)
+            ACCOUNT(worker, infermeter_observe(m, samples, size / 1000.0), .sample = OBSERVATIONS);
+        else
+            ACCOUNT(worker, infermeter_observe_all(m, samples, VALUES, size), .sample = OBSERVATIONS, .more = size - 1);
         break;
     case TOKENS:
         ACCOUNT(worker, infermeter_tokens(m, size), .total = TOKENS, .amount = size);
         break;
     case DRAFTS:
-        ACCOUNT(worker, infermeter_spec_verify(m, size, size / 2), .sample = VERIFIES, .total = DRAFTS, .amount = size);
+        verify(worker, size);
         break;
     case PHASES:
         ACCOUNT(worker, infermeter_phase_span(m, phase, start_ns, end_ns), .sample = PHASES);

@@ -118,6 +118,24 @@ MUTANTS = {
         "imcore_claim(m, 4, IMCORE_SPILL)",
         "lost: calls",
     ),
+    "bulk: the head moves before the record is written": Mutant(
+        "client/infermeter/bulk.h",
+        "    record[0] = first",
+        "    IMSHM_RELEASE(&ring->head, head + 8 + bytes);\n    record[0] = first",
+        "harmed|lost|counted twice",
+    ),
+    "bulk: a record that finds the ring full counts as one call": Mutant(
+        "client/infermeter/bulk.h",
+        "imcore_claim(m, words + 1, calls)",
+        "imcore_claim(m, words + 1, calls != 0)",
+        "lost: (calls|samples)",
+    ),
+    "bulk: outputs that find the ring full lose their tokens": Mutant(
+        "client/infermeter/bulk.h",
+        "IMSHM_SPILL_GENERATED_TOKENS",
+        "IMSHM_SPILL_TICKS",
+        r"lost: \('tokens'",
+    ),
     "reaping: a dead producer's segment is not removed": Mutant(
         "daemon/reader/discovery.c",
         "segment_remove(segment, discovery->directory, candidate->name);",

@@ -119,7 +119,7 @@ static void add_record(struct script *script) {
     uint64_t words[IMSHM_MAX_RECORD_WORDS] = {0}, argument;
     uint8_t kind = take_byte(script) % 32, shape = take_byte(script);
     uint32_t block, count = shape % 8;
-    if (kind <= IMSHM_SPAN || kind == IMSHM_EXEMPLAR) {
+    if (kind <= IMSHM_SPAN || kind == IMSHM_OBSERVE_ALL || kind == IMSHM_EXEMPLAR) {
         uint32_t tag = take_entry(script, &block)->tag;
         argument = IMSHM_REF(block, tag);
     } else {
@@ -132,7 +132,13 @@ static void add_record(struct script *script) {
         for (; text.at < text.end && count < IMSHM_MAX_RECORD_WORDS - 1; count++)
             words[count] = input_number(&text, 8);
     }
-    forgery_add_record(script->current, shape / 8, argument | kind, words, count);
+    /* The fast paths want long records, and long runs of short ones. So the words repeat, or the record does. */
+    bool is_bulk = kind >= IMSHM_OBSERVE_ALL && kind <= IMSHM_VERIFIES;
+    uint32_t repeats = shape >= 0xf0 ? take_byte(script) : 0;
+    for (uint32_t period = count > 2 ? count & ~1U : count; is_bulk && count && count < repeats; count++)
+        words[count] = words[count - period];
+    for (uint32_t i = 0; i <= (is_bulk ? repeats % 2 : repeats); i++)
+        forgery_add_record(script->current, shape / 8, argument | kind, words, count);
 }
 
 /* Random words seldom make one request's records, or times in order. So here i is one of a few ids, t a

@@ -24,7 +24,14 @@ class SegmentFile:
 
     def append_record(self, *words):
         """Publishes raw words in the first ring. The daemon must be paused, and the ring far from its end."""
-        head = self.get("Q", FIRST_RING)
+        head = self.head()
         for i, word in enumerate(words):
             self.put("Q", RING_DATA + head + 8 * i, word)
         self.put("Q", FIRST_RING, head + 8 * len(words))
+
+    def head(self):
+        """The bytes that have ever been written to the first ring."""
+        return self.get("Q", FIRST_RING)
+
+    def set_level(self, level):
+        self.put("I", LEVEL, level)

@@ -13,6 +13,12 @@ START_TEST(keys_are_those_of_a_native_histogram) {
     ck_assert_uint_eq(bucket_key(nextafter(1, 2)), BUCKETS_KEY_OF_ONE + 1);
     ck_assert_uint_eq(bucket_key(nextafter(2, 1)), BUCKETS_KEY_OF_ONE + 64);
     ck_assert_uint_eq(bucket_key(nextafter(BUCKETS_ZERO_THRESHOLD, 1)), 1);
+    for (uint32_t step = 1; step < BUCKETS_PER_OCTAVE; step++) {
+        long double edge = exp2l((long double)step / BUCKETS_PER_OCTAVE);
+        double below = (double)edge < edge ? (double)edge : nextafter((double)edge, 0);
+        ck_assert_uint_eq(bucket_key(below), BUCKETS_KEY_OF_ONE + step);
+        ck_assert_uint_eq(bucket_key(nextafter(below, 2)), BUCKETS_KEY_OF_ONE + step + 1);
+    }
     for (int i = 0; i < 100000; i++) {
         double value = exp2(random_fraction(&seed) * 200 - 100);
         if (bucket_key(value) != BUCKETS_KEY_OF_ONE + ceill(log2l(value) * 64))

@@ -37,7 +37,8 @@ def test_it_compiles_without_a_warning_and_works_across_translation_units(comman
     scrape = daemon.scrape()
     assert (scrape("events"), scrape("infermeter_generated_tokens_total")) == (11, 5)
     assert scrape("infermeter_step_duration_seconds_count") == 3
-    assert scrape("infermeter_phase_duration_seconds_count") == 5
+    assert scrape("infermeter_phase_duration_seconds_count") == 6
+    assert scrape("in_bulk_sum") == 2.5
     assert scrape("infermeter_pause_duration_seconds_count", key="value") == 2
     assert scrape("infermeter_request_transfer_seconds_count") == scrape("infermeter_requests_refused_total") == 1
     # Some kernels do not say how long a thread has waited.

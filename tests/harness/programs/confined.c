@@ -3,6 +3,8 @@
 #include "require.h"
 
 #include <infermeter.h>
+#include <infermeter/bulk.h>
+#include <infermeter/cycles.h>
 #include <infermeter/exemplar.h>
 #include <infermeter/host.h>
 #include <infermeter/log.h>
@@ -55,6 +57,7 @@ static void make_request_calls(uint64_t t) {
     infermeter_request_send(m, &r, t);
     infermeter_request_receive(m, &r, t);
     infermeter_request_output(m, &r, 1, t);
+    infermeter_output_all(m, &(infermeter_output){&r, 1, 2, 1, 0}, 1, t);
     infermeter_request_end(m, &r, INFERMETER_COMPLETED, t);
     infermeter_request_begin(m, &r, 1, t);
     infermeter_request_refuse(m, &r, t);
@@ -83,6 +86,8 @@ static void make_every_call(void) {
     infermeter_set(m, gauge, 1);
     infermeter_adjust(m, gauge, 1);
     infermeter_observe(m, histogram, 1);
+    infermeter_observe_all(m, histogram, (double[]){1, 2}, 2);
+    infermeter_cycles_mark(m, phase, infermeter_cycles_now(m));
     infermeter_observe_weighted(m, histogram, 1, 2);
     infermeter_add_with_exemplar(m, counter, 0, (const char *[]){"id", "7", NULL});
     infermeter_observe_with_exemplar(m, histogram, 1, (const char *[]){"id", "7", NULL});

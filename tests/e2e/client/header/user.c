@@ -1,5 +1,7 @@
 /* A program as a user writes it, valid as both C and C++. */
 #include <infermeter.h>
+#include <infermeter/bulk.h>
+#include <infermeter/cycles.h>
 #include <infermeter/exemplar.h>
 #include <infermeter/host.h>
 #include <infermeter/log.h>
@@ -41,6 +43,14 @@ static void hand_over(infermeter *m, uint64_t t) {
     infermeter_request_receive(m, &copy, t);
     infermeter_request_refuse(m, &copy, t);
     infermeter_nan_outputs(m, 0);
+}
+
+static void record_cheaply(infermeter *m, uint64_t t) {
+    const double values[] = {0.5, 2};
+    infermeter_output output = {NULL, 0, 4, 3, 0};
+    infermeter_observe_all(m, infermeter_summary(m, "in_bulk", NULL, NULL), values, 2);
+    infermeter_output_all(m, &output, 1, t);
+    infermeter_cycles_mark(m, infermeter_phase(m, "counted"), infermeter_cycles_now(m));
 }
 
 static void be_a_rank(const char *const *labels, uint64_t t) {
@@ -96,6 +106,7 @@ int main(void) {
     INFERMETER_LOG(m, INFERMETER_LOG_DEBUG, "unwanted", infermeter_integer("evaluated", leave_early(m, decode, 1)));
     leave_early(m, decode, leave_early(m, decode, 1) - 1);
     hand_over(m, t);
+    record_cheaply(m, t);
     be_a_rank(labels, t);
     plugin_record(m);
     infermeter_close(m);
