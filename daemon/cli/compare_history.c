@@ -66,7 +66,7 @@ static bool find_deploy(struct inquiry *inquiry) {
 
 /* A slice that spans the time belongs to neither side. */
 static bool read_span(struct inquiry *inquiry, struct results *results, double from, double to) {
-    json_t *answer = ask(inquiry, from, to, "&inside=true&buckets=true");
+    json_t *answer = ask(inquiry, from, to, "&whole_slices=true&buckets=true");
     struct buffer error = {0};
     bool is_read = answer && results_read_history(results, answer, &error);
     if (answer && !is_read)

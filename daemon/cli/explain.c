@@ -49,7 +49,7 @@ static json_t *ask(struct explain *explain, const char *query) {
 
 /* Recent requests are in memory, however long the history is. */
 static const char *source(const struct explain *explain) {
-    return explain->span.is_given || explain->arguments->last_ns ? "" : "&history=false";
+    return explain->span.is_given || explain->arguments->last_ns ? "" : "&stored=false";
 }
 
 /* A history that cannot be read leaves the requests that are in memory. Returns false if the daemon has gone. */
@@ -58,7 +58,7 @@ static bool ask_history(struct explain *explain) {
         return true;
     struct remote *remote = &explain->remote;
     const char *query =
-        textf("inside=false%s%s", span_query(&explain->span), query_parameter("model", explain->arguments->model));
+        textf("whole_slices=false%s%s", span_query(&explain->span), query_parameter("model", explain->arguments->model));
     explain->history = remote_history(remote, query);
     if (explain->history && json_is_false(json_at(explain->history, "complete")))
         span_add_warnings(explain->warnings, &explain->span, explain->snapshot, explain->history);

@@ -42,7 +42,7 @@ void span_cover(struct sql *sql, const struct span_query *query, int64_t step_ms
         if (slice.level && !(is_inside && is_in_one_step) &&
             list_slices(sql, slice.level - 1, slice.first_child, slice.number, &waiting))
             continue;
-        if (is_inside || !query->is_inside)
+        if (is_inside || !query->only_whole_slices)
             *ARRAY_APPEND(struct slice, *slices) = slice;
     }
     buffer_free(&waiting);

@@ -10,7 +10,7 @@ struct span_query {
     int64_t from_ms, to_ms;
     struct filter models;
     uint64_t points; /* of its charts; 0 for none */
-    bool is_inside;  /* a slice that reaches out of the span is left out */
+    bool only_whole_slices; /* a slice that reaches out of the span is left out */
     bool with_buckets;
 };
 

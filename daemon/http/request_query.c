@@ -41,7 +41,7 @@ bool request_query_read(struct parameters *parameters, struct request_query *que
         !parameters_read(parameters, "limit", "100", parse_limit, &query->limit) ||
         !parameters_read(parameters, "unnamed", "false", option_switch, &query->only_unnamed) ||
         !parameters_read(parameters, "summary", "false", option_switch, &query->with_summary) ||
-        !parameters_read(parameters, "history", "true", option_switch, &query->with_history) ||
+        !parameters_read(parameters, "stored", "true", option_switch, &query->with_history) ||
         !read_causes(parameters, &query->causes) || !read_endings(parameters, &query->endings))
         return false;
     query->id = parameters_text(parameters, "id");

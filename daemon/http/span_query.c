@@ -17,7 +17,7 @@ bool span_query_read(struct parameters *parameters, struct span_query *query) {
     if (!parameters_read_span(parameters, &from_seconds, &to_seconds) ||
         !parameters_read(parameters, "points", "0", parse_points, &query->points) ||
         !parameters_read(parameters, "buckets", "false", option_switch, &query->with_buckets) ||
-        !parameters_read(parameters, "inside", "false", option_switch, &query->is_inside))
+        !parameters_read(parameters, "whole_slices", "false", option_switch, &query->only_whole_slices))
         return false;
     query->from_ms = llround(from_seconds * 1000);
     query->to_ms = isinf(to_seconds) ? INT64_MAX : llround(to_seconds * 1000);

@@ -107,7 +107,8 @@ class Past {
   // The slice that holds the incident belongs to neither side.
   #pollSides({ from, to, at }, now, incident) {
     const spans = [{ from, to: at }, { from: at, to }];
-    this.#sides.forEach((side, i) => (incident ? this.#ask(side, spans[i], now, { inside: true }) : side.forget()));
+    const options = { whole_slices: true };
+    this.#sides.forEach((side, i) => (incident ? this.#ask(side, spans[i], now, options) : side.forget()));
   }
 
   // All that the cards and charts of a range draw. It is the same object for as long as none of that changes.

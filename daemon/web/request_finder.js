@@ -44,7 +44,7 @@ class RequestFinder {
   }
 
   poll(subject, query, withHistory) {
-    this.#recent.poll(subject, `requests?${query}&history=false`);
+    this.#recent.poll(subject, `requests?${query}&stored=false`);
     const recent = this.#recent.answer;
     // What memory has lost, as at a restart, the history has gained.
     const restMs = this.#stored.answer?.complete === false ? RETRY_INCOMPLETE_MS : Infinity;

@@ -177,7 +177,7 @@ def test_queries_that_wait_for_the_disk_are_bounded_and_hold_up_nothing(start, t
         refused = next(concurrent.futures.as_completed(asked)).result()
         assert (refused.status, refused.body) == (503, b"Too many queries wait for the history: try again.\n")
         assert scraped(daemon) == 1
-        assert ids(daemon, history="false") == ["a"]
+        assert ids(daemon, stored="false") == ["a"]
         answer = ask(daemon)
         assert (answer["matched"], answer["complete"]) == (1, False)
         assert sum(future.done() for future in asked) == 1

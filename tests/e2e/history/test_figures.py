@@ -127,7 +127,7 @@ def test_inside_leaves_out_the_slices_at_its_ends(daemon, producer):
     serve(daemon, producer, ["a"])
     whole = span(daemon)
     middle = (whole["from_unix_seconds"] + whole["to_unix_seconds"]) / 2
-    around, inside = (span(daemon, from_=middle, to=middle + 0.001, inside=flag) for flag in ("false", "true"))
+    around, inside = (span(daemon, from_=middle, to=middle + 0.001, whole_slices=flag) for flag in ("false", "true"))
     assert around["from_unix_seconds"] <= middle + 0.001 and around["to_unix_seconds"] >= middle
     assert (inside["models"], inside["from_unix_seconds"]) == ([], None)
 

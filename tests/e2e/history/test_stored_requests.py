@@ -26,7 +26,7 @@ def test_a_request_is_the_same_after_a_restart_and_its_models_end(daemon, restar
     engine.end("B", TIMEOUT)
     engine.begin("C")
     engine.producer.kill()
-    before = ask(daemon, history="false", order="slowest", summary="true")
+    before = ask(daemon, stored="false", order="slowest", summary="true")
     assert find(daemon, "C")["outcome"] == "abandoned"
     assert find(daemon, "A")["culprit"] == "B"
 
@@ -38,7 +38,7 @@ def test_a_request_is_the_same_after_a_restart_and_its_models_end(daemon, restar
     assert (after["summary"], after["matched"], after["complete"]) == (before["summary"], 3, True)
     assert ids(daemon, id=TRACE.upper()) == ["A"]
     assert ids(daemon, id=find(daemon, "A")["culprit_request"]["reference"]) == ["B"]
-    assert ask(daemon, history="false")["matched"] == 0
+    assert ask(daemon, stored="false")["matched"] == 0
 
 
 def test_references_go_on_from_those_that_are_stored(daemon, restart, producer):
@@ -77,7 +77,7 @@ def test_seeded_searches_agree_with_a_plain_filter(start, restart, start_produce
                 for outcome in chance.choices([COMPLETED, CANCELLED, ERROR], [8, 1, 1])
             ]
             serve(daemon, producer, requests)
-        everything |= {request["id"]: request for request in ask(daemon, history="false", limit=20000)["requests"]}
+        everything |= {request["id"]: request for request in ask(daemon, stored="false", limit=20000)["requests"]}
     assert len(everything) == 2400
 
     keys = {
@@ -110,7 +110,7 @@ def test_seeded_searches_agree_with_a_plain_filter(start, restart, start_produce
 def test_what_has_left_memory_is_found_and_counted_once(daemon, producer):
     serve(daemon, producer, [{"name": "first", "ms": 1, "first_ms": 0.5}])
     serve_nameless(daemon, producer, 15000)
-    assert ask(daemon, id="first", history="false")["matched"] == 0
+    assert ask(daemon, id="first", stored="false")["matched"] == 0
     assert ids(daemon, id="first") == ["first"]
     assert ask(daemon)["matched"] == ask(daemon, summary="true")["summary"]["requests"] == 15001
     assert ask(daemon)["remembered"]["requests"] == 15001

@@ -229,7 +229,7 @@ def test_the_live_view_polls_only_memory_and_a_search_finds_a_stored_request(eng
     def asked():
         browser.evaluate("0")
         paths = [url for url in browser.urls if "/requests?" in url or "/history?" in url]
-        return ["memory" if "history=false" in path else "disk" for path in paths]
+        return ["memory" if "stored=false" in path else "disk" for path in paths]
 
     engine.hold_up("req-victim", "long")
     browser.open(engine.page_of("req-victim"))
