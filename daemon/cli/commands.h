@@ -32,7 +32,7 @@ struct arguments {
     double threshold;                                        /* the same */
     double drift;                                            /* the same */
     char from[PROXY_ADDRESS_BYTES], to[PROXY_ADDRESS_BYTES]; /* empty if not given */
-    uint64_t model_limit, drain_ns;
+    uint64_t max_named_models, stop_timeout_ns;
     bool no_daemon;
     bool no_history;
     bool trace_kernels;

@@ -3,11 +3,11 @@
 #include "cli/health_text.h"
 
 /* Where a client or the server must change before anything of theirs is measured, it is a problem. */
-static const struct unread_rule {
+static const struct unmeasured_rule {
     const char *reason; /* NULL matches any */
     enum finding finding;
     const char *noun, *advice;
-} UNREAD_RULES[] = {
+} UNMEASURED_RULES[] = {
     {"tls", FINDING_PROBLEM, "connection",
      "TLS must end before the proxy, so have clients use http://, or put what ends TLS in front"},
     {"http2", FINDING_PROBLEM, "connection", "the proxy reads HTTP/1 alone, so have clients use HTTP/1.1"},
@@ -22,11 +22,11 @@ static const struct unread_rule {
     {NULL, FINDING_NOTE, "connection", "the reason is newer than this tool"},
 };
 
-static void report_unread(struct doctor *doctor, const char *reason, double count) {
-    const struct unread_rule *rule = UNREAD_RULES;
+static void report_unmeasured(struct doctor *doctor, const char *reason, double count) {
+    const struct unmeasured_rule *rule = UNMEASURED_RULES;
     while (rule->reason && strcmp(rule->reason, reason) != 0)
         rule++;
-    doctor_report(doctor, rule->finding, "proxy", "%s passed through unread (%s): %s.",
+    doctor_report(doctor, rule->finding, "proxy", "%s passed through unmeasured (%s): %s.",
                   figure_plural(count, rule->noun), reason, rule->advice);
 }
 
@@ -39,16 +39,16 @@ static void report_unreachable(struct doctor *doctor, double count) {
 
 static void report_over_limit(struct doctor *doctor, double count) {
     doctor_report(doctor, FINDING_PROBLEM, "proxy",
-                  "The proxy is at --model-limit, and has recorded %s with no model name.",
+                  "The proxy is at --max-named-models, and has recorded %s with no model name.",
                   figure_plural(count, "request"));
-    doctor_fix("infermeter proxy --model-limit N ...", "restart the proxy with a higher limit");
+    doctor_fix("infermeter proxy --max-named-models N ...", "restart the proxy with a higher limit");
 }
 
 /* The snapshot has these counters once they are above 0. */
 static void check_counter(struct doctor *doctor, const json_t *series) {
     double count = number_at(series, "value");
-    if (text_is(series, "name", CATALOG[METRIC_PROXY_UNREAD].name))
-        report_unread(doctor, printable(text_at(series, "labels.reason")), count);
+    if (text_is(series, "name", CATALOG[METRIC_PROXY_UNMEASURED].name))
+        report_unmeasured(doctor, printable(text_at(series, "labels.reason")), count);
     else if (text_is(series, "name", CATALOG[METRIC_PROXY_UNREACHABLE].name))
         report_unreachable(doctor, count);
     else if (text_is(series, "name", CATALOG[METRIC_PROXY_OVER_LIMIT].name))

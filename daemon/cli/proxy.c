@@ -105,7 +105,7 @@ static void announce(const struct proxy *proxy) {
         notice(WARN "other hosts can reach the server through this proxy," PLAIN " which checks no credentials");
 }
 
-static void tell_unread(enum unread why) {
+static void tell_unmeasured(enum unread why) {
     static const char *const WHAT[UNREAD_COUNT] = {[UNREAD_TLS] = "a connection with TLS",
                                                    [UNREAD_HTTP2] = "a connection with HTTP/2",
                                                    [UNREAD_UPGRADE] = "a WebSocket, or another upgraded connection,",
@@ -114,7 +114,7 @@ static void tell_unread(enum unread why) {
                                                    [UNREAD_ENCODING] = "a compressed reply",
                                                    [UNREAD_PIPELINE] =
                                                        "a connection with over 1,024 unanswered requests"};
-    notice("%s passed through unmeasured; infermeter_proxy_unread_total{reason=\"%s\"} counts those", WHAT[why],
+    notice("%s passed through unmeasured; infermeter_proxy_unmeasured_total{reason=\"%s\"} counts those", WHAT[why],
            UNREAD_NAMES[why]);
 }
 
@@ -127,11 +127,11 @@ static void tell_news(struct proxy *proxy) {
     const char *server = printable(proxy->arguments->to);
     for (enum unread why = 0; why < UNREAD_COUNT; why++)
         if (is_new(&proxy->news.has_met[why], &proxy->told.has_met[why]))
-            tell_unread(why);
+            tell_unmeasured(why);
     if (is_new(&proxy->news.has_met_model_limit, &proxy->told.has_met_model_limit))
-        notice(WARN "the server has more models than --model-limit (%" PRIu64 ");" PLAIN
+        notice(WARN "the server has more models than --max-named-models (%" PRIu64 ");" PLAIN
                     " the others are recorded with no name",
-               proxy->arguments->model_limit);
+               proxy->arguments->max_named_models);
 
     int error = proxy->news.connect_error;
     if (error && error != proxy->told.connect_error)
@@ -158,7 +158,7 @@ static void tend(struct proxy *proxy, long wait_ms) {
 
 /* Ctrl-C, or a second signal, does not wait for open requests. */
 static int relay_until_stopped(struct proxy *proxy) {
-    struct relay_settings settings = {proxy->arguments->model_limit, proxy->arguments->drain_ns};
+    struct relay_settings settings = {proxy->arguments->max_named_models, proxy->arguments->stop_timeout_ns};
     const char *problem = NULL;
     announce(proxy);
     struct relay *relay = relay_start(&proxy->listeners, &proxy->upstream, settings, &proxy->news, &problem);

@@ -44,7 +44,7 @@ const char *unknown_model_text(const json_t *model) {
     if (!is_proxied(model) || json_at(model, "model_name"))
         return NULL;
     return "The proxy cannot name these requests' model: the server refused them, failed or has not answered yet, or "
-           "--model-limit was reached.";
+           "--max-named-models was reached.";
 }
 
 bool is_same_model_name(const json_t *one, const json_t *other) {

@@ -117,7 +117,7 @@ static json_t *gpu(struct snapshot *snapshot) {
 
 /* These have no place in a model, as the one that they belong to may be hidden. */
 static bool counts_proxy_trouble(const struct family_spec *spec) {
-    return spec->builtin && (spec->metric == METRIC_PROXY_UNREAD || spec->metric == METRIC_PROXY_UNREACHABLE ||
+    return spec->builtin && (spec->metric == METRIC_PROXY_UNMEASURED || spec->metric == METRIC_PROXY_UNREACHABLE ||
                              spec->metric == METRIC_PROXY_OVER_LIMIT);
 }
 

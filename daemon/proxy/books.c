@@ -58,7 +58,7 @@ void books_open(struct books *books, uint64_t limit, struct proxy_news *news) {
     infermeter *meter = books->unnamed->meter;
     for (enum unread why = 0; why < UNREAD_COUNT; why++)
         books->unread[why] =
-            recording_counter(meter, METRIC_PROXY_UNREAD, (const char *[]){"reason", UNREAD_NAMES[why], NULL});
+            recording_counter(meter, METRIC_PROXY_UNMEASURED, (const char *[]){"reason", UNREAD_NAMES[why], NULL});
     books->unreachable = recording_counter(meter, METRIC_PROXY_UNREACHABLE, NULL);
     books->over_limit = recording_counter(meter, METRIC_PROXY_OVER_LIMIT, NULL);
 }

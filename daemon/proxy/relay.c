@@ -34,7 +34,7 @@ static void on_tick(uv_timer_t *ticker) {
     struct relay *relay = ticker->loop->data;
     struct connections *connections = &relay->connections;
     connections_tick(connections);
-    if (connections->is_draining && monotonic_ns() - relay->draining_since_ns >= relay->settings.drain_ns)
+    if (connections->is_draining && monotonic_ns() - relay->draining_since_ns >= relay->settings.stop_timeout_ns)
         connections_close(connections);
     if (connections->all)
         return;
@@ -100,7 +100,7 @@ static void on_order(uv_async_t *wake) {
 
 static void run(void *context) {
     struct relay *relay = context;
-    books_open(&relay->books, relay->settings.model_limit, relay->news);
+    books_open(&relay->books, relay->settings.max_named_models, relay->news);
     uv_run(&relay->loop, UV_RUN_DEFAULT);
     books_close(&relay->books);
 }

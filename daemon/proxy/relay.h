@@ -6,8 +6,8 @@
 #include "proxy/upstream.h"
 
 struct relay_settings {
-    uint64_t model_limit;
-    uint64_t drain_ns;
+    uint64_t max_named_models;
+    uint64_t stop_timeout_ns;
 };
 
 struct relay;
@@ -17,7 +17,7 @@ struct relay;
 struct relay *relay_start(struct listeners *listeners, struct upstream *upstream, struct relay_settings settings,
                           struct proxy_news *news, const char **problem);
 
-/* Takes no more connections, and stops once those that it has are between requests, or `drain_ns` have passed. */
+/* Takes no more connections, and stops once those that it has are between requests, or `stop_timeout_ns` have passed. */
 void relay_drain(struct relay *relay);
 
 bool relay_has_drained(const struct relay *relay);

@@ -60,7 +60,7 @@ function lossesCard({ losses }) {
 
 const UNKNOWN_MODEL_TEXT =
   "The proxy cannot name these requests' model: the server refused them, failed or has not answered yet," +
-  " or --model-limit was reached.";
+  " or --max-named-models was reached.";
 
 const historyProblemBanner = (problem) => banner("amber", el("b", "History: "), el("bdi", problem));
 

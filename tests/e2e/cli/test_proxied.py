@@ -92,10 +92,10 @@ def test_doctor_finds_no_problem_in_a_healthy_proxy(traffic, tool):
 
 
 def test_doctor_reports_what_a_proxy_turned_away_or_could_not_measure(daemon, start_proxy, cleanup, tool):
-    proxy = start_proxy("--model-limit", 1)
+    proxy = start_proxy("--max-named-models", 1)
     proxy.open().ask(b"\x16\x03\x01\x00\x05hello")
     proxy.catch_up()
-    assert "1 connection passed through unread (tls): TLS must end before the proxy" in tool("doctor", status=1)
+    assert "1 connection passed through unmeasured (tls): TLS must end before the proxy" in tool("doctor", status=1)
 
     for model in "first", "second":
         proxy.exchange(whole(completion(model)), model=model)
@@ -104,7 +104,7 @@ def test_doctor_reports_what_a_proxy_turned_away_or_could_not_measure(daemon, st
     assert client.read(12) == b"HTTP/1.1 502"
     wait_until(lambda: "infermeter_proxy_unreachable_total" in daemon.get("/snapshot"))
     report = tool("doctor", status=1)
-    assert "The proxy is at --model-limit, and has recorded 1 request with no model name." in report
+    assert "The proxy is at --max-named-models, and has recorded 1 request with no model name." in report
     assert "1 client was turned away" in report and "3 problems found" in report
 
 

@@ -116,7 +116,7 @@ def test_a_clone_installs_runs_and_uninstalls(machine, tmp_path):
         ("infermeterd --state-dir /pro", "/proc"),
         ("infermeter doc", "doctor"),
         ("infermeter pro", "proxy"),
-        ("infermeter proxy --model-l", "--model-limit"),
+        ("infermeter proxy --max-n", "--max-named-models"),
         ("infermeter top --token-file /proc/cpui", "/proc/cpuinfo"),
         ("infermeter compare /proc/cpui", "/proc/cpuinfo"),
         ("infermeter level ker", "kernel"),

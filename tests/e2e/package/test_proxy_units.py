@@ -80,5 +80,5 @@ def test_each_proxy_has_its_own_settings_and_a_bad_one_stops_it_for_good(host, c
     by_path.answer(str(host.path(path)))
     wait_for_tokens(host, TOKENS, server="b")
     wait_for_tokens(host, 2 * TOKENS)
-    assert "INFERMETER_DRAIN=30s" in host.show("Environment", "infermeter-proxy@a")
+    assert "INFERMETER_STOP_TIMEOUT=30s" in host.show("Environment", "infermeter-proxy@a")
     assert host.run(f"stat -c %G:%a {path}") == "infermeter-proxy:660"

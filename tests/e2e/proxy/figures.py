@@ -35,8 +35,8 @@ def outcomes(daemon):
     return above_zero(daemon.scrape(), "requests_total", "outcome")
 
 
-def unread(daemon):
-    return above_zero(daemon.scrape(), "proxy_unread_total", "reason")
+def unmeasured(daemon):
+    return above_zero(daemon.scrape(), "proxy_unmeasured_total", "reason")
 
 
 def model_names(daemon):

@@ -82,7 +82,7 @@ def test_at_level_off_it_only_relays(daemon, proxy, channel, tmp_path):
 
 
 def test_sigterm_lets_open_requests_finish(daemon, start_proxy):
-    proxy = start_proxy("--drain", "1m")
+    proxy = start_proxy("--stop-timeout", "1m")
     idle = proxy.post().answer(whole(completion()))
     busy = proxy.post().answer(stream_head()).stream(chat("a"))
     proxy.process.terminate()
@@ -93,9 +93,9 @@ def test_sigterm_lets_open_requests_finish(daemon, start_proxy):
     assert outcomes(daemon) == {"completed": 2}
 
 
-@pytest.mark.parametrize(("drain", "number"), [("1m", signal.SIGINT), ("50ms", signal.SIGTERM), ("1m", signal.SIGKILL)])
-def test_a_request_that_is_cut_by_its_end_is_abandoned(daemon, start_proxy, drain, number):
-    proxy = start_proxy("--drain", drain)
+@pytest.mark.parametrize(("timeout", "number"), [("1m", signal.SIGINT), ("50ms", signal.SIGTERM), ("1m", signal.SIGKILL)])
+def test_a_request_that_is_cut_by_its_end_is_abandoned(daemon, start_proxy, timeout, number):
+    proxy = start_proxy("--stop-timeout", timeout)
     call = proxy.post().answer(stream_head()).stream(chat("a"))
     proxy.catch_up()
     proxy.process.send_signal(number)
@@ -157,7 +157,7 @@ def test_an_address_may_be_written_as_people_do(start_proxy, upstream, spelling)
         (["--from", "0", "--to", "http://localhost:1/v1"], "no path"),
         (["--from", "0", "--to", "localhost"], "HOST:PORT"),
         (["--from", "70000", "--to", "1"], "HOST:PORT"),
-        (["--from", "0", "--to", "1", "--model-limit", "0"], "--model-limit"),
+        (["--from", "0", "--to", "1", "--max-named-models", "0"], "--max-named-models"),
     ],
 )
 def test_a_bad_flag_is_named(channel, tmp_path, flags, message):

@@ -3,7 +3,7 @@
 import pytest
 
 from e2e.proxy.cases import CASES, CHAT, LLAMA_END, ROLE, USAGE
-from e2e.proxy.figures import counts, ended, only_ended, outcomes, unread
+from e2e.proxy.figures import counts, ended, only_ended, outcomes, unmeasured
 from harness.replies import (
     DONE,
     chat,
@@ -35,7 +35,7 @@ def test_a_reply_gives_the_servers_own_counts(daemon, proxy, name):
     assert scrape("infermeter_output_gap_seconds_count") == max(outputs - 1, 0)
     assert scrape("infermeter_request_duration_seconds_count") == 1
     assert scrape.ledger()[1:] == (0, 0)
-    assert unread(daemon) == {}
+    assert unmeasured(daemon) == {}
     assert [model["model_name"] for model in daemon.snapshot()["models"]] == ["m"]
 
 
@@ -119,7 +119,7 @@ def test_keys_inside_outputs_and_logprobs_mean_nothing(daemon, proxy):
     with_nan = b'data: {"choices":[{"delta":{"content":"b"},"logprobs":{"content":[{"logprob":-Infinity}]}}]}\n\n'
     proxy.exchange(streamed([tricky, b": ping\n\n", with_nan, chat(None, "stop"), DONE]))
     found = only_ended(daemon)
-    assert (found["outcome"], found["output_tokens"], unread(daemon)) == ("completed", 2, {})
+    assert (found["outcome"], found["output_tokens"], unmeasured(daemon)) == ("completed", 2, {})
 
 
 @pytest.mark.parametrize(

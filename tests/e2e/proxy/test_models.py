@@ -93,7 +93,7 @@ def test_names_stay_text(daemon, proxy):
 
 
 def test_models_beyond_the_limit_are_counted_with_no_name(daemon, start_proxy, channel):
-    proxy = start_proxy("--model-limit", 3)
+    proxy = start_proxy("--max-named-models", 3)
     for number in [*range(20), 1, 19]:
         proxy.exchange(whole(completion(f"m{number}", usage=usage(2, 1))), model=f"m{number}")
     proxy.exchange(whole({"usage": usage(2, 1)}), model="m19")
@@ -101,7 +101,7 @@ def test_models_beyond_the_limit_are_counted_with_no_name(daemon, start_proxy, c
     scrape = daemon.scrape()
     assert (scrape("infermeter_proxy_over_model_limit_total"), scrape("infermeter_generated_tokens_total")) == (19, 23)
     assert len(segments(channel)) == 4
-    assert len(proxy.wait_for_log("--model-limit (3)")) == 1
+    assert len(proxy.wait_for_log("--max-named-models (3)")) == 1
 
 
 def test_two_proxies_of_one_model_are_told_apart_by_labels(daemon, start_proxy):

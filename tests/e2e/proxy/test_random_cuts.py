@@ -8,7 +8,7 @@ import random
 import pytest
 
 from e2e.proxy.cases import CASES
-from e2e.proxy.figures import counts, ended, unread
+from e2e.proxy.figures import counts, ended, unmeasured
 from harness import replies
 
 Turn = collections.namedtuple("Turn", "head body interim reply expected")
@@ -120,4 +120,4 @@ def test_any_framing_and_any_cuts_give_the_same_bytes_and_counts(daemon, proxy, 
     assert scrape("infermeter_generated_tokens_total", model_name="m") == 5 * len(expected)
     assert scrape("infermeter_time_to_first_token_seconds_count") == sum(outputs > 0 for *_, outputs in expected)
     assert scrape("infermeter_output_gap_seconds_count") == sum(max(outputs - 1, 0) for *_, outputs in expected)
-    assert (unread(daemon), scrape("infermeter_estimated_tokens_total"), scrape.ledger()[1:]) == ({}, 0, (0, 0))
+    assert (unmeasured(daemon), scrape("infermeter_estimated_tokens_total"), scrape.ledger()[1:]) == ({}, 0, (0, 0))

@@ -9,7 +9,7 @@ import socket
 
 import pytest
 
-from e2e.proxy.figures import counts, ended, only_ended, open_requests, outcomes, unread
+from e2e.proxy.figures import counts, ended, only_ended, open_requests, outcomes, unmeasured
 from harness import wait_until
 from harness.daemon import is_stopped, private_kib
 from harness.proxy import Upstream
@@ -50,7 +50,7 @@ def test_what_is_not_understood_passes_through_and_is_counted_once(daemon, proxy
     call = proxy.open().ask(asked).answer(answered).ask(noise).answer(noise)
     call.ask(request(CHAT, {"model": "m"})).answer(GOOD)
     proxy.catch_up()
-    assert (unread(daemon), outcomes(daemon), open_requests(daemon)) == ({reason: 1}, {}, [])
+    assert (unmeasured(daemon), outcomes(daemon), open_requests(daemon)) == ({reason: 1}, {}, [])
     proxy.wait_for_log(f'reason="{reason}"')
 
 
@@ -66,7 +66,7 @@ def test_a_body_that_cannot_be_read_is_a_request_with_no_counts(daemon, proxy, r
     call = proxy.post().answer(reply).ask(request(CHAT, {"model": "m"})).answer(GOOD)
     proxy.catch_up()
     call.close()
-    assert unread(daemon) == {reason: 1}
+    assert unmeasured(daemon) == {reason: 1}
     assert [(each["outcome"], counts(each)) for each in ended(daemon)] == [
         ("completed", (None, None, None)),
         ("completed", (3, 0, 2)),
@@ -75,24 +75,24 @@ def test_a_body_that_cannot_be_read_is_a_request_with_no_counts(daemon, proxy, r
 
 def test_a_malformed_event_costs_only_itself(daemon, proxy):
     proxy.exchange(streamed([chat("a"), b'data: {"choices": ]\n\n', chat("b", "stop", usage=usage(3, 4)), DONE]))
-    assert (unread(daemon), counts(only_ended(daemon))) == ({"reply": 1}, (3, 0, 4))
+    assert (unmeasured(daemon), counts(only_ended(daemon))) == ({"reply": 1}, (3, 0, 4))
 
 
 def test_an_offer_to_upgrade_that_is_declined_changes_nothing(daemon, proxy):
     offer = request(CHAT, {"model": "m"}, headers={"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c"})
     proxy.open().ask(offer + offer).answer(GOOD + GOOD)
     proxy.catch_up()
-    assert (outcomes(daemon), unread(daemon)) == ({"completed": 2}, {})
+    assert (outcomes(daemon), unmeasured(daemon)) == ({"completed": 2}, {})
 
 
 def test_a_server_may_speak_first(proxy):
     proxy.open().answer(b"220 ready\r\n").ask(b"QUIT\r\n")
 
 
-def test_requests_beyond_the_pipelines_limit_pass_unread(daemon, proxy):
+def test_requests_beyond_the_pipelines_limit_pass_unmeasured(daemon, proxy):
     proxy.open().ask(request(CHAT, {"model": "m"}) * 1030).answer(GOOD * 1030)
     proxy.catch_up()
-    assert (outcomes(daemon), unread(daemon)) == ({"completed": 1024}, {"pipeline": 1})
+    assert (outcomes(daemon), unmeasured(daemon)) == ({"completed": 1024}, {"pipeline": 1})
 
 
 def test_a_client_that_half_closes_gets_its_reply(daemon, proxy):

@@ -40,7 +40,7 @@ def check_against_replies(daemon, calls, show):
     assert tokens["cached"] == sum(each.cached for each in said)
     assert tokens["generated"] == sum(each.generated for each in said)
     assert tokens["estimated"] == 0
-    assert not daemon.scrape()("infermeter_proxy_unread_total")
+    assert not daemon.scrape()("infermeter_proxy_unmeasured_total")
     return tokens
 
 
