@@ -172,7 +172,7 @@ void spans_write(struct buffer *out, const struct explained *request, enum keep_
     add_name_and_labels(out, request, settings);
     add_facts(out, &row);
     add_explanation(out, &row);
-    add_text(out, "infermeter.kept", KEEP_REASON_NAMES[reason]);
+    add_text(out, "infermeter.sampling_reason", KEEP_REASON_NAMES[reason]);
     if (explained_has_failed(request))
         add_failure(out, request_ending_name(request->ending));
     wire_end(out, span);

@@ -147,7 +147,7 @@ class Receiver:
 
     def kept(self):
         """Why each request was kept, by its id."""
-        return {request.id: request.attributes["infermeter.kept"] for request in self.requests()}
+        return {request.id: request.attributes["infermeter.sampling_reason"] for request in self.requests()}
 
     def wait_for_request(self, name):
         (request,) = wait_until(lambda: [request for request in self.requests() if request.id == name])

@@ -112,8 +112,8 @@ def test_headers_for_another_host_are_not_sent_to_ours(export_metrics, receiver,
 
 @pytest.mark.parametrize("share", ["1.5", "-1", "half", "0.5x"])
 def test_a_bad_share_stops_the_start(refuse, share):
-    status, said = refuse("--otlp-trace-share", share)
-    assert status == 2 and "--otlp-trace-share takes a number from 0 to 1" in said
+    status, said = refuse("--otlp-trace-ratio", share)
+    assert status == 2 and "--otlp-trace-ratio takes a number from 0 to 1" in said
 
 
 def test_each_bad_variable_is_warned_about_once_and_ignored(export, receiver, engine):

@@ -11,7 +11,7 @@ from harness import wait_until
 
 TRACE, PARENT = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
 SAMPLED, UNSAMPLED = (f"00-{TRACE}-{PARENT}-{flags}" for flags in ("01", "00"))
-NO_SHARE = ("--otlp-trace-share", 0)
+NO_SHARE = ("--otlp-trace-ratio", 0)
 
 
 def test_a_request_is_a_span_under_its_callers_with_its_stages(export_traces, receiver, engine):
@@ -47,7 +47,7 @@ def test_a_request_is_a_span_under_its_callers_with_its_stages(export_traces, re
         "infermeter.time_seconds.prefill": 0.02,
         "infermeter.time_seconds.decode": 0.1,
         "infermeter.cause": "queue",
-        "infermeter.kept": "caller",
+        "infermeter.sampling_reason": "caller",
         "model_name": "m",
         "rack": "12",
     }
@@ -203,7 +203,7 @@ def test_each_kind_of_slow_request_is_kept(export_traces, receiver, engine):
         ((), "parentbased_always_off", {"sampled": "caller"}),
         ((), "always_off", {}),
         (NO_SHARE, "always_on", {"sampled": "caller"}),
-        (("--otlp-trace-share", "100%"), "always_off", {"sampled": "caller", "alone": "share", "unsampled": "share"}),
+        (("--otlp-trace-ratio", "100%"), "always_off", {"sampled": "caller", "alone": "share", "unsampled": "share"}),
     ],
 )
 def test_the_sampler_or_the_share_decides_about_the_rest(export_traces, receiver, engine, flags, sampler, wanted):
