@@ -262,7 +262,7 @@ groups:
           description: New series fold into an overflow series. The daemon's log names the metric and the setting.
 
       # By what is lost, since a fault that lasts is counted only as it begins.
-      - alert: InfermeterHistoryLosing
+      - alert: InfermeterHistoryLosingData
         expr: sum without (reason) (increase(infermeter_history_lost_total[5m])) > 0
         for: 10m
         labels:
@@ -271,7 +271,7 @@ groups:
           summary: "{{ $labels.instance }} cannot keep its history"
           description: Metrics are not harmed. Most often the disk is nearly full. `infermeter doctor` prints the fix.
 
-      - alert: InfermeterExportLosing
+      - alert: InfermeterExportLosingData
         expr: |
           sum without (reason) (increase(infermeter_otlp_points_lost_total[5m])) > 0
           or sum without (reason) (increase(infermeter_otlp_spans_lost_total[5m])) > 0

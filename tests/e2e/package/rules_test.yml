@@ -247,7 +247,7 @@ tests:
       - { series: 'infermeter_otlp_spans_lost_total{instance="metrics-only",reason="refused"}', values: 0+60x20 }
       - { series: 'infermeter_otlp_spans_lost_total{instance="back",reason="timeout"}', values: 0+0x5 600+0x14 }
     alert_rule_test:
-      - alertname: InfermeterExportLosing
+      - alertname: InfermeterExportLosingData
         eval_time: 17m
         exp_alerts:
           - exp_labels: { severity: warning, instance: down }
@@ -266,7 +266,7 @@ tests:
       - { series: 'infermeter_history_lost_total{instance="full",reason="figures"}', values: 0+60x20 }
       - { series: 'infermeter_history_lost_total{instance="mended",reason="requests"}', values: 0+0x5 600+0x14 }
     alert_rule_test:
-      - alertname: InfermeterHistoryLosing
+      - alertname: InfermeterHistoryLosingData
         eval_time: 17m
         exp_alerts:
           - exp_labels: { severity: warning, instance: full }
