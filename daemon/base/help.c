@@ -16,13 +16,15 @@ static void print_option(const struct option_spec *option, FILE *out) {
     fprintf(out, "\n        %s", option->help);
     if (option->argument && option->fallback)
         fprintf(out, " Default: %s.", option->fallback);
+    if (option->argument && !option_has_variable(option))
+        fputs(" It has no variable.", out);
     fputc('\n', out);
 }
 
 static void print_variable_example(const struct command_spec *command, FILE *out) {
     for (size_t i = 0; i < command->option_count; i++) {
         const struct option_spec *option = &command->options[i];
-        if (option->argument) {
+        if (option->argument && option_has_variable(option)) {
             fprintf(out, "\nA flag with a value can also come from the environment: --%s is %s.\n", option->name,
                     option_variable(option->name).name);
             return;

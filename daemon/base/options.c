@@ -13,6 +13,10 @@ const char *option_text(const struct option_spec *spec, const char *text, void *
     return *text ? NULL : spec->argument;
 }
 
+const char *option_text_without_variable(const struct option_spec *spec, const char *text, void *field) {
+    return option_text(spec, text, field);
+}
+
 const char *option_channel(const struct option_spec *spec, const char *text, void *field) {
     option_text(spec, text, field);
     return imshm_channel_is_valid(text) ? NULL : "1 to 64 letters, digits, dots, dashes or underscores";
@@ -72,7 +76,7 @@ const char *option_duration_or_zero(const struct option_spec *spec, const char *
 }
 
 bool option_has_variable(const struct option_spec *spec) {
-    return spec->argument || spec->fallback;
+    return (spec->argument || spec->fallback) && spec->parse != option_text_without_variable;
 }
 
 struct option_variable option_variable(const char *flag) {

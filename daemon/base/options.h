@@ -33,6 +33,8 @@ option_parser option_count;    /* uint64_t, from 1 */
 option_parser option_bytes;    /* uint64_t, above 0 */
 option_parser option_duration; /* uint64_t nanoseconds, above 0 */
 option_parser option_duration_or_zero;
+/* As option_text, for a flag whose variable belongs to another command. */
+option_parser option_text_without_variable;
 
 /* A switch with no default has no variable: INFERMETER_VERSION may well mean something else. */
 bool option_has_variable(const struct option_spec *spec);

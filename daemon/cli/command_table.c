@@ -87,8 +87,9 @@ static const struct option_spec EXPLAIN_FLAGS[] = {
     FIND_CHANNEL_FLAG,
     CONNECTION_FLAGS,
     {"model", "NAME", option_text, AT(model), NULL, "Only the requests of this model."},
-    {"from", "TIME", option_text, AT(from_time), NULL, "Start at this time, such as 03:12, \"2h ago\" or ISO 8601."},
-    {"to", "TIME", option_text, AT(to_time), NULL, "End at this time, and not at the present."},
+    /* INFERMETER_FROM and INFERMETER_TO hold the proxy's addresses. */
+    {"from", "TIME", option_text_without_variable, AT(from_time), NULL, "Start at this time, such as 03:12, \"2h ago\" or ISO 8601."},
+    {"to", "TIME", option_text_without_variable, AT(to_time), NULL, "End at this time, and not at the present."},
     {"last", "DURATION", option_duration, AT(last_ns), NULL, "With no ID, go back only this far."},
     {"json", NULL, option_switch, AT(json), NULL, "Print JSON, for scripts."},
     HELP_FLAG,

@@ -10,19 +10,9 @@
 
 enum { DEFAULT_SECONDS = 3600, MOST_INCIDENTS = 30 };
 
-/* The proxy has flags of the same names, so their variables may hold its addresses. */
-static const char *time_flag(const char *text, const char *variable) {
-    const char *value = variable_text(variable);
-    char address[PROXY_ADDRESS_BYTES];
-    double unused;
-    bool is_proxy_address = text && value && strcmp(text, value) == 0 && !proxy_parse_address(NULL, text, address) &&
-                            typed_time_parse(text, unix_seconds(), NAN, &unused);
-    return is_proxy_address ? NULL : text;
-}
-
 bool span_read(struct span *span, const struct arguments *arguments) {
-    const char *from = time_flag(arguments->from_time, "INFERMETER_FROM");
-    const char *to = time_flag(arguments->to_time, "INFERMETER_TO");
+    const char *from = arguments->from_time;
+    const char *to = arguments->to_time;
     double now = unix_seconds();
     *span = (struct span){.is_given = from || to, .from = NAN, .to = INFINITY};
     if (from && arguments->last_ns && !variable_text("INFERMETER_LAST")) {

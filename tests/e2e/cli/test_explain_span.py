@@ -120,4 +120,5 @@ def test_flags_that_make_no_span(tool):
 def test_the_proxys_variables_are_not_taken_for_times(daemon, tool):
     env = {"INFERMETER_FROM": "11435", "INFERMETER_TO": "127.0.0.1:11434"}
     assert tool("explain", env=env).startswith("No requests have been recorded.")
-    assert tool("explain", env={"INFERMETER_FROM": "03:12"}).startswith("Requests from ")
+    assert tool("explain", env={"INFERMETER_FROM": "03:12"}).startswith("No requests have been recorded.")
+    assert tool("explain", "--from", "03:12", env=env).startswith("Requests from ")
