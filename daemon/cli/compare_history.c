@@ -141,10 +141,11 @@ static bool read_blocks(struct inquiry *inquiry) {
     return true;
 }
 
-/* The old build's process may well be killed as the new one starts. Requests that it had count as failed. */
+/* The old build's process may well be killed as the new one starts. Requests that it had count as failed.
+ * In containers the two often have the same pid, so only the label tells them apart. */
 static bool is_trouble(const json_t *incident, const json_t *started_pids) {
     if (text_is(incident, "kind", "died"))
-        return json_object_get(started_pids, printable(text_at(incident, "pid"))) != NULL;
+        return json_object_get(started_pids, printable(text_at(incident, "pid_label"))) != NULL;
     return text_is(incident, "kind", "stalled") || text_is(incident, "kind", "starved");
 }
 
@@ -158,7 +159,7 @@ static void read_incidents(struct inquiry *inquiry, enum side side) {
     json_array_foreach(json_at(results->root, "incidents"), i, incident) {
         struct subject *model = subject_find(results, titles, SUBJECT_MODEL, model_text(incident));
         if (text_is(incident, "kind", "started")) {
-            json_object_set_new(started_pids, printable(text_at(incident, "pid")), json_true());
+            json_object_set_new(started_pids, printable(text_at(incident, "pid_label")), json_true());
             other_starts += fabs(number_at(incident, "time_unix_seconds") - inquiry->at) > DEPLOY_SECONDS;
         }
         if (model && is_trouble(incident, started_pids))

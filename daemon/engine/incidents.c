@@ -9,9 +9,15 @@
 static void report(const struct producer *subject, const char *kind, uint64_t time_ns, struct buffer *text) {
     struct journal *journal = subject->model->models->journal;
     buffer_add_char(text, '.');
+    struct incident incident = {.kind = kind,
+                                .time_ns = time_ns,
+                                .labels = subject->model->labels,
+                                .group = subject->engine->group,
+                                .pid = subject->pid,
+                                .pid_label = subject->pid_label,
+                                .text = buffer_text(text)};
     if (journal)
-        journal->on_incident(journal, &(struct incident){kind, time_ns, subject->model->labels, subject->engine->group,
-                                                         subject->pid_label, buffer_text(text), NULL});
+        journal->on_incident(journal, &incident);
     buffer_free(text);
 }
 

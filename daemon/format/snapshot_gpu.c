@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/array.h"
 #include "engine/energy.h"
+#include "format/incident_json.h"
 #include "gpu/gpu.h"
 #include "gpu/xid.h"
 
@@ -104,17 +105,9 @@ static json_t *energy_uses(const struct models *models) {
                      json_from_double(energy_used(models, ENERGY_UNATTRIBUTED)));
 }
 
-/* In the form that /history has them in. */
-static json_t *describe_incident(const struct gpu_incident *incident) {
-    const char *labels = incident->labels;
-    json_t *object = json_object();
-    json_put(object, "time_unix_seconds", json_from_unix_seconds(unix_seconds_at(incident->time_ns)));
-    json_put(object, "kind", json_string(incident->kind));
-    json_put(object, "model_name", json_from_text(labels ? labels_find(labels, "model_name") : NULL));
-    json_put(object, "labels", labels ? json_from_labels(labels, "model_name") : json_null());
-    json_put(object, "gpu_uuid", json_from_text(incident->uuid));
-    json_put(object, "text", json_from_text(incident->text));
-    return object;
+static json_t *describe_incident(const struct gpu_incident *kept) {
+    struct incident incident = {.kind = kept->kind, .labels = kept->labels, .text = kept->text, .gpu_uuid = kept->uuid};
+    return json_from_incident(&incident, unix_seconds_at(kept->time_ns));
 }
 
 static void put_incidents(json_t *object, const struct gpu_incidents *incidents) {

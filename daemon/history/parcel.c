@@ -34,7 +34,7 @@ void parcel_free(struct parcel *parcel) {
     ARRAY_EACH(struct stored_incident, incident, parcel->incidents) {
         free(incident->labels);
         free(incident->group);
-        free(incident->pid);
+        free(incident->pid_label);
         free(incident->gpu_uuid);
         free(incident->text);
     }
@@ -71,7 +71,8 @@ static char *keep_labels(struct parcel *parcel, const char *labels) {
 void parcel_add_incident(struct parcel *parcel, const struct incident *incident, int64_t unix_ms) {
     struct stored_incident stored = {unix_ms, incident->kind, .labels = keep_labels(parcel, incident->labels)};
     stored.group = keep_text(parcel, incident->group);
-    stored.pid = keep_text(parcel, incident->pid);
+    stored.pid = incident->pid;
+    stored.pid_label = keep_text(parcel, incident->pid_label);
     stored.gpu_uuid = keep_text(parcel, incident->gpu_uuid);
     stored.text = keep_text(parcel, incident->text);
     *ARRAY_APPEND(struct stored_incident, parcel->incidents) = stored;

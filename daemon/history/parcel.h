@@ -29,7 +29,8 @@ struct figure {
 struct stored_incident {
     int64_t unix_ms;
     const char *kind;
-    char *labels, *group, *pid, *gpu_uuid, *text; /* as in struct incident */
+    char *labels, *group, *pid_label, *gpu_uuid, *text; /* as in struct incident */
+    uint32_t pid;
 };
 
 /* See open_names.h. */

@@ -70,7 +70,8 @@ static const char *const STATEMENTS[] = {
     "  kind TEXT NOT NULL,\n"
     "  model INTEGER REFERENCES models,\n"
     "  engine_group TEXT,\n"
-    "  pid TEXT, -- as in the label: 12-2 is the second handle that shows pid 12\n"
+    "  pid INTEGER,\n"
+    "  pid_label TEXT, -- 12-2 is the second handle that shows pid 12\n"
     "  gpu_uuid TEXT,\n"
     "  text TEXT NOT NULL\n"
     ")",

@@ -1,6 +1,7 @@
 #include "history/span_answer.h"
 
 #include "base/array.h"
+#include "format/incident_json.h"
 #include "history/span_charts.h"
 #include "history/span_model.h"
 
@@ -25,17 +26,14 @@ static void is_model_wanted(sqlite3_context *context, int count, sqlite3_value *
 
 static json_t *incident_json(struct lookup *lookup, sqlite3_stmt *row) {
     int64_t model = sqlite3_column_int64(row, 2);
-    const char *labels = model ? lookup_model(lookup, model)->labels : NULL;
-    json_t *object = json_object();
-    json_put(object, "time_unix_seconds", unix_time(sqlite3_column_int64(row, 0)));
-    json_put(object, "kind", json_from_text(sql_column_text(row, 1)));
-    json_put(object, "model_name", json_from_text(labels ? labels_find(labels, "model_name") : NULL));
-    json_put(object, "labels", labels ? json_from_labels(labels, "model_name") : json_null());
-    json_put(object, "group", json_from_text(sql_column_text(row, 3)));
-    json_put(object, "gpu_uuid", json_from_text(sql_column_text(row, 5)));
-    json_put(object, "pid", json_from_text(sql_column_text(row, 4)));
-    json_put(object, "text", json_from_text(sql_column_text(row, 6)));
-    return object;
+    struct incident incident = {.kind = sql_column_text(row, 1),
+                                .labels = model ? lookup_model(lookup, model)->labels : NULL,
+                                .group = sql_column_text(row, 3),
+                                .pid = (uint32_t)sqlite3_column_int64(row, 4),
+                                .pid_label = sql_column_text(row, 5),
+                                .gpu_uuid = sql_column_text(row, 6),
+                                .text = sql_column_text(row, 7)};
+    return json_from_incident(&incident, (double)sqlite3_column_int64(row, 0) / 1000);
 }
 
 #define WANTED_INCIDENTS                                              \
@@ -51,7 +49,7 @@ static void write_incidents(struct lookup *lookup, const struct span_query *quer
     json_t *list = json_array();
     for (sqlite3_stmt *row = SQL_QUERY(
              sql,
-             "SELECT * FROM (SELECT unix_ms, kind, model, engine_group, pid, gpu_uuid, text, number "
+             "SELECT * FROM (SELECT unix_ms, kind, model, engine_group, pid, pid_label, gpu_uuid, text, number "
              "FROM " WANTED_INCIDENTS
              " ORDER BY kind LIKE 'gpu_throttle%', kind LIKE '%started' OR kind LIKE '%stopped', number DESC LIMIT ?3) "
              "ORDER BY unix_ms, number",

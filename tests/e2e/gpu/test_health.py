@@ -198,10 +198,12 @@ def test_explain_tells_of_what_overlapped_a_request_on_its_own_gpu_even_after_a_
 def test_a_spell_ends_in_the_history_when_its_daemon_stops(start_reading, tmp_path):
     history = ("--history-dir", tmp_path, "--history-size", "16M")
     daemon = start_reading(HOT, *history)
-    wait_until(lambda: incidents(daemon))
+    (live,) = wait_until(lambda: daemon.snapshot()["gpu"]["incidents"])
     daemon.stop()
     stored = json.loads(start_reading({}, *history).get("/history?from=0"))["incidents"]
-    assert [found["kind"] for found in stored if found["gpu_uuid"]] == ["gpu_throttled", "gpu_throttle_ended"]
+    began, ended = [found for found in stored if found["gpu_uuid"]]
+    assert (began["kind"], ended["kind"]) == ("gpu_throttled", "gpu_throttle_ended")
+    assert began == live | {"time_unix_seconds": pytest.approx(live["time_unix_seconds"], abs=0.1)}
 
 
 @pytest.mark.parametrize(

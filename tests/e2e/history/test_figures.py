@@ -194,7 +194,8 @@ def test_incidents_tell_an_engines_life_and_a_restart_is_no_deploy(start, restar
         "labels": {"version": "v2"},
         "group": None,
         "gpu_uuid": None,
-        "pid": str(pid),
+        "pid": pid,
+        "pid_label": str(pid),
         "text": f"Process {pid} died, with 1 request open.",
     }
     assert kinds(daemon, model="other") == [kind for kind in life if kind.startswith("daemon")]
