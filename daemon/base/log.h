@@ -41,6 +41,9 @@ struct log_settings {
 #define LOG_NUMBER(k, v) ((struct log_field){.key = (k), .type = LOG_FIELD_NUMBER, .number = (v)})
 #define LOG_INTEGER(k, v) ((struct log_field){.key = (k), .type = LOG_FIELD_INTEGER, .integer = (int64_t)(v)})
 
+/* The last field of a warning about export. `infermeter run` passes on the lines that end with it. */
+#define LOG_ABOUT_EXPORT LOG_TEXT("export", "otlp")
+
 #define LOG(level, ...) LOG_WITH_FIELDS(level, __VA_ARGS__, LOG_TEXT(NULL, NULL))
 #define LOG_WITH_FIELDS(level, message, ...)                                                                   \
     do {                                                                                                       \

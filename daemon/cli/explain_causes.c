@@ -150,8 +150,11 @@ static const char *evidence(const json_t *cause, enum part part, const json_t *r
               part_words(report, part)->delay);
     if (shortage)
         prose_add(&out, "%s", shortage);
-    prose_add(&out, "This was the main delay for %s of %s%s.", held > 0 ? figure_count(held) : "none",
-              figure_plural(count, "request"), worst_loss(cause, part));
+    if (held > 0)
+        prose_add(&out, "This was the main delay for %s of %s%s.", figure_count(held), figure_plural(count, "request"),
+                  worst_loss(cause, part));
+    else
+        prose_add(&out, "No request had this as its main delay.");
     if (!is_proxied(report))
         add_culprit(&out, json_array_get(json_at(cause, "culprits"), 0), part, held);
     return scratch_take(&out);

@@ -158,16 +158,29 @@ void launch_start(struct launch *launch, const struct launch_flags *flags) {
     }
 }
 
+/* A warning that has LOG_ABOUT_EXPORT, in each format of the log. */
+#define TEXT_WARNING "level=warn msg="
+#define TEXT_EXPORT_MARK " export=otlp"
+#define JSON_WARNING "\"level\":\"warn\""
+#define JSON_EXPORT_MARK ",\"export\":\"otlp\"}"
+
+static bool ends_with(const char *text, const char *ending) {
+    size_t length = strlen(text);
+    return length >= strlen(ending) && strcmp(text + length - strlen(ending), ending) == 0;
+}
+
 /* Nobody else sees its log, and an export that fails would show in no other way. */
 static void pass_on_export_warnings(struct launch *launch, const char *lines) {
     while (*lines && launch->passed_on_count < MOST_PASSED_ON) {
         const char *line = take_line(&lines);
-        const char *text_start = strstr(line, "level=warn msg=");
-        bool is_warning = text_start || strstr(line, "\"level\":\"warn\"");
-        if (!is_warning || !(strstr(line, "OTLP") || strstr(line, "OTEL_")))
+        const char *text_start = strstr(line, TEXT_WARNING);
+        if (text_start && ends_with(line, TEXT_EXPORT_MARK)) {
+            line = text_start + strlen(TEXT_WARNING);
+            line = textf("%.*s", (int)(strlen(line) - strlen(TEXT_EXPORT_MARK)), line);
+        } else if (!strstr(line, JSON_WARNING) || !ends_with(line, JSON_EXPORT_MARK)) {
             continue;
-        notice(WARN "the daemon warns:" PLAIN " %s",
-               printable(text_start ? text_start + strlen("level=warn msg=") : line));
+        }
+        notice(WARN "the daemon warns:" PLAIN " %s", printable(line));
         launch->passed_on_count++;
     }
 }

@@ -79,7 +79,7 @@ static void retry_or_give_up(struct courier *courier, uint64_t asked_ms) {
 
 static void note_health(struct courier *courier, bool is_failing, const char *why) {
     if (is_failing && !courier->is_failing)
-        LOG(LOG_LEVEL_WARN, "an OTLP export has failed", LOG_TEXT("url", shown_url(courier)), LOG_TEXT("error", why));
+        LOG(LOG_LEVEL_WARN, "an OTLP export has failed", LOG_TEXT("url", shown_url(courier)), LOG_TEXT("error", why), LOG_ABOUT_EXPORT);
     if (!is_failing && courier->is_failing)
         LOG(LOG_LEVEL_INFO, "OTLP export works again", LOG_TEXT("url", shown_url(courier)));
     courier->is_failing = is_failing;
@@ -99,7 +99,7 @@ static void on_answer(struct post *post, const struct answer *answer, const char
     loss_count(SIGNALS[courier->signal].refused, refused, shown_url(courier), *why ? why : NULL);
     if (!refused && *why)
         LOG_ONCE(why, LOG_LEVEL_WARN, "the OTLP receiver has a warning", LOG_TEXT("url", shown_url(courier)),
-                 LOG_TEXT("warning", why));
+                 LOG_TEXT("warning", why), LOG_ABOUT_EXPORT);
     counter_add(courier->exported, (double)(count - refused));
     courier->backoff_ms = FIRST_BACKOFF_MS;
     courier->was_late = false;
@@ -165,7 +165,7 @@ void courier_start(struct courier *courier, struct otlp_context *context, enum o
     LOG(LOG_LEVEL_INFO, "exporting over OTLP", LOG_TEXT("signal", info->name), LOG_TEXT("url", shown_url(courier)));
     if (courier->post.route->endpoint.has_grpc_port)
         LOG_ONCE(NULL, LOG_LEVEL_WARN, "port 4317 is usually for OTLP over gRPC, and the daemon speaks HTTP: try 4318",
-                 LOG_TEXT("url", shown_url(courier)));
+                 LOG_TEXT("url", shown_url(courier)), LOG_ABOUT_EXPORT);
 }
 
 void courier_stop(struct courier *courier) {

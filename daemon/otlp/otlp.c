@@ -12,7 +12,7 @@ bool otlp_open(struct otlp *otlp, const struct otlp_settings *settings, struct b
     const struct buffer *warnings = &settings->warnings;
     *otlp = (struct otlp){.context.settings = settings};
     for (size_t at = 0; at < warnings->size; at += strlen(warnings->bytes + at) + 1)
-        LOG(LOG_LEVEL_WARN, warnings->bytes + at);
+        LOG(LOG_LEVEL_WARN, warnings->bytes + at, LOG_ABOUT_EXPORT);
     return !settings->is_on || secret_load(&otlp->context.headers_file, &HEADERS_FILE, settings->headers_file, error);
 }
 
@@ -42,7 +42,7 @@ static void on_stop_check(uv_timer_t *timer) {
                    (metric_export_is_done(&otlp->metrics) || courier_waits_until(&otlp->metrics.courier, by_ns));
     bool is_late = !is_done && monotonic_ns() >= by_ns;
     if (is_late)
-        LOG(LOG_LEVEL_WARN, "stopping while the OTLP receiver has not answered");
+        LOG(LOG_LEVEL_WARN, "stopping while the OTLP receiver has not answered", LOG_ABOUT_EXPORT);
     if (is_done || is_late)
         uv_stop(timer->loop);
 }

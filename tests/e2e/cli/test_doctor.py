@@ -7,6 +7,7 @@ import re
 import shlex
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -372,7 +373,11 @@ def test_a_token_and_tls(tool, problems, start_daemon, producer, tmp_path):
     url = daemon.url.replace("http", "https")
     assert problems()[0][2][0].endswith(f"--url {url}")
     assert "not trusted" in problems("--url", url)[0][1]
-    assert "needs a token" in problems("--url", url, "--ca-file", "c")[0][1]
+    _, text, (fix,) = problems("--url", url, "--ca-file", "c")[0]
+    assert "needs a token" in text
+    manual = (Path(__file__).parents[3] / "systemd/man/infermeterd.8").read_text()
+    (documented,) = re.findall(r"LoadCredential=token:(\S+)", manual)
+    assert "All is well" in follow(tool, fix.removeprefix("sudo ").replace(documented, "token"))
     assert "refused the token" in problems("--url", url, "--ca-file", "c", "--token-file", "wrong")[0][1]
     assert "All is well" in tool("doctor", "--ca-file", "c", "--token-file", "saved")
 

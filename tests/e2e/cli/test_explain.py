@@ -123,6 +123,17 @@ def test_causes_are_ranked_by_their_cost(tool, engine, channel):
     )
 
 
+def test_a_cause_that_was_always_second_to_another(tool, engine):
+    engine.begin(0, "both")
+    engine.pause("gc", 900)
+    engine.step(prefill=[0])
+    engine.begin(1, "long", prompt=7500)
+    engine.step(prefill=[1], decode=[0])
+    engine.end(1)
+    engine.end(0)
+    expect(tool("explain"), r"\n2\. .*\n +The average request lost .*\. No request had this as its main delay\.")
+
+
 def test_json_has_the_daemons_figures_and_the_words(tool, daemon, engine):
     engine.paused("r")
     (request,) = json.loads(tool("explain", "r", "--json"))["requests"]
