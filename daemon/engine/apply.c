@@ -147,7 +147,7 @@ static void apply_outcomes(struct producer *producer, enum outcome outcome, uint
     model_show(producer->model, METRIC_REQUESTS);
     counter_add(producer->model->outcomes[outcome], (double)count);
     objectives_count(producer, outcome, count);
-    if (outcome <= OUTCOME_LENGTH)
+    if (outcome_is_success(outcome))
         health_note_progress(producer);
     if (outcome == OUTCOME_TIMEOUT)
         producer->timeout_ns = producer->now_ns;

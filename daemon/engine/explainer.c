@@ -22,7 +22,7 @@ static bool may_lack_milestones(const struct producer *producer, const struct re
 struct milestones milestones_of_row(const struct producer *producer, const struct request *row, uint64_t end_ns) {
     uint64_t begin_ns = row->begin_ns;
     end_ns = time_later(end_ns, begin_ns);
-    bool has_completed = row->stage != REQUEST_OPEN && !row->was_sent && row->outcome <= OUTCOME_LENGTH;
+    bool has_completed = row->stage != REQUEST_OPEN && !row->was_sent && outcome_is_success(row->outcome);
     bool is_told_of_scheduling = !producer->is_proxy && (producer->reports_scheduling || !producer->skips_scheduling) &&
                                  !may_lack_milestones(producer, row);
     return (struct milestones){
@@ -70,7 +70,7 @@ static struct explained *explain_so_far(const struct engine *engine, struct expl
 
 struct explained *explain_open_request(const struct producer *producer, const struct request *row, uint64_t now_ns) {
     struct explained *request = explained_of_row(producer, row, ENDING_OPEN, now_ns);
-    request->history = request_history_copy(row->history);
+    request->extras = request_extras_copy(row->extras);
     return explain_so_far(producer->engine, request);
 }
 

@@ -39,7 +39,7 @@ static inline const struct timeline *engine_timeline(const struct engine *engine
 /* A row's milestones, with `end_ns` for its end, all within its life. */
 struct milestones milestones_of_row(const struct producer *producer, const struct request *row, uint64_t end_ns);
 
-/* A row as a request of its own, with nothing worked out and no history. */
+/* A row as a request of its own, with nothing worked out and no extras. */
 struct explained *explained_of_row(const struct producer *producer, const struct request *row, unsigned ending,
                                    uint64_t end_ns);
 

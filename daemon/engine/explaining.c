@@ -42,8 +42,8 @@ void explaining_add_prompt(struct producer *producer, const struct request *row,
 
 static struct explained *add_closed(struct producer *producer, struct request *row, unsigned ending, uint64_t end_ns) {
     struct explained *request = explained_of_row(producer, row, ending, end_ns);
-    request->history = row->history;
-    row->history = NULL;
+    request->extras = row->extras;
+    row->extras = NULL;
     note_prompt_size(row);
     explaining_timeline(producer->engine);
     *ARRAY_APPEND(struct closed_request, producer->engine->explainer->closed) =
@@ -243,7 +243,7 @@ static void bring_rows_forward(const struct producer *producer, enum request_sta
         if (!row->begin_ns || !was_in_service_before(row->scheduled_ns, row->first_ns, until_ns))
             continue;
         struct milestones milestones = milestones_of_row(producer, row, row->end_ns ? row->end_ns : producer->now_ns);
-        request_history_advance(&row->history, engine_timeline(producer->engine), &milestones, until_ns);
+        request_extras_advance(&row->extras, engine_timeline(producer->engine), &milestones, until_ns);
         count++;
     }
 }
@@ -265,7 +265,7 @@ static void drop_old_steps(struct engine *engine) {
     for (size_t i = 0; i < ARRAY_COUNT(struct closed_request, engine->explainer->closed); i++) {
         struct explained *request = ARRAY_ITEMS(struct closed_request, engine->explainer->closed)[i].request;
         if (was_in_service_before(request->milestones.scheduled_ns, request->milestones.first_ns, until_ns))
-            request_history_advance(&request->history, timeline, &request->milestones, until_ns);
+            request_extras_advance(&request->extras, timeline, &request->milestones, until_ns);
     }
     intake_drop_steps(timeline, count);
 }

@@ -49,7 +49,7 @@ void genai_labels(const struct model_settings *settings, const char *model_label
                   struct labels *labels, struct buffer *renamed) {
     const char *model_name = labels_find(model_labels, "model_name");
     labels_clear(labels);
-    labels_add(labels, GENAI_LABEL_NAMES[GENAI_ERROR].in_store, outcome > OUTCOME_LENGTH ? OUTCOME_NAMES[outcome] : "");
+    labels_add(labels, GENAI_LABEL_NAMES[GENAI_ERROR].in_store, outcome_is_success(outcome) ? "" : OUTCOME_NAMES[outcome]);
     labels_add_outer(labels, model_labels, NULL, false, renamed);
     labels_add(labels, GENAI_LABEL_NAMES[GENAI_OPERATION].in_store, settings->genai_operation);
     labels_add(labels, GENAI_LABEL_NAMES[GENAI_PROVIDER].in_store, settings->genai_provider);
@@ -65,7 +65,7 @@ void genai_release(struct model *model) {
 
 static struct mirror *mirror_of(const struct model *model, enum genai_metric metric, enum outcome outcome) {
     if (metric == GENAI_DURATION)
-        return &model->genai->durations[outcome > OUTCOME_LENGTH ? outcome : OUTCOME_COMPLETED];
+        return &model->genai->durations[outcome_is_success(outcome) ? OUTCOME_COMPLETED : outcome];
     return metric == GENAI_FIRST_TOKEN ? &model->genai->first_token : &model->genai->per_token;
 }
 
@@ -104,7 +104,7 @@ void genai_request_ended(struct producer *producer, const struct request_event *
     enum outcome outcome = request->outcome;
     if (!request->is_later_leg)
         observe(producer, latencies, GENAI_DURATION, outcome, ns_to_seconds(request->end_ns - request->begin_ns));
-    if (outcome > OUTCOME_LENGTH || !request_has_timed_output(request))
+    if (!outcome_is_success(outcome) || !request_has_timed_output(request))
         return;
     if (!request->is_later_leg)
         observe(producer, latencies, GENAI_FIRST_TOKEN, outcome, ns_to_seconds(request->first_ns - request->begin_ns));

@@ -37,7 +37,7 @@ struct request {
     uint64_t settled_in_pass;
     struct request_latencies latencies;
     struct served_request *served;   /* its share of the GPUs, if those are metered */
-    struct request_history *history; /* NULL unless it has been preempted, is old, or has stated times */
+    struct request_extras *extras; /* NULL unless it has been preempted, is old, or has stated times */
     struct request *prev, *next;
     UT_hash_handle hh;
 };

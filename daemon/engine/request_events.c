@@ -112,7 +112,7 @@ static void apply_preemption(struct producer *producer, const struct event *even
         observe_ns(producer, METRIC_PREEMPTED_TIME, event->preemption.resumed_ns - event->preemption.preempted_ns);
     struct interval when = {event->preemption.preempted_ns, is_resume ? event->preemption.resumed_ns : 0};
     if (!event->loss)
-        request_history_add(&request->history, (struct preemption){number, when});
+        request_extras_add(&request->extras, (struct preemption){number, when});
     if (number < request->preemptions || number <= request->resumptions)
         return; /* a later record has come first, through another ring */
     request->preemptions = number;
@@ -198,7 +198,7 @@ static void apply_proxied(struct producer *producer, struct request *request, co
         observe_latency(producer, request, LATENCY_QUEUE, proxied->queue_ns);
     if (proxied->prefill_ns != NOT_STATED)
         observe_latency(producer, request, LATENCY_PREFILL, proxied->prefill_ns);
-    request_history_state(&request->history, given);
+    request_extras_state(&request->extras, given);
 }
 
 static void observe_sizes(struct producer *producer, const struct request_event *given) {
@@ -217,7 +217,7 @@ static void apply_end(struct producer *producer, const struct event *event) {
     request->has_missed_objective = objectives_judge(producer, given, !event->loss);
     if (event->loss)
         return;
-    if (given->outcome <= OUTCOME_LENGTH) {
+    if (outcome_is_success(given->outcome)) {
         producer->completed_ns = given->end_ns;
         producer->overtaken_ns = given->begin_ns;
     }

@@ -36,7 +36,7 @@ static void free_oldest(struct producer *producer, enum request_stage stage) {
     unlist(producer, request);
     HASH_DEL(producer->requests.by_id, request);
     identity_drop(request->identity);
-    request_history_free(request->history);
+    request_extras_free(request->extras);
     pool_give(&rows, request);
 }
 

@@ -24,6 +24,11 @@ enum outcome {
     OUTCOME_COUNT
 };
 
+/* A request that reached its token limit was served too. */
+static inline bool outcome_is_success(enum outcome outcome) {
+    return outcome <= OUTCOME_LENGTH;
+}
+
 /* One engine's state, or the sum over a model's. A pair that is not measured is 0 and 0. */
 struct scheduler_state {
     uint64_t publishers, waiting, running, prefilling, swapped, kv_free, kv_total, ssm_used, ssm_total;

@@ -21,14 +21,14 @@ void model_labels_drop(struct model_labels *labels) {
         free(labels);
 }
 
-static struct request_history *history_in(struct request_history **history) {
-    if (!*history)
-        *history = alloc_zeroed(sizeof **history);
-    return *history;
+static struct request_extras *extras_in(struct request_extras **extras) {
+    if (!*extras)
+        *extras = alloc_zeroed(sizeof **extras);
+    return *extras;
 }
 
-void request_history_add(struct request_history **history, struct preemption preemption) {
-    struct buffer *list = &history_in(history)->preemptions;
+void request_extras_add(struct request_extras **extras, struct preemption preemption) {
+    struct buffer *list = &extras_in(extras)->preemptions;
     size_t count = ARRAY_COUNT(struct preemption, *list);
     buffer_reserve(list, sizeof preemption);
     struct preemption *items = ARRAY_ITEMS(struct preemption, *list);
@@ -49,11 +49,11 @@ static double stated_or_zero(uint64_t ns) {
     return ns == NOT_STATED ? 0 : (double)ns;
 }
 
-void request_history_state(struct request_history **history, const struct request_event *end) {
+void request_extras_state(struct request_extras **extras, const struct request_event *end) {
     const struct proxied *proxied = end->proxied;
     if (proxied->load_ns == NOT_STATED && proxied->prefill_ns == NOT_STATED)
         return;
-    struct account *account = &history_in(history)->account;
+    struct account *account = &extras_in(extras)->account;
     *account = (struct account){.until_ns = end->end_ns, .short_of = SHORTAGE_UNKNOWN, .behind = PART_NONE};
     account->ns[PART_PAUSE] = stated_or_zero(proxied->load_ns);
     account->ns[PART_QUEUE] = stated_or_zero(proxied->queue_ns);
@@ -61,26 +61,26 @@ void request_history_state(struct request_history **history, const struct reques
     account->ns[PART_DECODE] = stated_or_zero(request_decode_ns(end));
 }
 
-void request_history_advance(struct request_history **history, const struct timeline *timeline,
+void request_extras_advance(struct request_extras **extras, const struct timeline *timeline,
                              const struct milestones *milestones, uint64_t until_ns) {
-    struct request_history *own = history_in(history);
+    struct request_extras *own = extras_in(extras);
     account_advance(&own->account, timeline, milestones, &own->preemptions, time_earlier(until_ns, milestones->end_ns));
     account_name_culprits(&own->account, timeline);
 }
 
-struct request_history *request_history_copy(const struct request_history *history) {
-    if (!history)
+struct request_extras *request_extras_copy(const struct request_extras *extras) {
+    if (!extras)
         return NULL;
-    struct request_history *copy = alloc_zeroed(sizeof *copy);
-    copy->account = history->account;
-    buffer_add(&copy->preemptions, history->preemptions.bytes, history->preemptions.size);
+    struct request_extras *copy = alloc_zeroed(sizeof *copy);
+    copy->account = extras->account;
+    buffer_add(&copy->preemptions, extras->preemptions.bytes, extras->preemptions.size);
     return copy;
 }
 
-void request_history_free(struct request_history *history) {
-    if (history)
-        buffer_free(&history->preemptions);
-    free(history);
+void request_extras_free(struct request_extras *extras) {
+    if (extras)
+        buffer_free(&extras->preemptions);
+    free(extras);
 }
 
 const char *explained_culprit(const struct explained *request) {
@@ -132,17 +132,17 @@ static void blame(struct explained *request, const struct timeline *timeline, co
 }
 
 struct leg explained_work_out(struct explained *request, const struct timeline *timeline) {
-    static const struct request_history NO_HISTORY;
+    static const struct request_extras NO_EXTRAS;
     const struct milestones *milestones = &request->milestones;
-    const struct request_history *history = request->history ? request->history : &NO_HISTORY;
-    struct account account = history->account;
+    const struct request_extras *extras = request->extras ? request->extras : &NO_EXTRAS;
+    struct account account = extras->account;
     struct leg leg;
-    account_advance(&account, timeline, milestones, &history->preemptions, milestones->end_ns);
+    account_advance(&account, timeline, milestones, &extras->preemptions, milestones->end_ns);
     account_close(&account, timeline, milestones, leg.ns);
     leg.others_prompts = account.stretches[STRETCH_OTHER_PREFILL];
-    request->waits = waits_of_leg(milestones, &history->preemptions);
-    request_history_free(request->history);
-    request->history = NULL;
+    request->waits = waits_of_leg(milestones, &extras->preemptions);
+    request_extras_free(request->extras);
+    request->extras = NULL;
 
     memcpy(request->ns, leg.ns, sizeof request->ns);
     request->ns[PART_OTHER] += explained_duration_ns(request) - parts_sum(leg.ns);
@@ -192,7 +192,7 @@ struct explained *explained_copy(const struct explained *request) {
     copy->references = 1;
     copy->model->references++;
     identity_keep(copy->identity);
-    copy->history = request_history_copy(request->history);
+    copy->extras = request_extras_copy(request->extras);
     return copy;
 }
 
@@ -202,7 +202,7 @@ void explained_drop(struct explained *request) {
     identity_drop(request->identity);
     identity_drop(request->culprit_request);
     model_labels_drop(request->model);
-    request_history_free(request->history);
+    request_extras_free(request->extras);
     free(request->waits);
     free(request->culprit);
     pool_give(&requests, request);

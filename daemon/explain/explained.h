@@ -15,23 +15,23 @@ struct model_labels *model_labels_new(const char *packed, size_t bytes);
 void model_labels_drop(struct model_labels *labels);
 
 /* What few requests need, until they are explained. */
-struct request_history {
+struct request_extras {
     struct buffer preemptions; /* see account_advance */
     struct account account;
 };
 
 /* A resume has the whole of its preemption, and replaces what was noted before. */
-void request_history_add(struct request_history **history, struct preemption preemption);
+void request_extras_add(struct request_extras **extras, struct preemption preemption);
 
 /* For a proxy's request, whose parts are those that its server has stated, if it has stated any. */
-void request_history_state(struct request_history **history, const struct request_event *end);
+void request_extras_state(struct request_extras **extras, const struct request_event *end);
 
 /* Brings its account forward, for steps that are about to be dropped. */
-void request_history_advance(struct request_history **history, const struct timeline *timeline,
+void request_extras_advance(struct request_extras **extras, const struct timeline *timeline,
                              const struct milestones *milestones, uint64_t until_ns);
 
-struct request_history *request_history_copy(const struct request_history *history);
-void request_history_free(struct request_history *history);
+struct request_extras *request_extras_copy(const struct request_extras *extras);
+void request_extras_free(struct request_extras *extras);
 
 struct explained {
     uint32_t references;
@@ -61,7 +61,7 @@ struct explained {
     bool has_news;          /* it waits to be, perhaps again */
     bool was_joined;        /* to a later leg, which now stands for it */
 
-    struct request_history *history; /* until it is explained; may be NULL */
+    struct request_extras *extras; /* until it is explained; may be NULL */
 };
 
 static inline uint64_t explained_duration_ns(const struct explained *request) {

@@ -4,9 +4,15 @@
 #include "catalog/parts.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 extern const char *const PART_NAMES[PART_COUNT];
+
+/* NULL for PART_NONE. */
+static inline const char *part_name(enum part part) {
+    return part < PART_COUNT ? PART_NAMES[part] : NULL;
+}
 
 static inline bool part_is_cause(enum part part) {
     return part != PART_PREFILL && part != PART_DECODE && part < PART_OTHER;

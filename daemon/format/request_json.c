@@ -33,10 +33,6 @@ static json_t *count_if_known(int64_t count) {
     return count == ROW_UNKNOWN ? json_null() : json_integer(count);
 }
 
-static json_t *part_name(enum part part) {
-    return json_from_text(part < PART_COUNT ? PART_NAMES[part] : NULL);
-}
-
 static json_t *culprit_request(const struct request_row *row) {
     if (!row->culprit_serial)
         return json_null();
@@ -47,8 +43,7 @@ static json_t *culprit_request(const struct request_row *row) {
 static json_t *queue(const struct request_row *row) {
     if (!row->ns[PART_QUEUE])
         return json_null();
-    const char *short_of = row->short_of < SHORTAGE_COUNT ? SHORTAGE_NAMES[row->short_of] : NULL;
-    return json_pack("{ss? so}", "short_of", short_of, "behind", part_name(row->behind));
+    return json_pack("{ss? ss?}", "short_of", request_row_shortage(row), "behind", part_name(row->behind));
 }
 
 json_t *json_from_request(const struct request_row *row) {
@@ -73,7 +68,7 @@ json_t *json_from_request(const struct request_row *row) {
     json_put(object, "tokens_estimated", json_boolean(row->has_estimates));
     json_put(object, "proxied", json_boolean(row->is_proxied));
     json_put(object, "preemptions", json_integer(row->preemptions));
-    json_put(object, "cause", part_name(row->cause));
+    json_put(object, "cause", json_from_text(part_name(row->cause)));
     json_put(object, "culprit", json_from_text(row->culprit));
     json_put(object, "culprit_request", culprit_request(row));
     json_put(object, "queue", queue(row));

@@ -1,7 +1,7 @@
 #include "history/answers.h"
 
-#include "base/least.h"
 #include "explain/finished.h"
+#include "format/ready_body.h"
 #include "format/remembered.h"
 #include "format/requests.h"
 #include "history/span_answer.h"
@@ -21,12 +21,6 @@ struct span_inquiry {
     struct span_query query;
     struct buffer text;
     bool has_left_out;
-};
-
-struct span_body {
-    struct body body;
-    struct buffer head, rest;
-    size_t sent;
 };
 
 static bool is_done(const struct inquiry *inquiry) {
@@ -107,23 +101,6 @@ struct inquiry *answers_ask_span(struct history *history, const struct span_quer
     return &asked->inquiry;
 }
 
-static bool next_piece(struct body *body, struct buffer *out) {
-    struct span_body *span = (struct span_body *)body;
-    size_t size = least(span->rest.size - span->sent, PIECE_BYTES);
-    if (!span->sent)
-        buffer_add(out, span->head.bytes, span->head.size);
-    buffer_add(out, span->rest.bytes + span->sent, size);
-    span->sent += size;
-    return span->sent < span->rest.size;
-}
-
-static void destroy_body(struct body *body) {
-    struct span_body *span = (struct span_body *)body;
-    buffer_free(&span->head);
-    buffer_free(&span->rest);
-    free(span);
-}
-
 struct body *answers_span_body(struct inquiry *inquiry, const struct view *view, struct buffer *problem) {
     struct span_inquiry *asked = (struct span_inquiry *)inquiry;
     if (!is_done(inquiry) || inquiry->result == INQUIRY_FAILED) {
@@ -133,10 +110,8 @@ struct body *answers_span_body(struct inquiry *inquiry, const struct view *view,
     const char *note = *inquiry->problem ? inquiry->problem : view->history->problem;
     if (asked->has_left_out && inquiry->result == INQUIRY_WHOLE)
         note = "The span has over 256 models or 100,000 series, so the older are left out: ask for less.";
-    struct span_body *span = alloc_zeroed(sizeof *span);
-    *span = (struct span_body){{next_piece, destroy_body}, .rest = asked->text};
-    asked->text = (struct buffer){0};
     bool is_complete = inquiry->result == INQUIRY_WHOLE && !asked->has_left_out && !inquiry->lacks_latest;
-    span_answer_write_head(&view->history->extent, is_complete, *note ? note : NULL, &span->head);
-    return &span->body;
+    struct buffer head = {0};
+    span_answer_write_head(&view->history->extent, is_complete, *note ? note : NULL, &head);
+    return ready_body(&head, &asked->text, PIECE_BYTES);
 }

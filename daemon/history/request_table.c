@@ -23,23 +23,19 @@ static struct sql_value unless_zero(uint64_t value) {
     return sql_integer_if(value != 0, (int64_t)value);
 }
 
-static struct sql_value part_name(enum part part) {
-    return sql_text(part < PART_COUNT ? PART_NAMES[part] : NULL);
-}
-
 static void insert(struct sql *sql, int64_t number, int64_t model, const struct request_row *row) {
     sqlite3_stmt *statement = SQL_QUERY(
         sql,
         "INSERT INTO requests (" REQUEST_COLUMNS ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
         "?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         sql_integer(number), sql_integer(model), sql_text(row->id), sql_text(row->trace_id),
-        sql_text(request_ending_name(row->ending)), part_name(row->cause), sql_text(row->culprit),
+        sql_text(request_ending_name(row->ending)), sql_text(part_name(row->cause)), sql_text(row->culprit),
         sql_integer((int64_t)row->serial), unless_zero(row->earlier_serial), unless_zero(row->culprit_serial),
         sql_integer(row->begin_unix_ns), sql_integer(row->duration_ns), if_known(row->scheduled_ns),
         if_known(row->first_token_ns), if_known(row->longest_gap_ns), if_known(row->prompt_tokens),
         if_known(row->cached_tokens), if_known(row->output_tokens),
         sql_integer_if(row->culprit_serial != 0, row->culprit_tokens), sql_integer(row->preemptions),
-        sql_text(request_row_shortage(row)), part_name(row->behind), sql_integer(row->is_proxied),
+        sql_text(request_row_shortage(row)), sql_text(part_name(row->behind)), sql_integer(row->is_proxied),
         sql_integer(row->has_estimates));
     int first_part = sqlite3_bind_parameter_count(statement) - PART_COUNT + 1;
     for (enum part part = 0; statement && part < PART_COUNT; part++)

@@ -56,7 +56,7 @@ static struct stages stages_of(const struct explained *request) {
     } else if (!times->first_ns && times->waits_to_be_scheduled) {
         add_stage(&stages, times, (struct timed_part){PART_QUEUE, {times->begin_ns, times->end_ns}});
     }
-    uint64_t decoded_ns = times->last_ns && request->ending <= OUTCOME_LENGTH ? times->last_ns : times->end_ns;
+    uint64_t decoded_ns = times->last_ns && outcome_is_success(request->ending) ? times->last_ns : times->end_ns;
     if (times->first_ns)
         add_stage(&stages, times, (struct timed_part){PART_DECODE, {times->first_ns, decoded_ns}});
     for (size_t i = 0; request->waits && i < request->waits->count; i++)
@@ -119,7 +119,7 @@ static void add_text(struct buffer *out, const char *key, const char *text) {
 
 static void add_facts(struct buffer *out, const struct request_row *row) {
     add_text(out, "gen_ai.response.id", row->id);
-    if (row->ending <= OUTCOME_LENGTH)
+    if (outcome_is_success(row->ending))
         attribute_list(out, SPAN_ATTRIBUTE, "gen_ai.response.finish_reasons",
                        row->ending == OUTCOME_LENGTH ? "length" : "stop");
     add_count(out, "gen_ai.usage.input_tokens", row->prompt_tokens);

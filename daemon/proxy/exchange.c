@@ -216,7 +216,7 @@ static bool has_no_output(const struct exchange *exchange, enum parting parting,
         return true;
     bool is_stream = exchange->wants_stream || reply->is_stream;
     bool was_readable = !is_success(exchange->status) || (exchange->body && !exchange->body->is_garbled);
-    return is_stream && was_readable && !reply->outputs && outcome > OUTCOME_LENGTH;
+    return is_stream && was_readable && !reply->outputs && !outcome_is_success(outcome);
 }
 
 static struct ending work_out_ending(const struct exchange *exchange, enum parting parting, uint64_t end_ns) {
@@ -233,7 +233,7 @@ static struct ending work_out_ending(const struct exchange *exchange, enum parti
         ending.outcome == OUTCOME_ERROR && (blames_client(exchange->status) || blames_client(reply->error_status));
     if (has_no_output(exchange, parting, ending.outcome))
         ending.counts.is_estimate = false;
-    if (exchange->body && ending.outcome <= OUTCOME_LENGTH)
+    if (exchange->body && outcome_is_success(ending.outcome))
         milestones_add_stated(&ending.milestones, &reply->stated, ending.counts.generated);
     return ending;
 }

@@ -1,9 +1,13 @@
 """An engine whose past is played to the daemon, for the pages that explain requests."""
 
-from urllib.parse import urlencode
+from urllib.parse import parse_qs, urlencode
 
 MS = 10**6
 COMPLETED, TIMEOUT, ERROR = 0, 3, 4
+
+
+def address(browser):
+    return {name: value for name, (value,) in parse_qs(browser.evaluate("location.hash")[1:]).items()}
 
 
 class Engine:

@@ -5,11 +5,11 @@ import json
 import math
 import re
 import time
-from urllib.parse import parse_qs, urlencode
+from urllib.parse import urlencode
 
 import pytest
 
-from e2e.web.scenes import COMPLETED, ERROR, Engine
+from e2e.web.scenes import COMPLETED, ERROR, Engine, address
 from harness.common import wait_until
 
 pytestmark = pytest.mark.unsanitized
@@ -35,10 +35,6 @@ def start_keeper(start_daemon, tmp_path):
 @pytest.fixture
 def engine(start_keeper, producer):
     return Engine(start_keeper(), producer, seconds_ago=1)
-
-
-def address(browser):
-    return {name: value for name, (value,) in parse_qs(browser.evaluate("location.hash")[1:]).items()}
 
 
 def span(browser):

@@ -2,19 +2,14 @@
 
 import json
 import signal
-from urllib.parse import parse_qs
 
 import pytest
 
-from e2e.web.scenes import ERROR, TIMEOUT, Engine
+from e2e.web.scenes import ERROR, TIMEOUT, Engine, address
 
 pytestmark = pytest.mark.unsanitized
 
 TRACE_ID = "0af7651916cd43dd8448eb211c80319c"
-
-
-def address(browser):
-    return {name: value for name, (value,) in parse_qs(browser.evaluate("location.hash")[1:]).items()}
 
 
 def count(browser, selector):
