@@ -16,8 +16,6 @@ static void print_option(const struct option_spec *option, FILE *out) {
     fprintf(out, "\n        %s", option->help);
     if (option->argument && option->fallback)
         fprintf(out, " Default: %s.", option->fallback);
-    if (option->argument && !option_has_variable(option))
-        fputs(" It has no variable.", out);
     fputc('\n', out);
 }
 

@@ -21,7 +21,8 @@ void loss_count(enum loss loss, uint64_t count, const char *subject, const char 
     loss_count_again(loss, count);
     bool is_of_export = info->metric == METRIC_OTLP_POINTS_LOST || info->metric == METRIC_OTLP_SPANS_LOST;
     LOG_ONCE(subject, info->level, info->advice, LOG_TEXT("subject", subject), LOG_TEXT("detail", detail),
-             LOG_TEXT("counted_in", CATALOG[info->metric].name), LOG_TEXT("reason", info->reason), is_of_export ? LOG_ABOUT_EXPORT : LOG_TEXT(NULL, NULL));
+             LOG_TEXT("counted_in", CATALOG[info->metric].name), LOG_TEXT("reason", info->reason),
+             is_of_export ? LOG_ABOUT_EXPORT : LOG_TEXT(NULL, NULL));
 }
 
 uint64_t loss_take(enum loss loss) {

@@ -88,8 +88,10 @@ static const struct option_spec EXPLAIN_FLAGS[] = {
     CONNECTION_FLAGS,
     {"model", "NAME", option_text, AT(model), NULL, "Only the requests of this model."},
     /* INFERMETER_FROM and INFERMETER_TO hold the proxy's addresses. */
-    {"from", "TIME", option_text_without_variable, AT(from_time), NULL, "Start at this time, such as 03:12, \"2h ago\" or ISO 8601."},
-    {"to", "TIME", option_text_without_variable, AT(to_time), NULL, "End at this time, and not at the present."},
+    {"from", "TIME", option_text_without_variable, AT(from_time), NULL,
+     "Start at this time, such as 03:12, \"2h ago\" or ISO 8601. It has no variable."},
+    {"to", "TIME", option_text_without_variable, AT(to_time), NULL,
+     "End at this time, and not at the present. It has no variable."},
     {"last", "DURATION", option_duration, AT(last_ns), NULL, "With no ID, go back only this far."},
     {"json", NULL, option_switch, AT(json), NULL, "Print JSON, for scripts."},
     HELP_FLAG,

@@ -69,7 +69,8 @@ static void explain_no_answer(struct doctor *doctor) {
         fix_socket_access(address);
     else if (remote->failure == REMOTE_UNAUTHORIZED)
         doctor_fix(textf("sudo infermeter doctor%s --url %s%s --token-file /etc/infermeter/token",
-                         doctor_channel_flag(doctor), shell_word(address), shell_flag("ca-file", remote->target->ca_file)),
+                         doctor_channel_flag(doctor), shell_word(address),
+                         shell_flag("ca-file", remote->target->ca_file)),
                    "or the file that the daemon's LoadCredential or --token-file names");
     else if (remote->failure == REMOTE_UNTRUSTED)
         doctor_fix(textf("%s --ca-file CERT.pem", this_command(doctor, address)),

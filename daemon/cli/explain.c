@@ -57,8 +57,8 @@ static bool ask_history(struct explain *explain) {
     if (!json_at(explain->snapshot, "daemon.history"))
         return true;
     struct remote *remote = &explain->remote;
-    const char *query =
-        textf("whole_slices=false%s%s", span_query(&explain->span), query_parameter("model", explain->arguments->model));
+    const char *query = textf("whole_slices=false%s%s", span_query(&explain->span),
+                              query_parameter("model", explain->arguments->model));
     explain->history = remote_history(remote, query);
     if (explain->history && json_is_false(json_at(explain->history, "complete")))
         span_add_warnings(explain->warnings, &explain->span, explain->snapshot, explain->history);

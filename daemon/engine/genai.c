@@ -49,7 +49,8 @@ void genai_labels(const struct model_settings *settings, const char *model_label
                   struct labels *labels, struct buffer *renamed) {
     const char *model_name = labels_find(model_labels, "model_name");
     labels_clear(labels);
-    labels_add(labels, GENAI_LABEL_NAMES[GENAI_ERROR].in_store, outcome_is_success(outcome) ? "" : OUTCOME_NAMES[outcome]);
+    labels_add(labels, GENAI_LABEL_NAMES[GENAI_ERROR].in_store,
+               outcome_is_success(outcome) ? "" : OUTCOME_NAMES[outcome]);
     labels_add_outer(labels, model_labels, NULL, false, renamed);
     labels_add(labels, GENAI_LABEL_NAMES[GENAI_OPERATION].in_store, settings->genai_operation);
     labels_add(labels, GENAI_LABEL_NAMES[GENAI_PROVIDER].in_store, settings->genai_provider);

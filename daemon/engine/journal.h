@@ -12,9 +12,9 @@ struct request;
 struct incident {
     const char *kind;
     uint64_t time_ns;
-    const char *labels;      /* its model's, packed; NULL if it is of no model */
-    const char *group; /* may be NULL */
-    uint32_t pid; /* 0 if it is of no process */
+    const char *labels;    /* its model's, packed; NULL if it is of no model */
+    const char *group;     /* may be NULL */
+    uint32_t pid;          /* 0 if it is of no process */
     const char *pid_label; /* tells apart live producers that show the same pid; may be NULL */
     const char *text;
     const char *gpu_uuid; /* NULL unless its kind starts with gpu_ */

@@ -36,7 +36,7 @@ struct request {
     enum outcome outcome;
     uint64_t settled_in_pass;
     struct request_latencies latencies;
-    struct served_request *served;   /* its share of the GPUs, if those are metered */
+    struct served_request *served; /* its share of the GPUs, if those are metered */
     struct request_extras *extras; /* NULL unless it has been preempted, is old, or has stated times */
     struct request *prev, *next;
     UT_hash_handle hh;

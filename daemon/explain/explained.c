@@ -62,7 +62,7 @@ void request_extras_state(struct request_extras **extras, const struct request_e
 }
 
 void request_extras_advance(struct request_extras **extras, const struct timeline *timeline,
-                             const struct milestones *milestones, uint64_t until_ns) {
+                            const struct milestones *milestones, uint64_t until_ns) {
     struct request_extras *own = extras_in(extras);
     account_advance(&own->account, timeline, milestones, &own->preemptions, time_earlier(until_ns, milestones->end_ns));
     account_name_culprits(&own->account, timeline);

@@ -28,7 +28,7 @@ void request_extras_state(struct request_extras **extras, const struct request_e
 
 /* Brings its account forward, for steps that are about to be dropped. */
 void request_extras_advance(struct request_extras **extras, const struct timeline *timeline,
-                             const struct milestones *milestones, uint64_t until_ns);
+                            const struct milestones *milestones, uint64_t until_ns);
 
 struct request_extras *request_extras_copy(const struct request_extras *extras);
 void request_extras_free(struct request_extras *extras);

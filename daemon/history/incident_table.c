@@ -8,7 +8,8 @@ bool incident_table_write(struct sql *sql, const struct parcel *parcel) {
         int64_t model = incident->labels ? stored_model_id(sql, incident->labels, false) : 0;
         SQL_RUN(sql, "INSERT INTO incidents VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", sql_integer(incident->unix_ms),
                 sql_text(incident->kind), sql_integer_if(model != 0, model), sql_text(incident->group),
-                sql_integer_if(incident->pid != 0, incident->pid), sql_text(incident->pid_label), sql_text(incident->gpu_uuid), sql_text(incident->text));
+                sql_integer_if(incident->pid != 0, incident->pid), sql_text(incident->pid_label),
+                sql_text(incident->gpu_uuid), sql_text(incident->text));
         has_loss |= strcmp(incident->kind, INCIDENT_REQUESTS_LOST) == 0;
     }
     return has_loss;

@@ -9,7 +9,7 @@ enum { MOST_CHART_POINTS = 1000 };
 struct span_query {
     int64_t from_ms, to_ms;
     struct filter models;
-    uint64_t points; /* of its charts; 0 for none */
+    uint64_t points;        /* of its charts; 0 for none */
     bool only_whole_slices; /* a slice that reaches out of the span is left out */
     bool with_buckets;
 };

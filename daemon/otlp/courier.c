@@ -79,7 +79,8 @@ static void retry_or_give_up(struct courier *courier, uint64_t asked_ms) {
 
 static void note_health(struct courier *courier, bool is_failing, const char *why) {
     if (is_failing && !courier->is_failing)
-        LOG(LOG_LEVEL_WARN, "an OTLP export has failed", LOG_TEXT("url", shown_url(courier)), LOG_TEXT("error", why), LOG_ABOUT_EXPORT);
+        LOG(LOG_LEVEL_WARN, "an OTLP export has failed", LOG_TEXT("url", shown_url(courier)), LOG_TEXT("error", why),
+            LOG_ABOUT_EXPORT);
     if (!is_failing && courier->is_failing)
         LOG(LOG_LEVEL_INFO, "OTLP export works again", LOG_TEXT("url", shown_url(courier)));
     courier->is_failing = is_failing;

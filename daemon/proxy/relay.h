@@ -17,7 +17,8 @@ struct relay;
 struct relay *relay_start(struct listeners *listeners, struct upstream *upstream, struct relay_settings settings,
                           struct proxy_news *news, const char **problem);
 
-/* Takes no more connections, and stops once those that it has are between requests, or `stop_timeout_ns` have passed. */
+/* Takes no more connections, and stops once those that it has are between requests, or `stop_timeout_ns` have passed.
+ */
 void relay_drain(struct relay *relay);
 
 bool relay_has_drained(const struct relay *relay);

@@ -44,7 +44,9 @@ def test_its_files_and_directories_are_private(start_daemon, tmp_path, channel):
     assert stat.S_IMODE(directory.parent.stat().st_mode) == 0o700
 
 
-@pytest.mark.parametrize("query", ["from=yesterday", "from=1798190100388", "from=5&to=4", "points=1001", "whole_slices=x"])
+@pytest.mark.parametrize(
+    "query", ["from=yesterday", "from=1798190100388", "from=5&to=4", "points=1001", "whole_slices=x"]
+)
 def test_a_bad_parameter_says_what_it_takes(daemon, query):
     response = daemon.request(f"/history?{query}")
     assert (response.status, b" takes " in response.body) == (400, True)

@@ -93,7 +93,9 @@ def test_sigterm_lets_open_requests_finish(daemon, start_proxy):
     assert outcomes(daemon) == {"completed": 2}
 
 
-@pytest.mark.parametrize(("timeout", "number"), [("1m", signal.SIGINT), ("50ms", signal.SIGTERM), ("1m", signal.SIGKILL)])
+@pytest.mark.parametrize(
+    ("timeout", "number"), [("1m", signal.SIGINT), ("50ms", signal.SIGTERM), ("1m", signal.SIGKILL)]
+)
 def test_a_request_that_is_cut_by_its_end_is_abandoned(daemon, start_proxy, timeout, number):
     proxy = start_proxy("--stop-timeout", timeout)
     call = proxy.post().answer(stream_head()).stream(chat("a"))
