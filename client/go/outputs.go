@@ -65,7 +65,14 @@ func (s *outputSets) write() {
 
 // OutputAll records a whole step's outputs. They give the figures that Request.Output would for each.
 func (m *Meter) OutputAll(outputs []Output) {
-	m.OutputAllAt(outputs, m.Now())
+	t := m.Now()
+	// A meter that is off gives no time, and a request's own may be on.
+	for i := 0; t == 0 && i < len(outputs); i++ {
+		if r := outputs[i].Request; r != nil {
+			t = now(r.segment)
+		}
+	}
+	m.OutputAllAt(outputs, t)
 }
 
 // OutputAllAt is OutputAll, at a given time.

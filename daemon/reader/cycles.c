@@ -12,6 +12,8 @@
 #define FIRST_INTERVAL_NS NS_PER_MS
 #define LONGEST_INTERVAL_NS (250 * NS_PER_MS)
 #define TRUST_LASTS_NS (2 * NS_PER_SECOND)
+/* Anchors are this far apart only if no producer was there. Each such gap may hide a suspend. */
+#define GAP_NS (5 * TRUST_LASTS_NS)
 
 /* The barriers keep the reading between the clock's. */
 #if defined(__x86_64__)
@@ -50,17 +52,6 @@ static bool kernel_keeps_time_by_counter(void) {
     return size > 0 && strcmp(name, CLOCK_SOURCE) == 0;
 }
 
-uint32_t cycles_trusted_counter(uint64_t now_ns) {
-    static uint64_t checked_ns;
-    static bool is_trusted;
-    if (!checked_ns || now_ns - checked_ns >= TRUST_LASTS_NS) {
-        /* A hypervisor may start the counter anywhere, and a reading's top bit is taken. */
-        is_trusted = kernel_keeps_time_by_counter() && read_counter() < IMSHM_IN_CYCLES / 2;
-        checked_ns = now_ns;
-    }
-    return is_trusted ? COUNTER : 0;
-}
-
 /* The closest of a few tries, since any one may be interrupted. */
 static struct cycle_anchor take_anchor(void) {
     struct cycle_anchor best = {0};
@@ -80,7 +71,7 @@ static struct cycle_anchor take_anchor(void) {
  * may not. */
 double cycle_rate_update(struct cycle_rate *rate, struct cycle_anchor now) {
     double *latest = rate->latest;
-    if (!rate->interval_ns || now.cycles <= rate->since.cycles) {
+    if (!rate->interval_ns || now.cycles <= rate->since.cycles || now.ns - rate->since.ns > GAP_NS) {
         rate->since = now;
         rate->interval_ns = FIRST_INTERVAL_NS;
     }
@@ -95,16 +86,30 @@ double cycle_rate_update(struct cycle_rate *rate, struct cycle_anchor now) {
     return fmax(fmin(latest[0], latest[1]), fmin(fmax(latest[0], latest[1]), latest[2]));
 }
 
+static struct cycle_rate machines_rate;
+
+uint32_t cycles_trusted_counter(uint64_t now_ns) {
+    static uint64_t checked_ns;
+    static bool is_trusted;
+    if (!checked_ns || now_ns - checked_ns >= TRUST_LASTS_NS) {
+        /* A hypervisor may start the counter anywhere, and a reading's top bit is taken. */
+        is_trusted = kernel_keeps_time_by_counter() && read_counter() < IMSHM_IN_CYCLES / 2;
+        checked_ns = now_ns;
+        if (is_trusted)
+            cycle_rate_update(&machines_rate, take_anchor());
+    }
+    return is_trusted ? COUNTER : 0;
+}
+
 void cycles_anchor(struct cycle_converter *converter) {
-    static struct cycle_rate rate;
     converter->is_anchored = true;
     converter->anchor = take_anchor();
-    converter->ns_per_cycle = cycle_rate_update(&rate, converter->anchor);
+    converter->ns_per_cycle = cycle_rate_update(&machines_rate, converter->anchor);
     if (converter->ns_per_cycle || !COUNTER)
         return;
     /* Only the daemon's first reading ever waits. */
     uint64_t until_ns = converter->anchor.ns + FIRST_INTERVAL_NS;
     while (converter->anchor.ns < until_ns)
         converter->anchor = take_anchor();
-    converter->ns_per_cycle = cycle_rate_update(&rate, converter->anchor);
+    converter->ns_per_cycle = cycle_rate_update(&machines_rate, converter->anchor);
 }

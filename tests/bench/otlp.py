@@ -44,7 +44,7 @@ def requests() -> None:
     t: dict[str, list[float]] = defaultdict(list)
     with (
         daemon() as off,
-        exporter("--otlp-trace-share", "0", BSP_SCHEDULE_DELAY=0) as notable,
+        exporter("--otlp-trace-ratio", "0", BSP_SCHEDULE_DELAY=0) as notable,
         exporter(BSP_SCHEDULE_DELAY=0) as every,
     ):
         rigs = {name: (d, start_engine(d, 32)) for name, d in (("off", off), ("notable", notable), ("every", every))}

@@ -37,6 +37,14 @@ START_TEST(a_suspend_leaves_the_rate_alone_whether_the_counter_runs_on_or_starts
 }
 END_TEST
 
+START_TEST(a_machine_that_sleeps_between_rare_producers_keeps_its_rate) {
+    after(0, 0);
+    after_a_second(0.25);
+    for (int day = 0; day < 3; day++)
+        ck_assert_double_eq(after(24 * 3600 * NS_PER_SECOND * 4, 8 * 3600 * NS_PER_SECOND), 0.25);
+}
+END_TEST
+
 START_TEST(an_end_just_before_its_start_is_no_time_and_a_worse_one_stays_wrong) {
     struct cycle_converter converter = {.is_anchored = true, .anchor = {4000000, 2000000}, .ns_per_cycle = 0.25};
     uint64_t start = IMSHM_IN_CYCLES + 3000400;
@@ -52,4 +60,5 @@ END_TEST
 
 SUITE(cycles, the_rate_is_known_after_a_millisecond_and_follows_a_slewed_clock,
       a_suspend_leaves_the_rate_alone_whether_the_counter_runs_on_or_starts_again,
+      a_machine_that_sleeps_between_rare_producers_keeps_its_rate,
       an_end_just_before_its_start_is_no_time_and_a_worse_one_stays_wrong)

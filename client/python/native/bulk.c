@@ -41,7 +41,7 @@ struct column {
 };
 
 static bool read_column(PyObject *given, const char *name, Py_ssize_t rows, struct column *column) {
-    if (!given || PyLong_Check(given))
+    if (!given || (PyIndex_Check(given) && !PySequence_Check(given)))
         return read_count(given, &column->for_all);
     column->counts = PySequence_Tuple(given);
     if (column->counts && Py_SIZE(column->counts) != rows) {
@@ -62,6 +62,8 @@ PyObject *meter_output_all(struct meter *self, PyObject *const *args, Py_ssize_t
     uint64_t ns;
     if (!unpack(&SIGNATURE, args, count, keywords, given) || !read_time(self->m, given[2], &ns))
         return NULL;
+    if (!given[2] || given[2] == Py_None)
+        ns = ns ? ns : imcore_clock_ns(CLOCK_MONOTONIC); /* this meter is off, but a request's own may be on */
     struct column tokens = {.for_all = 1};
     PyObject *requests = PySequence_Tuple(given[0]);
     bool good = requests && read_column(given[1], "tokens", Py_SIZE(requests), &tokens);
@@ -100,17 +102,24 @@ PyObject *meter_spec_verify_all(struct meter *self, PyObject *const *args, Py_ss
     return good ? hand_over(Py_None) : NULL;
 }
 
-/* A copy of the doubles of an array, such as NumPy's; or NULL, with no exception, for anything else. */
+static bool is_row_of_doubles(PyObject *view) {
+    PyObject *format = PyObject_GetAttrString(view, "format");
+    PyObject *dimensions = format ? PyObject_GetAttrString(view, "ndim") : NULL;
+    bool is_row = dimensions && PyLong_AsLong(dimensions) == 1 && PyUnicode_CompareWithASCIIString(format, "d") == 0;
+    Py_XDECREF(dimensions);
+    Py_XDECREF(format);
+    return is_row;
+}
+
+/* A copy of the doubles of an array, such as NumPy's; or NULL for anything else. */
 static PyObject *copy_doubles(PyObject *values) {
     if (PyList_CheckExact(values) || PyTuple_CheckExact(values))
         return NULL;
     PyObject *view = PyMemoryView_FromObject(values);
-    PyObject *format = view ? PyObject_GetAttrString(view, "format") : NULL;
-    bool has_doubles = format && PyUnicode_CompareWithASCIIString(format, "d") == 0;
-    PyObject *bytes = has_doubles ? PyBytes_FromObject(view) : NULL;
-    Py_XDECREF(format);
+    PyObject *bytes = view && is_row_of_doubles(view) ? PyBytes_FromObject(view) : NULL;
     Py_XDECREF(view);
-    PyErr_Clear();
+    if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception))
+        PyErr_Clear(); /* it may still be read item by item */
     return bytes;
 }
 
@@ -145,7 +154,7 @@ static bool observe_numbers(infermeter_histogram_id histogram, PyObject *iterabl
 
 bool observe_all_in(infermeter_histogram_id histogram, PyObject *values) {
     PyObject *bytes = copy_doubles(values);
-    bool good = bytes ? observe_doubles(histogram, bytes) : observe_numbers(histogram, values);
+    bool good = bytes ? observe_doubles(histogram, bytes) : !PyErr_Occurred() && observe_numbers(histogram, values);
     Py_XDECREF(bytes);
     return good;
 }

@@ -1,5 +1,6 @@
 //! A whole step's outputs in one call.
 
+use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ptr;
 
@@ -48,28 +49,71 @@ impl Meter {
     /// ```
     #[inline]
     pub fn output_all<'a>(self, outputs: impl IntoIterator<Item = Output<'a>>) {
-        self.output_all_at(outputs, self.now());
+        Gathered::new(self, None).extend(outputs);
     }
 
     /// [`output_all`](Meter::output_all), at a given time.
+    #[inline]
     pub fn output_all_at<'a>(self, outputs: impl IntoIterator<Item = Output<'a>>, time: Time) {
-        let mut gathered = [MaybeUninit::<ffi::Output>::uninit(); 256];
-        let mut count = 0;
-        let mut meter = self;
-        // SAFETY: the first `count` are written, and their requests stay borrowed until this function returns.
-        let record = |meter, gathered: &[MaybeUninit<ffi::Output>]| unsafe {
-            ffi::infermeter_output_all(meter, gathered.as_ptr().cast(), gathered.len(), time)
-        };
-        for Output { request, tokens, drafted, accepted } in outputs {
-            let (owner, request) = request.map_or((self, ptr::null_mut()), |r| (r.meter, ptr::addr_of_mut!(r.state)));
-            if count == gathered.len() || owner != meter {
-                record(meter, &gathered[..count]);
-                count = 0;
-                meter = owner;
-            }
-            gathered[count].write(ffi::Output { request, tokens, drafted, accepted, reserved: 0 });
-            count += 1;
+        Gathered::new(self, Some(time)).extend(outputs);
+    }
+}
+
+/// Outputs that wait to be recorded in one meter. Dropping it records them, so a panic in the caller's iterator
+/// loses none.
+struct Gathered<'a> {
+    caller: Meter,
+    meter: Meter,
+    time: Time,
+    is_time_given: bool,
+    count: usize,
+    outputs: [MaybeUninit<ffi::Output>; 256],
+    requests: PhantomData<&'a mut Request>,
+}
+
+impl<'a> Gathered<'a> {
+    #[inline]
+    fn new(meter: Meter, time: Option<Time>) -> Gathered<'a> {
+        Gathered {
+            caller: meter,
+            meter,
+            time: time.unwrap_or_else(|| meter.now()),
+            is_time_given: time.is_some(),
+            count: 0,
+            outputs: [MaybeUninit::uninit(); 256],
+            requests: PhantomData,
         }
-        record(meter, &gathered[..count]);
+    }
+
+    #[inline]
+    fn extend(&mut self, outputs: impl IntoIterator<Item = Output<'a>>) {
+        for Output { request, tokens, drafted, accepted } in outputs {
+            let (owner, request) = match request {
+                Some(request) => (request.meter, ptr::addr_of_mut!(request.state)),
+                None => (self.caller, ptr::null_mut()),
+            };
+            if self.count == self.outputs.len() || owner != self.meter {
+                self.record();
+                self.meter = owner;
+            }
+            self.outputs[self.count].write(ffi::Output { request, tokens, drafted, accepted, reserved: 0 });
+            self.count += 1;
+        }
+    }
+
+    fn record(&mut self) {
+        // A meter that is off gives no time, and a request's own may be on.
+        if !self.is_time_given && self.time == Time::default() {
+            self.time = self.meter.now();
+        }
+        // SAFETY: the first `count` are written, and their requests are borrowed for as long as this lives.
+        unsafe { ffi::infermeter_output_all(self.meter, self.outputs.as_ptr().cast(), self.count, self.time) }
+        self.count = 0;
+    }
+}
+
+impl Drop for Gathered<'_> {
+    fn drop(&mut self) {
+        self.record();
     }
 }

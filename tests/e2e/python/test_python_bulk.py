@@ -31,6 +31,7 @@ def test_what_comes_before_a_wrong_value_is_recorded(daemon, python):
     assert python.raises("h.observe_all([1, 2, 'three', 4])").startswith("TypeError")
     assert python.raises("h.observe_all(1 / n for n in (1, 0))").startswith("ZeroDivisionError")
     assert python.raises("h.observe_all(7)").startswith("TypeError")
+    assert python.raises("h.observe_all(memoryview(bytes(32)).cast('d', (2, 2)))")
     assert python.raises("Histogram('p', '', ['k']).observe_all([1])").startswith("ValueError")
     python("h.observe_all([1, float('nan')]); set_strict(True)")
     for kind in ("list", "lambda values: array('d', values)"):
@@ -61,6 +62,18 @@ def test_each_request_counts_in_its_own_meter(daemon, python):
     scrape = daemon.scrape()
     assert [scrape("infermeter_generated_tokens_total", model_name=name) for name in ("m", "other")] == [202, 20]
     assert scrape("infermeter_output_gap_seconds_count", model_name="other") == 1
+
+
+def test_a_closed_meter_still_times_the_requests_of_another(daemon, python):
+    python("closed = Meter('closed'); closed.close(); request = m.request()")
+    python("""
+        class Two:
+            def __index__(self):
+                return 2
+        for _ in range(3):
+            closed.output_all([request], Two())
+    """)
+    assert figures(daemon, "generated_tokens_total", "output_gap_seconds_count") == [6, 2]
 
 
 @pytest.mark.parametrize(

@@ -149,20 +149,22 @@ def take_outputs(manager: Any, outputs: Any, *_: Any, **__: Any) -> Around:
         front_end.read_notes()
     requests = []
     new_tokens = []
-    for row, state in enumerate(states):
-        record = getattr(state, "_infermeter", None)
-        if record is None or record.has_ended:
-            continue
-        if news[row] is None and record.tokens:
-            if totals[row] > record.tokens:
-                requests.append(record.request)
-                new_tokens.append(totals[row] - record.tokens)
-                record.tokens = totals[row]
-        elif state.request_stats:
-            replicas = getattr(outputs, "dp_ranks", None)
-            record.open((replicas and replicas[row]) or 0)
-            _take_milestone(record, state, totals[row], outputs.finished_reasons[row], now)
-    front_end.meters[0].output_all(requests, new_tokens, now)
+    try:
+        for row, state in enumerate(states):
+            record = getattr(state, "_infermeter", None)
+            if record is None or record.has_ended:
+                continue
+            if news[row] is None and record.tokens:
+                if totals[row] > record.tokens:
+                    requests.append(record.request)
+                    new_tokens.append(totals[row] - record.tokens)
+                    record.tokens = totals[row]
+            elif state.request_stats:
+                replicas = getattr(outputs, "dp_ranks", None)
+                record.open((replicas and replicas[row]) or 0)
+                _take_milestone(record, state, totals[row], outputs.finished_reasons[row], now)
+    finally:
+        front_end.meters[0].output_all(requests, new_tokens, now)
 
 
 def _take_milestone(record: Record, state: Any, tokens: int, finish_reason: Any, now: int) -> None:
