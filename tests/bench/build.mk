@@ -2,7 +2,7 @@
 
 BENCH_PACKAGES = prometheus-cpp-dev
 LINT_PACKAGES += $(BENCH_PACKAGES)
-TYPED_PYTHON += $(addprefix tests/bench/,explanations.py fastest.py history.py languages.py otlp.py peer_python.py proxy.py relays.py release.py rig.py run.py stalls.py work.py)
+TYPED_PYTHON += $(addprefix tests/bench/,explanations.py fastest.py history.py languages.py otlp.py pairs.py peer_python.py proxy.py relays.py release.py rig.py run.py stalls.py work.py)
 BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls engine_load paced_engine peer_render load recorder_cost step_load stream_load)
 
 # The release to measure beside. tests/e2e/compat/build.mk unpacks and builds it.
@@ -97,9 +97,16 @@ $(BUILD)/bench/nginx:
 
 PYTHON_BENCH = INFERMETER_TEST_BUILD=$(BUILD) PYTHONPATH=$(BUILD)/python:tests:tests/e2e/engines/programs
 
-.PHONY: bench-python
+.PHONY: bench-python bench-engine
 
 # The engines' environment, once `make test-engines` has made it, adds vLLM's rows.
 bench-python: $(BUILD)/infermeterd $(PYTHON_BUILT) build/tools/venv/ready ## Time the Python package beside prometheus_client
 	@$(PYTHON_BENCH) $(if $(wildcard $(ENGINES)/ready),$(ENGINES),$(VENV))/bin/python tests/bench/python_client.py
 	@$(if $(wildcard $(ENGINES)/ready),$(PYTHON_BENCH) $(ENGINES)/bin/python tests/bench/vllm_hooks.py)
+
+ENGINE_SECONDS ?= 300
+
+bench-engine: $(PROGRAMS) ## Time transformers serve under `infermeter run`, on and off in turns (a large download)
+	@$(SUBMAKE) -s engines-with-package
+	@INFERMETER_TEST_BUILD=$(BUILD) PYTHONPATH=tests $(ENGINES)/bin/python tests/bench/real_engine.py \
+		$(ENGINE_SECONDS) $(abspath $(ENGINES))/model

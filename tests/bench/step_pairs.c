@@ -1,6 +1,6 @@
 /* Runs the example's engine twice in lockstep, once instrumented and once at level off, and prints
  * the nanoseconds of each decode step as "ON OFF", and last the tokens that each generated.
- * bench.py judges them.
+ * llama.py judges them.
  *
  * The two share their models and KV caches, so each step is the same work on the same memory,
  * moments apart. They take turns to go first.

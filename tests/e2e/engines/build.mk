@@ -5,16 +5,19 @@ ENGINES ?= build/engines
 DOWNLOAD_MODEL = HF_HUB_DISABLE_TELEMETRY=1 HF_HUB_DISABLE_UPDATE_CHECK=1 \
     $(ENGINES)/bin/hf download --quiet --local-dir $(ENGINES)/model HuggingFaceTB/SmolLM2-135M-Instruct
 
-.PHONY: test-engines
+.PHONY: test-engines engines-with-package
 
 test-engines: ## Test the plugins against real vLLM, SGLang, transformers and Ray Serve (a large download)
-	@$(SUBMAKE) deps TEST_PACKAGES='python3-dev python3-venv iproute2 util-linux'
+	@$(SUBMAKE) engines-with-package
 	@$(SUBMAKE) $(BUILD)/infermeterd $(DOUBLES)/libnvidia-ml.so.1 $(if $(CUPTI_HOME),$(CUDA_DOUBLES)) \
-	    $(VENV)/ready $(ENGINES)/ready $(ENGINES)/model/model.safetensors \
-	    $(ENGINES)/older/ready $(ENGINES)/newer/ready
-	$(ENGINES)/bin/pip install --quiet --disable-pip-version-check --force-reinstall ./client/python
+	    $(VENV)/ready $(ENGINES)/older/ready $(ENGINES)/newer/ready
 	INFERMETER_TEST_ENGINES=$(abspath $(ENGINES)) INFERMETER_TEST_BUILD=$(BUILD) \
 	    $(VENV)/bin/python -m pytest -c tests/pytest.ini tests/e2e/engines --timeout 900 $(PYTEST_FLAGS)
+
+engines-with-package:
+	@$(SUBMAKE) deps TEST_PACKAGES='python3-dev python3-venv iproute2 util-linux'
+	@$(SUBMAKE) $(ENGINES)/ready $(ENGINES)/model/model.safetensors
+	$(ENGINES)/bin/pip install --quiet --disable-pip-version-check --force-reinstall ./client/python
 
 # Tests put this folder first on the path, to run a second release over the same dependencies.
 $(ENGINES)/older/ready: | $(ENGINES)/ready
