@@ -105,17 +105,17 @@ static void announce(const struct proxy *proxy) {
         notice(WARN "other hosts can reach the server through this proxy," PLAIN " which checks no credentials");
 }
 
-static void tell_unmeasured(enum unread why) {
-    static const char *const WHAT[UNREAD_COUNT] = {[UNREAD_TLS] = "a connection with TLS",
-                                                   [UNREAD_HTTP2] = "a connection with HTTP/2",
-                                                   [UNREAD_UPGRADE] = "a WebSocket, or another upgraded connection,",
-                                                   [UNREAD_REQUEST] = "a request that is not valid HTTP/1",
-                                                   [UNREAD_REPLY] = "a reply that could not be parsed",
-                                                   [UNREAD_ENCODING] = "a compressed reply",
-                                                   [UNREAD_PIPELINE] =
-                                                       "a connection with over 1,024 unanswered requests"};
+static void tell_unmeasured(enum unmeasured why) {
+    static const char *const WHAT[UNMEASURED_COUNT] = {
+        [UNMEASURED_TLS] = "a connection with TLS",
+        [UNMEASURED_HTTP2] = "a connection with HTTP/2",
+        [UNMEASURED_UPGRADE] = "a WebSocket, or another upgraded connection,",
+        [UNMEASURED_REQUEST] = "a request that is not valid HTTP/1",
+        [UNMEASURED_REPLY] = "a reply that could not be parsed",
+        [UNMEASURED_ENCODING] = "a compressed reply",
+        [UNMEASURED_PIPELINE] = "a connection with over 1,024 unanswered requests"};
     notice("%s passed through unmeasured; infermeter_proxy_unmeasured_total{reason=\"%s\"} counts those", WHAT[why],
-           UNREAD_NAMES[why]);
+           UNMEASURED_NAMES[why]);
 }
 
 /* Whether the flag has been raised since it was last told. */
@@ -125,7 +125,7 @@ static bool is_new(const atomic_bool *flag, atomic_bool *told) {
 
 static void tell_news(struct proxy *proxy) {
     const char *server = printable(proxy->arguments->to);
-    for (enum unread why = 0; why < UNREAD_COUNT; why++)
+    for (enum unmeasured why = 0; why < UNMEASURED_COUNT; why++)
         if (is_new(&proxy->news.has_met[why], &proxy->told.has_met[why]))
             tell_unmeasured(why);
     if (is_new(&proxy->news.has_met_model_limit, &proxy->told.has_met_model_limit))

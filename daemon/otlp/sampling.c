@@ -13,7 +13,7 @@ enum { MOST_COMPARED = 1000, FEWEST_COMPARED = 20, ONE_IN = 100 };
 /* W3C Trace Context has the last 7 bytes of a trace's id be random. */
 enum { RANDOM_DIGITS = 14 };
 
-const char *const KEEP_REASON_NAMES[NOT_KEPT] = {"failed", "slow", "caller", "share"};
+const char *const KEEP_REASON_NAMES[NOT_KEPT] = {"failed", "slow", "caller", "ratio"};
 
 struct latest {
     float seconds[MOST_COMPARED];
@@ -89,7 +89,7 @@ enum keep_reason sampling_judge_again(const struct sampling *sampling, const str
         return KEPT_BY_CALLER;
     if (identity->parent_id && sampling->settings->follows_callers)
         return NOT_KEPT;
-    return is_in_share(sampling->settings->share, identity) ? KEPT_BY_SHARE : NOT_KEPT;
+    return is_in_share(sampling->settings->share, identity) ? KEPT_BY_RATIO : NOT_KEPT;
 }
 
 enum keep_reason sampling_judge(struct sampling *sampling, const struct model *model, const struct explained *request) {

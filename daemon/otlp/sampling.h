@@ -6,7 +6,7 @@
 #include "otlp/settings.h"
 
 /* Why a request is kept. At a full queue, those before KEPT_BY_CALLER push out the others. */
-enum keep_reason { KEPT_FAILED, KEPT_SLOW, KEPT_BY_CALLER, KEPT_BY_SHARE, NOT_KEPT };
+enum keep_reason { KEPT_FAILED, KEPT_SLOW, KEPT_BY_CALLER, KEPT_BY_RATIO, NOT_KEPT };
 
 extern const char *const KEEP_REASON_NAMES[NOT_KEPT];
 

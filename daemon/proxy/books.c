@@ -8,7 +8,8 @@ enum { MOST_ALIASES = 1024 };
 /* At the limit, a model that has had no request for so long gives way to a new one. */
 #define UNUSED_NS (3600 * NS_PER_SECOND)
 
-const char *const UNREAD_NAMES[UNREAD_COUNT] = {"tls", "http2", "upgrade", "request", "reply", "encoding", "pipeline"};
+const char *const UNMEASURED_NAMES[UNMEASURED_COUNT] = {"tls",   "http2",    "upgrade", "request",
+                                                        "reply", "encoding", "pipeline"};
 
 /* A name that clients ask for, which the server answers with another. llama-server does so for any. */
 struct alias {
@@ -56,9 +57,9 @@ void books_open(struct books *books, uint64_t limit, struct proxy_news *news) {
     *books = (struct books){.news = news, .limit = limit};
     books->unnamed = open_book(books, NULL);
     infermeter *meter = books->unnamed->meter;
-    for (enum unread why = 0; why < UNREAD_COUNT; why++)
-        books->unread[why] =
-            recording_counter(meter, METRIC_PROXY_UNMEASURED, (const char *[]){"reason", UNREAD_NAMES[why], NULL});
+    for (enum unmeasured why = 0; why < UNMEASURED_COUNT; why++)
+        books->unmeasured[why] =
+            recording_counter(meter, METRIC_PROXY_UNMEASURED, (const char *[]){"reason", UNMEASURED_NAMES[why], NULL});
     books->unreachable = recording_counter(meter, METRIC_PROXY_UNREACHABLE, NULL);
     books->over_limit = recording_counter(meter, METRIC_PROXY_OVER_LIMIT, NULL);
 }
@@ -178,9 +179,9 @@ void book_count_tokens(struct book *book, uint32_t counted, uint32_t total) {
         infermeter_tokens(book->meter, tokens - made_up);
 }
 
-void books_count_unread(struct books *books, enum unread why) {
+void books_count_unmeasured(struct books *books, enum unmeasured why) {
     books->news->has_met[why] = true;
-    infermeter_add(books->unnamed->meter, books->unread[why], 1);
+    infermeter_add(books->unnamed->meter, books->unmeasured[why], 1);
 }
 
 void books_count_unreachable(struct books *books) {

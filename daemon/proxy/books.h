@@ -25,7 +25,7 @@ struct books {
     uint64_t limit;
     struct book *unnamed, *named, *owing;
     struct alias *aliases;
-    infermeter_counter_id unread[UNREAD_COUNT], unreachable, over_limit;
+    infermeter_counter_id unmeasured[UNMEASURED_COUNT], unreachable, over_limit;
 };
 
 void books_open(struct books *books, uint64_t limit, struct proxy_news *news);
@@ -47,5 +47,5 @@ void books_note_heard(const struct books *books, uint64_t now_ns);
 /* Brings a request's tokens from `counted` to `total`. */
 void book_count_tokens(struct book *book, uint32_t counted, uint32_t total);
 
-void books_count_unread(struct books *books, enum unread why);
+void books_count_unmeasured(struct books *books, enum unmeasured why);
 void books_count_unreachable(struct books *books);

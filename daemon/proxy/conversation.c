@@ -48,29 +48,30 @@ void conversation_end(struct conversation *conversation, enum parting parting, u
 /* Giving up */
 
 /* A connection is counted once, for the first reason. */
-static void count_unread(struct conversation *conversation, enum unread why) {
+static void count_unmeasured(struct conversation *conversation, enum unmeasured why) {
     if (!conversation->has_given_up)
-        books_count_unread(conversation->books, why);
+        books_count_unmeasured(conversation->books, why);
     conversation->has_given_up = true;
 }
 
 /* Earlier requests still get their replies. */
-static void give_up_requests(struct conversation *conversation, enum unread why) {
-    count_unread(conversation, why);
+static void give_up_requests(struct conversation *conversation, enum unmeasured why) {
+    count_unmeasured(conversation, why);
     conversation->requests.is_read = false;
     if (conversation->asking && !conversation->asking->has_reply)
-        end_turn(conversation, conversation->asking, PARTING_UNREAD);
+        end_turn(conversation, conversation->asking, PARTING_UNMEASURED);
 }
 
-static void give_up(struct conversation *conversation, enum unread why) {
-    count_unread(conversation, why);
-    conversation_end(conversation, PARTING_UNREAD, conversation->now_ns);
+static void give_up(struct conversation *conversation, enum unmeasured why) {
+    count_unmeasured(conversation, why);
+    conversation_end(conversation, PARTING_UNMEASURED, conversation->now_ns);
 }
 
-static enum unread why_not_a_request(const struct conversation *conversation) {
+static enum unmeasured why_not_a_request(const struct conversation *conversation) {
     if (conversation->opening[0] == TLS_HANDSHAKE)
-        return UNREAD_TLS;
-    return memcmp(conversation->opening, "PRI", sizeof conversation->opening) == 0 ? UNREAD_HTTP2 : UNREAD_REQUEST;
+        return UNMEASURED_TLS;
+    return memcmp(conversation->opening, "PRI", sizeof conversation->opening) == 0 ? UNMEASURED_HTTP2
+                                                                                   : UNMEASURED_REQUEST;
 }
 
 /* Heads */
@@ -95,7 +96,7 @@ static int on_header_value(http_parser *parser, const char *bytes, size_t size) 
 static int on_request_begin(http_parser *parser) {
     struct conversation *conversation = conversation_of(parser);
     if (conversation->turn_count == MOST_TURNS) {
-        give_up_requests(conversation, UNREAD_PIPELINE);
+        give_up_requests(conversation, UNMEASURED_PIPELINE);
         return STOP;
     }
     *head_of(parser) = (struct head){0};
@@ -151,7 +152,7 @@ static int on_reply_head(http_parser *parser) {
     struct turn *turn = conversation->turns;
     unsigned status = parser->status_code;
     if (status == HTTP_STATUS_SWITCHING_PROTOCOLS || (turn && turn->method == HTTP_CONNECT && status / 100 == 2)) {
-        give_up(conversation, UNREAD_UPGRADE);
+        give_up(conversation, UNMEASURED_UPGRADE);
         return STOP;
     }
     if (status / 100 == 1)
@@ -238,7 +239,7 @@ void conversation_read_client(struct conversation *conversation, const char *byt
 void conversation_read_server(struct conversation *conversation, const char *bytes, size_t size, uint64_t now_ns) {
     conversation->now_ns = now_ns;
     if (conversation->replies.is_read && !parse(&conversation->replies, &REPLY_CALLBACKS, bytes, size))
-        give_up(conversation, UNREAD_REPLY);
+        give_up(conversation, UNMEASURED_REPLY);
 }
 
 void conversation_note_client_end(struct conversation *conversation, uint64_t now_ns) {

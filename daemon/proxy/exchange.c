@@ -262,8 +262,8 @@ static void conclude(struct exchange *exchange, enum parting parting, uint64_t e
     /* A client that is sent elsewhere asks again. */
     bool is_no_request = exchange->status / 100 == 3 || (reply_of(exchange)->meaning & SAYS_NO_INFERENCE);
     if (exchange->body && exchange->body->is_garbled)
-        books_count_unread(exchange->books, UNREAD_REPLY);
-    if (is_no_request || parting == PARTING_UNREAD)
+        books_count_unmeasured(exchange->books, UNMEASURED_REPLY);
+    if (is_no_request || parting == PARTING_UNMEASURED)
         withdraw(exchange, end_ns);
     else if (parting != PARTING_STOP)
         record_end(exchange, parting, end_ns);
@@ -333,7 +333,7 @@ void exchange_begin_reply(struct exchange *exchange, unsigned status, struct hea
     if (!is_success(status))
         return;
     if (head_is_encoded(reply)) {
-        books_count_unread(exchange->books, UNREAD_ENCODING);
+        books_count_unmeasured(exchange->books, UNMEASURED_ENCODING);
         return;
     }
     exchange->body = alloc_zeroed(sizeof *exchange->body);

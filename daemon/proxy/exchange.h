@@ -10,7 +10,7 @@ enum parting {
     PARTING_CLIENT_LEFT, /* before that */
     PARTING_SERVER_LEFT, /* likewise */
     PARTING_UNREACHABLE, /* the server never got it */
-    PARTING_UNREAD,      /* what follows is not understood */
+    PARTING_UNMEASURED,  /* what follows is not understood */
     PARTING_STOP         /* the proxy is stopping */
 };
 

@@ -24,7 +24,7 @@ $(BUILD)/tidy/tests/bench/fastest.cc.ok: TIDY_FLAGS = -isystem $(PEERS_PREFIX)/i
 BENCHES_LANGUAGES = $(filter languages,$(or $(BENCH_FLAGS),languages))
 
 .PHONY: bench bench-programs bench-release
-bench: ## Measure speed and memory beside the peers and the last release (about 15 minutes); BENCH_FLAGS='calls release:drain' picks parts
+bench: ## Measure speed and memory beside the peers and the last release (about 20 minutes); BENCH_FLAGS='calls release:drain' picks parts
 	@$(SUBMAKE) deps TEST_PACKAGES='g++ curl git python3-dev python3-venv util-linux $(BENCH_PACKAGES) \
 		$(if $(BENCHES_LANGUAGES),rustc cargo golang-go $(RUST_PEER_PACKAGES) $(GO_PEER_PACKAGES))'
 	@$(SUBMAKE) -s bench-programs $(if $(filter release% latency% fastest%,$(or $(BENCH_FLAGS),release)),bench-release) \

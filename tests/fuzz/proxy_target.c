@@ -15,7 +15,7 @@ enum { MOST_SECONDS = 8, MODEL_LIMIT = 2 };
 struct totals {
     double outcomes[OUTCOME_COUNT];
     double prompt_tokens, cached_tokens, output_tokens, estimated_tokens, drafts;
-    bool has_met[UNREAD_COUNT];
+    bool has_met[UNMEASURED_COUNT];
 };
 
 struct player {
@@ -105,7 +105,7 @@ static void count(struct totals *totals, struct input input, size_t piece_bytes)
     const struct models *models = rig.pipeline.models;
     for (const struct model *model = model_after(models, 0); model; model = model_after(models, model->id))
         add_model(totals, model);
-    for (enum unread why = 0; why < UNREAD_COUNT; why++)
+    for (enum unmeasured why = 0; why < UNMEASURED_COUNT; why++)
         totals->has_met[why] = news.has_met[why];
     books_close(&books);
     pipeline_refresh_now(&rig.pipeline);

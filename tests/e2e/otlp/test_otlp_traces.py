@@ -157,7 +157,7 @@ def test_a_leg_that_nobody_receives_is_sent_without_a_stop(export_traces, receiv
     export_traces()
     engine.start("A")
     engine.tell("send", "A")
-    assert wait_until(receiver.kept, timeout=40) == {"A": "share"}
+    assert wait_until(receiver.kept, timeout=40) == {"A": "ratio"}
 
 
 def test_failures_are_kept_whatever_their_callers_say(export_traces, receiver, engine):
@@ -198,12 +198,12 @@ def test_each_kind_of_slow_request_is_kept(export_traces, receiver, engine):
 @pytest.mark.parametrize(
     ("flags", "sampler", "wanted"),
     [
-        ((), "", {"sampled": "caller", "alone": "share"}),
-        ((), "always_on", {"sampled": "caller", "alone": "share", "unsampled": "share"}),
+        ((), "", {"sampled": "caller", "alone": "ratio"}),
+        ((), "always_on", {"sampled": "caller", "alone": "ratio", "unsampled": "ratio"}),
         ((), "parentbased_always_off", {"sampled": "caller"}),
         ((), "always_off", {}),
         (NO_SHARE, "always_on", {"sampled": "caller"}),
-        (("--otlp-trace-ratio", "100%"), "always_off", {"sampled": "caller", "alone": "share", "unsampled": "share"}),
+        (("--otlp-trace-ratio", "100%"), "always_off", {"sampled": "caller", "alone": "ratio", "unsampled": "ratio"}),
     ],
 )
 def test_the_sampler_or_the_share_decides_about_the_rest(export_traces, receiver, engine, flags, sampler, wanted):
