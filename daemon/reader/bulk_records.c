@@ -15,14 +15,13 @@ static void add_loss(struct decoded *out, enum loss loss, uint64_t calls, entry_
 }
 
 void decoded_add_values(struct decoded *out, entry_id entry, size_t count) {
-    struct event *event = out->next > out->first ? out->next - 1 : NULL;
-    if (!event || event->kind != EVENT_VALUES || event->run.entry != entry) {
-        event = add_event(out, EVENT_VALUES, LOSS_NONE);
+    if (out->next == out->first || out->next[-1].kind != EVENT_VALUES || out->next[-1].run.entry != entry) {
+        struct event *event = add_event(out, EVENT_VALUES, LOSS_NONE);
         event->run.values = out->next_value;
         event->run.count = 0;
         event->run.entry = entry;
     }
-    event->run.count += count;
+    out->next[-1].run.count += count;
     out->next_value += count;
 }
 

@@ -39,7 +39,7 @@ double time_peer_histogram(hdr_histogram *histogram) {
 struct QueueOptions {
     static constexpr quill::QueueType queue_type = quill::QueueType::BoundedDropping;
     static constexpr uint32_t initial_queue_capacity = 1 << 20;
-    static constexpr uint32_t blocking_queue_retry_interval_ns = 800;
+    [[maybe_unused]] static constexpr uint32_t blocking_queue_retry_interval_ns = 800;
     static constexpr bool huge_pages_enabled = false;
 };
 using Frontend = quill::FrontendImpl<QueueOptions>;
@@ -80,7 +80,7 @@ void mark_by_both(infermeter *m) {
 
 } // namespace
 
-int main(int argc, char **argv) {
+int main(int argc, char **argv) try {
     if (!prepare(argc, argv))
         return EXIT_FAILURE;
     const Handle handle("bench");
@@ -128,4 +128,7 @@ int main(int argc, char **argv) {
                           }}};
     serve(groups, handle);
     return EXIT_SUCCESS;
+} catch (const std::exception &error) {
+    fprintf(stderr, "%s\n", error.what());
+    return EXIT_FAILURE;
 }

@@ -18,6 +18,9 @@
 #define RESTART_IGNORES_TAIL 12 /* fault */
 #define NO_DRAIN_AFTER_DEATH 13 /* fault */
 
+#define RELAXED_BULK_STORE 14   /* client/infermeter/bulk.h imcore_emit_bulk: store atomic release head */
+/* A record in bulk is published as any other is, by code of its own. */
+#define PUBLISHED_IN_ORDER (ORDERED_UNLESS(RELAXED_HEAD_STORE) && ORDERED_UNLESS(RELAXED_BULK_STORE))
 #define THREADS 3
 #define DAEMON 2
 #define HISTORY 9
@@ -70,7 +73,7 @@ inline emit() {
         :: written && fault == PUBLISH_BEFORE_FILL -> store(thread, HEAD, (head + LENGTH(record)) & 255, ORDERED); fill()
         :: written && fault != PUBLISH_BEFORE_FILL ->
             fill();
-            store(thread, HEAD, (head + LENGTH(record)) & 255, ORDERED_UNLESS(RELAXED_HEAD_STORE))
+            store(thread, HEAD, (head + LENGTH(record)) & 255, PUBLISHED_IN_ORDER)
         :: else
         fi;
         if
