@@ -24,7 +24,7 @@ void producer_join(struct producer *producer, struct models *models, const char 
     producer->serial = ++models->last_serial;
     producer->now_ns = monotonic_ns();
     producer->active_ns = producer->now_ns;
-    producer->verdicts.may_have_lost = true; /* to an earlier daemon */
+    producer->verdicts.may_have_lost = producer->was_known; /* to an earlier daemon */
     models_attach(producer, models, model_name, producer->labels);
     HASH_ADD(hh, models->producers, serial, sizeof producer->serial, producer);
     engines_add(producer);

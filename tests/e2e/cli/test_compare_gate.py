@@ -427,7 +427,11 @@ def test_dropped_samples(compare, daemon, producer):
 
 
 def test_a_snapshot_against_itself_or_against_one_with_nothing_new(compare, one_run):
-    first, second = one_run(serve, lambda _: None)
+    def let_a_millisecond_pass(_):
+        start = time.time()
+        wait_until(lambda: time.time() > start + 0.002)
+
+    first, second = one_run(serve, let_a_millisecond_pass)
     assert "hold the same run" in compare(first, json.dumps(json.loads(first)), GATE)
     for pair in ((first, second), (second, first)):
         assert "could not have been found" in compare(*pair, GATE, status=2)

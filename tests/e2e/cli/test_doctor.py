@@ -135,7 +135,7 @@ def test_a_segment_of_a_newer_protocol(problems, channel, start_daemon, producer
     SegmentFile(segments(channel)[0]).put("H", 4, 7)
     start_daemon()
     ((topic, text, _),) = problems()
-    assert (topic, "the segment is version 7.2 and the daemon reads 1.x" in text) == ("version", True)
+    assert (topic, "the segment is version 7.3 and the daemon reads 1.x" in text) == ("version", True)
 
 
 def test_a_daemon_of_another_version(tool, problems, daemon, producer):

@@ -5,6 +5,8 @@ import time
 import pytest
 
 from e2e.health.states import CANCELLED, COMPLETED, ERROR, MS, TIMEOUT
+from harness import segments
+from harness.segment import FIRST_RING, SegmentFile
 
 BOTH = ("--slo-ttft", "500ms", "--slo-tpot", "10ms")
 
@@ -80,6 +82,23 @@ def test_a_ring_that_overflows_costs_no_request_its_objective(start_daemon, star
     daemon.resume()
     assert (verdicts(daemon), ratios(daemon)) == ({"met": 30, "not_judged": 170}, (1, 1))
     assert daemon.scrape()("infermeter_requests_unmeasured_total") == 170
+
+
+def test_an_end_that_is_counted_in_the_first_pass_awaits_its_record(start_daemon, start_producer, channel):
+    daemon = start_daemon(*BOTH)
+    daemon.pause()
+    finish(start_producer("m"), COMPLETED, 1, 2, 3, 2)
+    segment = SegmentFile(segments(channel)[0])
+    head = segment.head()
+    segment.put("Q", FIRST_RING, 0)
+    found_at = time.monotonic()
+    daemon.resume()
+    assert daemon.scrape()("infermeter_requests_total") == 1
+    segment.put("Q", FIRST_RING, head)
+    found = verdicts(daemon)
+    if time.monotonic() - found_at >= 1:
+        pytest.skip("the machine was so slow that the daemon may have given up on the record")
+    assert found == {"met": 1}
 
 
 def test_an_objective_that_is_added_at_a_restart_counts_from_then(start_daemon, producer, tmp_path):

@@ -78,7 +78,7 @@ def test_an_unknown_major_version_is_skipped_and_kept(start_daemon, victim):
     assert rejections(daemon) == rejections(daemon) == {"version": 1}
     daemon.stop()
     (line,) = daemon.wait_for_log("reason=version")
-    assert "is version 7.2 and the daemon reads 1.x" in line
+    assert "is version 7.3 and the daemon reads 1.x" in line
     assert victim.path.exists()
 
 
