@@ -23,12 +23,13 @@ RACE_REPORTS = $(abspath $(BUILD))/reports
 
 .PHONY: test test-programs test-unit test-e2e test-asan test-tsan test-races sanitized-programs race-programs
 
+# Every case of a test runs under AddressSanitizer, so the other builds take one case of each.
 test: deps ## Run every test: unit and end-to-end, then again under the sanitizers
 	@$(SUBMAKE) test-programs $(VENV)/ready $(TOOLS)/prometheus-ready
 	@$(SUBMAKE) test-unit
-	@$(SUBMAKE) test-e2e sanitized-programs
+	@$(SUBMAKE) test-e2e sanitized-programs PYTEST_FLAGS='--one-case $(PYTEST_FLAGS)'
 	@$(SUBMAKE) test-asan
-	@$(SUBMAKE) test-tsan
+	@$(SUBMAKE) test-tsan PYTEST_FLAGS='--one-case $(PYTEST_FLAGS)'
 
 test-programs: $(HEADERS) $(PROGRAMS) $(EXAMPLES) $(TEST_PROGRAMS)
 

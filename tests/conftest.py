@@ -16,7 +16,23 @@ from harness.proxy import Proxy, Upstream
 from harness.small_shm import Shm
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption(
+        "--one-case", action="store_true", help="run one case of each test that AddressSanitizer runs whole"
+    )
+
+
+def one_case_each(items):
+    chosen = {}
+    for item in items:
+        test = item.nodeid if item.get_closest_marker("unsanitized") else (item.path, item.originalname)
+        chosen.setdefault(test, item)
+    return list(chosen.values())
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--one-case"):
+        items[:] = one_case_each(items)
     items.sort(key=lambda item: not item.get_closest_marker("long"))
 
 

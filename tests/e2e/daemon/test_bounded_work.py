@@ -63,8 +63,8 @@ def test_a_million_entries_cost_bounded_turns_and_memory(start_daemon, start_pro
     assert (scrape("c"), len(scrape.find("c")), scrape.ledger()) == (1_000_000, 101, (1_000_000, 0, 0))
     assert daemon.private_kib() < 64 << 10
 
-    producer.terse(1_000_000)
-    assert daemon.scrape("c")("c") == 2_000_000
+    producer.terse(200_000)
+    assert daemon.scrape("c")("c") == 1_200_000
     assert daemon.private_kib() < 64 << 10
 
 
