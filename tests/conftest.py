@@ -32,7 +32,9 @@ def one_case_each(items):
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--one-case"):
-        items[:] = one_case_each(items)
+        chosen = one_case_each(items)
+        config.hook.pytest_deselected(items=list(set(items) - set(chosen)))
+        items[:] = chosen
     items.sort(key=lambda item: not item.get_closest_marker("long"))
 
 
