@@ -42,14 +42,16 @@ def pytest_collection_modifyitems(config, items):
 def state_home():
     """Where `run` and `proxy` keep their history, in place of the real home. It is not made until they need it.
 
-    It is in memory, so that a disk that is nearly full does not change what they print.
+    It is in memory, so that a disk that is nearly full does not change what they print. Its parent is ours, because
+    in a user namespace they run as root, which makes nothing in another user's folder.
     """
-    path = Path(f"/dev/shm/test-state-{secrets.token_hex(6)}")
+    parent = Path(f"/dev/shm/test-state-{secrets.token_hex(6)}")
+    parent.mkdir()
+    path = parent / "state"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(path))
         yield path
-    if path.exists():
-        shutil.rmtree(path)
+    shutil.rmtree(parent)
 
 
 @pytest.fixture
