@@ -216,3 +216,12 @@ func TestTimeStopsAtZero(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestAMeterThatIsOffStillTimesTheRequestsOfAnother(t *testing.T) {
+	request := open(t).BeginRequest(1)
+	var off *Meter
+	off.OutputAll([]Output{{Request: &request, Tokens: 3}})
+	if request.data.OutputTokens != 3 || request.data.LastNs == 0 {
+		t.Errorf("it noted %d tokens at time %d", request.data.OutputTokens, request.data.LastNs)
+	}
+}

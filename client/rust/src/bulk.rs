@@ -117,3 +117,32 @@ impl Drop for Gathered<'_> {
         self.record();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::panic::{catch_unwind, AssertUnwindSafe};
+
+    use super::*;
+
+    /// Whether it has the time of a last output, and its tokens, by the layout of a hand-off.
+    fn noted(request: &Request) -> (bool, u32) {
+        let bytes = &request.state.0;
+        (bytes[40..48] != [0; 8], u32::from_ne_bytes(bytes[52..56].try_into().unwrap()))
+    }
+
+    #[test]
+    fn a_meter_that_is_off_still_times_the_requests_of_another() {
+        let mut request = Meter::open("m").request(1);
+        Meter::OFF.output_all([Output::new(&mut request, 3)]);
+        assert_eq!(noted(&request), (true, 3));
+    }
+
+    #[test]
+    fn what_comes_before_a_panic_is_recorded() {
+        let meter = Meter::open("m");
+        let mut request = meter.request(1);
+        let outputs = [Some(Output::new(&mut request, 3)), None].into_iter().map(Option::unwrap);
+        assert!(catch_unwind(AssertUnwindSafe(|| meter.output_all(outputs))).is_err());
+        assert_eq!(noted(&request), (true, 3));
+    }
+}
