@@ -66,7 +66,7 @@ def test_labels_are_repaired_up_to_128_characters(daemon, producer):
     assert exemplars(daemon) == {("c_total", case): (served, 1) for case, (_, served) in cases.items()}
     assert repairs(daemon) == {"name": 1, "utf8": 1}
     daemon.stop()
-    assert "reason=name" in daemon.log()
+    daemon.wait_for_log("reason=name")
     assert "http" not in "".join(daemon.wait_for_log("reason=name"))
     assert SECRET not in daemon.log()
 
@@ -96,7 +96,7 @@ def test_bad_labels_cost_the_exemplar_alone_and_are_never_logged(start_daemon, p
     assert (scrape("c_total"), scrape.ledger()) == (len(bad) + 1, (len(bad) + 1, 0, 0))
     assert repairs(daemon) == {"bad_exemplar": len(bad)}
     daemon.stop()
-    assert "bad_exemplar" in daemon.log()
+    daemon.wait_for_log("bad_exemplar")
     assert SECRET not in daemon.log()
 
 

@@ -46,7 +46,7 @@ def test_a_slowdown_has_its_start_its_size_its_phase_and_its_end(daemon, engine)
     run(engine, 15, USUAL)
     assert shown(daemon) == (None, [slowdown | {"until_unix_seconds": until}], (1, 1))
     daemon.wait_for_log("a slowdown is over")
-    assert "steps have slowed down" in daemon.log()
+    daemon.wait_for_log("steps have slowed down")
 
 
 def test_more_load_is_no_slowdown(daemon, engine):

@@ -161,7 +161,7 @@ def test_a_hung_nvml_affects_the_gpu_series_alone_and_does_not_hold_up_the_exit(
     assert (scrape(UP), scrape(POWER), scrape("infermeter_generated_tokens_total")) == (0, None, 5)
     assert (daemon.snapshot()["gpu"]["status"], daemon.request("/readyz").status) == ("stale", 200)
     daemon.stop()
-    assert "has not returned" in daemon.log()
+    daemon.wait_for_log("has not returned")
 
 
 def serve_one_request(daemon, producer):

@@ -75,7 +75,7 @@ def test_a_full_disk_delays_the_history_and_the_totals_are_still_saved(start, sm
     small_disk.fill()
     serve(daemon, producer, ["lost"])
     daemon.stop()
-    assert "requests were left out of the history" in daemon.log()
+    daemon.wait_for_log("requests were left out of the history")
     daemon = start(prefix=small_disk.prefix)
     assert scraped(daemon) == 3
     assert ids(daemon) == ["meanwhile", "before"]
@@ -143,7 +143,7 @@ def test_writes_that_fail_are_made_again_once(start, troubles, producer, file):
     assert ended(daemon) == 2
     assert select(file, "SELECT id FROM requests") == [("before",), ("meanwhile",)]
     assert counted(daemon, "faults") == {"disk_error": 1}
-    assert "the history is being written again" in daemon.log()
+    daemon.wait_for_log("the history is being written again")
 
 
 @pytest.mark.unsanitized

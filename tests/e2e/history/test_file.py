@@ -111,7 +111,7 @@ def test_a_damaged_file_is_set_aside_and_a_new_one_begins(start, restart, stored
     wait_until(lambda: counted(daemon, "faults") == {"damaged": 1})
     (aside,) = stored.parent.glob("*.damaged-*[0-9]")
     assert aside.read_bytes() == damaged
-    assert str(aside) in daemon.log()
+    daemon.wait_for_log(str(aside))
     assert ids(restart(daemon)) == ["new"]
 
 

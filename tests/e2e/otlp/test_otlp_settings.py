@@ -60,15 +60,15 @@ def test_our_endpoint_wins_over_those_that_are_meant_for_the_engine(export, rece
     engines = {"EXPORTER_OTLP_TRACES_ENDPOINT": "grpc://127.0.0.1:4317", "EXPORTER_OTLP_TRACES_PROTOCOL": "grpc"}
     daemon = export(to=None, env={"INFERMETER_OTLP_ENDPOINT": receiver.url}, **engines)
     assert paths(daemon, engine, receiver) == ["/v1/metrics", "/v1/traces"]
-    assert 'OTEL_EXPORTER_OTLP_TRACES_PROTOCOL is ignored: it takes http/protobuf, not \\"grpc\\"' in daemon.log()
+    daemon.wait_for_log('OTEL_EXPORTER_OTLP_TRACES_PROTOCOL is ignored: it takes http/protobuf, not \\"grpc\\"')
 
 
 def test_the_default_endpoint_and_grpcs_port_are_logged(start_daemon, unshare):
     """In a network of its own, since these ports are not the test's."""
     prefix = [*unshare("--net"), "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
     daemon = start_daemon("--otlp", prefix=prefix, env={"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": "http://localhost:4317"})
-    assert "signal=metrics url=http://localhost:4318/v1/metrics" in daemon.log()
-    assert "4317 is usually for OTLP over gRPC" in daemon.log()
+    daemon.wait_for_log("signal=metrics url=http://localhost:4318/v1/metrics")
+    daemon.wait_for_log("4317 is usually for OTLP over gRPC")
 
 
 @pytest.mark.parametrize(

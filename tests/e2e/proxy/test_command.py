@@ -39,7 +39,7 @@ def test_it_starts_a_daemon_which_ends_with_it(start_proxy, channel):
 
 def test_it_uses_a_daemon_that_is_there(daemon, start_proxy):
     proxy = start_proxy(starts_daemon=True)
-    assert f"dashboard at {daemon.url}/" in proxy.log()
+    proxy.wait_for_log(f"dashboard at {daemon.url}/")
     proxy.exchange(whole(completion()))
     proxy.stop()
     assert outcomes(daemon) == {"completed": 1}
@@ -47,7 +47,7 @@ def test_it_uses_a_daemon_that_is_there(daemon, start_proxy):
 
 def test_a_daemon_that_cannot_start_stops_no_traffic(start_proxy, start_daemon):
     proxy = start_proxy(starts_daemon=True, env={"INFERMETER_STALL_AFTER": "soon"})
-    assert "the daemon cannot start" in proxy.log()
+    proxy.wait_for_log("the daemon cannot start")
     proxy.exchange(whole(completion()))
     assert outcomes(start_daemon()) == {"completed": 1}
 
