@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/directory.h"
+#include "base/text.h"
 #include "history/functions.h"
 #include "history/schema.h"
 
@@ -52,7 +53,7 @@ static char *joined(const char *start, const char *ending) {
 void database_init(struct database *database, const char *directory, const char *channel, bool wants_reserve) {
     struct buffer path = {0};
     /* SQLite would take a relative path that starts with file: for a URI. */
-    buffer_printf(&path, "%s%s/%s.history", strncmp(directory, "file:", strlen("file:")) ? "" : "./", directory,
+    buffer_printf(&path, "%s%s/%s.history", text_starts_with(directory, "file:") ? "./" : "", directory,
                   channel);
     *database = (struct database){.directory = copy_text(directory), .path = buffer_text(&path), .lock = -1};
     database->log_path = joined(database->path, "-wal");
@@ -151,7 +152,10 @@ static void configure(struct sql *sql) {
     SQL_RUN(sql, "PRAGMA synchronous = NORMAL");
     SQL_RUN(sql, "PRAGMA temp_store = MEMORY");
     SQL_RUN(sql, "PRAGMA secure_delete = OFF");
-    SQL_RUN(sql, "PRAGMA cache_size = -4096");
+    /* The kernel has the file's pages too, so a small cache will do. It grows for a large transaction, which would
+     * otherwise write some pages twice. */
+    SQL_RUN(sql, "PRAGMA cache_size = -512");
+    SQL_RUN(sql, "PRAGMA cache_spill = -4096");
     functions_add(sql);
 }
 
