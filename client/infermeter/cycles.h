@@ -19,17 +19,20 @@ typedef struct {
     uint64_t reading;
 } infermeter_cycle_stamp;
 
+/* What a header's `cycle_counter` may be. */
+enum { IMCORE_COUNTER_TSC = 1, IMCORE_COUNTER_CNTVCT = 2 };
+
 /* Whether the daemon has allowed this machine's counter. It is read without a barrier, which would cost as much as
  * the clock does. So the CPU may take the reading some nanoseconds early or late. */
 IMCORE_HOT bool imcore_read_cycles(const struct imshm_header *header, uint64_t *cycles) {
     uint32_t allowed = IMSHM_LOAD(&header->cycle_counter);
 #if defined(__x86_64__)
-    if (IMCORE_LIKELY(allowed == 1)) {
+    if (IMCORE_LIKELY(allowed == IMCORE_COUNTER_TSC)) {
         *cycles = __builtin_ia32_rdtsc();
         return true;
     }
 #elif defined(__aarch64__)
-    if (IMCORE_LIKELY(allowed == 2)) {
+    if (IMCORE_LIKELY(allowed == IMCORE_COUNTER_CNTVCT)) {
         __asm__ volatile("mrs %0, cntvct_el0" : "=r"(*cycles));
         return true;
     }

@@ -10,7 +10,7 @@ const char *place_parse(const char *text, struct place *place) {
     *place = (struct place){0};
     if (strncasecmp(text, "unix:", strlen("unix:")) == 0) {
         place->path = text + strlen("unix:");
-        if (strncmp(place->path, "///", 3) == 0)
+        if (text_starts_with(place->path, "///"))
             place->path += 2; /* as in a URL */
         bool fits = *place->path && strlen(place->path) < sizeof((struct sockaddr_un){0}).sun_path;
         return fits ? NULL : "unix:PATH with a path of 1 to 107 bytes";
@@ -19,7 +19,7 @@ const char *place_parse(const char *text, struct place *place) {
     const char *host = text + bracketed;
     const char *ending = bracketed ? "]:" : ":";
     size_t length = strcspn(host, bracketed ? "]" : ":/ ");
-    if (!length || length >= sizeof place->host || strncmp(host + length, ending, strlen(ending)) != 0)
+    if (!length || length >= sizeof place->host || !text_starts_with(host + length, ending))
         return FORMS;
     memcpy(place->host, host, length);
     place->port = host + length + strlen(ending);

@@ -122,7 +122,7 @@ void labels_render(const char *packed, struct buffer *out) {
 }
 
 bool label_name_is_internal(const char *name) {
-    return strncmp(name, "__", 2) == 0;
+    return text_starts_with(name, "__");
 }
 
 /* These labels go on every series, histograms and summaries among them. */

@@ -109,7 +109,7 @@ static bool apply(const struct option_spec *spec, const char *source, const char
 static const struct option_spec *find_flag(const struct options *options, const char *word) {
     if (strcmp(word, "-h") == 0)
         word = "--help";
-    if (strncmp(word, "--", 2) != 0)
+    if (!text_starts_with(word, "--"))
         return NULL;
     const char *name = word + 2;
     size_t length = strcspn(name, "=");

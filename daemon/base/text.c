@@ -77,7 +77,7 @@ void text_add_quoted(struct buffer *out, const char *text) {
 }
 
 char *text_trim(char *text) {
-    if (strncmp(text, "\xef\xbb\xbf", 3) == 0)
+    if (text_starts_with(text, "\xef\xbb\xbf"))
         text += 3;
     while (isspace((unsigned char)*text))
         text++;

@@ -90,7 +90,7 @@ static void describe_error(const char *text, size_t size, const json_error_t *pr
 }
 
 static json_t *parse_utf8(char *text, size_t size, struct buffer *error) {
-    while (strncmp(text, "\xef\xbb\xbf", 3) == 0) {
+    while (text_starts_with(text, "\xef\xbb\xbf")) {
         text += 3;
         size -= 3;
     }

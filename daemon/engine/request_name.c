@@ -44,7 +44,7 @@ static bool add_repaired(struct buffer *name, const char *id, bool was_cut) {
 }
 
 static char *name_of(const char *id, bool was_cut, bool *was_repaired) {
-    bool is_secret = strncmp(id, "resp_", strlen("resp_")) == 0;
+    bool is_secret = text_starts_with(id, "resp_");
     if (!is_secret && !was_cut && text_is_ascii(id))
         return copy_text(id);
     struct buffer name = {0};

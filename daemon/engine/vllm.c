@@ -1,6 +1,7 @@
 #include "engine/vllm.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "engine/mirror.h"
 #include "engine/speculation.h"
 #include "store/store.h"
@@ -61,7 +62,7 @@ struct vllm_mirror *vllm_new(void) {
 }
 
 bool vllm_has_name(const char *name) {
-    return strncmp(name, "vllm:", strlen("vllm:")) == 0;
+    return text_starts_with(name, "vllm:");
 }
 
 void vllm_release(struct model *model) {

@@ -94,7 +94,7 @@ bool endpoint_is_on_host_of(const struct endpoint *endpoint, const char *other) 
 /* It is malformed, so a password may hold any character, and a query too. */
 void endpoint_add_quoted(struct buffer *out, const char *text) {
     size_t scheme_length = strcspn(text, ":@?#");
-    bool has_scheme = strncmp(text + scheme_length, "://", strlen("://")) == 0;
+    bool has_scheme = text_starts_with(text + scheme_length, "://");
     const char *end = text + strcspn(text, "?#");
     const char *at_sign = strrchr(text, '@');
     struct buffer shown = {0};

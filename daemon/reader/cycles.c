@@ -2,11 +2,10 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/least.h"
 
-#include <fcntl.h>
 #include <math.h>
-#include <unistd.h>
 
 /* An anchor is good to some tens of nanoseconds, so even the first interval gives the rate within 0.01%. */
 #define FIRST_INTERVAL_NS NS_PER_MS
@@ -15,7 +14,7 @@
 /* Anchors are this far apart only if no producer was there. Each such gap may hide a suspend. */
 #define GAP_NS (5 * TRUST_LASTS_NS)
 
-/* The barriers keep the reading between the clock's. */
+/* COUNTER is this machine's as a header's `cycle_counter`. The barriers keep the reading between the clock's. */
 #if defined(__x86_64__)
 enum { COUNTER = 1 };
 #define CLOCK_SOURCE "tsc\n"
@@ -43,13 +42,11 @@ static uint64_t read_counter(void) {
 #endif
 
 static bool kernel_keeps_time_by_counter(void) {
-    char name[32] = "";
-    int file = open("/sys/devices/system/clocksource/clocksource0/current_clocksource", O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return false;
-    ssize_t size = read(file, name, sizeof name - 1);
-    close(file);
-    return size > 0 && strcmp(name, CLOCK_SOURCE) == 0;
+    struct buffer name = {0};
+    int error = file_read_regular("/sys/devices/system/clocksource/clocksource0/current_clocksource", 64, &name);
+    bool is_counter = !error && strcmp(buffer_text(&name), CLOCK_SOURCE) == 0;
+    buffer_free(&name);
+    return is_counter;
 }
 
 /* The closest of a few tries, since any one may be interrupted. */

@@ -1,6 +1,7 @@
 #include "reader/inspect.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "reader/definition.h"
 
 #include <dirent.h>
@@ -31,7 +32,7 @@ static enum loss read_producer(struct inspected *inspected, const struct segment
 }
 
 static bool read_name(struct inspected *inspected, const char *name) {
-    if (strncmp(name, IMSHM_PREFIX, strlen(IMSHM_PREFIX)) != 0)
+    if (!text_starts_with(name, IMSHM_PREFIX))
         return false;
     const char *channel = name + strlen(IMSHM_PREFIX);
     const char *dot = strrchr(channel, '.');
