@@ -1,6 +1,6 @@
 // What the programs that time recording calls share.
 //
-// Each takes the daemon's pid. A line of input names the cases, or groups of them, to run once, and the answer is a
+// Each takes the daemon's pid. A line of input names the groups of cases to run once, and the answer is a
 // line of each case's name and nanoseconds. Calls come in bursts that fit the ring, and the daemon empties it between
 // bursts, outside the timing.
 //
@@ -122,9 +122,8 @@ inline void serve(const std::map<std::string, Cases> &groups, const Handle &hand
         Cases cases;
         std::istringstream words(line);
         for (std::string word; words >> word;)
-            for (const auto &[group, members] : groups)
-                std::copy_if(members.begin(), members.end(), std::back_inserter(cases),
-                             [&word, &name = group](auto &member) { return word == name || word == member.first; });
+            if (auto group = groups.find(word); group != groups.end())
+                cases.insert(cases.end(), group->second.begin(), group->second.end());
         std::shuffle(cases.begin(), cases.end(), random);
         for (const auto &[name, run] : cases) {
             double ns = run();

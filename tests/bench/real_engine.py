@@ -10,7 +10,6 @@ import json
 import os
 import secrets
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -23,14 +22,10 @@ from pairs import report
 
 from e2e.engines import offline
 from harness import BUILD, wait_until
+from harness.common import free_ports
 
 TOKENS = 8
 PROMPT = "1, 2, 3, 4, 5, 6,"  # the model goes on with this for as long as it may
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def ask(port, path, body=None):
@@ -41,7 +36,8 @@ def ask(port, path, body=None):
 
 class Server:
     def __init__(self, model, folder, log):
-        self.model, self.port, self.daemon_port = model, free_port(), free_port()
+        self.model = model
+        self.port, self.daemon_port = free_ports(2)
         settings = {
             "HF_HUB_DISABLE_UPDATE_CHECK": "1",
             "INFERMETER_CHANNEL": f"bench-{secrets.token_hex(6)}",

@@ -1,4 +1,6 @@
+import contextlib
 import os
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -36,6 +38,12 @@ def environment(channel, extra=None):
     if HAS_GPU_DRIVER and str(DOUBLES) not in str((extra or {}).get("LD_LIBRARY_PATH")):
         kept["INFERMETER_GPU"] = "off"
     return {**kept, "INFERMETER_CHANNEL": channel, **(extra or {})}
+
+
+def free_ports(count):
+    """For programs that cannot pick their own. All are held at once, so they differ."""
+    with contextlib.ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 def segments(channel):

@@ -6,14 +6,13 @@ import os
 import re
 import secrets
 import signal
-import socket
 import subprocess
 import time
 from pathlib import Path
 
 from e2e.engines import offline
 from harness import BUILD, Daemon, segments, wait_until
-from harness.common import environment
+from harness.common import environment, free_ports
 
 from .plan import BATCH_TOKENS, BLOCK_TOKENS, CACHE_TOKENS
 
@@ -35,15 +34,10 @@ class Sidecar(Daemon):
         self.port = port
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 class Server:
     def __init__(self, engines, core, channel, folder):
         self.core = core
-        self.port = free_port()
+        (self.port,) = free_ports(1)
         self.log = folder / "server.log"
         self.replies = folder / "replies"
         settings = {

@@ -1,6 +1,5 @@
 """Real receivers take what the daemon exports, and show what it meant. `make test-readers` runs this."""
 
-import contextlib
 import json
 import re
 import shlex
@@ -15,7 +14,7 @@ from e2e.otlp.test_otlp_delivery import tally
 from e2e.otlp.test_otlp_metrics import DELTAS, EXPLICIT, OFTEN
 from e2e.otlp.test_otlp_traces import PARENT, SAMPLED, TRACE
 from harness import BUILD, TOOLS, wait_until
-from harness.common import environment
+from harness.common import environment, free_ports
 from harness.tool import Terminal
 
 GZIP = {"EXPORTER_OTLP_COMPRESSION": "gzip"}
@@ -27,11 +26,6 @@ def installed(path):
         missing = program.with_name("missing")
         pytest.skip(missing.read_text() if missing.exists() else f"{program.name} could not be installed")
     return program
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 def wait_for_port(port):
