@@ -2,7 +2,7 @@
 
 BENCH_PACKAGES = prometheus-cpp-dev
 LINT_PACKAGES += $(BENCH_PACKAGES)
-TYPED_PYTHON += $(addprefix tests/bench/,explanations.py fastest.py history.py languages.py otlp.py pairs.py peer_python.py proxy.py relays.py release.py rig.py run.py stalls.py work.py)
+TYPED_PYTHON += $(addprefix tests/bench/,aging.py explanations.py fastest.py history.py languages.py otlp.py pairs.py peer_python.py proxy.py relays.py release.py rig.py run.py stalls.py work.py)
 BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,calls engine_load paced_engine peer_render load recorder_cost step_load stream_load)
 
 # The release to measure beside. tests/e2e/compat/build.mk unpacks and builds it.

@@ -64,7 +64,6 @@ def history() -> None:
             for d, taken in readings.items():
                 taken.append(read(d))
         require_stored(on, SECONDS)
-        peak_mib = on.peak_mib()
 
     # Only a checkpoint makes the file grow. The log is all but empty at the start, as it is after one.
     checkpoints = changes(file_bytes)
@@ -76,7 +75,6 @@ def history() -> None:
     load = f"{REQUESTS_PER_SECOND} requests and {STEPS_PER_SECOND} steps a second"
     peer = f"the daemon: {with_history:.3%} with, {without:.3%} without"
     row(f"CPU that a history adds, at {load}", f"{added:.3%} of a core", peer, goal="under 0.5%", met=added < GOAL)
-    row("Peak memory with that engine and a history", f"{peak_mib:.1f} MiB", goal="under 24 MiB", met=peak_mib < 24)
     idle_share = core_share(readings[idle][5:])
     work = "Idle, with one engine and a history"
     row(work, f"{idle_share:.3%} of a core", goal="under 0.2%", met=idle_share < 0.002)

@@ -12,6 +12,7 @@ from pathlib import Path
 import fastest
 import release
 import stalls
+from aging import aging
 from explanations import explanations
 from history import history
 from languages import languages
@@ -206,6 +207,7 @@ def main() -> None:
     )
     parts: dict[str, Callable[[], None]] = {part.__name__: part for part in whole}
     chosen = sys.argv[3:] or list(parts)
+    parts["aging"] = aging  # too long to run unasked
     parts |= {f"fastest:{name}": part for name, part in fastest.PARTS.items()}
     parts |= {f"latency:{name}": part for name, part in stalls.PARTS.items()}
     parts |= {f"release:{name}": part for name, part in release.PARTS.items()}
