@@ -10,6 +10,7 @@ BUILD = REPOSITORY / os.environ.get("INFERMETER_TEST_BUILD", "build")
 TOOLS = REPOSITORY / "build/tools/bin"
 SANITIZED = BUILD.name in ("asan", "tsan")
 DOUBLES = BUILD / "tests/doubles"
+TOOL_COMMANDS = ["run", "proxy", "top", "explain", "doctor", "level", "compare", "release-gpus"]
 HAS_GPU_DRIVER = os.path.exists("/dev/nvidiactl") or os.path.exists("/proc/driver/nvidia")
 
 

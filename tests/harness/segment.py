@@ -33,5 +33,13 @@ class SegmentFile:
         """The bytes that have ever been written to the first ring."""
         return self.get("Q", FIRST_RING)
 
+    def record_kinds(self):
+        """Of the first ring, which must not have wrapped."""
+        kinds, at = set(), 0
+        while at < self.head():
+            kinds.add(self.get("B", RING_DATA + at))
+            at += 8 * self.get("B", RING_DATA + at + 1)
+        return kinds
+
     def set_level(self, level):
         self.put("I", LEVEL, level)

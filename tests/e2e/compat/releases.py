@@ -8,6 +8,7 @@ metrics.txt      that daemon's /metrics, and the same again in live.txt from whi
 snapshot.json    its /snapshot from while the producer lived
 help.txt         its --help
 metrics.md       its --list-metrics
+tool/COMMAND.txt the --help of each of the tool's commands, from 0.2.0 on
 """
 
 import fcntl
@@ -19,7 +20,7 @@ import tempfile
 from pathlib import Path
 
 from harness import BUILD, Daemon, segments
-from harness.common import environment
+from harness.common import TOOL_COMMANDS, environment
 
 HERE = Path(__file__).parent
 RELEASES = sorted(HERE.glob("[0-9]*"))
@@ -70,6 +71,10 @@ def keep(release, scratch):
     shutil.copyfile(scratch / f"{channel}.state", release / "daemon.state")
     for flag, name in (("--help", "help.txt"), ("--list-metrics", "metrics.md")):
         (release / name).write_bytes(subprocess.check_output([BUILD / "infermeterd", flag]))
+    (release / "tool").mkdir(exist_ok=True)
+    for command in TOOL_COMMANDS:
+        text = subprocess.check_output([BUILD / "infermeter", command, "--help"])
+        (release / "tool" / f"{command}.txt").write_bytes(text)
 
 
 if __name__ == "__main__":

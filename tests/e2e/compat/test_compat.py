@@ -8,14 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from e2e.compat.releases import RELEASES, hold, leave_segment, unpack_headers
-from harness import BUILD, Scrape
+from e2e.compat.releases import HERE, RELEASES, hold, leave_segment, unpack_headers
+from harness import BUILD, REPOSITORY, Scrape
+from harness.segment import SegmentFile
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
 # What describes the daemon, its machine or the time of day, and not what was recorded.
 INCIDENTAL = re.compile(
-    r"process_|infermeter_(scrape_|series$|build_info|producer_|gpu_(up|faults)|http_)|.*_peak$",
+    r"process_|infermeter_(scrape_|series$|build_info|producer_|gpu_(up|faults)|http_|oldest_open)|.*_peak$",
 )
 
 
@@ -24,6 +25,12 @@ def expect_samples(daemon, kept):
     served = daemon.scrape().samples
     assert len(expected) > 300
     assert {key: served.get(key) for key in expected} == expected
+
+
+def run_or_skip(source, include, directory, channel):
+    if "sample_cpu_wait" in source.read_text() and not Path("/proc/self/schedstat").exists():
+        pytest.skip("this kernel has no /proc/PID/schedstat")
+    return leave_segment(source, include, directory, channel)
 
 
 def paths(value, path=""):
@@ -43,6 +50,13 @@ def expect_all_that_was_served(release, segment, start_daemon):
     assert daemon.wait_for_log("msg=kept")[0].endswith("s=text d=0.5 i=-1")
 
 
+def test_the_next_release_will_keep_a_record_of_every_kind(tmp_path, channel):
+    table = (REPOSITORY / "shm_protocol/records.h").read_text()
+    kinds = re.findall(r"IMSHM_\w+", table[table.index("enum { IMSHM_ADD") : table.index("#define")])
+    segment = run_or_skip(HERE / "program.c", BUILD / "include", tmp_path, channel)
+    assert SegmentFile(segment).record_kinds() == set(range(1, len(kinds) + 1))
+
+
 @each_release
 def test_its_segment_is_read(release, tmp_path, channel, start_daemon):
     subprocess.run(["tar", "-xzf", release / "segment.tar.gz", "-C", tmp_path, "--no-same-owner"], check=True)
@@ -55,7 +69,7 @@ def test_its_segment_is_read(release, tmp_path, channel, start_daemon):
 @pytest.mark.parametrize("headers", ["its own", "today's"])
 def test_its_program_gives_the_same_figures(release, headers, tmp_path, channel, start_daemon):
     include = unpack_headers(release, tmp_path) if headers == "its own" else BUILD / "include"
-    expect_all_that_was_served(release, leave_segment(release / "program.c", include, tmp_path, channel), start_daemon)
+    expect_all_that_was_served(release, run_or_skip(release / "program.c", include, tmp_path, channel), start_daemon)
 
 
 @each_release
@@ -78,3 +92,11 @@ def test_its_flags_and_metrics_are_still_there(release, run_program):
         kept = set(re.findall(pattern, (release / name).read_text(), re.M))
         assert len(kept) > 20
         assert kept - set(re.findall(pattern, run_program("infermeterd", flag), re.M)) == set()
+
+
+@pytest.mark.parametrize("kept", sorted(HERE.glob("[0-9]*/tool/*.txt")), ids=lambda path: str(path.relative_to(HERE)))
+def test_its_tools_flags_and_variables_are_still_there(kept, run_program):
+    pattern = r"^  --\S+|INFERMETER_\w+"
+    names = set(re.findall(pattern, kept.read_text(), re.M))
+    assert names
+    assert names - set(re.findall(pattern, run_program("infermeter", kept.stem, "--help"), re.M)) == set()

@@ -9,12 +9,12 @@ import pytest
 
 from e2e.package import consumer
 from harness import BUILD, REPOSITORY
+from harness.common import TOOL_COMMANDS
 
 pytestmark = pytest.mark.unsanitized
 
 STAGE = BUILD / "install"
-WORDS = ["run", "proxy", "top", "explain", "doctor", "level", "compare", "release-gpus"]
-COMMANDS = [["infermeterd"], *(["infermeter", name] for name in WORDS)]
+COMMANDS = [["infermeterd"], *(["infermeter", name] for name in TOOL_COMMANDS)]
 
 
 def output(*command, **options):
@@ -102,7 +102,7 @@ def complete_in_bash(*words, cwd=None):
 def test_bash_completes_commands_flags_choices_and_files(tmp_path):
     for command in COMMANDS:
         assert complete_in_bash(*command, "--") == flags_of(command)
-    assert complete_in_bash("infermeter", "") == [*WORDS, "--version", "--help"]
+    assert complete_in_bash("infermeter", "") == [*TOOL_COMMANDS, "--version", "--help"]
     assert complete_in_bash("infermeter", "level", "") == ["off", "basic", "lanes", "kernel"]
     assert complete_in_bash("infermeterd", "--compat", "v") == ["vllm"]
     assert complete_in_bash("infermeterd", "--compat", "=", "v") == ["vllm"]
