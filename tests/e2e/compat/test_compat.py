@@ -20,8 +20,13 @@ INCIDENTAL = re.compile(
 )
 
 
+def is_incidental(name, labels):
+    # The abandoned request lasts until the daemon finds it, and that time is `other`.
+    return INCIDENTAL.match(name) or ("part", "other") in labels
+
+
 def expect_samples(daemon, kept):
-    expected = {key: value for key, value in Scrape(kept.read_text()).samples.items() if not INCIDENTAL.match(key[0])}
+    expected = {key: value for key, value in Scrape(kept.read_text()).samples.items() if not is_incidental(*key)}
     served = daemon.scrape().samples
     assert len(expected) > 300
     assert {key: served.get(key) for key in expected} == expected
