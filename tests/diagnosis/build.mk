@@ -13,6 +13,7 @@ $(BUILD)/tidy/tests/diagnosis/%: TIDY_FLAGS = -I$(REPLAY_ENGINE)
 
 .PHONY: diagnosis
 diagnosis: ## Seed faults in the simulated engine, and score the daemon's explanations; SEED=N, MISSES=1 lists the wrong ones
-	@$(SUBMAKE) -s deps $(BUILD)/infermeterd $(BUILD)/tests/diagnosis_replay $(VENV)/ready
+	@$(SUBMAKE) -s deps
+	@$(SUBMAKE) -s $(BUILD)/infermeterd $(BUILD)/tests/diagnosis_replay $(VENV)/ready
 	@INFERMETER_TEST_BUILD=$(BUILD) PYTHONPATH=tests $(VENV)/bin/python -m diagnosis.run \
 		$(if $(SEED),--seed $(SEED)) $(if $(MISSES),--misses) $(DIAGNOSIS_FLAGS)

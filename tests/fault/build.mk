@@ -16,13 +16,16 @@ $(BUILD)/tests/numbered_engine: tests/fault/numbered_engine.c tests/harness/prog
 fault-programs: $(BUILD)/infermeterd $(FAULT_HOSTS)
 
 soak: ## Run the fault test for 10 minutes, or SOAK_SECONDS, and watch memory and descriptors
-	@$(SUBMAKE) -s deps fault-programs $(VENV)/ready
+	@$(SUBMAKE) -s deps
+	@$(SUBMAKE) -s fault-programs $(VENV)/ready
 	$(FAULT_PYTEST) tests/fault/slow_soak.py
 
 test-mutants: ## Break the client and the daemon a line at a time, and see the fault test catch each
-	@$(SUBMAKE) -s deps $(VENV)/ready
+	@$(SUBMAKE) -s deps
+	@$(SUBMAKE) -s $(VENV)/ready
 	$(FAULT_PYTEST) tests/fault/slow_mutants.py
 
 test-kills: ## Kill a daemon that keeps a history 200 times, or KILLS, and audit what it stored
-	@$(SUBMAKE) -s deps $(BUILD)/infermeterd $(BUILD)/tests/numbered_engine $(VENV)/ready
+	@$(SUBMAKE) -s deps
+	@$(SUBMAKE) -s $(BUILD)/infermeterd $(BUILD)/tests/numbered_engine $(VENV)/ready
 	$(FAULT_PYTEST) tests/fault/slow_history_kills.py

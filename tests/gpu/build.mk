@@ -54,7 +54,7 @@ gpu-soak: ## Rehearse the check on the stand-ins, with 26 million kernels
 	@$(GPU_CHECK) --rehearse
 
 test-gpu-bundle: gpu-bundle ## As root: rehearse the bundle with no network, on a system that has only Python
-	@.ci/deps iproute2 util-linux mount
+	@.ci/deps iproute2 util-linux mount python3-venv
 	@$(SUBMAKE) $(VENV)/ready wheel-roots
 	INFERMETER_TEST_BUILD=$(BUILD) INFERMETER_TEST_ROOTS=$(WHEEL_ROOTS) \
 		$(VENV)/bin/python -m pytest -c tests/pytest.ini tests/e2e/gpu/slow_bundle.py $(PYTEST_FLAGS)

@@ -3,6 +3,7 @@ FROZEN += $(wildcard tests/e2e/compat/[0-9]*/*)
 
 .PHONY: keep-release
 keep-release: ## Keep this version's header, segment, state file, snapshot and history, for later ones to be tested on
+	@$(SUBMAKE) -s deps
 	@$(SUBMAKE) -s all $(VENV)/ready $(BUILD)/tests/driver $(BUILD)/tests/troubles.so
 	PYTHONPATH=tests $(VENV)/bin/python tests/e2e/compat/releases.py $(VERSION)
 	PYTHONPATH=tests $(VENV)/bin/python tests/e2e/compat/histories.py

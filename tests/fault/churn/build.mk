@@ -8,5 +8,6 @@ $(BUILD)/tests/churn_visitors: tests/fault/churn/visitors.c tests/harness/progra
 churn-programs: $(BUILD)/infermeterd $(BUILD)/tests/driver $(BUILD)/tests/churn_visitors
 
 soak-churn: ## Let 100,000 producers come and go beside one that stays, and see that the daemon levels off
-	@$(SUBMAKE) -s deps churn-programs $(VENV)/ready
+	@$(SUBMAKE) -s deps
+	@$(SUBMAKE) -s churn-programs $(VENV)/ready
 	$(FAULT_PYTEST) tests/fault/churn/slow_churn.py
