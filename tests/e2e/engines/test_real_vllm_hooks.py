@@ -211,6 +211,10 @@ def test_two_ranks_with_async_scheduling_and_too_few_blocks(start_daemon, start_
     served.python(f"server.post('/v1/completions', {long})")
     assert [rank["straggler"] for rank in engine_of(daemon)["ranks"]] == [False, True]
 
+    # After a request, the core sends the ranks an empty batch. That is no round, so a rank frozen before it answers
+    # cannot be blamed. The core steps between these two calls, so the second follows that batch.
+    for _ in range(2):
+        served.python("server.post('/collective_rpc', {'method': 'check_health'})")
     served.signal(ranks[0]["pid"], "SIGSTOP")
     served.python(f"waiting = server.send('/v1/completions', {long})")
     assert "rank 0" in served.wait_for_stall()
