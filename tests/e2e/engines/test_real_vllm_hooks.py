@@ -215,6 +215,7 @@ def test_two_ranks_with_async_scheduling_and_too_few_blocks(start_daemon, start_
     # cannot be blamed. The core steps between these two calls, so the second follows that batch.
     for _ in range(2):
         served.python("server.post('/collective_rpc', {'method': 'check_health'})")
+    wait_until(lambda: daemon.model()["pauses"]["collective_rpc"]["since_start"]["count"] == 2)
     served.signal(ranks[0]["pid"], "SIGSTOP")
     served.python(f"waiting = server.send('/v1/completions', {long})")
     assert "rank 0" in served.wait_for_stall()
