@@ -17,8 +17,9 @@ from .hosts import FOR_EVER, PTRACE_SEIZE, PTRACE_SINGLESTEP
 # With no daemon, clients discard dead segments past 8. The ledger is to lose none that way.
 DEAD_SEGMENTS_SPARED = 8
 
-# Enough instructions for a few whole calls.
-STEPS = {"C": range(150, 250), "Go": range(600, 1000)}
+# Enough instructions for some tens of calls, since a short run steps each language only twice and must meet every
+# way of writing a record.
+STEPS = {"C": range(1500, 2000), "Go": range(3000, 4000)}
 
 
 def kill_hosts(stage):
