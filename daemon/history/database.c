@@ -53,8 +53,7 @@ static char *joined(const char *start, const char *ending) {
 void database_init(struct database *database, const char *directory, const char *channel, bool wants_reserve) {
     struct buffer path = {0};
     /* SQLite would take a relative path that starts with file: for a URI. */
-    buffer_printf(&path, "%s%s/%s.history", text_starts_with(directory, "file:") ? "./" : "", directory,
-                  channel);
+    buffer_printf(&path, "%s%s/%s.history", text_starts_with(directory, "file:") ? "./" : "", directory, channel);
     *database = (struct database){.directory = copy_text(directory), .path = buffer_text(&path), .lock = -1};
     database->log_path = joined(database->path, "-wal");
     database->lock_path = joined(database->path, ".lock");
