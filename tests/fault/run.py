@@ -4,8 +4,11 @@ import argparse
 import json
 import re
 import time
+from collections import defaultdict
 from pathlib import Path
 from random import Random
+
+from harness import BUILD
 
 from . import faults
 from .launch import TMPFS_NAME
@@ -13,6 +16,7 @@ from .stage import Stage
 
 # In a soak, one daemon serves all but the start, or a restart would hide a leak.
 SOAK_SHARE_WITH_RESTARTS = 0.25
+WITH_HEAP_GAUGE = {"LD_PRELOAD": str(BUILD / "tests/heap_gauge.so")}
 
 
 def require_own_shm():
@@ -21,14 +25,12 @@ def require_own_shm():
     assert sources[-1:] == [TMPFS_NAME], "this test fills /dev/shm, so it runs only on one of its own"
 
 
-def resources(stage):
-    """Private memory in KiB, and the descriptors and mapped segments that no live host explains."""
+def note_resources(stage, usage):
+    """Private memory, and the descriptors and mapped segments that no live host explains."""
     process, living = Path(f"/proc/{stage.daemon.process.pid}"), len(stage.residents)
-    return {
-        "memory_kib": int(re.search(r"RssAnon:\s+(\d+)", (process / "status").read_text())[1]),
-        "descriptors": len(list((process / "fd").iterdir())) - living,
-        "mappings": (process / "maps").read_text().count("/dev/shm/") - living,
-    }
+    usage["private_kib"].append(stage.daemon.private_kib())
+    usage["descriptors"].append(len(list((process / "fd").iterdir())) - living)
+    usage["mappings"].append((process / "maps").read_text().count("/dev/shm/") - living)
 
 
 def play(stage, fault):
@@ -42,14 +44,15 @@ def play(stage, fault):
 
 def run(stage, options):
     """Deals the faults like cards, so that even the shortest run has each of them."""
-    start, usage = time.monotonic(), []
+    start, usage = time.monotonic(), defaultdict(list)
     while (elapsed := time.monotonic() - start) < options.seconds or stage.figures["producers killed"] < options.kills:
         steady = options.soak and elapsed > options.seconds * SOAK_SHARE_WITH_RESTARTS
         deck = faults.OTHERS + ([] if steady else faults.RESTARTS)
         for fault in stage.random.sample(deck, len(deck)):
             play(stage, fault)
             if steady:
-                usage.append(resources(stage))
+                note_resources(stage, usage)
+    usage["heap_kib"] = [int(kib) for kib in re.findall(r"heap in use: (\d+) KiB", stage.daemon.log())]
     stage.finish()
     return {"seconds": round(time.monotonic() - start), **stage.figures, **stage.ledger.figures, "usage": usage}
 
@@ -63,7 +66,7 @@ def main():
     parser.add_argument("--soak", action="store_true", help="end with one long-lived daemon, and watch its resources")
     options = parser.parse_args()
     require_own_shm()
-    stage = Stage(options.folder, Random(options.seed))
+    stage = Stage(options.folder, Random(options.seed), WITH_HEAP_GAUGE if options.soak else None)
     try:
         print(json.dumps(run(stage, options)))
     finally:

@@ -26,8 +26,8 @@ def owner_of(path):
 
 
 class Stage:
-    def __init__(self, folder, random):
-        self.folder, self.random = folder, random
+    def __init__(self, folder, random, daemon_env=None):
+        self.folder, self.random, self.daemon_env = folder, random, daemon_env
         self.hosts = Hosts(folder / "ledger", CHANNEL)
         self.ledger = Ledger(self.hosts)
         self.residents = []  # hosts that live from round to round
@@ -40,7 +40,8 @@ class Stage:
         # A damaged segment that is still there may be set aside again, by each daemon that meets it.
         self.damaged = {path for path in self.damaged if path.exists()}
         self.ledger.expect("set aside", 0, len(self.damaged))
-        self.daemon = Daemon(CHANNEL, self.folder / "daemon.log", "--gpu", "off", "--state-dir", self.folder / "state")
+        flags = ["--gpu", "off", "--state-dir", self.folder / "state"]
+        self.daemon = Daemon(CHANNEL, self.folder / "daemon.log", *flags, env=self.daemon_env)
 
     def order(self, **fields):
         """Enough work to overflow the smaller rings, at full speed or in bursts."""
