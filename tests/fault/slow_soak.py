@@ -11,7 +11,7 @@ KILLS = 10_000 * SECONDS // 600
 
 # The kept requests and the live engines' steps differ in size from one moment to the next.
 HEAP_SLACK_KIB = 512
-# Private memory adds the allocator's free space, which swings by 2 MiB. This bound is for fragmentation.
+# Private memory adds the allocator's free space, which swings by some 3 MiB. This bound is for fragmentation.
 PRIVATE_SLACK_KIB = 4096
 
 
