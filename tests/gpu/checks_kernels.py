@@ -14,6 +14,7 @@ from harness.cuda import ALWAYS_TRACING, BUSY, CUDA_DRIVER, KERNELS, LAUNCHES, S
 MIB = 1 << 20
 # The tracer lets CUPTI have 8 buffers of 3 MiB. The rest is for CUPTI's own needs.
 MOST_GPU_GROWTH = 128 * MIB
+TURNS = 20
 
 
 def launches(scrape):
@@ -23,7 +24,7 @@ def launches(scrape):
 
 def forgiven(rig, counted):
     """An old CUPTI loses the lane of a graph's kernels, as the docs say. Those of a lone kernel must still be right."""
-    if "old CUPTI" not in rig.daemon.log():
+    if "old CUPTI" not in rig.daemon.wait_for_log("kernel tracing has started")[0]:
         return counted
     merged = collections.Counter()
     for (lane, kernel), count in counted.items():
@@ -64,6 +65,21 @@ def start_and_stop(rig):
     return f"3 cycles with a live graph, of 30 kernels each; counted {counted}"
 
 
+def _take_turns_for_a_window(rig, lone, window_ms):
+    """Traced time alone proves nothing, since windows go by while a busy host keeps the program from launching."""
+    before = scrape = rig.daemon.scrape()
+
+    def gained(name):
+        return (scrape(name) or 0) - (before(name) or 0)
+
+    while gained(SAMPLED) < window_ms / 1000 or gained(LAUNCHES) < TURNS * (1 + len(KERNELS)):
+        for _ in range(TURNS):
+            rig.producer.bracket(lone, 1, 100_000)
+            rig.producer.step(rig.lane)
+        scrape = rig.daemon.scrape()
+        require(scrape(UP), f"tracing stopped: {rig.stop_reason()}")
+
+
 def several_windows(rig):
     """A graph and a lone kernel take turns in two lanes, so a wrong correlation id shows."""
     window_ms = 20 if rig.options.rehearse else 200
@@ -72,11 +88,8 @@ def several_windows(rig):
     lone = producer.lane("lone")
     producer.capture_graph(100_000)
     rig.change_level("kernel")
-    while (scrape := rig.daemon.scrape())(UP) and (scrape(SAMPLED) or 0) < 5 * window_ms / 1000:
-        for _ in range(20):
-            producer.bracket(lone, 1, 100_000)
-            producer.step(rig.lane)
-    require(scrape(UP), f"tracing stopped: {rig.stop_reason()}")
+    for _ in range(5):
+        _take_turns_for_a_window(rig, lone, window_ms)
     producer.untrace()
     found = f"over 5 windows, counted {launches(rig.daemon.scrape())}"
     counted = forgiven(rig, launches(rig.daemon.scrape()))

@@ -1,5 +1,7 @@
 """The scripts of `make gpu-check`, on the stand-ins. One check releases the GPUs, hence the test's own /dev/shm."""
 
+import argparse
+import contextlib
 import os
 import re
 import shutil
@@ -9,6 +11,7 @@ import sys
 import pytest
 
 from harness import REPOSITORY
+from harness.cuda import SAMPLED
 
 pytestmark = pytest.mark.unsanitized
 CHECK_COUNT = 18
@@ -59,11 +62,29 @@ def test_each_check_reports_whatever_became_of_the_others(toolkit, check, tmp_pa
     assert "/no/libcupti.so: cannot open" in check.report.read_text()
 
 
-@pytest.mark.parametrize(
-    ("setting", "status"), [({"CUPTI_DOUBLE_VERSION": "130001"}, 0), ({"CUPTI_DOUBLE_FAULT": "stale"}, 1)]
-)
-def test_wrong_ids_fail_unless_the_release_is_known_for_them(toolkit, check, setting, status):
-    assert check("--rehearse", "--only", "several_windows", **setting)[0] == status
+def test_wrong_ids_pass_in_a_release_that_is_known_for_them(toolkit, check):
+    status, results, _ = check("--rehearse", "--only", "several_windows", CUPTI_DOUBLE_VERSION="130001")
+    assert (status, results) == (0, [("ok", "several_windows", "")]), check.report.read_text()
+
+
+def test_wrong_ids_fail_in_any_other_release(toolkit, check):
+    status, [(verdict, _, found)], _ = check("--rehearse", "--only", "several_windows", CUPTI_DOUBLE_FAULT="stale")
+    assert (status, verdict, "('lone', 'sample')" in found) == (1, "FAIL", True), check.report.read_text()
+
+
+def test_windows_that_went_by_before_any_launch_do_not_count(toolkit, channel, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(REPOSITORY / "tests/gpu")
+    from checks_kernels import several_windows
+    from rig import Rig
+
+    class LateRig(Rig):
+        def change_level(self, level):
+            super().change_level(level)
+            self.wait_for(lambda scrape: (scrape(SAMPLED) or 0) > 0.2)
+
+    options = argparse.Namespace(channel=channel, rehearse=True, daemon_log=tmp_path / "log")
+    with contextlib.ExitStack() as stack:
+        assert "('lone', 'attention')" in several_windows(LateRig(stack, options))
 
 
 def test_its_kernels_assemble(tmp_path):
