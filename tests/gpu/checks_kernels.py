@@ -156,6 +156,7 @@ def _soak(rig, wanted, seconds, memory_nodes):
     peak_kib = int(Path(f"/proc/{producer.process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
     producer.untrace()
     scrape = rig.daemon.scrape()
+    rig.daemon.stop()  # so that its log is whole
     counted = scrape(LAUNCHES) or 0
     lost = scrape("infermeter_records_dropped_total", reason="gpu_trace") or 0
     bad = scrape("infermeter_records_invalid_total", reason="bad_gpu_time") or 0

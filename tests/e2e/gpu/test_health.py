@@ -141,7 +141,8 @@ def test_each_xid_is_counted_and_a_storm_is_one_incident(start_reading, nvml):
         ("gpu_xid", None, f"{uuid(1)} reported Xid 79: it has fallen off the bus."),
         ("gpu_xid", None, f"{uuid(1)} reported Xid 999."),
     ]
-    assert len(daemon.wait_for_log("reported an Xid")) == 3
+    daemon.stop()
+    assert daemon.log().count("reported an Xid") == 3
 
 
 def test_throttled_time_is_the_devices_own_even_if_the_mask_never_shows_it(start_reading):

@@ -265,7 +265,7 @@ def test_totals_that_are_on_their_way_are_not_folded_too(export_metrics, receive
 def test_a_clock_that_is_set_back_moves_a_start_once(export_metrics, receiver, tmp_path):
     troubles = Troubles.at(tmp_path / "troubles")
     export_metrics(env=troubles.env, **OFTEN)
-    first = receiver.wait_for_point("infermeter_records_total").data
+    first = wait_until(lambda: receiver.points("infermeter_records_total"))[0].data
     troubles.clock_seconds = -3600
 
     def starts():
